@@ -1,0 +1,1 @@
+"""Getting figures out: pure functions from records to frozen results."""

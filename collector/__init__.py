@@ -1,0 +1,1 @@
+"""Getting attempts in: readers, validation, the writer, the recorder and the simulator."""

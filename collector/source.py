@@ -1,0 +1,33 @@
+"""What every way in hands to the importer: typed rows, in chunks, with what was wrong with them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from biotrial.schema.errors import Problem
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows of the attempt log (see `schema.log`), with their `line` column.
+
+    A row with a problem may stay in `rows`, its bad value null: if it is skipped, its
+    transaction is then known to be unfinished.
+    """
+
+    rows: pa.Table
+    problems: Sequence[Problem] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """One file or request. Its chunks are read once, in order."""
+
+    name: str
+    digest: str  # SHA-256 of its bytes; it keys rows that have neither a transaction nor a time
+    format: str
+    chunks: Iterable[Chunk]
+    headers: dict[str, str] = field(default_factory=dict)  # the column that each field came from
+    notes: list[str] = field(default_factory=list)  # for the user; may grow as chunks are read
+    damage_is_routine: bool = False  # device logs: bad rows are set aside without being asked

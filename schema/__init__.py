@@ -1,0 +1,1 @@
+"""What a trial is: vocabulary, plan, tables, and the records as columns."""

@@ -1,0 +1,207 @@
+"""A trial's records as NumPy columns: what the writer takes and what the analysis reads.
+
+Each column bears the name of its database column, less any `_id`. Integer columns hold UNKNOWN
+where the database holds NULL, and floats hold NaN. Instants are UTC microseconds held as floats,
+which is exact until the year 2255 and lets a missing one pass through arithmetic.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, lru_cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from biotrial.schema.vocabulary import UNKNOWN
+
+Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+def _column(dtype: type, names: str | None = None) -> Any:
+    """A column of `dtype`; with `names`, its values index that list of `Names`."""
+    return field(metadata={"dtype": np.dtype(dtype), "names": names})
+
+
+def missing(dtype: np.dtype[Any]) -> float:
+    return np.nan if dtype.kind == "f" else UNKNOWN
+
+
+@lru_cache(maxsize=256)
+def blank(dtype: np.dtype[Any], length: int) -> NDArray[Any]:
+    """A read-only column of missing values that takes no memory."""
+    return np.broadcast_to(np.array(missing(dtype), dtype), length)
+
+
+def is_blank(column: NDArray[Any]) -> bool:
+    return column.strides == (0,)
+
+
+def known(column: NDArray[Any]) -> Mask:
+    present: Mask = ~np.isnan(column) if column.dtype.kind == "f" else column != UNKNOWN
+    return present
+
+
+def recode(column: Ints, codes: Sequence[int] | Ints) -> Ints:
+    """`codes[column]`, with UNKNOWN staying UNKNOWN."""
+    if is_blank(column):
+        return column
+    return np.append(np.asarray(codes, np.int32), np.int32(UNKNOWN))[column]
+
+
+def take(column: NDArray[Any], rows: Ints) -> NDArray[Any]:
+    return blank(column.dtype, len(rows)) if is_blank(column) else column[rows]
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """The indices of several ranges, end to end."""
+    before = np.cumsum(lengths) - lengths
+    return np.repeat(starts - before, lengths) + np.arange(lengths.sum())
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Columns of one length, which mirror one table."""
+
+    table: ClassVar[str]
+
+    @classmethod
+    @cache
+    def dtypes(cls) -> dict[str, np.dtype[Any]]:
+        return {f.name: f.metadata["dtype"] for f in fields(cls) if f.metadata}
+
+    @classmethod
+    @cache
+    def coded(cls) -> dict[str, str]:
+        """The columns that index a list of `Names`, and the name of that list."""
+        return {f.name: f.metadata["names"] for f in fields(cls) if f.metadata.get("names")}
+
+    @classmethod
+    def of(cls, length: int, **given: Any) -> Self:
+        """Columns from those given; the others are blank."""
+        for name, dtype in cls.dtypes().items():
+            column = given.get(name)
+            given[name] = blank(dtype, length) if column is None else np.asarray(column, dtype)
+        return cls(**given)
+
+    def __len__(self) -> int:
+        return len(getattr(self, next(iter(self.dtypes()))))
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, **{name: take(getattr(self, name), rows) for name in self.dtypes()})
+
+
+@dataclass(frozen=True)
+class Transactions(Columns):
+    table = "transactions"
+
+    device: Ints = _column(np.int32, "devices")
+    kind: Ints = _column(np.int8)
+    subject: Ints = _column(np.int32, "subjects")
+    claimed: Ints = _column(np.int32, "subjects")
+    mated: Ints = _column(np.int8)
+    attack: Ints = _column(np.int32, "labels")
+    started: Floats = _column(np.float64)
+    ended: Floats = _column(np.float64)
+    outcome: Ints = _column(np.int8)
+    policy: Ints = _column(np.int32, "policies")
+    caveats: Ints = _column(np.int8)  # never UNKNOWN
+    key: pa.Array | None = None  # the log's `transaction`; the analysis does without
+
+    def take(self, rows: Ints) -> Self:
+        return replace(super().take(rows), key=None if self.key is None else self.key.take(rows))
+
+
+@dataclass(frozen=True)
+class Attempts(Columns):
+    table = "attempts"
+
+    transaction: Ints = _column(np.int32)  # row of `Transactions`
+    number: Ints = _column(np.int32)
+    started: Floats = _column(np.float64)
+    ended: Floats = _column(np.float64)
+    duration: Floats = _column(np.float64)
+    acquisition: Ints = _column(np.int8)
+    reason: Ints = _column(np.int32, "labels")
+    quality: Floats = _column(np.float64)
+    score: Floats = _column(np.float64)
+    decision: Ints = _column(np.int8)
+    returned: Ints = _column(np.int32)  # length of the candidate list; UNKNOWN if none was logged
+    matching_time: Floats = _column(np.float64)
+    factors: Ints = _column(np.int32, "factors")
+
+
+@dataclass(frozen=True)
+class Candidates(Columns):
+    table = "candidates"
+
+    attempt: Ints = _column(np.int32)  # row of `Attempts`
+    rank: Ints = _column(np.int32)
+    subject: Ints = _column(np.int32, "subjects")  # UNKNOWN where the person withdrew
+    score: Floats = _column(np.float64)
+
+
+@dataclass(frozen=True)
+class Names:
+    """The text behind coded columns. Each list mirrors the table of its name."""
+
+    devices: Sequence[str] = ()  # the unnamed device is ""
+    subjects: Sequence[str] = ()  # sorted, so that codes do not depend on row order
+    labels: Sequence[str] = ()  # failure reasons and attack species
+    policies: Sequence[str] = ()  # `Policy.text`
+    factors: Sequence[str] = ()  # `factors_text`: one for each combination of levels
+
+
+def factors_text(levels: Mapping[str, str]) -> str:
+    return json.dumps(levels, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """What was set aside or changed on the way to these records, for an auditor."""
+
+    excluded_transactions: int = 0
+    excluded_attempts: int = 0
+    amendments: int = 0
+    withdrawals: int = 0
+    skipped_rows: int = 0
+
+
+@dataclass(frozen=True)
+class Records:
+    """Attempts run in order of transaction and number, candidates in order of attempt and rank.
+
+    Every transaction has at least one attempt.
+    """
+
+    transactions: Transactions
+    attempts: Attempts
+    candidates: Candidates
+    names: Names
+    demographics: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by pseudonym
+    ledger: Ledger = Ledger()
+
+    def take_attempts(self, rows: Ints) -> tuple[Self, Ints]:
+        """The records of these attempts, which must ascend, and the transaction rows kept."""
+        attempts = self.attempts.take(rows)
+        opens = np.diff(attempts.transaction, prepend=UNKNOWN) != 0
+        kept = attempts.transaction[opens]
+        attempts = replace(attempts, transaction=np.cumsum(opens, dtype=np.int32) - 1)
+        candidates = self.candidates
+        if len(candidates):
+            wanted = rows.astype(candidates.attempt.dtype)
+            starts = np.searchsorted(candidates.attempt, wanted)
+            lengths = np.searchsorted(candidates.attempt, wanted, side="right") - starts
+            owner = np.repeat(np.arange(len(rows), dtype=np.int32), lengths)
+            candidates = replace(candidates.take(spans(starts, lengths)), attempt=owner)
+        transactions = self.transactions.take(kept)
+        return replace(
+            self, transactions=transactions, attempts=attempts, candidates=candidates
+        ), kept
+
+    def keep_transactions(self, wanted: Mask) -> Self:
+        return self.take_attempts(np.flatnonzero(wanted[self.attempts.transaction]))[0]

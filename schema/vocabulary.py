@@ -1,0 +1,81 @@
+"""The field's words, and the integer codes under which they are stored."""
+
+from enum import IntEnum, IntFlag
+from typing import Self
+
+from biotrial.schema.errors import BiotrialError, quote
+
+UNKNOWN = -1  # in any integer column; NULL in the database
+MICROSECONDS = 1_000_000
+
+
+class Term(IntEnum):
+    """A code with the word that stands for it in the attempt log."""
+
+    @property
+    def word(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+    @classmethod
+    def of(cls, word: str | Self) -> Self:
+        if isinstance(word, cls):
+            return word
+        try:
+            return cls[str(word).upper().replace("-", "_")]
+        except KeyError:
+            words = ", ".join(term.word for term in cls)
+            message = f"{cls.__name__.lower()} {quote(word)} is not one of {words}"
+            raise BiotrialError(message) from None
+
+
+class Kind(Term):
+    ENROL = 0
+    VERIFY = 1
+    IDENTIFY = 2
+    FALLBACK = 3  # card or PIN: counted as a share, and in no biometric rate
+
+
+class Mated(Term):
+    NO = 0
+    YES = 1
+
+
+class Acquisition(Term):
+    FAILED = 0
+    ACQUIRED = 1
+
+
+class Decision(Term):
+    NON_MATCH = 0
+    MATCH = 1
+
+
+class Outcome(Term):
+    REJECT = 0
+    ACCEPT = 1
+    ABANDONED = 2
+    TIMEOUT = 3
+    ERROR = 4
+
+
+class Caveat(IntFlag):
+    """What an analysis must know about the way a transaction was logged."""
+
+    UNFINISHED = 1  # attempts may be missing, so without an outcome it is no rejection
+    SUCCESSES_ONLY = 2  # its log leaves out failures, so no failure rate is measurable
+    CLOCK_RESET = 4  # its clock times are wrong, and stay out of time series
+    JOINED = 8  # its attempts were joined by a retry window, which is an estimate
+    SIMULATED = 16
+
+    @property
+    def words(self) -> str:
+        return "|".join(str(caveat.name).lower().replace("_", "-") for caveat in self)
+
+
+TERMS: dict[str, type[Term]] = {
+    "kind": Kind,
+    "mated": Mated,
+    "acquisition": Acquisition,
+    "decision": Decision,
+    "outcome": Outcome,
+}

@@ -1,0 +1,1 @@
+"""The HTTP API, the station page and the dashboard."""
