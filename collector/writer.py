@@ -1,0 +1,202 @@
+"""The one writer: every attempt, from a file, a station or a harness, is stored here."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from biotrial.schema.blocks import Rows
+from biotrial.schema.clock import to_datetime
+from biotrial.schema.database import Database
+from biotrial.schema.errors import BadInput, Problem, quote
+from biotrial.schema.records import Columns, Ints, Records, is_blank, recode
+from biotrial.schema.revisions import current_plan
+from biotrial.schema.upsert import Clash, upsert
+from biotrial.schema.vocabulary import TERMS, UNKNOWN, Kind
+
+_LOG_NAMES = {"returned": "candidates", "policy": "collection_policy"}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What became of the attempts given."""
+
+    added: int = 0
+    repeated: int = 0  # already in the trial
+    withdrawn: int = 0  # of people who were erased; not stored
+    skipped: int = 0  # bad rows, set aside
+
+    def __add__(self, other: Self) -> "Stored":
+        return Stored(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+class Conflict(BadInput):
+    """The trial holds the same keys with other content."""
+
+    def __init__(self, source: str, problems: Sequence[Problem], transactions: Ints) -> None:
+        remedy = (
+            "Nothing was stored. If these are new transactions whose numbers restart, import with "
+            "--keys-per-file; to change a stored record, use `biotrial amend`."
+        )
+        super().__init__(source, problems, remedy)
+        self.transactions = transactions  # rows of the records that were written
+
+
+def withdrawal_digest(subject: str) -> str:
+    return hashlib.sha256(f"biotrial withdrawal\0{subject}".encode()).hexdigest()
+
+
+class Writer:
+    """Writes within one `database.writing()` block. After an error, roll back and drop it."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._ids: dict[tuple[str, str], int] = {}
+
+    def write(
+        self,
+        records: Records,
+        *,
+        source: str = "",
+        lines: Ints | None = None,
+        source_id: int | None = None,
+    ) -> Stored:
+        """Store checked records, whose transactions have keys. `lines` has one per attempt."""
+        given = len(records.attempts)
+        wanted = np.arange(len(records.transactions))
+        if gone := self._withdrawn(records.names.subjects):
+            transactions = records.transactions
+            theirs = np.isin(transactions.subject, gone) | np.isin(transactions.claimed, gone)
+            kept = np.flatnonzero(~theirs[records.attempts.transaction])
+            records, wanted = records.take_attempts(kept)
+            lines = None if lines is None else lines[kept]
+            named = records.candidates.subject
+            nameless = np.where(np.isin(named, gone), UNKNOWN, named)
+            records = replace(records, candidates=replace(records.candidates, subject=nameless))
+        if not len(records.attempts):
+            return Stored(withdrawn=given)
+
+        records = self._under_plan(records)
+        added, parent_ids = 0, np.empty(0, np.int32)
+        clashes: list[tuple[Columns, int, Clash]] = []
+        for columns, parent in (
+            (records.transactions, ""),
+            (records.attempts, "transaction"),
+            (records.candidates, "attempt"),
+        ):
+            if not len(columns):
+                continue
+            rows = self._rows(columns, records)
+            if parent:
+                rows[parent] = parent_ids[rows[parent]]
+            else:
+                rows = {"key": records.transactions.key, **rows}
+            is_attempts = columns is records.attempts
+            done = upsert(
+                self.database, type(columns), rows, source_id=source_id if is_attempts else None
+            )
+            parent_ids, added = done.ids, done.added if is_attempts else added
+            if done.clashes:
+                row_of = dict(zip(done.ids.tolist(), range(len(columns)), strict=True))
+                clashes += [(columns, row_of[clash.id], clash) for clash in done.clashes]
+        if clashes:
+            raise self._conflict(records, clashes, source, lines, wanted)
+        length = len(records.attempts)
+        return Stored(added=added, repeated=length - added, withdrawn=given - length)
+
+    def id_of(self, table: str, name: str) -> int:
+        """The id of a device, subject, label, policy or factor combination, added if new."""
+        if (table, name) not in self._ids:
+            found = self.database.value(f"SELECT id FROM {table} WHERE name = ?", (name,))
+            insert = f"INSERT INTO {table} (name) VALUES (?)"
+            self._ids[table, name] = found or self.database.execute(insert, (name,)).lastrowid or 0
+        return self._ids[table, name]
+
+    def _withdrawn(self, subjects: Sequence[str]) -> list[int]:
+        digests = {digest for (digest,) in self.database.execute("SELECT digest FROM withdrawals")}
+        if not digests:
+            return []
+        return [code for code, name in enumerate(subjects) if withdrawal_digest(name) in digests]
+
+    def _under_plan(self, records: Records) -> Records:
+        """Transactions that bring no collection policy take the plan's as it stands now."""
+        plan = current_plan(self.database)
+        transactions, names = records.transactions, records.names
+        if not plan.model_fields_set or transactions.policy.min() != UNKNOWN:
+            return records
+        planned = [plan.policy_for(device, kind) for device in names.devices for kind in Kind]
+        first = len(names.policies)
+        codes = np.array([first + i if p.stated else UNKNOWN for i, p in enumerate(planned)], "i4")
+        own = codes[transactions.device * len(Kind) + transactions.kind]
+        policy = np.where(transactions.policy == UNKNOWN, own, transactions.policy)
+        return replace(
+            records,
+            transactions=replace(transactions, policy=policy),
+            names=replace(names, policies=[*names.policies, *(p.text for p in planned)]),
+        )
+
+    def _rows(self, columns: Columns, records: Records) -> Rows:
+        """The columns, with database ids for their codes."""
+        rows = {name: getattr(columns, name) for name in columns.dtypes()}
+        for column, table in columns.coded().items():
+            if not is_blank(rows[column]):
+                names = getattr(records.names, table)
+                ids = np.zeros(len(names) + 1, np.int32)
+                ids[rows[column]] = 1  # only names in use are stored; UNKNOWN marks the spare
+                for code in ids[:-1].nonzero()[0].tolist():
+                    ids[code] = self.id_of(table, names[code])
+                rows[column] = recode(rows[column], ids[:-1])
+        return rows
+
+    def _conflict(
+        self,
+        records: Records,
+        clashes: list[tuple[Columns, int, Clash]],
+        source: str,
+        lines: Ints | None,
+        wanted: Ints,
+    ) -> Conflict:
+        """One problem for each transaction that clashes."""
+        owners = records.attempts.transaction
+        problems: dict[int, Problem] = {}
+        for columns, row, clash in clashes:
+            column = _LOG_NAMES.get(clash.column, clash.column)
+            if columns is records.transactions:
+                attempt, place = int(owners.searchsorted(np.int32(row))), ""
+                column = f"transaction_{column}" if column in ("started", "ended") else column
+            else:
+                is_candidate = columns is records.candidates
+                attempt = int(records.candidates.attempt[row]) if is_candidate else row
+                column = "candidates" if is_candidate else column
+                place = f"attempt {records.attempts.number[attempt]} of "
+            if int(owners[attempt]) in problems:
+                continue
+            given, stored = getattr(columns, clash.column)[row].item(), clash.stored
+            if table := columns.coded().get(clash.column):
+                given = getattr(records.names, table)[given] if given != UNKNOWN else None
+                stored = self.database.value(f"SELECT name FROM {table} WHERE id = ?", (stored,))
+            elif isinstance(given, int) and given == UNKNOWN:
+                given = None
+            assert records.transactions.key is not None
+            key = records.transactions.key[owners[attempt]]
+            problems[int(owners[attempt])] = Problem(
+                f"{place}transaction {quote(key)} is already stored with "
+                + quote(as_text(clash.column, stored)),
+                line=None if lines is None else int(lines[attempt]),
+                column=column,
+                value=as_text(clash.column, given),
+            )
+        return Conflict(source, list(problems.values()), wanted[sorted(problems)])
+
+
+def as_text(column: str, value: Any) -> str:
+    """A stored value as the attempt log spells it."""
+    if value is None or value != value:
+        return ""
+    if column in TERMS:
+        return TERMS[column](value).word
+    if column.endswith(("started", "ended")):
+        return to_datetime(value).isoformat()
+    return str(value)

@@ -1,0 +1,118 @@
+"""Loads a trial's records as columns."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import fields
+
+import numpy as np
+
+from biotrial.schema.blocks import Rows, read_matching, read_table
+from biotrial.schema.database import Database
+from biotrial.schema.errors import DatabaseError
+from biotrial.schema.records import (
+    Attempts,
+    Candidates,
+    Ints,
+    Ledger,
+    Names,
+    Records,
+    Transactions,
+    recode,
+    take,
+)
+from biotrial.schema.vocabulary import UNKNOWN
+
+
+def load_records(
+    database: Database, *, keys: bool = False, transaction_ids: Sequence[int] | None = None
+) -> Records:
+    """The whole trial, or only the transactions with these database ids, in order of id."""
+    with database.reading():
+        if transaction_ids is None:
+            transactions = read_table(database, Transactions, keys=keys)
+            attempts = read_table(database, Attempts)
+            candidates = read_table(database, Candidates)
+        else:
+            transactions = read_matching(database, Transactions, "id", transaction_ids)
+            attempts = read_matching(database, Attempts, "transaction_id", transaction_ids)
+            candidates = read_matching(database, Candidates, "attempt_id", attempts["id"].tolist())
+        return records_of(database, transactions, attempts, candidates)
+
+
+def records_of(database: Database, transactions: Rows, attempts: Rows, candidates: Rows) -> Records:
+    """Records from rows of the three tables, which it uses up."""
+    transaction_ids = transactions.pop("id")
+    _link(database, attempts, "transaction", "number", transaction_ids)
+    _link(database, candidates, "attempt", "rank", attempts.pop("id"))
+    del candidates["id"]
+    parts = ((Transactions, transactions), (Attempts, attempts), (Candidates, candidates))
+    names = {}
+    for table in (field.name for field in fields(Names)):
+        columns = [
+            (rows, column)
+            for kind, rows in parts
+            for column, refers_to in kind.coded().items()
+            if refers_to == table
+        ]
+        names[table] = _name(database, table, columns)
+    records = Records(
+        Transactions(**transactions),
+        Attempts(**attempts),
+        Candidates(**candidates),
+        Names(**names),
+        _demographics(database),
+        _ledger(database),
+    )
+    owners = records.attempts.transaction
+    if np.count_nonzero(owners[1:] != owners[:-1]) + bool(len(owners)) < len(transaction_ids):
+        # Another program has deleted all the attempts of some transaction.
+        records, _ = records.take_attempts(np.arange(len(owners)))
+    return records
+
+
+def _link(database: Database, rows: Rows, parent: str, place: str, parent_ids: Ints) -> None:
+    """Replace the parents' ids by their row numbers, and put the rows in order."""
+    if not len(rows[parent]):
+        return
+    first = min(rows[parent].min(), parent_ids.min(initial=2**31 - 1))
+    row_of = np.full(max(rows[parent].max(), parent_ids.max(initial=0)) - first + 1, UNKNOWN, "i4")
+    row_of[parent_ids - first] = np.arange(len(parent_ids), dtype=np.int32)
+    owners = rows[parent] = row_of[rows[parent] - first]
+    if owners.min() == UNKNOWN:
+        raise DatabaseError(f"{database.path} is damaged: a record has lost its {parent}")
+    order_key = (owners.astype(np.int64) << 32) + rows[place]
+    if (order_key[1:] < order_key[:-1]).any():
+        order = np.argsort(order_key, kind="stable")
+        for name, column in rows.items():
+            rows[name] = take(column, order)
+
+
+def _name(database: Database, table: str, columns: list[tuple[Rows, str]]) -> list[str]:
+    """The sorted names that these columns use. Their ids become places in that list."""
+    used = np.zeros(max(rows[column].max(initial=0) for rows, column in columns) + 2, bool)
+    for rows, column in columns:
+        used[rows[column]] = True  # UNKNOWN marks the spare last place
+    ids = np.flatnonzero(used[:-1])
+    found = database.execute(
+        f"SELECT id, name FROM {table} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY name",
+        (json.dumps(ids.tolist()),),
+    ).fetchall()
+    if len(found) < len(ids):
+        raise DatabaseError(f"{database.path} is damaged: rows of `{table}` are missing")
+    codes = np.full(len(used), UNKNOWN, np.int32)
+    codes[[row[0] for row in found]] = np.arange(len(found))
+    for rows, column in columns:
+        rows[column] = recode(rows[column], codes)
+    return [row[1] for row in found]
+
+
+def _demographics(database: Database) -> dict[str, dict[str, str]]:
+    crew = database.execute("SELECT name, demographics FROM subjects WHERE demographics NOT NULL")
+    return {name: json.loads(text) for name, text in crew}
+
+
+def _ledger(database: Database) -> Ledger:
+    return Ledger(
+        withdrawals=database.value("SELECT count(*) FROM withdrawals"),
+        skipped_rows=database.value("SELECT count(*) FROM skipped_rows"),
+    )

@@ -1,0 +1,10 @@
+"""The tables of a trial database, as SQLModel classes.
+
+They create new databases and serve anyone who prefers an ORM. The bulk paths use plain SQL, and
+do not pay for importing them. Instants are UTC microseconds; codes are those of `vocabulary`.
+"""
+
+from biotrial.schema.tables import audit, imports, log, operations, stations, trial
+from biotrial.schema.tables.base import Table
+
+__all__ = ["Table", "audit", "imports", "log", "operations", "stations", "trial"]

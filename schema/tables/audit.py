@@ -1,0 +1,46 @@
+"""What people did to a trial after the fact. Each `uid` makes a repeated merge add nothing."""
+
+from sqlalchemy import BigInteger, CheckConstraint
+from sqlmodel import Field
+
+from biotrial.schema.tables.base import Table
+
+
+class Correction(Table, table=True):
+    """Applied in order of time as records are loaded; the original row stays as it was."""
+
+    __tablename__ = "corrections"
+    __table_args__ = (
+        CheckConstraint("action IN ('amend', 'exclude', 'reinstate')", name="action"),
+    )
+
+    uid: str = Field(unique=True)
+    recorded: int = Field(sa_type=BigInteger)
+    who: str
+    why: str
+    transaction_id: int = Field(foreign_key="transactions.id", index=True)
+    attempt: int | None = None  # its number; NULL for the whole transaction
+    action: str
+    field: str | None = None
+    value: str | None = None
+
+
+class DiaryEntry(Table, table=True):
+    __tablename__ = "diary"
+
+    uid: str = Field(unique=True)
+    recorded: int = Field(sa_type=BigInteger)
+    happened: int = Field(sa_type=BigInteger)
+    who: str
+    device_id: int | None = Field(default=None, foreign_key="devices.id")
+    transaction_id: int | None = Field(default=None, foreign_key="transactions.id", index=True)
+    text: str
+
+
+class Withdrawal(Table, table=True):
+    """A person who was erased. The hash of their pseudonym keeps them from coming back."""
+
+    __tablename__ = "withdrawals"
+
+    digest: str = Field(unique=True)
+    recorded: int = Field(sa_type=BigInteger)

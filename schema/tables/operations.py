@@ -1,0 +1,17 @@
+"""What monitoring has found."""
+
+from sqlalchemy import BigInteger
+from sqlmodel import Field
+
+from biotrial.schema.tables.base import Table
+
+
+class Alert(Table, table=True):
+    __tablename__ = "alerts"
+
+    device_id: int = Field(foreign_key="devices.id")
+    measure: str
+    since: int = Field(sa_type=BigInteger)
+    raised: int = Field(sa_type=BigInteger)
+    cleared: int | None = Field(default=None, sa_type=BigInteger)
+    message: str

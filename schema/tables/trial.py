@@ -1,0 +1,45 @@
+"""The trial itself: its plan, its devices and its crew."""
+
+from sqlalchemy import BigInteger
+from sqlmodel import Field
+
+from biotrial.schema.tables.base import Table
+
+
+class Trial(Table, table=True):
+    """One row."""
+
+    __tablename__ = "trial"
+
+    uid: str
+    created: int = Field(sa_type=BigInteger)
+
+
+class PlanRevision(Table, table=True):
+    """The plan as typed. The latest revision is in force."""
+
+    __tablename__ = "plans"
+
+    uid: str = Field(unique=True)
+    recorded: int = Field(sa_type=BigInteger)
+    who: str | None = None
+    why: str | None = None
+    text: str
+
+
+class Device(Table, table=True):
+    __tablename__ = "devices"
+
+    name: str = Field(unique=True)  # "" for the one unnamed device
+
+
+class Subject(Table, table=True):
+    """Everyone whom the log names. Only the crew has more than a pseudonym."""
+
+    __tablename__ = "subjects"
+
+    name: str = Field(unique=True)
+    recruited: int | None = Field(default=None, sa_type=BigInteger)
+    consent: bool | None = None
+    consent_date: str | None = None  # ISO 8601
+    demographics: str | None = None  # a JSON object of text
