@@ -1,0 +1,116 @@
+"""The options of every command that reads files."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from biotrial.schema.errors import UsageError, quote
+
+if TYPE_CHECKING:
+    from biotrial.collector.readers import ReadOptions
+
+
+def _option(name: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Reading files")
+
+
+@dataclass(frozen=True)
+class Reading:
+    format: Annotated[
+        str | None,
+        _option(
+            "--format",
+            "NAME",
+            "csv, tsv, excel, json, jsonl, parquet, bob, bob-search, labelled-scores, "
+            "score-lists, zkteco, hikvision or suprema. Usually recognised.",
+        ),
+    ] = None
+    encoding: Annotated[
+        str | None, _option("--encoding", "NAME", "The text's encoding, such as cp1251.")
+    ] = None
+    timezone: Annotated[
+        str | None,
+        _option("--timezone", "ZONE", "The zone of local times, such as Europe/London."),
+    ] = None
+    date_order: Annotated[
+        str | None, _option("--date-order", "dmy|mdy", "How to read a date such as 03/04/2026.")
+    ] = None
+    decimal: Annotated[
+        str | None, _option("--decimal", "point|comma", "How to read a number such as 1,234.")
+    ] = None
+    sheet: Annotated[
+        list[str] | None, _option("--sheet", "NAME", "A workbook's sheet to read. Repeatable.")
+    ] = None
+    map: Annotated[
+        list[str] | None,
+        _option(
+            "--map",
+            "FIELD=COLUMN",
+            "Read a column as a field, or with FIELD:THEIRS=OURS a value as another. Repeatable.",
+        ),
+    ] = None
+    set: Annotated[
+        list[str] | None,
+        _option("--set", "FIELD=VALUE", "Give every row this value. Repeatable."),
+    ] = None
+    ignore: Annotated[
+        list[str] | None, _option("--ignore", "COLUMN", "Leave a column out. Repeatable.")
+    ] = None
+    mapping: Annotated[
+        Path | None,
+        _option("--mapping", "FILE", "Reading options saved by import --save-mapping."),
+    ] = None
+    retry_window: Annotated[
+        float | None,
+        _option(
+            "--retry-window",
+            "SECONDS",
+            "In a device log, join a failure to the next event on its reader within this time.",
+        ),
+    ] = None
+    keys_per_file: Annotated[
+        bool, _option("--keys-per-file", None, "Each file numbers its transactions afresh.")
+    ] = False
+    skip_bad: Annotated[
+        bool, _option("--skip-bad", None, "Set bad rows aside, and take the rest.")
+    ] = False
+
+    def options(self) -> "ReadOptions":
+        """These options, over those of the saved mapping."""
+        from biotrial.collector.readers import ReadOptions
+        from biotrial.collector.readers.mapping import load_mapping
+
+        saved = load_mapping(self.mapping) if self.mapping else ReadOptions()
+        columns = dict(saved.map)
+        values = {field: dict(words) for field, words in saved.values.items()}
+        for target, given in _pairs("--map", self.map).items():
+            field, colon, theirs = target.partition(":")
+            if colon:
+                values.setdefault(field, {})[theirs] = given
+            else:
+                columns[field] = given
+        plain = ("format", "encoding", "timezone", "date_order", "decimal", "retry_window")
+        return replace(
+            saved,
+            **{name: value for name in plain if (value := getattr(self, name)) is not None},
+            sheets=self.sheet or saved.sheets,
+            map=columns,
+            values=values,
+            set={**saved.set, **_pairs("--set", self.set)},
+            ignore=(*saved.ignore, *(self.ignore or ())),
+            keys_per_file=self.keys_per_file or saved.keys_per_file,
+        )
+
+
+def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for pair in given or ():
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not (name and equals):
+            example = "score=Similarity" if option == "--map" else "device=gate-1"
+            raise UsageError(f"{option} {quote(pair)} should be written like {option} {example}")
+        if pairs.setdefault(name, value) != value:
+            raise UsageError(f"{option} is given twice for {quote(name)}")
+    return pairs

@@ -1,0 +1,253 @@
+"""From a file's cells to the typed attempt log: the one conversion that every format shares."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.readers import cells as raw
+from biotrial.collector.readers.candidates import parse_candidates
+from biotrial.collector.readers.cells import Cells, Unsettled, by_level, mask, nulled, trimmed
+from biotrial.collector.readers.dates import Dates
+from biotrial.collector.readers.headers import FIELDS, SPANS, TIMES, understand
+from biotrial.collector.readers.layout import Layout, field_named
+from biotrial.collector.readers.limits import LONGEST_VALUE
+from biotrial.collector.readers.numbers import Numbers, Parsed
+from biotrial.collector.readers.options import ReadOptions
+from biotrial.collector.readers.results import read_words
+from biotrial.collector.readers.times import Clock
+from biotrial.collector.readers.words import BONA_FIDE, MISSING, NOBODY, NOT_ACQUIRED, plain
+from biotrial.collector.source import Chunk
+from biotrial.schema.errors import BiotrialError, Problem, quote
+from biotrial.schema.log import INSTANT
+from biotrial.schema.policy import MOST_ATTEMPTS, Policy
+from biotrial.schema.records import Floats, Mask
+from biotrial.schema.vocabulary import Caveat
+
+MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
+NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy")
+EMPTY = {"subject": NOBODY, "claimed": NOBODY, "attack": BONA_FIDE, "reason": NOBODY - {"unknown"}}
+CAVEATS = {caveat.words: caveat.value for caveat in Caveat}
+
+
+class Converter:
+    """Converts the cells of one source, remembering what its earlier rows have settled."""
+
+    def __init__(
+        self, options: ReadOptions, *, exact: bool = False, decimal: str | None = None
+    ) -> None:
+        self.options = options
+        self.layout = Layout(options, exact)
+        self.headers: dict[str, str] = {}
+        self.notes = self.layout.notes
+        self.key_prefix = ""
+        self._clock = Clock(options.zone(), Dates(options.date_order))
+        self._numbers = {name: Numbers(options.decimal, decimal) for name in FIELDS}
+        self._faults: list[tuple[str, str, Mask]] = []  # field, message, rows
+
+    def chunks(self, batches: Iterable[Cells], *, whole_file: bool = True) -> Iterator[Chunk]:
+        batches = iter(batches)
+        for cells in batches:
+            for doubling in range(MOST_LOOK_AHEAD + 1):
+                try:
+                    chunk = self.convert(cells, whole_file=whole_file, patient=True)
+                    break
+                except Unsettled:
+                    more = list(islice(batches, 2**doubling * (doubling < MOST_LOOK_AHEAD)))
+                    if not more:
+                        chunk = self.convert(cells, whole_file=whole_file)
+                        break
+                    cells = raw.joined([cells, *more])
+            yield chunk
+
+    def convert(self, cells: Cells, *, whole_file: bool = False, patient: bool = False) -> Chunk:
+        """With `patient`, raise `Unsettled` rather than fault a row that later rows may explain."""
+        self.layout.place(cells)
+        if whole_file and len(cells):
+            self.layout.require_results(cells)
+        self._faults, self._patient = [], patient
+        given, factors = self._given(cells)
+        log = {name: self._names(name, given[name]) for name in NAMES if name in given}
+        if "transaction" in given:
+            log["transaction"] = self._keys(given["transaction"])
+        unacquired = self._quantities(given, log)
+        self._times(given, log)
+        log |= read_words(given, unacquired, self._fault)
+        if "caveats" in given:
+            bits = by_level(given["caveats"], _caveats, np.int8)
+            self._fault("caveats", f"is not a list of {', '.join(CAVEATS)}", bits < 0)
+            log["caveats"] = pa.array(bits, mask=bits < 0)
+        if factors:
+            kept = [self._names(name, column) for name, column in factors.items()]
+            log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
+        log["line"] = pa.array(cells.lines)
+        return Chunk(pa.table(log), [*cells.problems, *self._problems(cells, given | factors)])
+
+    def _given(self, cells: Cells) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
+        """The columns of the fields and of the factors, after --map and --set."""
+        layout = self.layout
+        self.headers |= layout.fields | layout.factors
+        if "time" in layout.fields:
+            self.headers["started"] = self.headers.pop("time")
+        given, factors = (
+            {name: cells.columns[h] for name, h in places.items() if h in cells.columns}
+            for places in (layout.fields, layout.factors)
+        )
+        for name, words in self.options.values.items():
+            name = field_named(name)
+            name = "result" if name in ("decision", "outcome") and name not in given else name
+            for columns in (given, factors):
+                if name in columns:
+                    columns[name] = _translated(columns[name], dict(words))
+        for name, value in self.options.set.items():
+            name = field_named(name)
+            if name in self.headers and not layout.exact:
+                self._note(
+                    f"--set {name} takes the place of the column {quote(self.headers[name])}."
+                )
+            if name not in FIELDS or (name == "date" and not given.keys() & {*TIMES}):
+                factors[name] = raw.constant(value, len(cells))
+            else:
+                given[name] = raw.constant(value, len(cells))
+        return given, factors
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+    def _fault(self, name: str, message: str, rows: Mask) -> None:
+        if rows.any():
+            self._faults.append((name, message, rows))
+
+    def _values(self, name: str, parsed: Parsed) -> Floats:
+        if parsed.unsettled and self._patient:
+            raise Unsettled
+        for message, rows in parsed.faults.items():
+            self._fault(name, message, rows)
+        return parsed.values
+
+    def _unfit(self, name: str, values: pa.Array) -> Mask:
+        too_long = mask(pc.greater(pc.binary_length(values), LONGEST_VALUE))
+        return too_long | mask(pc.match_substring(values, "\x00"))
+
+    def _keys(self, column: pa.Array) -> pa.Array:
+        keys = trimmed(column)
+        self._fault("transaction", UNFIT, self._unfit("transaction", keys))
+        return pc.binary_join_element_wise(self.key_prefix, keys, "") if self.key_prefix else keys
+
+    def _names(self, name: str, column: pa.Array) -> pa.Array:
+        """A text column of few distinct values, which stays dictionary-encoded."""
+        rows, values = raw.levels(column)
+        wrong = self._unfit(name, values)
+        self._fault(name, UNFIT, wrong[rows])
+        if name in EMPTY and not self.layout.exact:
+            empty = mask(pc.is_in(pc.utf8_lower(values), _value_set(name)))
+            if name != "attack" and empty.any():
+                word = quote(values[int(empty.argmax())].as_py())
+                self._note(f"{word} in `{name}` is read as an empty cell.")
+            wrong |= empty
+        if name == "collection_policy":
+            texts = [value and _policy(value) for value in values.to_pylist()]
+            self._fault(name, "is not a policy", np.array([t == "" for t in texts], bool)[rows])
+            values = pa.array([text or None for text in texts], pa.string())
+        tidy = nulled(values, wrong).dictionary_encode()  # trimming may have made two values one
+        return pa.DictionaryArray.from_arrays(tidy.indices.take(rows), tidy.dictionary, safe=False)
+
+    def _quantities(self, given: dict[str, pa.Array], log: dict[str, pa.Array]) -> Mask | None:
+        """Add the numbers to `log`. Returns the rows whose score says that none was acquired."""
+        unacquired = None
+        for name in ("score", "quality", *SPANS):
+            if name not in given:
+                continue
+            numbers, column = self._numbers[name], given[name]
+            unit = understand(self.layout.fields.get(name, "")).unit
+            parsed = numbers.seconds(column, unit) if name in SPANS else numbers.parse(column)
+            if name == "score" and (words := parsed.faults.get("is not a number")) is not None:
+                said = nulled(raw.text(column), ~words)
+                unacquired = by_level(said, lambda word: plain(word) in NOT_ACQUIRED, bool)
+                words &= ~unacquired
+            values = self._values(name, parsed)
+            if name in SPANS:
+                self._fault(name, "is negative", values < 0)
+                values = np.where(values < 0, np.nan, values)
+            log[name] = pa.array(values, from_pandas=True)
+        if "attempt" in given:
+            numbered = by_level(given["attempt"], _attempt_number, np.int32)
+            message = f"is not an attempt number from 1 to {MOST_ATTEMPTS:,}"
+            self._fault("attempt", message, numbered == 0)
+            log["attempt"] = pa.array(numbered, mask=numbered <= 0)
+        if "candidates" in given:
+            lists, faults = parse_candidates(given["candidates"], self._numbers["candidates"])
+            log["candidates"] = lists
+            self._values("candidates", Parsed(np.empty(0), faults))
+        return unacquired
+
+    def _times(self, given: dict[str, pa.Array], log: dict[str, pa.Array]) -> None:
+        earlier = None
+        for name in TIMES:
+            if name not in given:
+                continue
+            utc = understand(self.layout.fields.get(name, "")).unit == "utc"
+            parsed = self._clock.parse(given[name], day=given.get("date"), after=earlier, utc=utc)
+            values = self._values(name, parsed)
+            absent = np.isnan(values)
+            earlier = values if earlier is None else np.where(absent, earlier, values)
+            instants = np.where(absent, 0, values).astype(np.int64)
+            log["started" if name == "time" else name] = pa.array(instants, INSTANT, mask=absent)
+
+    def _problems(self, cells: Cells, given: dict[str, pa.Array]) -> Iterator[Problem]:
+        kept = [c for header, c in cells.columns.items() if header not in self.layout.left_out]
+        places = self.layout.fields | self.layout.factors
+        for name, message, flags in self._faults:
+            rows = np.flatnonzero(flags)
+            texts = [raw.text(column.take(rows)).fill_null("") for column in kept]
+            whole = pc.binary_join_element_wise(*texts, ",") if texts else pa.nulls(len(rows))
+            values = raw.text(given[name].take(rows)).to_pylist()
+            column = places.get(name, f"--set {name}")
+            lines = cells.lines[rows].tolist()
+            for line, value, row in zip(lines, values, whole.to_pylist(), strict=True):
+                yield Problem(message, line, column, value, row)
+
+
+UNFIT = f"is binary, or longer than {LONGEST_VALUE:,} bytes"
+
+
+@lru_cache
+def _value_set(name: str) -> pa.Array:
+    return pa.array(EMPTY[name], pa.string())
+
+
+def _translated(column: pa.Array, words: dict[str, str]) -> pa.Array:
+    folded = {theirs.casefold(): ours for theirs, ours in words.items()}
+    rows, values = raw.levels(column)
+    written = (value or "" for value in values.to_pylist())
+    return raw.coded(rows, [words.get(w, folded.get(w.casefold(), w)) for w in written])
+
+
+def _attempt_number(text: str) -> int:
+    """The number; 0 for what is none, and -1 for an empty cell."""
+    digits = plain(text).lstrip("#").removesuffix("st").removesuffix("nd")
+    digits = digits.removesuffix("rd").removesuffix("th").removesuffix(",0").removesuffix(",00")
+    if text.casefold() in MISSING:
+        return -1
+    return (
+        int(digits)
+        if digits.isdecimal() and len(digits) < 9 and int(digits) <= MOST_ATTEMPTS
+        else 0
+    )
+
+
+def _caveats(text: str) -> int:
+    words = {word.strip().casefold() for word in text.split("|")} - MISSING
+    return sum(CAVEATS[word] for word in words) if words <= CAVEATS.keys() else -1
+
+
+@lru_cache
+def _policy(text: str) -> str:
+    try:
+        return Policy.from_text(text).text
+    except (BiotrialError, RecursionError):
+        return ""

@@ -1,0 +1,136 @@
+"""CSV and its relatives. Arrow parses each block that has one row a line; `csv` takes the rest."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from biotrial.collector.readers import cells as raw
+from biotrial.collector.readers.cells import Cells
+from biotrial.collector.readers.headers import find_header, is_personal, numbered, understand
+from biotrial.collector.readers.inputs import Input, next_line
+from biotrial.collector.readers.limits import LONGEST_LINE
+from biotrial.collector.readers.options import ReadOptions
+from biotrial.schema.errors import Problem
+
+DELIMITERS = "\t,;|"
+FEW_VALUES = {None, "attempt", "kind", "subject", "claimed", "mated", "device", "acquisition"}
+FEW_VALUES |= {"reason", "decision", "outcome", "attack", "collection_policy", "caveats"}
+
+csv.field_size_limit(LONGEST_LINE)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    header_line: int
+    headers: Sequence[str]
+    strength: int  # how many headers are known
+
+
+def find_dialect(lines: Sequence[str], options: ReadOptions) -> Dialect:
+    """The delimiter and the header are those that give the most known column names."""
+
+    def split(line: str, delimiter: str) -> list[str]:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+    def under(delimiter: str) -> Dialect:
+        rows = [split(line[:100_000], delimiter) for line in lines]
+        strength, index = find_header(rows, options)
+        return Dialect(delimiter, index + 1, split(lines[index], delimiter), strength)
+
+    present = [mark for mark in DELIMITERS if any(mark in line for line in lines)]
+    dialects = map(under, dict.fromkeys(["\t", *present]))
+    return max(dialects, key=lambda dialect: (dialect.strength, len(dialect.headers)))
+
+
+def read_delimited(source: Input, dialect: Dialect) -> Iterator[Cells]:
+    with source.text() as stream:
+        for _ in range(dialect.header_line - 1):
+            next_line(stream)
+        # The header is read again, as a cell of it may hold a line break.
+        lines = (line.lstrip("\ufeff") for line in iter(lambda: next_line(stream), ""))
+        reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True)
+        headers = raw.distinct(next(reader, []))
+        line = dialect.header_line + reader.line_num
+        yield raw.from_rows(headers, [], [])
+        for block in source.blocks(stream):
+            count = block.count("\n") + (not block.endswith("\n"))
+            table = _parse(block, headers, dialect.delimiter)
+            if table is not None and len(table) == count:
+                yield raw.from_table(table, np.arange(line, line + count))
+            else:
+                cells, count = _parse_slowly(block, stream, headers, dialect.delimiter, line)
+                yield cells
+            line += count
+
+
+def _parse(block: str, headers: Sequence[str], delimiter: str) -> pa.Table | None:
+    last_line = block[block.rfind("\n", 0, -1) + 1 :]
+    if '"' in block and (last_line.count('"') % 2 or f'{delimiter} "' in block):
+        return None
+    few = pa.dictionary(pa.int32(), pa.string())
+    types = {h: few if understand(h).field in FEW_VALUES else pa.string() for h in headers}
+    try:
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(block.encode()),
+            pyarrow.csv.ReadOptions(column_names=headers, block_size=4 * 2**20),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+
+
+def _parse_slowly(
+    block: str, stream: TextIO, headers: Sequence[str], delimiter: str, first_line: int
+) -> tuple[Cells, int]:
+    """The block's rows, and the lines that they took: the last may run on into `stream`."""
+    lines = io.StringIO(block).readlines()
+    more = iter(lambda: next_line(stream), "")
+    reader = csv.reader(chain(lines, more), delimiter=delimiter, skipinitialspace=True, strict=True)
+    width, least = len(headers), _fewest_cells(headers)
+    private = any(map(is_personal, headers))
+    rows, numbers, problems = [], [], []
+    while (start := reader.line_num) < len(lines):
+        try:
+            row = next(reader)
+        except csv.Error:
+            row, fault = [], "has a quotation mark that is not closed where its cell ends"
+        else:
+            fault = ""
+            if reader.line_num > start + 1 and any(c.count(delimiter) >= width - 1 for c in row):
+                fault = "has a quotation mark that takes in the rows after it"
+            elif len(row) != width and any(map(str.strip, row)):
+                if len(row) < least or any(map(str.strip, row[width:])):
+                    fault = f"has {len(row):,} cells where the header has {width:,}"
+        if not fault:
+            rows.append(row if len(row) == width else (row + [""] * width)[:width])
+            numbers.append(first_line + start)
+            continue
+        # Each line that a stray quotation mark swallowed is a row lost, and is counted.
+        for index in range(start, reader.line_num):
+            text = None if private or index >= len(lines) else lines[index].rstrip("\n")
+            message = (
+                fault if index == start else f"is inside a quotation from line {first_line + start}"
+            )
+            problems.append(Problem(message, first_line + index, value=text, row=text))
+    return raw.from_rows(headers, rows, numbers, problems), reader.line_num
+
+
+def _fewest_cells(headers: Sequence[str]) -> int:
+    """A short row may have lost any cell, unless all that it lacks are later attempts."""
+    needed = len(headers)
+    while needed > 1 and (
+        headers[needed - 1].startswith("#") or (numbered(headers[needed - 1]) or (0,))[0] > 1
+    ):
+        needed -= 1
+    return needed

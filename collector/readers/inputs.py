@@ -1,0 +1,151 @@
+"""A file or standard input, unpacked and decoded."""
+
+import gzip
+import hashlib
+import io
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, TextIO, cast
+
+from biotrial.collector.readers import limits
+from biotrial.collector.readers.cells import Unreadable
+from biotrial.schema.errors import BiotrialError
+
+HEAD = limits.MIB
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+class Input:
+    """Bytes that can be read from the start more than once."""
+
+    def __init__(self, name: str, file: IO[bytes], encoding: str | None = None) -> None:
+        self.name = name
+        self.file = file
+        self.stated_encoding = encoding
+        self.size = file.seek(0, io.SEEK_END)
+        self.on_progress: Callable[[int], None] = lambda position: None
+
+    @classmethod
+    def open(cls, path: Path, encoding: str | None) -> "Input":
+        if path.is_dir():
+            raise Unreadable("it is a folder. Name its files, or watch it with import --follow.")
+        if str(path) != "-" and (path.is_file() or not path.exists()):
+            return cls(str(path), path.open("rb"), encoding)
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        if str(path) == "-":
+            shutil.copyfileobj(sys.stdin.buffer, copy)
+            return cls("standard input", copy, encoding)
+        with path.open("rb") as pipe:
+            shutil.copyfileobj(pipe, copy)
+        return cls(str(path), copy, encoding)
+
+    @cached_property
+    def digest(self) -> str:
+        self.file.seek(0)
+        return hashlib.file_digest(cast(io.BufferedReader, self.file), "sha256").hexdigest()
+
+    def unpacked(self) -> IO[bytes]:
+        self.file.seek(0)
+        packed = self.file.read(2) == b"\x1f\x8b"
+        self.file.seek(0)
+        return cast(IO[bytes], gzip.GzipFile(fileobj=self.file, mode="rb")) if packed else self.file
+
+    @cached_property
+    def head(self) -> bytes:
+        return self.unpacked().read(HEAD)
+
+    @cached_property
+    def encoding(self) -> str:
+        if self.stated_encoding:
+            return self.stated_encoding
+        from charset_normalizer import from_bytes
+
+        whole_lines = self.head if len(self.head) < HEAD else _whole_lines(self.head)
+        found = from_bytes(whole_lines, cp_isolation=ENCODINGS, threshold=1).best()
+        if found is None:
+            raise Unreadable("it is not text in a usual encoding. If it is text, add --encoding.")
+        return "utf_8" if found.encoding == "ascii" else found.encoding
+
+    @cached_property
+    def first_lines(self) -> list[str]:
+        text = self.head.decode(self.encoding, "replace").lstrip("\ufeff")
+        return [line.rstrip("\n") for line in io.StringIO(text, None)][: limits.HEADER_WITHIN]
+
+    @contextmanager
+    def text(self, errors: str = "strict") -> Iterator[TextIO]:
+        encoding = self.encoding
+        stream = io.TextIOWrapper(self.unpacked(), encoding, errors)
+        try:
+            yield stream
+        finally:
+            if not self.file.closed:
+                stream.detach()
+
+    def blocks(self, stream: TextIO) -> Iterator[str]:
+        """The rest of the text, in blocks of whole lines."""
+        unpacked = 0
+        while block := stream.read(limits.CHUNK_CHARACTERS):
+            block += "" if block.endswith("\n") else next_line(stream)
+            _check_lines(block)
+            unpacked += len(block)
+            if unpacked > max(self.size, limits.LARGEST_UNPACKED):
+                raise Unreadable(f"it unpacks to over {limits.LARGEST_UNPACKED // 2**30} GiB")
+            yield block.removeprefix("\ufeff").removesuffix("\x1a")
+            self.on_progress(self.file.tell())
+
+    def whole(self) -> bytes:
+        content = self.unpacked().read(limits.LARGEST_DOCUMENT + 1)
+        check_document(len(content))
+        return content
+
+
+def _whole_lines(head: bytes) -> bytes:
+    """Cut where no character of any encoding is split."""
+    end = max(head.rfind(b"\n"), head.rfind(b"\r"))
+    return head[: end - end % 4] if b"\x00" in head[:4] else head[:end]
+
+
+def check_document(size: int) -> None:
+    if size > limits.LARGEST_DOCUMENT:
+        raise Unreadable(
+            f"it unpacks to over {limits.LARGEST_DOCUMENT // 2**30} GiB, the limit for a file that "
+            "is read whole. Save it as CSV, JSON Lines or Parquet."
+        )
+
+
+def next_line(stream: TextIO) -> str:
+    line = stream.readline(limits.LONGEST_LINE + 1)
+    _check_lines(line)
+    return line
+
+
+def _check_lines(block: str) -> None:
+    start = 0
+    while len(block) - start > limits.LONGEST_LINE:
+        start = block.rfind("\n", start, start + limits.LONGEST_LINE + 1) + 1
+        if not start:
+            raise Unreadable(f"a line is longer than {limits.LONGEST_LINE:,} characters")
+
+
+@contextmanager
+def named_errors(name: str) -> Iterator[None]:
+    """Put the file's name before whatever stops it from being read."""
+    try:
+        yield
+    except Unreadable as error:
+        raise BiotrialError(f"{name}: {error}") from None
+    except UnicodeError as error:
+        encoding = getattr(error, "encoding", "that encoding")
+        raise BiotrialError(
+            f"{name}: it is not all {encoding}. Name its encoding, such as --encoding cp1252."
+        ) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise BiotrialError(f"{name}: the gzip file is damaged or cut short") from None
+    except OSError as error:
+        raise BiotrialError(f"{name}: {error.strerror or error}") from None

@@ -1,0 +1,250 @@
+"""Which column holds which field. A doubt is settled by the values, or put to the user."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from biotrial.collector.readers.cells import Cells, Unreadable, by_level, filled, levels, matching
+from biotrial.collector.readers.headers import (
+    FIELDS,
+    LOOSE,
+    SECONDS_IN,
+    STANDARD,
+    TIMES,
+    is_personal,
+    key,
+    understand,
+)
+from biotrial.collector.readers.numbers import stated
+from biotrial.collector.readers.options import ReadOptions
+from biotrial.collector.readers.words import (
+    ENDINGS,
+    MISSING,
+    NOT_ACQUIRED,
+    OF_AN_ATTEMPT,
+    WORDS,
+    plain,
+)
+from biotrial.schema.errors import quote
+from biotrial.schema.vocabulary import Decision
+
+SAMPLE = 2_000  # rows that show what a column holds
+VOCABULARY: dict[str, Collection[str]] = {
+    **WORDS,
+    "result": {*WORDS["decision"], *WORDS["outcome"]},
+    "decision": {*WORDS["decision"], *NOT_ACQUIRED, *ENDINGS},
+    "impostor": WORDS["mated"],
+    "fta": WORDS["acquisition"],
+}
+# Fields that take one place in the log.
+PLACE = {"time": "started", "impostor": "mated", "fta": "acquisition"}
+TELLING = ("acquisition", "fta", "score", "decision", "result", "outcome", "candidates")
+
+
+def field_named(name: str) -> str:
+    """The field that the user means in an option, or else the name of a factor."""
+    return STANDARD.get(key(name), name.strip())
+
+
+@dataclass
+class Layout:
+    options: ReadOptions
+    exact: bool = False  # the log's own names only: an export, or a reader's own columns
+    fields: dict[str, str] = field(default_factory=dict)  # field: header
+    factors: dict[str, str] = field(default_factory=dict)  # factor: header
+    left_out: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+    def place(self, cells: Cells) -> None:
+        """Find a place for each column not seen before."""
+        seen = {*self.fields.values(), *self.factors.values(), *self.left_out}
+        new = [header for header in cells.columns if header not in seen]
+        if not new:
+            return
+        self.exact = self.exact or "collection_policy" in new
+        new = self._as_told(new, cells)
+        claims: dict[str, list[tuple[str, str]]] = {}
+        for header in sorted(new, key=lambda header: not understand(header).standard):
+            claimed = self._claim(header, cells.columns[header])
+            if claimed:
+                claims.setdefault(PLACE.get(claimed, claimed), []).append((claimed, header))
+        for rivals in claims.values():
+            self._choose(rivals, cells)
+        self._pair_date()
+        if self.fields.get("result") in new and "result" not in self._mapped():
+            self._settle_result(cells)
+        for header in new:
+            if header not in self.fields.values():
+                self._keep(header, cells.columns[header])
+
+    def _mapped(self) -> dict[str, str]:
+        return {field_named(name): column for name, column in self.options.map.items()}
+
+    def _as_told(self, new: list[str], cells: Cells) -> list[str]:
+        def find(wanted: str) -> list[str]:
+            same = [header for header in cells.columns if header == wanted]
+            return same or [header for header in cells.columns if key(header) == key(wanted)]
+
+        told = {header for wanted in self.options.ignore for header in find(wanted)}
+        self.left_out |= told
+        for name, wanted in self._mapped().items():
+            if not (found := find(wanted)):
+                if name in self.fields or name in self.factors:
+                    continue
+                raise Unreadable(
+                    f"--map names the column {quote(wanted)}, but the columns are {listed(cells)}."
+                )
+            (self.fields if name in FIELDS else self.factors)[name] = found[0]
+            told.add(found[0])
+        return [header for header in new if header not in told]
+
+    def _claim(self, header: str, column: pa.Array) -> str | None:
+        """The field that a column's name and values both speak for."""
+        name, standard, unit = understand(header)
+        if self.exact:
+            return header if header in FIELDS and header not in ("date", "result") else None
+        if name == "time" and unit in SECONDS_IN and not _mostly(column, r"^\d{9}"):
+            return "duration"
+        if name in TIMES and not standard and _mostly(column, r"^\d+[-/.]\d+[-/.]\d+$"):
+            return "date" if name == "time" else None
+        if name == "date" and _mostly(column, r"\d:\d\d") and not _mostly(column, r"[T ]0?0:00"):
+            return "time"
+        if name and (name not in VOCABULARY or (standard and name in WORDS)):
+            return name
+        if name and name != "result":
+            return name if self._fit(name, column) > 0 else None
+        loose = LOOSE.get(key(header), ("result", "mated") if name else ())
+        return next((name for name in loose if self._fit(name, column) >= 0.5), None)
+
+    def _fit(self, name: str, column: pa.Array) -> float:
+        """The share of a column's values that are words for this field."""
+        own = {plain(word) for f, words in self.options.values.items() for word in words}
+        counts = by_level(
+            column[:SAMPLE] if filled(column[:SAMPLE]).any() else column,
+            lambda word: (
+                np.nan
+                if word.casefold() in MISSING
+                else plain(word) in VOCABULARY[name] or plain(word) in own
+            ),
+            float,
+        )
+        return 0 if np.isnan(counts).all() else float(np.nanmean(counts))
+
+    def _choose(self, rivals: list[tuple[str, str]], cells: Cells) -> None:
+        """Give a field to one of the columns that claim it. The others become factors."""
+        place = PLACE.get(rivals[0][0], rivals[0][0])
+        holder = next((h for f, h in self.fields.items() if PLACE.get(f, f) == place), None)
+        if holder is None:
+            rivals = [r for r in rivals if filled(cells.columns[r[1]]).any()] or rivals[:1]
+            best = [r for r in rivals if understand(r[1])[:2] == (place, True)] or rivals
+            if len(best) > 1:
+                (name, first), (_, second) = best[:2]
+                raise Unreadable(
+                    f"the columns {quote(first)} and {quote(second)} could both be `{name}`. "
+                    f"Choose one with --map {quote(f'{name}={first}')}."
+                )
+            name, holder = best[0]
+            if key(holder) in LOOSE and name == "mated":
+                self._check_truth(holder, cells.columns[holder])
+            self.fields[name] = holder
+        elif holder not in cells.columns or holder not in self._mapped().values():
+            if not understand(holder).standard:
+                raise Unreadable(
+                    f"the columns {quote(holder)} and {quote(rivals[0][1])} could both be "
+                    f"`{place}`. Choose one with --map {quote(f'{place}={holder}')}."
+                )
+        for _, header in rivals:
+            if header != holder and key(header) != key(place):
+                self.notes.append(f"{quote(header)} is not `{place}`, as {quote(holder)} is.")
+
+    def _check_truth(self, header: str, column: pa.Array) -> None:
+        if not matching(levels(column)[1], r"(?i)gen|imp|mate|target|client|same|diff").any():
+            raise Unreadable(
+                f"the column {quote(header)} may say which trials are mated. If 1 or yes means "
+                f"mated, add --map {quote(f'mated={header}')}; to keep it as a factor, "
+                f"--map {quote(f'{header}={header}')}."
+            )
+
+    def _pair_date(self) -> None:
+        """A date with no time of day says which day, and no more: it is a factor."""
+        if "date" in self.fields and not any(name in self.fields for name in TIMES):
+            header = self.fields.pop("date")
+            self.factors[header] = header
+
+    def _settle_result(self, cells: Cells) -> None:
+        """Whether `result` is about each attempt or about its transaction."""
+        header = self.fields["result"]
+        column = cells.columns[header]
+        if "decision" in self.fields:
+            del self.fields["result"]
+            self.fields.setdefault("outcome", header)
+            return
+        if "transaction" not in self.fields or "outcome" in self.fields:
+            return
+        if by_level(column, lambda word: plain(word) in OF_AN_ATTEMPT, bool).any():
+            return
+        keys = cells.columns[self.fields["transaction"]]
+        owner, keyed = levels(keys)[0].astype(np.int64), filled(keys)
+        if "device" in self.fields:
+            device = levels(cells.columns[self.fields["device"]])[0].astype(np.int64)
+            owner = np.unique(owner << 32 | device, return_inverse=True)[1]
+        accepts = by_level(
+            column, lambda w: WORDS["decision"].get(plain(w)) is Decision.MATCH, bool
+        )
+        rows, said, passed = (
+            np.bincount(owner, flags & keyed) for flags in (keyed, filled(column), accepts)
+        )
+        if ((passed > 0) & (passed < said)).any():
+            return  # it changes within a transaction
+        if (rows > 1).any() and (said <= 1).all():
+            self.fields["outcome"] = self.fields.pop("result")
+        elif (passed > 1).any():
+            raise Unreadable(
+                f"the column {quote(header)} could be each attempt's decision or its "
+                f"transaction's outcome. Add --map {quote(f'decision={header}')} or "
+                f"--map {quote(f'outcome={header}')}."
+            )
+
+    def _keep(self, header: str, column: pa.Array) -> None:
+        if header in self.factors.values():
+            return
+        if self.exact:
+            self.factors[header] = header
+        elif is_personal(header):
+            self.left_out.add(header)
+            self.notes.append(
+                f"{quote(header)} looks like personal details, and is not stored. If it holds "
+                f"pseudonyms, add --map {quote(f'subject={header}')}."
+            )
+        elif re.fullmatch(r"#\d+|Unnamed: \d+", header) or STANDARD.get(key(header)) in {
+            *self.fields
+        }:
+            self.left_out.add(header)
+            if filled(column).any():
+                self.notes.append(
+                    f"Column {quote(header)} has no name of its own, and is not stored. "
+                    f"To keep it, add --map {quote(f'NAME={header}')}."
+                )
+        elif filled(column).any():  # an empty one is placed when it shows its values
+            self.factors[header] = header
+
+    def require_results(self, cells: Cells) -> None:
+        if not {*self.fields, *map(field_named, self.options.set)} & {*TELLING}:
+            raise Unreadable(
+                "no column says how the attempts went: there is no score, decision, acquisition, "
+                f"outcome or candidates among {listed(cells)}. Name one with --map, such as "
+                "--map score=COLUMN, or the file's format with --format."
+            )
+
+
+def listed(cells: Cells) -> str:
+    headers = list(cells.columns)
+    return ", ".join(map(quote, headers[:20])) + (", …" if len(headers) > 20 else "")
+
+
+def _mostly(column: pa.Array, pattern: str) -> bool:
+    sample = stated(column[:SAMPLE]).drop_null()
+    return bool(matching(sample, pattern).sum() * 2 > len(sample))

@@ -1,0 +1,39 @@
+"""Reading options saved in a TOML file, for next time."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from biotrial.collector.readers.options import ReadOptions
+from biotrial.schema.errors import BiotrialError
+
+
+def load_mapping(path: Path) -> ReadOptions:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        settings = tomllib.loads(path.read_text("utf-8-sig"))
+        if unknown := sorted(settings.keys() - asdict(ReadOptions()).keys()):
+            raise BiotrialError(f"{path}: {unknown[0]!r} is not a reading option")
+        return TypeAdapter(ReadOptions).validate_python(settings)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise BiotrialError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    except (OSError, ValueError) as error:
+        raise BiotrialError(f"{path}: {getattr(error, 'strerror', error)}") from None
+
+
+def save_mapping(options: ReadOptions, path: Path) -> None:
+    lines = [f"{name} = {_toml(value)}\n" for name, value in asdict(options).items() if value]
+    try:
+        path.write_text("".join(lines), "utf-8")
+    except OSError as error:
+        raise BiotrialError(f"{path}: {error.strerror}") from None
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)

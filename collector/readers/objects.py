@@ -1,0 +1,107 @@
+"""Attempts that arrive as Python objects: requests, parsed JSON and DataFrames."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from biotrial.collector.readers import cells as raw
+from biotrial.collector.readers.cells import Cells
+from biotrial.collector.readers.convert import Converter
+from biotrial.collector.readers.inputs import named_errors
+from biotrial.collector.readers.limits import CHUNK_ROWS
+from biotrial.collector.readers.options import ReadOptions
+from biotrial.collector.source import Source
+from biotrial.schema.errors import Problem
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read_objects(
+    objects: Sequence[Mapping[str, object]], options: ReadOptions, *, name: str
+) -> Source:
+    """One source of attempts given as mappings. A row's `line` is its position, from 1."""
+    with named_errors(name):
+        cells = from_objects(objects, range(1, len(objects) + 1))
+        converter = Converter(options)
+        chunks = [converter.convert(cells)]
+    return Source(
+        name=name,
+        digest=_digest(cells),
+        format="objects",
+        chunks=chunks,
+        headers=converter.headers,
+        notes=converter.notes,
+    )
+
+
+def read_frame(
+    frame: "pd.DataFrame", options: ReadOptions, *, name: str = "the DataFrame"
+) -> Source:
+    """One source of a DataFrame's rows. A named index counts as columns."""
+    from biotrial.collector.readers.tables import table_source
+
+    frame = frame.reset_index(drop=not any(n and n not in frame for n in frame.index.names))
+    with named_errors(name):
+        headers = raw.distinct(list(map(str, frame.columns)))
+        columns = {h: _from_series(frame.iloc[:, n]) for n, h in enumerate(headers)}
+        cells = Cells(columns, np.arange(1, len(frame) + 1))
+        return table_source(name, _digest(cells), "frame", in_batches(cells), options)
+
+
+def in_batches(cells: Cells) -> Iterator[Cells]:
+    for start in range(0, max(len(cells), 1), CHUNK_ROWS):
+        rows = slice(start, start + CHUNK_ROWS)
+        columns = {header: column[rows] for header, column in cells.columns.items()}
+        yield Cells(columns, cells.lines[rows], () if start else cells.problems)
+
+
+def _from_series(series: "pd.Series[Any]") -> pa.Array:
+    if series.dtype == object:
+        return raw.from_values(series.where(series.notna(), None).tolist())
+    column = pa.array(series, from_pandas=True)
+    return raw.native(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+
+
+def from_objects(
+    objects: Sequence[Any], lines: Sequence[int], problems: Sequence[Problem] = ()
+) -> Cells:
+    """Objects' members as columns. Those of a `factors` member are columns too."""
+    if not all(type(entry) is dict for entry in objects):
+        kept = [(o, n) for o, n in zip(objects, lines, strict=True) if isinstance(o, Mapping)]
+        problems = [*problems] + [
+            Problem("is not an object with named fields", line, value=repr(o), row=repr(o))
+            for o, line in zip(objects, lines, strict=True)
+            if not isinstance(o, Mapping)
+        ]
+        objects, lines = [dict(o) for o, _ in kept], [n for _, n in kept]
+    names: dict[str, object] = {}
+    for entry in objects:
+        names |= entry
+    if "factors" in names and any(isinstance(o.get("factors"), Mapping) for o in objects):
+        return from_objects(list(map(_flattened, objects)), lines, problems)
+    headers = raw.distinct(list(map(str, names)))
+    columns = {
+        header: raw.from_values([entry.get(name) for entry in objects])
+        for header, name in zip(headers, names, strict=True)
+    }
+    return Cells(columns, np.array(lines, np.int64), problems)
+
+
+def _flattened(entry: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(factors := entry.get("factors"), Mapping):
+        return entry
+    flat = {name: value for name, value in entry.items() if name != "factors"}
+    return {name: raw.as_text(level) for name, level in factors.items()} | flat
+
+
+def _digest(cells: Cells) -> str:
+    digest = hashlib.sha256(json.dumps(sorted(cells.columns)).encode())
+    for header in sorted(cells.columns):
+        values = raw.text(cells.columns[header]).fill_null("")
+        digest.update(raw.content(values))
+    return digest.hexdigest()

@@ -1,0 +1,62 @@
+"""What a user can say about how to read a file."""
+
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from zoneinfo import ZoneInfo
+
+from biotrial.schema.errors import UsageError, quote
+
+FORMATS = (
+    *("csv", "tsv", "excel", "json", "jsonl", "parquet"),
+    *("bob", "bob-search", "labelled-scores", "score-lists"),
+    *("zkteco", "hikvision", "suprema"),
+)
+CHOICES = {"format": FORMATS, "date_order": ("dmy", "mdy", "ymd"), "decimal": ("point", "comma")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Whatever is left unstated is worked out from the file, or the file is refused."""
+
+    format: str | None = None
+    encoding: str | None = None
+    timezone: str | None = None  # of times that state none: "Europe/London" or "+01:00"
+    date_order: str | None = None
+    decimal: str | None = None
+    sheets: Sequence[str] = ()
+    map: Mapping[str, str] = field(default_factory=dict)  # field or factor: its column
+    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # field: {theirs: ours}
+    set: Mapping[str, str] = field(default_factory=dict)  # field or factor: its value in every row
+    ignore: Sequence[str] = ()  # columns
+    retry_window: float | None = None  # seconds; device logs only
+    keys_per_file: bool = False  # each file numbers its transactions afresh
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                option = name.replace("_", "-")
+                raise UsageError(f"--{option} {quote(value)} is not one of {', '.join(choices)}")
+        if self.retry_window is not None and not 0 < self.retry_window < math.inf:
+            raise UsageError("--retry-window must be a positive number of seconds")
+        try:
+            if self.encoding:
+                io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except (LookupError, ValueError):
+            message = f"--encoding {quote(self.encoding)} is not an encoding such as cp1252"
+            raise UsageError(message) from None
+        self.zone()
+
+    def zone(self) -> tzinfo | None:
+        if not self.timezone:
+            return None
+        try:
+            if re.fullmatch(r"[+-]\d\d:?\d\d", self.timezone):
+                return datetime.strptime(self.timezone, "%z").tzinfo
+            return ZoneInfo("UTC" if self.timezone.lower() == "utc" else self.timezone)
+        except (KeyError, ValueError, OSError):
+            message = f"{quote(self.timezone)} is not a time zone such as Europe/London or +01:00"
+            raise UsageError(message) from None

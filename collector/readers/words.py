@@ -1,0 +1,66 @@
+"""The words that people use for the log's values."""
+
+import re
+
+from biotrial.schema.vocabulary import TERMS, Acquisition, Decision, Kind, Mated, Outcome, Term
+
+# Stand-ins for an empty cell among numbers, times and coded words.
+MISSING = frozenset(
+    ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "nil"]
+) | {"-", "--", "–", "—", ".", "?", "\\n", "unknown"}
+# `NA`, `Nan` and `Nil` can be names, but these are nobody: as names they would make impostors.
+NOBODY = frozenset(["n/a", "#n/a", "<na>", "null", "-", "--", "–", "—", "?", "\\n", "unknown"])
+BONA_FIDE = MISSING | {"no", "n", "false", "0", "live", "real", "genuine"}
+BONA_FIDE |= {"bona fide", "bonafide", "bona-fide", "bona_fide", "no attack"}
+
+YES = "yes y true t 1 ✓ ✔"
+NO = "no n false f 0 ✗ ✘"
+PASS = "pass passed p ok success successful succeeded accept accepted granted allowed"
+FAIL = "fail failed failure unsuccessful reject rejected denied refused nok"
+FTA = "fta failuretoacquire failedtoacquire notacquired nocapture notcaptured noread nosample"
+
+_SYNONYMS: dict[str, dict[Term, str]] = {
+    "kind": {
+        Kind.ENROL: "enroll enrolment enrollment enrolling register registration",
+        Kind.VERIFY: "verification authenticate authentication auth 1:1",
+        Kind.IDENTIFY: "identification search 1:n",
+        Kind.FALLBACK: "card pin password",
+    },
+    "mated": {
+        Mated.YES: f"{YES} mated mate genuine gen g target client same",
+        Mated.NO: f"{NO} -1 nonmated nonmate unmated impostor imposter imp i nontarget different",
+    },
+    "acquisition": {
+        Acquisition.ACQUIRED: f"{YES} {PASS} captured",
+        Acquisition.FAILED: f"{NO} {FAIL} {FTA}",
+    },
+    "decision": {
+        Decision.MATCH: f"{YES} {PASS} matched verified",
+        Decision.NON_MATCH: f"{NO} {FAIL} nomatch mismatch notmatched unmatched",
+    },
+    "outcome": {
+        Outcome.ACCEPT: f"{YES} {PASS} match enrolled verified",
+        Outcome.REJECT: f"{NO} {FAIL} {FTA} nonmatch nomatch fte notenrolled",
+        Outcome.ABANDONED: "abandon walkaway walkedaway gaveup aborted cancelled canceled",
+        Outcome.TIMEOUT: "timedout",
+        Outcome.ERROR: "fault exception",
+    },
+}
+
+
+def plain(word: str) -> str:
+    """A value without its case, spacing and joining marks. A minus sign stays."""
+    return re.sub(r"[\s_]|(?<=\D)-|(?<=\d)\.0+$", "", word.casefold())
+
+
+WORDS: dict[str, dict[str, Term]] = {
+    field: {
+        plain(word): term for term in terms for word in [term.word, *_SYNONYMS[field][term].split()]
+    }
+    for field, terms in TERMS.items()
+}
+NOT_ACQUIRED = frozenset(FTA.split())
+ENDINGS = {word: term for word, term in WORDS["outcome"].items() if term > Outcome.ACCEPT}
+# Words that can only be about one attempt, where "pass" might be about its transaction.
+OF_AN_ATTEMPT = NOT_ACQUIRED | {"match", "matched", "nonmatch", "nomatch", "mismatch"}
+ANY_WORD = frozenset(word for words in WORDS.values() for word in words)
