@@ -1,35 +1,86 @@
 """Confidence intervals on error rates, allowing for the fact that people differ."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import betaincinv, ndtri, stdtrit
+from scipy.special import betaincinv
 
+from biotrial.analysis.bootstrap import resampled_rates
+from biotrial.analysis.crew import Crew
 from biotrial.analysis.figure import Figure
 from biotrial.schema.errors import UsageError
-from biotrial.schema.records import Floats, Ints, Mask
+from biotrial.schema.records import Ints, Mask
+
+FEWEST_REPLICATES, MOST_REPLICATES = 1_000, 1_000_000
+FEW_ERRORS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
 class Confidence:
     level: float = 0.95
     sides: Literal[1, 2] = 2  # one-sided: each end is a bound at `level` by itself
+    method: Literal["effective", "bootstrap"] = "effective"
+    replicates: int = FEWEST_REPLICATES
+    seed: int = 0
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.level < 1:
             raise UsageError("confidence must be at least 0.5 and under 1, such as 0.95")
+        if self.sides not in (1, 2):
+            raise UsageError("an interval has 1 or 2 sides")
+        if self.method not in ("effective", "bootstrap"):
+            raise UsageError("the interval method must be effective or bootstrap")
+        if not FEWEST_REPLICATES <= self.replicates <= MOST_REPLICATES:
+            raise UsageError(
+                f"the bootstrap takes {FEWEST_REPLICATES:,} to {MOST_REPLICATES:,} replicates"
+            )
+        if self.seed < 0:
+            raise UsageError("the seed must be 0 or more")
 
     @property
     def tail(self) -> float:
         return (1 - self.level) / self.sides
 
 
-def clopper_pearson(rate: float, size: float, tail: float) -> tuple[float, float]:
-    errors = rate * size
-    low = betaincinv(errors, size - errors + 1, tail) if rate > 0 else 0.0
-    high = betaincinv(errors + 1, size - errors, 1 - tail) if rate < 1 else 1.0
-    return float(low), float(high)
+def upper_bound(rate: float, size: float, tail: float) -> float:
+    """Clopper and Pearson's, for a sample size that need not be whole."""
+    return float(betaincinv(rate * size + 1, size - rate * size, 1 - tail)) if rate < 1 else 1.0
+
+
+def lower_bound(rate: float, size: float, tail: float) -> float:
+    return float(betaincinv(rate * size, size - rate * size + 1, tail)) if rate > 0 else 0.0
+
+
+def error_free_bound(size: float, tail: float) -> float:
+    return -math.expm1(math.log(tail) / size)
+
+
+class Precision:
+    """How well a crew's trials fix one rate. It also serves for rates at nearby thresholds."""
+
+    def __init__(self, crew: Crew, errors: Mask, tail: float) -> None:
+        self.crew, self.tail = crew, tail
+        self.errors = int(np.count_nonzero(errors))
+        self.rate = self.errors / crew.trials
+        self.size = crew.effective_size(errors, self.errors, tail)
+
+    def high(self, rate: float) -> float:
+        return self._at_least_error_free(upper_bound(rate, self.size, self.tail))
+
+    def low(self, rate: float) -> float:
+        low = lower_bound(rate, self.size, self.tail)
+        successes = self._at_least_error_free(1 - low)
+        return low if successes == 1 - low else 1 - successes
+
+    def _at_least_error_free(self, bound: float) -> float:
+        """Making an error must not earn a better bound than making none."""
+        if bound >= 1 or self.crew.error_free_size_reaches(
+            math.log(self.tail) / math.log1p(-bound)
+        ):
+            return bound
+        return max(bound, error_free_bound(self.crew.error_free_size, self.tail))
 
 
 def rate(errors: Mask, people: Ints, others: Ints | None, confidence: Confidence) -> Figure:
@@ -38,35 +89,52 @@ def rate(errors: Mask, people: Ints, others: Ints | None, confidence: Confidence
     `people` holds the code of the person behind each trial, or UNKNOWN. For non-mated trials,
     `others` holds the person claimed.
     """
-    trials, count = len(errors), int(np.count_nonzero(errors))
-    share = count / trials
-    roles = [role for role in (people, others) if role is not None and role.max() >= 0]
-    if roles:
-        size = _effective_size(errors, roles, confidence.tail)
-        method = "Clopper-Pearson on the effective sample size, allowing for subjects"
+    crew = Crew(people, others)
+    found = Precision(crew, errors, confidence.tail)
+    method, caution = method_for(crew), caution_for(crew)
+    obstacle = _bootstrap_obstacle(found) if confidence.method == "bootstrap" else None
+    if confidence.method == "bootstrap" and not obstacle:
+        rates = resampled_rates(errors, crew.roles, confidence.replicates, confidence.seed)
+        low, high = map(float, np.quantile(rates, [confidence.tail, 1 - confidence.tail]))
+        low, high = min(low, found.rate), max(high, found.rate)
+        method = f"nested bootstrap, {confidence.replicates:,} replicates, seed {confidence.seed}"
+        if min(found.errors, crew.trials - found.errors) < FEW_ERRORS:
+            caution = f"a bootstrap interval on under {FEW_ERRORS} errors is often too narrow"
     else:
-        size, method = trials, "Clopper-Pearson, assuming independent trials"
-    low, high = clopper_pearson(share, size, confidence.tail)
-    return Figure(value=share, errors=count, trials=trials, low=low, high=high, method=method)
+        low, high = found.low(found.rate), found.high(found.rate)
+        method += f" (no bootstrap: {obstacle})" if obstacle else ""
+    return Figure(
+        value=found.rate,
+        errors=found.errors,
+        trials=crew.trials,
+        low=low,
+        high=high,
+        method=method,
+        caution=caution,
+    )
 
 
-def _effective_size(errors: Mask, roles: list[Ints], tail: float) -> float:
-    trials, share = len(errors), np.count_nonzero(errors) / len(errors)
-    width = max(int(role.max()) for role in roles) + 2
-    # Bin 0 gathers the trials of unknown people, who are treated as one more person.
-    tried = sum(np.bincount(role + 1, minlength=width) for role in roles)
-    failed = sum(np.bincount(role[errors] + 1, minlength=width) for role in roles)
-    squares: Floats = (np.asarray(failed - share * tried)[np.asarray(tried) > 0]) ** 2
-    people, paired = len(squares), len(roles) == 2
-    if share in (0, 1) or people == 1:
-        if not paired:
-            return people
-        pairs = (np.minimum(*roles) + 1).astype(np.int64) * width + np.maximum(*roles)
-        pairs.sort()
-        return 1 + int(np.count_nonzero(np.diff(pairs)))
-    variance = squares.sum() / trials**2 * (1 if paired else people / (people - 1))
-    size = min(trials, share * (1 - share) / variance) if variance else trials
-    spread = ((squares - squares.mean()) ** 2).sum()
-    freedom = min(people - 1, 2 * squares.sum() ** 2 / spread) if spread else people - 1
-    size *= (ndtri(1 - tail) / stdtrit(freedom, 1 - tail)) ** 2
-    return float(size if paired else max(size, people))
+def method_for(crew: Crew) -> str:
+    if not crew.roles:
+        return "Clopper-Pearson, assuming independent trials"
+    method = "Clopper-Pearson on the effective sample size, allowing for subjects"
+    return f"{method} on one side of each comparison" if crew.lacks_a_role else method
+
+
+def caution_for(crew: Crew) -> str | None:
+    if len(crew) == 1:
+        return "one subject says little about any other, so the interval is wide"
+    if crew.roles and crew.named_share < 0.9:
+        return (
+            f"{1 - crew.named_share:.0%} of identities are missing; the interval takes those "
+            "trials to come from the same people as the rest"
+        )
+    return None
+
+
+def _bootstrap_obstacle(found: Precision) -> str | None:
+    if found.rate in (0, 1):
+        return "every replicate would be the same"
+    if found.crew.named_share < 1:
+        return "it needs every identity"
+    return "it needs several subjects" if len(found.crew) == 1 else None
