@@ -3,20 +3,18 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from biotrial.schema.blocks import Rows
-from biotrial.schema.clock import to_datetime
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, Problem, quote
 from biotrial.schema.records import Columns, Ints, Records, is_blank, recode
 from biotrial.schema.revisions import current_plan
+from biotrial.schema.spelling import log_column, spell, spell_cell
 from biotrial.schema.upsert import Clash, upsert
-from biotrial.schema.vocabulary import TERMS, UNKNOWN, Kind
-
-_LOG_NAMES = {"returned": "candidates", "policy": "collection_policy"}
+from biotrial.schema.vocabulary import UNKNOWN, Kind
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,9 @@ class Stored:
     skipped: int = 0  # bad rows, set aside
 
     def __add__(self, other: Self) -> "Stored":
-        return Stored(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Stored(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
 
 class Conflict(BadInput):
@@ -106,12 +106,17 @@ class Writer:
         length = len(records.attempts)
         return Stored(added=added, repeated=length - added, withdrawn=given - length)
 
+    def find(self, table: str, name: str) -> int | None:
+        found: int | None = self.database.value(f"SELECT id FROM {table} WHERE name = ?", (name,))
+        return found
+
     def id_of(self, table: str, name: str) -> int:
         """The id of a device, subject, label, policy or factor combination, added if new."""
         if (table, name) not in self._ids:
-            found = self.database.value(f"SELECT id FROM {table} WHERE name = ?", (name,))
             insert = f"INSERT INTO {table} (name) VALUES (?)"
-            self._ids[table, name] = found or self.database.execute(insert, (name,)).lastrowid or 0
+            found = self.find(table, name) or self.database.execute(insert, (name,)).lastrowid
+            assert found
+            self._ids[table, name] = found
         return self._ids[table, name]
 
     def _withdrawn(self, subjects: Sequence[str]) -> list[int]:
@@ -159,44 +164,25 @@ class Writer:
         wanted: Ints,
     ) -> Conflict:
         """One problem for each transaction that clashes."""
-        owners = records.attempts.transaction
+        owners, keys = records.attempts.transaction, records.transactions.key
+        assert keys is not None
         problems: dict[int, Problem] = {}
         for columns, row, clash in clashes:
-            column = _LOG_NAMES.get(clash.column, clash.column)
             if columns is records.transactions:
                 attempt, place = int(owners.searchsorted(np.int32(row))), ""
-                column = f"transaction_{column}" if column in ("started", "ended") else column
             else:
-                is_candidate = columns is records.candidates
-                attempt = int(records.candidates.attempt[row]) if is_candidate else row
-                column = "candidates" if is_candidate else column
+                attempt = row if columns is records.attempts else records.candidates.attempt[row]
                 place = f"attempt {records.attempts.number[attempt]} of "
-            if int(owners[attempt]) in problems:
+            owner, stored = int(owners[attempt]), clash.stored
+            if owner in problems:
                 continue
-            given, stored = getattr(columns, clash.column)[row].item(), clash.stored
             if table := columns.coded().get(clash.column):
-                given = getattr(records.names, table)[given] if given != UNKNOWN else None
                 stored = self.database.value(f"SELECT name FROM {table} WHERE id = ?", (stored,))
-            elif isinstance(given, int) and given == UNKNOWN:
-                given = None
-            assert records.transactions.key is not None
-            key = records.transactions.key[owners[attempt]]
-            problems[int(owners[attempt])] = Problem(
-                f"{place}transaction {quote(key)} is already stored with "
-                + quote(as_text(clash.column, stored)),
+            problems[owner] = Problem(
+                f"{place}transaction {quote(keys[owner])} is already stored with "
+                + quote(spell(clash.column, stored)),
                 line=None if lines is None else int(lines[attempt]),
-                column=column,
-                value=as_text(clash.column, given),
+                column=log_column(columns, clash.column),
+                value=spell_cell(records.names, columns, clash.column, row),
             )
         return Conflict(source, list(problems.values()), wanted[sorted(problems)])
-
-
-def as_text(column: str, value: Any) -> str:
-    """A stored value as the attempt log spells it."""
-    if value is None or value != value:
-        return ""
-    if column in TERMS:
-        return TERMS[column](value).word
-    if column.endswith(("started", "ended")):
-        return to_datetime(value).isoformat()
-    return str(value)

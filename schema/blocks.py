@@ -94,7 +94,9 @@ def _select(
 ) -> Rows:
     dtypes = {"id": np.dtype(np.int32), **kind.dtypes()}
     selected = ", ".join(
-        sql_name(kind, name) if dtype.kind == "f" else f"coalesce({sql_name(kind, name)}, {UNKNOWN})"
+        sql_name(kind, name)
+        if dtype.kind == "f"
+        else f"coalesce({sql_name(kind, name)}, {UNKNOWN})"
         for name, dtype in dtypes.items()
     )
     source = f"FROM {kind.table} WHERE {condition} ORDER BY id"

@@ -31,6 +31,7 @@ class Database:
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
         self.connection = connection
+        self.clashes: list[tuple[Any, ...]] = []  # what SQL has passed to `clash()`; see `upsert`
         self._lock: BaseFileLock | None = None
         self._cleanup = ExitStack()
 
@@ -119,7 +120,8 @@ def _connect(path: Path, parameters: str = "mode=rw") -> sqlite3.Connection:
     )
 
 
-def _prepare_for_writing(connection: sqlite3.Connection) -> None:
+def _prepare_for_writing(database: Database) -> None:
+    database.connection.create_function("clash", 3, lambda *found: database.clashes.append(found))
     for setting in (
         "foreign_keys = ON",
         "synchronous = FULL",
@@ -129,7 +131,7 @@ def _prepare_for_writing(connection: sqlite3.Connection) -> None:
         f"cache_size = -{CACHE_KIBIBYTES}",
         f"journal_size_limit = {64 * 2**20}",
     ):
-        connection.execute(f"PRAGMA {setting}")
+        database.execute(f"PRAGMA {setting}")
 
 
 def is_database(path: Path) -> bool:
@@ -164,9 +166,9 @@ def open_database(path: Path | str, *, write: bool = False) -> Database:
         database = Database(path, undo.enter_context(closing(connection)))
         outdated = _identify(database) < layout.format_version()
         if write:
-            _prepare_for_writing(connection)
-            with database.writing():
-                if outdated:
+            _prepare_for_writing(database)
+            if outdated:
+                with database.writing():
                     layout.migrate(connection)
         else:
             if outdated:
@@ -225,7 +227,7 @@ def storing(path: Path | str, *, must_be_new: bool = False) -> Iterator[Database
                 draft.unlink(missing_ok=True)
                 draft.touch(OWNER_ONLY)
                 with closing(_connect(draft)) as database.connection:
-                    _prepare_for_writing(database.connection)
+                    _prepare_for_writing(database)
                     database.execute("PRAGMA journal_mode = MEMORY")
                     with database.writing():
                         layout.lay_out(database.connection)

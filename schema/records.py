@@ -186,7 +186,10 @@ class Records:
     ledger: Ledger = Ledger()
 
     def take_attempts(self, rows: Ints) -> tuple[Self, Ints]:
-        """The records of these attempts, which must ascend, and the transaction rows kept."""
+        """The records of these attempts, and the rows of the transactions kept.
+
+        The attempts of one transaction must stand together in `rows`.
+        """
         attempts = self.attempts.take(rows)
         opens = np.diff(attempts.transaction, prepend=UNKNOWN) != 0
         kept = attempts.transaction[opens]

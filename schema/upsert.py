@@ -18,7 +18,9 @@ from biotrial.schema.records import Attempts, Candidates, Columns, Ints, Transac
 from biotrial.schema.vocabulary import UNKNOWN, Caveat
 
 ROWS_PER_STATEMENT = 256
-ROWS_AT_ONCE = ROWS_PER_STATEMENT * 16  # as Python objects, which then stay in the processor's cache
+ROWS_AT_ONCE = (
+    ROWS_PER_STATEMENT * 16
+)  # as Python objects, which then stay in the processor's cache
 
 NATURAL_KEYS: dict[type[Columns], tuple[str, str]] = {
     Transactions: ("device", "key"),
@@ -28,7 +30,16 @@ NATURAL_KEYS: dict[type[Columns], tuple[str, str]] = {
 # A missing value is no clash in these: the log may give them on any row of a transaction, the
 # reason for abandoning comes after the attempt, and a candidate who withdrew has no name.
 _OPEN: dict[type[Columns], set[str]] = {
-    Transactions: {"subject", "claimed", "mated", "attack", "started", "ended", "outcome", "policy"},
+    Transactions: {
+        "subject",
+        "claimed",
+        "mated",
+        "attack",
+        "started",
+        "ended",
+        "outcome",
+        "policy",
+    },
     Attempts: {"reason"},
     Candidates: {"subject"},
 }
@@ -57,11 +68,13 @@ class Upserted:
 def upsert(
     database: Database, kind: type[Columns], rows: Rows, *, source_id: int | None = None
 ) -> Upserted:
-    """Store rows whose coded columns hold database ids. Roll back if there are clashes."""
+    """Store rows whose coded columns hold database ids, with any `key` column first.
+
+    The caller must roll back if there are clashes.
+    """
     length = len(rows[NATURAL_KEYS[kind][0]])
     columns = tuple(name for name, c in rows.items() if name == "key" or not is_blank(c))
-    clashes: list[Clash] = []
-    database.connection.create_function("clash", 3, lambda *found: clashes.append(Clash(*found)))
+    database.clashes.clear()
     before = last_id(database, kind)
     for start in range(0, length, ROWS_AT_ONCE):
         values = _values(rows, columns, start)
@@ -73,6 +86,7 @@ def upsert(
     ids = np.arange(before + 1, before + added + 1, dtype=np.int32)
     fresh = {**rows, "id": ids} if added == length else None
     seal(database, kind, fresh=fresh, most=None if length >= BLOCK_ROWS // 16 else 1)
+    clashes = [Clash(*found) for found in database.clashes]
     return Upserted(ids if fresh else find_ids(database, kind, rows), added, clashes)
 
 
@@ -85,7 +99,6 @@ def _values(rows: Rows, columns: tuple[str, ...], start: int) -> list[Any]:
     parts = [rows[name][start : start + ROWS_AT_ONCE] for name in columns]
     numbers = [part for name, part in zip(columns, parts, strict=True) if name != "key"]
     matrix = np.array([numbers[0]] * (len(parts) - len(numbers)) + numbers, np.float64)
-    assert "key" not in columns[1:]
     coded = np.array([[name != "key" and rows[name].dtype.kind == "i"] for name in columns])
     matrix[(matrix == UNKNOWN) & coded] = np.nan
     values: list[Any] = matrix.T.ravel().tolist()
@@ -107,7 +120,9 @@ def _statement(
         name = sql_name(kind, column)
         if column not in NATURAL_KEYS[kind] and column not in _NEVER_CLASH:
             differs = "<>" if column in _OPEN[kind] else "IS NOT"
-            clashes.append(f"WHEN {name} {differs} excluded.{name} THEN clash(id, '{column}', {name})")
+            clashes.append(
+                f"WHEN {name} {differs} excluded.{name} THEN clash(id, '{column}', {name})"
+            )
         if column in _OPEN[kind]:
             updates[name] = f"coalesce({name}, excluded.{name})"
     if kind is Transactions:

@@ -1,0 +1,142 @@
+"""Turns typed rows of the attempt log into coded columns, each row as a transaction of its own."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.schema.records import (
+    Attempts,
+    Candidates,
+    Ints,
+    Names,
+    Records,
+    Transactions,
+    recode,
+)
+from biotrial.schema.vocabulary import UNKNOWN
+
+
+def encode(rows: pa.Table) -> Records:
+    """What a row leaves out stays unknown: defaults wait until its transaction is whole."""
+    length = len(rows)
+    present = {name: rows[name] for name in rows.column_names if rows[name].null_count < length}
+    lists = present["candidates"].combine_chunks() if "candidates" in present else None
+    listed = None if lists is None else lists.flatten()
+
+    def numbers(name: str) -> Any:
+        return _numbers(present[name]) if name in present else None
+
+    (device,), devices = _codes([present.get("device")])
+    (subject, claimed, candidate), subjects = _codes(
+        [
+            present.get("subject"),
+            present.get("claimed"),
+            None if listed is None else listed.field("id"),
+        ]
+    )
+    (attack, reason), labels = _codes([present.get("attack"), present.get("reason")])
+    (policy,), policies = _codes([present.get("collection_policy")])
+    factors, combinations = _factors(present.get("factors"))
+    if device is None or device.min() == UNKNOWN:
+        device, devices = (
+            np.zeros(length, np.int32) if device is None else device + 1,
+            ["", *devices],
+        )
+    caveats = numbers("caveats")
+    transactions = Transactions.of(
+        length,
+        key=present["transaction"].cast(pa.string()).combine_chunks()
+        if "transaction" in present
+        else None,
+        device=device,
+        subject=subject,
+        claimed=claimed,
+        attack=attack,
+        policy=policy,
+        started=numbers("transaction_started"),
+        ended=numbers("transaction_ended"),
+        caveats=np.zeros(length, np.int8) if caveats is None else np.maximum(caveats, 0),
+        **{name: numbers(name) for name in ("kind", "mated", "outcome")},
+    )
+    returned = None if lists is None else _numbers(pc.list_value_length(lists))
+    alike = ("started", "ended", "duration", "acquisition", "quality", "score", "decision")
+    attempts = Attempts.of(
+        length,
+        transaction=np.arange(length, dtype=np.int32),
+        number=numbers("attempt"),
+        reason=reason,
+        returned=returned,
+        factors=factors,
+        **{name: numbers(name) for name in (*alike, "matching_time")},
+    )
+    candidates = Candidates.of(0)
+    if listed is not None and returned is not None:
+        lengths = np.maximum(returned, 0)
+        attempt = np.repeat(attempts.transaction, lengths)
+        candidates = Candidates.of(
+            len(listed),
+            attempt=attempt,
+            rank=np.arange(1, len(listed) + 1) - (np.cumsum(lengths) - lengths)[attempt],
+            subject=candidate,
+            score=_numbers(listed.field("score")),
+        )
+    names = Names(devices, subjects, labels, policies, combinations)
+    return Records(transactions, attempts, candidates, names)
+
+
+def _numbers(column: pa.Array) -> Any:
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.int64()).cast(pa.float64())
+    if pa.types.is_integer(column.type):
+        column = column.fill_null(UNKNOWN)
+    return column.to_numpy(zero_copy_only=False)
+
+
+def _dictionary(column: pa.Array) -> tuple[Ints, pa.Array]:
+    encoded = pc.dictionary_encode(column)
+    if isinstance(encoded, pa.ChunkedArray):
+        encoded = encoded.combine_chunks()
+    return _numbers(encoded.indices.cast(pa.int32())), encoded.dictionary.cast(pa.string())
+
+
+def _codes(columns: Sequence[pa.Array | None]) -> tuple[list[Ints | None], list[str]]:
+    """Several text columns as places in one sorted list of names. Empty text is no name."""
+    encoded = [None if column is None else _dictionary(column) for column in columns]
+    spellings = [pair[1].to_pylist() if pair else [] for pair in encoded]
+    names = sorted({name for some in spellings for name in some if name})
+    place = {name: code for code, name in enumerate(names)}
+    return [
+        recode(pair[0], [place.get(name, UNKNOWN) for name in some]) if pair else None
+        for pair, some in zip(encoded, spellings, strict=True)
+    ], names
+
+
+def _factors(struct: pa.ChunkedArray | None) -> tuple[Ints | None, list[str]]:
+    """Each row's combination of levels, and `factors_text` of each, built a column at a time."""
+    if struct is None or not struct.type.num_fields:
+        return None, []
+    columns = dict(zip(struct.type.names, struct.flatten(), strict=True))
+    encoded = {name: _dictionary(columns[name]) for name in sorted(columns)}
+    combination = np.zeros(len(struct), np.int64)
+    for codes, levels in encoded.values():
+        wider = pa.array(combination * (len(levels) + 1) + codes + 1)
+        combination = wider.dictionary_encode().indices.to_numpy().astype(np.int64)
+    example = np.empty(combination.max() + 1, np.int64)
+    example[combination] = np.arange(len(struct))
+    members = []
+    for name, (codes, levels) in encoded.items():
+        pairs = [
+            f"{_json(name)}:{_json(level)}," if level else "" for level in [*levels.to_pylist(), ""]
+        ]
+        members.append(pa.array(pairs).take(codes[example] % len(pairs)))
+    joined = pc.utf8_rtrim(pc.binary_join_element_wise(*members, ""), ",").to_pylist()
+    (places,), bodies = _codes([pa.array(joined, pa.string())])
+    assert places is not None
+    return places[combination], [f"{{{body}}}" for body in bodies]
+
+
+_json = json.JSONEncoder(ensure_ascii=False).encode
