@@ -1,0 +1,118 @@
+"""From a sample to all its figures."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from biotrial.analysis.direction import check_direction, unlike_devices
+from biotrial.analysis.enrolment import enrolment
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.levels import split
+from biotrial.analysis.replay import Replay, replay
+from biotrial.analysis.results import Analysis, Counts, Figures, PolicyInForce
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.timing import throughput, times
+from biotrial.analysis.verification import verification
+from biotrial.schema.errors import BiotrialError
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import known
+from biotrial.schema.vocabulary import Caveat, Kind
+
+DEVICES_LISTED = 24  # more are listed only when asked for, with --by device
+
+
+def analyze_sample(
+    sample: Sample, policy: Policy, confidence: Confidence, by: Sequence[str] = ()
+) -> Analysis:
+    check_scores(sample, policy)
+    whole = figures(sample, policy, confidence)
+
+    def grouped(name: str) -> dict[str, Figures]:
+        return {level: figures(part, policy, confidence) for level, part in split(sample, name)}
+
+    groups = {name: grouped(name) for name in by}
+    several = 1 < whole.counts.devices <= DEVICES_LISTED
+    return Analysis(
+        **vars(whole),
+        simulated=bool(sample.has(Caveat.SIMULATED).any()),
+        confidence=confidence,
+        ledger=sample.records.ledger,
+        notes=list(_notes(sample, whole)),
+        devices=groups.get("device") or (grouped("device") if several else {}),
+        groups=groups,
+    )
+
+
+def check_scores(sample: Sample, policy: Policy) -> None:
+    """Stop rather than give figures from scores that are misread."""
+    check_direction(sample)
+    if policy.threshold is not None and (reason := unlike_devices(sample)):
+        raise BiotrialError(
+            f"One threshold cannot judge all devices, because {reason}. Choose a device with "
+            "--where device=NAME, or give each its own threshold in the plan."
+        )
+
+
+def figures(sample: Sample, policy: Policy, confidence: Confidence) -> Figures:
+    replayed = replay(sample, policy)
+    enrolled = enrolment(replayed, confidence)
+    return Figures(
+        policy=_policy_in_force(replayed),
+        counts=_counts(sample),
+        enrolment=enrolled,
+        verification=verification(replayed, enrolled.fte, confidence),
+        times={kind.word: times(replayed, kind) for kind in (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)},
+        throughput=throughput(replayed),
+    )
+
+
+def _policy_in_force(replayed: Replay) -> PolicyInForce:
+    names = ("max_attempts", "threshold", "distance", "matches", "free_fta", "time_limit")
+    rules = {name: getattr(replayed.rules, name) for name in names}
+    settings: dict[str, Any] = {
+        name: value.item() if not np.ndim(value) and np.isfinite(value) else None
+        for name, value in rules.items()
+    }
+    varies = [name for name, value in rules.items() if np.ndim(value)]
+    return PolicyInForce(replayed=replayed.policy.replays, varies=varies, **settings)
+
+
+def _counts(sample: Sample) -> Counts:
+    transactions, names = sample.transactions, sample.records.names
+    people, devices = np.zeros(len(names.subjects) + 1, bool), np.zeros(len(names.devices), bool)
+    people[transactions.subject] = people[transactions.claimed] = True  # UNKNOWN marks the spare
+    devices[transactions.device] = True
+    return Counts(
+        subjects=int(np.count_nonzero(people[:-1])),
+        transactions=len(transactions),
+        attempts=len(sample.attempts),
+        devices=int(np.count_nonzero(devices)),
+        unfinished=int(np.count_nonzero(sample.has(Caveat.UNFINISHED) & ~known(sample.outcome))),
+    )
+
+
+def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
+    """What a reader must know to read the figures rightly."""
+    ledger = sample.records.ledger
+    unknown_truth = sample.of_kind(Kind.VERIFY) & ~known(sample.mated)
+    tallies = {
+        "Recorded outcomes that the collection policy contradicts": np.count_nonzero(sample.mismatch),
+        "Unfinished transactions, counted as undetermined": whole.counts.unfinished,
+        "Verifications of unknown truth, left out of FRR and FAR": (
+            np.count_nonzero(unknown_truth) if whole.verification.fta_mated.measurable else 0
+        ),
+        "Transactions after a clock reset, left out of throughput": np.count_nonzero(
+            sample.has(Caveat.CLOCK_RESET)
+        ),
+        "Card or PIN transactions, left out of the biometric figures": np.count_nonzero(
+            sample.of_kind(Kind.FALLBACK)
+        ),
+        "Excluded transactions": ledger.excluded_transactions,
+        "Excluded attempts": ledger.excluded_attempts,
+        "Bad rows skipped": ledger.skipped_rows,
+        "People who withdrew": ledger.withdrawals,
+    }
+    yield from (f"{what}: {count:,}." for what, count in tallies.items() if count)
+    if whole.verification.fta.errors == 0 and not known(sample.attempts.acquisition).any():
+        yield "The log records no acquisitions. If it omits failed ones, FTA and FRR are too low."

@@ -1,0 +1,138 @@
+"""Any column or factor as levels, by which a sample is filtered or split."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from biotrial.analysis.sample import Sample
+from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.records import Columns, Ints, known, recode
+from biotrial.schema.spelling import log_column, spell
+from biotrial.schema.vocabulary import UNKNOWN
+
+NOT_RECORDED = "(not recorded)"
+MOST_GROUPS = 5_000
+_NOT_LEVELS = {"transaction", "factors", "returned", "caveats"}
+
+
+@dataclass(frozen=True)
+class Levels:
+    codes: Ints  # for each attempt: a place in `names`, or UNKNOWN
+    names: Sequence[str]
+
+
+def factor_names(sample: Sample) -> list[str]:
+    """The factors logged with attempts, and the crew's demographics."""
+    found = {name for levels in _combinations(sample) for name in levels}
+    return sorted(found.union(*sample.records.demographics.values()))
+
+
+def _combinations(sample: Sample) -> list[dict[str, str]]:
+    combinations: list[dict[str, str]] = json.loads(f"[{','.join(sample.records.names.factors)}]")
+    return combinations
+
+
+def _columns(sample: Sample) -> dict[str, tuple[Columns, str]]:
+    return {
+        log_column(columns, column): (columns, column)
+        for columns in (sample.transactions, sample.attempts)
+        for column in columns.dtypes()
+        if column not in _NOT_LEVELS
+    }
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def levels(sample: Sample, name: str) -> Levels:
+    columns = _columns(sample)
+    if name not in columns and name != "transaction":
+        factors = factor_names(sample)
+        alike = [other for other in (*factors, *columns) if _plain(other) == _plain(name)]
+        if name not in factors and not alike:
+            choices = ", ".join([*factors, "device", "subject", "claimed", "kind", "attack"])
+            raise BiotrialError(f"no column or factor is named {quote(name)}; try {choices}")
+        name = name if name in factors else alike[0]
+    if name == "transaction" and sample.transactions.key is not None:
+        keys = sample.transactions.key.dictionary_encode()
+        return Levels(keys.indices.to_numpy()[sample.runs.owner], keys.dictionary.to_pylist())
+    return _column(sample, *columns[name]) if name in columns else _factor(sample, name)
+
+
+def _column(sample: Sample, columns: Columns, column: str) -> Levels:
+    resolved = {"mated": sample.mated, "outcome": sample.outcome, "acquisition": sample.acquired}
+    values = resolved.get(column, getattr(columns, column))
+    if table := columns.coded().get(column):
+        names = getattr(sample.records.names, table)
+        codes = recode(values, [code if text else UNKNOWN for code, text in enumerate(names)])
+    else:
+        distinct = np.unique(values[known(values)])
+        codes = np.where(known(values), distinct.searchsorted(values), UNKNOWN)
+        names = [spell(column, value).removesuffix(".0") for value in distinct.tolist()]
+    return Levels(codes[sample.runs.owner] if columns is sample.transactions else codes, names)
+
+
+def _factor(sample: Sample, name: str) -> Levels:
+    """An attempt's own level; else another's in its transaction; else its subject's."""
+    records, runs = sample.records, sample.runs
+    logged = [combination.get(name) for combination in _combinations(sample)]
+    personal = [records.demographics.get(who, {}).get(name) for who in records.names.subjects]
+    names = sorted({level for level in (*logged, *personal) if level})
+    place = {level: code for code, level in enumerate(names)}
+    codes = recode(sample.attempts.factors, [place.get(level or "", UNKNOWN) for level in logged])
+    if not known(codes).all():
+        subjects = [place.get(level or "", UNKNOWN) for level in personal]
+        shared = np.array(recode(sample.transactions.subject, subjects))
+        given = np.flatnonzero(known(codes))
+        earliest = given[np.diff(runs.owner[given], prepend=UNKNOWN) != 0]
+        shared[runs.owner[earliest]] = codes[earliest]
+        codes = np.where(known(codes), codes, shared[runs.owner])
+    return Levels(codes, names)
+
+
+def select(sample: Sample, where: Mapping[str, str | Sequence[str]]) -> Sample:
+    """The attempts that have, for every name, one of its values. A name ending in ! negates."""
+    wanted = np.ones(len(sample.attempts), bool)
+    for name, asked in where.items():
+        found = levels(sample, name.removesuffix("!"))
+        values = [asked] if isinstance(asked, str) else asked
+        chosen = np.isin(found.codes, [code for v in values for code in _codes(found, name, v)])
+        wanted &= chosen != name.endswith("!")
+    if where and not wanted.any():
+        raise BiotrialError("no attempt meets all the --where conditions")
+    return sample if wanted.all() else sample.subset(np.flatnonzero(wanted))
+
+
+def _codes(found: Levels, name: str, value: str) -> list[int]:
+    if value in ("", NOT_RECORDED):
+        return [UNKNOWN]
+    if value in found.names:
+        return [found.names.index(value)]
+    alike = [code for code, level in enumerate(found.names) if level.casefold() == value.casefold()]
+    if len(alike) != 1:
+        some = ", ".join(map(quote, filter(None, found.names[:10]))) or "never recorded"
+        more = ", …" if len(found.names) > 10 else ""
+        raise BiotrialError(f"no attempt has {name.rstrip('!')} {quote(value)}; it is {some}{more}")
+    return alike
+
+
+def split(sample: Sample, name: str) -> Iterator[tuple[str, Sample]]:
+    """The sample of each level, numbers in their own order and words in the alphabet's."""
+    found = levels(sample, name)
+    names = [*found.names, NOT_RECORDED]
+    codes = (found.codes % len(names)).astype(np.min_scalar_type(len(names)))
+    counts = np.bincount(codes)
+    present = np.flatnonzero(counts).tolist()
+    if len(present) > MOST_GROUPS:
+        raise UsageError(f"{quote(name)} has {len(present):,} levels; the limit is {MOST_GROUPS:,}")
+    order, ends = np.argsort(codes, kind="stable"), np.cumsum(counts)
+    for code in sorted(present, key=lambda code: _natural(names[code])):
+        yield names[code], sample.subset(order[ends[code] - counts[code] : ends[code]])
+
+
+def _natural(level: str) -> tuple[bool, float, str]:
+    number = float(level) if level.replace(".", "", 1).isdecimal() else np.inf
+    return level == NOT_RECORDED, number, level

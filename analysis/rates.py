@@ -1,0 +1,209 @@
+"""Counts errors among chosen attempts or transactions, and says when that cannot be done."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import hypot
+
+import numpy as np
+
+from biotrial.analysis import intervals
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.replay import Replay
+from biotrial.analysis.walk import REJECTED
+from biotrial.schema.records import Ints, Mask, known
+from biotrial.schema.vocabulary import Caveat, Kind, Outcome
+
+NO_TRUTH = "the log does not say who really presented; log subject and claimed, or mated"
+SUCCESSES_ONLY = "the log records successes only; export the device's failures too"
+NO_VERDICTS = "the log has no decisions; give --threshold to judge its scores, or log decision"
+NO_SCORES = "the log has no scores to judge at another threshold; log score"
+_NOUNS = {Kind.ENROL: "enrolments", Kind.VERIFY: "verifications", Kind.IDENTIFY: "searches"}
+
+
+@dataclass(frozen=True)
+class Counter:
+    """The rates of one kind of bona fide transaction in one replay."""
+
+    replay: Replay
+    kind: Kind
+    confidence: Confidence
+
+    @cached_property
+    def logged(self) -> Mask:
+        return self.replay.sample.of_kind(self.kind)
+
+    @cached_property
+    def all(self) -> Mask:
+        """The transactions whose failures would have been logged."""
+        return self.logged & ~self.replay.sample.has(Caveat.SUCCESSES_ONLY)
+
+    @cached_property
+    def mated(self) -> Mask:
+        return self.all & (self.replay.sample.mated == 1)
+
+    @cached_property
+    def non_mated(self) -> Mask:
+        return self.all & (self.replay.sample.mated == 0)
+
+    @cached_property
+    def genuine_or_unknown(self) -> Mask:
+        return self.all & ~self.non_mated
+
+    @cached_property
+    def people(self) -> Ints:
+        """Who presented. Where that is unknown, the identity claimed is the best guide."""
+        sample = self.replay.sample
+        subject, claimed = sample.transactions.subject, sample.transactions.claimed
+        return np.where(known(subject) | (sample.mated == 0), subject, claimed)
+
+    def attempts_of(self, transactions: Mask) -> Mask:
+        return transactions[self.replay.sample.runs.owner]
+
+    def lacking(self, transactions: Mask) -> str | None:
+        """Why these transactions give no rate, if there are none."""
+        if transactions.any():
+            return None
+        noun = _NOUNS[self.kind]
+        if not self.all.any():
+            return SUCCESSES_ONLY if self.logged.any() else f"the log has no {noun}"
+        if not (self.mated.any() or self.non_mated.any()):
+            return NO_TRUTH
+        return f"the log has no {'non-mated' if transactions is self.non_mated else 'mated'} {noun}"
+
+    @cached_property
+    def unjudged(self) -> str | None:
+        """Why no acquired attempt has a verdict, if none has."""
+        replay = self.replay
+        acquired = self.attempts_of(self.all) & (replay.sample.acquired != 0)
+        if not acquired.any() or known(replay.match[acquired]).any():
+            return None
+        return NO_VERDICTS if replay.policy.threshold is None else NO_SCORES
+
+    def of_transactions(self, wanted: Mask, verdict: Ints, error: int) -> Figure:
+        """The share of the wanted transactions whose verdict is `error`."""
+        if reason := self.lacking(wanted):
+            return Figure.not_measurable(reason)
+        rows = np.flatnonzero(wanted)
+        verdict = verdict[rows]
+        if not known(verdict).all() and self.kind != Kind.ENROL and self.unjudged:
+            return Figure.not_measurable(self.unjudged)
+        paired = wanted is self.non_mated
+        return self.share(verdict, error, rows, paired, lambda: self._why_open(rows[~known(verdict)]))
+
+    def of_attempts(
+        self, transactions: Mask, wanted: Mask, verdict: Ints, error: int, why_open: str
+    ) -> Figure:
+        """The share of the wanted attempts of these transactions whose verdict is `error`."""
+        if reason := self.lacking(transactions):
+            return Figure.not_measurable(reason)
+        rows = np.flatnonzero(self.attempts_of(transactions) & wanted)
+        verdict = verdict[rows]
+        if not known(verdict).any():
+            return Figure.not_measurable(why_open if len(rows) else self._why_no_attempts())
+        owners = self.replay.sample.runs.owner[rows]
+        return self.share(verdict, error, owners, transactions is self.non_mated, lambda: why_open)
+
+    def share(
+        self, verdict: Ints, error: int, owners: Ints, paired: bool, why_open: Callable[[], str]
+    ) -> Figure:
+        """`owners` are the trials' transactions; `paired` trials rest on the claimed person too."""
+        errors, trials = verdict == error, len(verdict)
+        if undetermined := trials - int(np.count_nonzero(known(verdict))):
+            count = int(np.count_nonzero(errors))
+            return Figure(
+                errors=count,
+                undetermined=undetermined,
+                trials=trials,
+                at_least=count / trials,
+                at_most=(count + undetermined) / trials,
+                reason=why_open(),
+            )
+        claimed = self.replay.sample.transactions.claimed
+        others = claimed[owners] if paired and self.kind == Kind.VERIFY else None
+        figure = intervals.rate(errors, self.people[owners], others, self.confidence)
+        return replace(figure, caution=self._caution) if self._caution else figure
+
+    def fta(self, transactions: Mask, *, first: bool = False) -> Figure:
+        sample = self.replay.sample
+        # A row that only says that the person gave up is not a presentation.
+        gave_up = self.attempts_of(sample.transactions.outcome >= Outcome.ABANDONED.value)
+        wanted = known(sample.acquired) | ~gave_up
+        if first:
+            wanted &= sample.attempts.number == 1
+        reason = "the log does not say whether samples were acquired; log acquisition"
+        return self.of_attempts(transactions, wanted, sample.acquired, 0, reason)
+
+    def rejection_rate(self) -> Figure:
+        return self.of_transactions(self.genuine_or_unknown, self.replay.verdict, REJECTED)
+
+    @cached_property
+    def _caution(self) -> str | None:
+        if (self.all & self.replay.sample.has(Caveat.JOINED)).any():
+            return "an estimate: attempts were joined into transactions by a retry window"
+        if (self.logged & ~self.all).any():
+            return "leaves out the logs that record successes only"
+        return None
+
+    def _why_no_attempts(self) -> str:
+        if known(self.replay.sample.acquired).any():
+            return "none of these attempts gave a sample"
+        return "the log gives outcomes only; log each attempt's acquisition and decision"
+
+    def _why_open(self, rows: Ints) -> str:
+        replay, sample = self.replay, self.replay.sample
+        partial = sample.partial[rows]
+        unfinished = sample.has(Caveat.UNFINISHED)[rows] & ~known(sample.outcome[rows]) & ~partial
+        rest = rows[~partial & ~unfinished]
+        causes = {
+            "some transactions lie only partly in this group": partial.any(),
+            "some transactions are unfinished": unfinished.any(),
+            "this policy asks about attempts that never took place": replay.walk.short[rest].any(),
+            "some attempts are missing, or lack the decision, score or time that this policy needs": (
+                not replay.walk.short[rest].all()
+            ),
+        }
+        return "; ".join(cause for cause, applies in causes.items() if applies)
+
+
+def combined(formula: Callable[[float, float], float], first: Figure, second: Figure) -> Figure:
+    """A figure made of two independent rates, in each of which the formula is monotone.
+
+    Its interval adds the effects of their intervals in quadrature (the MOVER method).
+    """
+    for part in (first, second):
+        if not part.measurable:
+            return Figure.not_measurable(str(part.reason))
+    if first.value is None or second.value is None:
+        corners = [formula(a, b) for a in _bounds(first) for b in _bounds(second)]
+        return Figure(
+            at_least=min(corners), at_most=max(corners), reason=first.reason or second.reason
+        )
+    value = formula(first.value, second.value)
+    moves = [
+        sorted(formula(end, second.value) - value for end in _interval(first)),
+        sorted(formula(first.value, end) - value for end in _interval(second)),
+    ]
+    return Figure(
+        value=value,
+        low=max(0.0, value - hypot(moves[0][0], moves[1][0])),
+        high=min(1.0, value + hypot(moves[0][1], moves[1][1])),
+        method="the intervals of its two rates, combined in quadrature",
+        caution=first.caution or second.caution,
+    )
+
+
+def _bounds(figure: Figure) -> list[float]:
+    return [end for end in (figure.value, figure.at_least, figure.at_most) if end is not None]
+
+
+def _interval(figure: Figure) -> tuple[float, float]:
+    return figure.low or 0.0, 1.0 if figure.high is None else figure.high
+
+
+def tally(codes: Ints, names: list[str]) -> dict[str, int]:
+    """How often each name occurs, commonest first. The last name stands for UNKNOWN."""
+    counts = np.bincount(codes % len(names), minlength=len(names))
+    found = [(names[code], int(counts[code])) for code in np.flatnonzero(counts)]
+    return dict(sorted(found, key=lambda pair: (-pair[1], pair[0])))

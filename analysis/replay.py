@@ -1,0 +1,112 @@
+"""Judges a sample under a policy: each attempt, each transaction, and the time it took."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED, Rules, Setting, Walk, walk
+from biotrial.schema.errors import UsageError
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import Floats, Ints, Mask, known
+from biotrial.schema.vocabulary import MICROSECONDS, Caveat, Kind, Outcome
+
+
+@dataclass(frozen=True)
+class Replay:
+    sample: Sample
+    policy: Policy  # as asked for; unless it `replays`, the recorded outcomes stand
+    rules: Rules
+    match: Ints  # each attempt's verdict at the threshold in force
+    walk: Walk
+
+    @cached_property
+    def gave_up(self) -> Mask:
+        return self.sample.outcome >= Outcome.ABANDONED.value
+
+    def verdicts_at(self, limit: Setting) -> Ints:
+        """Each transaction's verdict under these rules with another attempt limit."""
+        verdict = self.walk.verdicts(limit, self.gave_up)
+        verdict[self.sample.partial] = UNDETERMINED
+        return verdict
+
+    @cached_property
+    def replayed(self) -> Mask:
+        """Transactions judged by the walk, not by their recorded outcome."""
+        kind = self.sample.transactions.kind
+        return ((kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)) & self.policy.replays
+
+    @cached_property
+    def verdict(self) -> Ints:
+        """ACCEPTED, REJECTED or UNDETERMINED, for each transaction."""
+        verdict = np.where(self.gave_up, np.int8(REJECTED), self.sample.outcome)
+        if self.policy.replays:
+            verdict = np.where(self.replayed, self.verdicts_at(self.rules.max_attempts), verdict)
+        verdict[self.sample.partial] = UNDETERMINED
+        return verdict
+
+    @cached_property
+    def outcome(self) -> Ints:
+        """Each transaction's `Outcome` under the policy, or UNKNOWN."""
+        if not self.policy.replays:
+            return np.where(known(self.verdict), self.sample.outcome, self.verdict)
+        outcome = np.where(self.replayed & ~self._ran_out, self.verdict, self.sample.outcome)
+        outcome[self.replayed & self.walk.timed_out & (self.verdict == REJECTED)] = Outcome.TIMEOUT
+        return np.where(known(self.verdict), outcome, self.verdict)
+
+    @cached_property
+    def _ran_out(self) -> Mask:
+        """Rejected only because the person or the device gave up."""
+        in_reach = (self.walk.possibly <= self.rules.max_attempts) & ~self.walk.late
+        ran_out: Mask = in_reach & self.gave_up & (self.verdict == REJECTED)
+        return ran_out
+
+    @cached_property
+    def _cut(self) -> Mask:
+        """Transactions that end with their deciding attempt, whatever was recorded after it."""
+        exhaustive = self.rules.all_attempts & self.sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)
+        cut: Mask = (self.replayed | exhaustive) & ~self._ran_out
+        return cut
+
+    @cached_property
+    def ending(self) -> Ints:
+        """The row of each transaction's final attempt."""
+        return np.where(self._cut, self.walk.deciding, self.sample.runs.last)
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """Each transaction's time; NaN where it was not logged or its end is undetermined."""
+        sample, seconds = self.sample, self.sample.seconds
+        if self._cut.any():
+            elapsed = sample.elapsed[self.ending] / MICROSECONDS
+            # With times for whole transactions only, one that still runs to its end keeps its own.
+            whole = np.isnan(elapsed) & (self.ending == sample.runs.last)
+            seconds = np.where(self._cut & ~whole, elapsed, seconds)
+        return np.where(self.open_ended, np.nan, seconds)
+
+    @cached_property
+    def open_ended(self) -> Mask:
+        unsure = self.replayed | self.sample.partial | self.sample.has(Caveat.UNFINISHED)
+        open_ended: Mask = unsure & (self.verdict == UNDETERMINED)
+        return open_ended
+
+    @property
+    def accepted(self) -> Mask:
+        accepted: Mask = self.verdict == ACCEPTED
+        return accepted
+
+
+def replay(sample: Sample, policy: Policy, *, match: Ints | None = None) -> Replay:
+    """`match` replaces the attempts' verdicts, as when a search must return the right person."""
+    rules = sample.rules(policy)
+    beyond = rules.matches > rules.max_attempts
+    if np.any(beyond) and np.any(beyond & sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)):
+        raise UsageError(
+            f"{np.max(rules.matches)} matches cannot come from so few attempts; "
+            "give both --matches and --max-attempts"
+        )
+    if match is None:
+        match = sample.matches(sample.rules(Policy()) if policy.stated else rules, policy.threshold)
+    walked = walk(sample.runs, sample.attempts, match, sample.acquired == 0, sample.elapsed, rules)
+    return Replay(sample, policy, rules, match, walked)

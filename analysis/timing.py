@@ -1,0 +1,158 @@
+"""Transaction times and throughput."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.replay import Replay
+from biotrial.schema.records import Floats, Ints, Mask, known
+from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
+
+HOUR = 3600
+IDLE_GAP = 300  # seconds; a longer gap between transactions is not activity
+ATTEMPTS_LISTED = 10
+NO_DURATIONS = "no transaction has a known time; log started and ended, or duration"
+NO_CLOCK = "the log has no clock times; log started and ended, or time"
+NO_RECOGNITION = "the log has no verifications or searches"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spread:
+    """Seconds. With a count of 0, the rest is not measurable."""
+
+    count: int
+    mean: float | None = None
+    median: float | None = None
+    p95: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Times(Spread):
+    undetermined: int = 0  # left out, because it is not known when they would have ended
+    reason: str | None = None
+    by_outcome: dict[str, Spread] = field(default_factory=dict)
+    by_attempts: dict[str, Spread] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flow:
+    capacity_per_hour: Figure
+    observed_per_hour: Figure
+    peak_per_hour: Figure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Throughput(Flow):
+    accepted: Flow
+    idle_gap: float = IDLE_GAP
+
+
+def spread(seconds: Floats) -> Spread:
+    ordered = np.sort(seconds[known(seconds)])  # sorted, so the sum does not depend on row order
+    if not len(ordered):
+        return Spread(count=0)
+
+    def percentile(share: float) -> float:
+        below, part = divmod(share * (len(ordered) - 1), 1)
+        low, high = ordered[int(below)], ordered[min(int(below) + 1, len(ordered) - 1)]
+        return float(low + part * (high - low))
+
+    mean = float(ordered.mean())
+    return Spread(count=len(ordered), mean=mean, median=percentile(0.5), p95=percentile(0.95))
+
+
+def timed(replay: Replay, *kinds: Kind) -> Mask:
+    """The transactions whose times count: impostors retry more than real users do."""
+    sample = replay.sample
+    return sample.of_kind(*kinds) & ((sample.mated != 0) | (kinds == (Kind.ENROL,)))
+
+
+def times(replay: Replay, kind: Kind) -> Times:
+    rows = np.flatnonzero(timed(replay, kind))
+    if not len(rows):
+        return Times(count=0, reason=f"the log has no {kind.word} transactions to time")
+    seconds = replay.seconds[rows]
+    overall, undetermined = spread(seconds), int(np.count_nonzero(replay.open_ended[rows]))
+    if not overall.count:
+        reason = "it is not known when they would have ended" if undetermined else NO_DURATIONS
+        return Times(count=0, undetermined=undetermined, reason=reason)
+    used = np.minimum(replay.sample.attempts.number[replay.ending[rows]], ATTEMPTS_LISTED)
+    counts = [*map(str, range(ATTEMPTS_LISTED)), f"{ATTEMPTS_LISTED} or more"]
+    return Times(
+        **vars(overall),
+        undetermined=undetermined,
+        by_outcome=_split(seconds, replay.outcome[rows], [outcome.word for outcome in Outcome]),
+        by_attempts=_split(seconds, used, counts),
+    )
+
+
+def _split(seconds: Floats, codes: Ints, names: list[str]) -> dict[str, Spread]:
+    present = np.flatnonzero(np.bincount(codes[known(codes) & known(seconds)]))
+    return {names[code]: spread(seconds[codes == code]) for code in present.tolist()}
+
+
+def throughput(replay: Replay) -> Throughput:
+    sample = replay.sample
+    recognition = sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)
+    if not recognition.any():
+        none = dict.fromkeys(Flow.__annotations__, Figure.not_measurable(NO_RECOGNITION))
+        return Throughput(**none, accepted=Flow(**none), idle_gap=IDLE_GAP)
+    users, clocked = timed(replay, Kind.VERIFY, Kind.IDENTIFY), recognition & known(sample.started)
+    starts = np.sort(sample.started[clocked])
+    pace = _pace(starts, np.sort(sample.ended[clocked]))
+    # What passed through is a matter of record, whatever policy is replayed.
+    passed = np.sort(sample.started[clocked & (sample.outcome == Outcome.ACCEPT.value)])
+    accepted = Flow(
+        capacity_per_hour=_capacity(replay, users & replay.accepted),
+        observed_per_hour=_observed(pace, len(passed), len(starts)),
+        peak_per_hour=_peak(passed, len(starts)),
+    )
+    if not known(sample.outcome[clocked]).all():
+        unknown = Figure.not_measurable("some transactions have no recorded outcome")
+        accepted = Flow(**vars(accepted) | {"observed_per_hour": unknown, "peak_per_hour": unknown})
+    return Throughput(
+        capacity_per_hour=_capacity(replay, users),
+        observed_per_hour=_observed(pace, len(starts), len(starts)),
+        peak_per_hour=_peak(starts, len(starts)),
+        accepted=accepted,
+    )
+
+
+def _capacity(replay: Replay, wanted: Mask) -> Figure:
+    mean = spread(replay.seconds[wanted]).mean
+    if not mean:
+        return Figure.not_measurable(NO_DURATIONS)
+    left_out = int(np.count_nonzero(replay.open_ended & wanted))
+    return Figure(
+        value=HOUR / mean,
+        method="3600 over the mean transaction time: one lane, with no gaps",
+        caution=f"leaves out {left_out:,} undetermined, which take longest" if left_out else None,
+    )
+
+
+def _pace(starts: Floats, ends: Floats) -> float | None:
+    """Transactions per hour of activity, from their starts and their ends, each sorted."""
+    if not len(starts):
+        return None
+    gaps = starts[1:] - ends[:-1]  # positive only while no transaction is under way
+    idle = gaps[gaps > IDLE_GAP * MICROSECONDS]
+    active = (ends[-1] - starts[0] - idle.sum()) / MICROSECONDS
+    # Moments have no length, so a burst of n spans only n - 1 of them.
+    count = len(starts) - (len(idle) + 1 if np.array_equal(starts, ends) else 0)
+    return float(HOUR * count / active) if active > 0 else None
+
+
+def _observed(pace: float | None, count: int, clocked: int) -> Figure:
+    if pace is None:
+        sparse = f"no two transactions lie a measurable time apart and within {IDLE_GAP} s"
+        return Figure.not_measurable(sparse if clocked else NO_CLOCK)
+    method = f"per hour of activity, leaving out gaps over {IDLE_GAP} s"
+    return Figure(value=pace * count / clocked, method=method)
+
+
+def _peak(starts: Floats, clocked: int) -> Figure:
+    if not clocked:
+        return Figure.not_measurable(NO_CLOCK)
+    within = starts.searchsorted(starts + HOUR * MICROSECONDS) - np.arange(len(starts))
+    return Figure(value=int(within.max(initial=0)), method="the most started in any 60 minutes")

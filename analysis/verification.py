@@ -1,0 +1,135 @@
+"""Error rates of verification, for attempts and for transactions."""
+
+from dataclasses import dataclass
+
+
+import numpy as np
+from scipy.special import bdtr
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.rates import Counter, combined, tally
+from biotrial.analysis.replay import Replay
+from biotrial.analysis.walk import ACCEPTED, REJECTED
+from biotrial.schema.records import Mask, known
+from biotrial.schema.vocabulary import Kind, Outcome
+
+LIMITS_LISTED = 10  # and the limit in force, if it is higher
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptLimit:
+    max_attempts: int
+    frr: Figure
+    far: Figure
+    rejection_rate: Figure
+    # What first attempts would predict if retries were independent. They are not.
+    frr_first_order: float | None
+    far_first_order: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    fta: Figure
+    fta_mated: Figure
+    fta_first: Figure
+    fnmr: Figure
+    fnmr_first: Figure
+    fmr: Figure
+    frr: Figure
+    far: Figure
+    gfrr: Figure
+    gfar: Figure
+    gfar_both_enrolled: Figure
+    rejection_rate: Figure
+    by_attempts: list[AttemptLimit]
+    causes: dict[str, int]  # of the rejections in `frr` or, with no mated ones, `rejection_rate`
+    fta_reasons: dict[str, int]
+    mismatches: int  # recorded outcomes that the collection policy contradicts
+
+
+def verification(replay: Replay, fte: Figure, confidence: Confidence) -> Verification:
+    counter, sample = Counter(replay, Kind.VERIFY, confidence), replay.sample
+    acquired = sample.acquired == 1
+    frr = counter.of_transactions(counter.mated, replay.verdict, REJECTED)
+    far = counter.of_transactions(counter.non_mated, replay.verdict, ACCEPTED)
+    all_known = np.array_equal(counter.mated, counter.genuine_or_unknown)
+
+    def matching(transactions: Mask, wanted: Mask, error: int) -> Figure:
+        reason = counter.unjudged or "some attempts lack the decision or score needed"
+        return counter.of_attempts(transactions, wanted, replay.match, error, reason)
+
+    failed = counter.attempts_of(counter.all) & (sample.acquired == 0)
+    return Verification(
+        fta=counter.fta(counter.all),
+        fta_mated=counter.fta(counter.mated),
+        fta_first=counter.fta(counter.mated, first=True),
+        fnmr=matching(counter.mated, acquired, REJECTED),
+        fnmr_first=matching(counter.mated, acquired & (sample.attempts.number == 1), REJECTED),
+        fmr=matching(counter.non_mated, acquired, ACCEPTED),
+        frr=frr,
+        far=far,
+        gfrr=combined(lambda frr, fte: fte + (1 - fte) * frr, frr, fte),
+        gfar=combined(lambda far, fte: (1 - fte) * far, far, fte),
+        gfar_both_enrolled=combined(lambda far, fte: (1 - fte) ** 2 * far, far, fte),
+        rejection_rate=frr if all_known else counter.rejection_rate(),
+        by_attempts=_by_attempts(counter, all_known),
+        causes=causes(replay, counter.mated if counter.mated.any() else counter.genuine_or_unknown),
+        fta_reasons=tally(
+            sample.attempts.reason[failed], [*sample.records.names.labels, "not recorded"]
+        ),
+        mismatches=int(np.count_nonzero(sample.mismatch & counter.logged)),
+    )
+
+
+def causes(replay: Replay, wanted: Mask) -> dict[str, int]:
+    """Rejections by cause. One is a failed acquisition if no attempt that it used gave a sample."""
+    sample, rows = replay.sample, np.flatnonzero(wanted & (replay.verdict == REJECTED))
+    ending, cause = replay.ending[rows], replay.outcome[rows].astype(np.int32)
+    names = [outcome.word for outcome in Outcome] + ["failed acquisition", "not recorded"]
+    names[Outcome.REJECT] = "non-match"
+    plain = cause == Outcome.REJECT.value
+    unsampled = sample.runs.running(sample.acquired == 1)[ending] == 0
+    cause[plain & unsampled] = names.index("failed acquisition")
+    cause[plain & ~known(sample.acquired[ending])] = names.index("not recorded")
+    return tally(cause, names)
+
+
+def _by_attempts(counter: Counter, all_known: bool) -> list[AttemptLimit]:
+    replay = counter.replay
+    if not counter.all.any() or counter.unjudged:
+        return []
+    highest, needed = (
+        int(np.broadcast_to(setting, len(counter.all))[counter.all].max())
+        for setting in (replay.rules.max_attempts, replay.rules.matches)
+    )
+    mated, non_mated = _first_match(counter, counter.mated), _first_match(counter, counter.non_mated)
+
+    def under(limit: int) -> AttemptLimit:
+        verdict = replay.verdicts_at(limit)
+        frr = counter.of_transactions(counter.mated, verdict, REJECTED)
+        unknown = counter.genuine_or_unknown
+        return AttemptLimit(
+            max_attempts=limit,
+            frr=frr,
+            far=counter.of_transactions(counter.non_mated, verdict, ACCEPTED),
+            rejection_rate=frr if all_known else counter.of_transactions(unknown, verdict, REJECTED),
+            frr_first_order=None if mated is None else _too_few(mated, needed, limit),
+            far_first_order=None if non_mated is None else 1 - _too_few(non_mated, needed, limit),
+        )
+
+    listed = range(needed, min(highest, needed + LIMITS_LISTED - 1) + 1)
+    return [under(limit) for limit in sorted({*listed, highest})]
+
+
+def _first_match(counter: Counter, transactions: Mask) -> float | None:
+    """The share of first attempts that match, of those that use up an attempt."""
+    replay, first = counter.replay, counter.replay.sample.runs.first
+    free = (replay.sample.acquired[first] == 0) & replay.rules.free_fta
+    match = replay.match[first[transactions & ~free]]
+    return np.count_nonzero(match) / len(match) if len(match) and known(match).all() else None
+
+
+def _too_few(chance: float, needed: int, limit: int) -> float:
+    """The chance of fewer than `needed` matches in `limit` independent attempts."""
+    return float(bdtr(needed - 1, limit, chance))

@@ -1,0 +1,114 @@
+"""Walks every transaction's attempts at once, to find what each attempt limit would decide."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biotrial.schema.records import Attempts, Floats, Ints, Mask
+from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN
+
+ACCEPTED, REJECTED, UNDETERMINED = 1, 0, UNKNOWN  # verdicts; an attempt's match is coded alike
+NEVER = np.iinfo(np.int32).max
+
+# One value for the whole sample where its transactions agree, which is quicker; else one each.
+Setting = Any
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Where each transaction's attempts lie."""
+
+    owner: Ints  # of each attempt
+
+    @cached_property
+    def first(self) -> Ints:
+        return np.flatnonzero(np.diff(self.owner, prepend=np.int32(UNKNOWN))).astype(np.int32)
+
+    @cached_property
+    def last(self) -> Ints:
+        return np.append(self.first[1:], np.int32(len(self.owner)))[: len(self.first)] - 1
+
+    def each_attempt(self, setting: Setting) -> Setting:
+        return setting[self.owner] if np.ndim(setting) else setting
+
+    def running(self, values: NDArray[Any]) -> Ints:
+        """The sum so far within each transaction, this attempt included."""
+        total = np.cumsum(values, dtype=np.int32 if values.dtype == bool else np.int64)
+        if len(self.first) < len(values):
+            total -= (total[self.first] - values[self.first])[self.owner]
+            return total
+        return values.astype(total.dtype)
+
+    def count(self, flags: Mask) -> Ints:
+        return np.diff(np.cumsum(flags, dtype=np.int32)[self.last], prepend=np.int32(0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """A policy with nothing left unstated."""
+
+    max_attempts: Setting
+    threshold: Setting  # NaN: the recorded decisions stand
+    distance: Setting
+    matches: Setting
+    free_fta: Setting
+    time_limit: Setting  # infinite: none
+    all_attempts: Setting
+
+
+@dataclass(frozen=True)
+class Walk:
+    """For each transaction, in attempts used up: the limits at which it is accepted.
+
+    An attempt that cannot be judged, or whose number is missing from the log, may have matched.
+    """
+
+    surely: Ints  # accepted under this limit and any higher; NEVER if the record shows no accept
+    possibly: Ints  # rejected under any lower limit
+    short: Mask  # the record runs out before enough attempts that could have matched
+    late: Mask  # an attempt ended past the time limit
+    used: Ints  # by the whole record
+    deciding: Ints  # the row of the attempt that settles it under the rules' limit, or its last
+    timed_out: Mask  # that attempt ended past the time limit
+
+    def verdicts(self, limit: Setting, gave_up: Mask | bool) -> Ints:
+        """`gave_up` marks transactions in which no further attempt would have been made."""
+        rejected = (self.possibly > limit) | (self.short & (self.late | gave_up))
+        return (self.surely <= limit) * np.int8(2) + rejected - np.int8(1)
+
+
+def walk(
+    runs: Runs, attempts: Attempts, match: Ints, failed: Mask, elapsed: Floats, rules: Rules
+) -> Walk:
+    """`match` holds each attempt's verdict, and `elapsed` its end in microseconds."""
+    hit, miss, used = match == ACCEPTED, match == REJECTED, attempts.number
+    late = np.zeros(len(match), bool)
+    if np.isfinite(rules.time_limit).any():
+        limit = runs.each_attempt(np.round(rules.time_limit * MICROSECONDS))
+        late = runs.running(elapsed > limit) > 0
+        hit &= ~late & ~(np.isnan(elapsed) & np.isfinite(limit))
+        miss |= late
+    if np.any(rules.free_fta):
+        free = failed & runs.each_attempt(rules.free_fta)
+        miss &= ~free
+        used = used - runs.running(free)
+    needed = runs.each_attempt(rules.matches)
+    hits, misses = runs.running(hit), runs.running(miss)
+    surely = np.full(len(runs.first), NEVER, np.int32)
+    accepting = np.flatnonzero(hit & (hits == needed))
+    surely[runs.owner[accepting]] = used[accepting]
+    wanting = used - misses < needed
+    settled = (hits >= needed) | (misses > runs.each_attempt(rules.max_attempts) - needed) | late
+    deciding = np.minimum(runs.first + runs.count(~settled), runs.last)
+    return Walk(
+        surely=surely,
+        possibly=rules.matches + runs.count(miss & wanting),
+        short=wanting[runs.last],
+        late=late[runs.last],
+        used=used[runs.last],
+        deciding=deciding,
+        timed_out=late[deciding],
+    )
