@@ -7,9 +7,10 @@ exactly the stated rate. Failed acquisitions follow a second, independent normal
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from scipy.special import ndtr, ndtri
 
 from biotrial.collector.source import Chunk, Source
 from biotrial.schema.clock import to_instant
+from biotrial.schema.database import open_database
 from biotrial.schema.errors import UsageError
 from biotrial.schema.log import INSTANT
 from biotrial.schema.records import Floats, Ints, Mask
@@ -88,6 +90,12 @@ class Scenario:
             f"attacks = {{ {attacks if self.attacks else ''} }}\n"
         )
 
+    def sized(self, attempts: int) -> Self:
+        """This scenario with the crew that gives about so many attempts."""
+        pilot = replace(self, subjects=500)
+        made = sum(len(table) for table in _Simulator(pilot).tables())
+        return replace(self, subjects=max(2, round(attempts * pilot.subjects / made)))
+
     def true_rates(self, device: str) -> dict[str, float]:
         """The population's rates. FTA, FNMR and FMR are those of first attempts."""
         factor = self.device_factors[device]
@@ -113,6 +121,12 @@ def simulate(scenario: Scenario) -> Source:
     digest = hashlib.sha256(repr(scenario).encode()).hexdigest()
     chunks = map(Chunk, _Simulator(scenario).tables())
     return Source(name="simulation", digest=digest, format="simulated", chunks=chunks)
+
+
+def holds_only_simulation(trial: Path) -> bool:
+    with open_database(trial) as database, database.reading():
+        marks = database.execute(f"SELECT DISTINCT caveats & {Caveat.SIMULATED:d} FROM transactions")
+        return marks.fetchall() == [(Caveat.SIMULATED,)]
 
 
 class _Simulator:
@@ -153,7 +167,7 @@ class _Simulator:
         failed = self._failures(device, people, shape)
         failed[:, -1] = False  # with help, everyone who can enrol does
         failed[~able] = True
-        taken = np.cumsum(~failed, axis=1) - ~failed == 0
+        taken: Mask = np.cumsum(~failed, axis=1) - ~failed == 0
         outcome = np.where(able, Outcome.ACCEPT, Outcome.REJECT)
         return self._table(device, Kind.ENROL, 1, people, taken, failed, outcome, {}, seconds=9.0)
 
@@ -199,7 +213,7 @@ class _Simulator:
             0, TRANSACTION_SHARE**0.5, shape[0]
         )
         own = self.random.normal(0, (1 - PERSON_SHARE - TRANSACTION_SHARE) ** 0.5, shape)
-        return shared[:, None] + own
+        return np.add(shared[:, None], own)
 
     def _failures(self, device: str, people: Ints, shape: tuple[int, int]) -> Mask:
         rate = self.scenario.fta * self.scenario.device_factors[device]

@@ -20,23 +20,23 @@ class Device(Section):
     description: str | None = None
     threshold: float | None = None
     distance: bool | None = None
-    gallery_size: int | None = Field(None, ge=1)
+    gallery_size: int | None = Field(default=None, ge=1)
 
 
 class Enrolment(Section):
-    max_attempts: int | None = Field(None, ge=1)
-    max_transactions: int = Field(1, ge=1)
-    time_limit: float | None = Field(None, gt=0)
+    max_attempts: int | None = Field(default=None, ge=1)
+    max_transactions: int = Field(default=1, ge=1)
+    time_limit: float | None = Field(default=None, gt=0)
 
 
 class Schedule(Section):
     """What each subject owes. Transactions are per device and visit."""
 
-    subjects: int | None = Field(None, ge=1)
-    visits: int = Field(1, ge=1)
+    subjects: int | None = Field(default=None, ge=1)
+    visits: int = Field(default=1, ge=1)
     kind: Literal["verify", "identify"] = "verify"
-    mated: int = Field(1, ge=0)
-    non_mated: int = Field(0, ge=0)
+    mated: int = Field(default=1, ge=0)
+    non_mated: int = Field(default=0, ge=0)
     attacks: dict[str, int] = {}
     seed: int = 0
 
@@ -46,17 +46,17 @@ class Requirement(Section):
 
     figure: str
     limit: float
-    confidence: float = Field(0.95, gt=0, lt=1)
+    confidence: float = Field(default=0.95, gt=0, lt=1)
     judge: Literal["bound", "estimate"] = "bound"
-    min_subjects: int | None = Field(None, ge=1)
+    min_subjects: int | None = Field(default=None, ge=1)
 
 
 class ServiceLimits(Section):
     """Fixed limits on each device of an operational site."""
 
-    rejection_rate: float | None = Field(None, gt=0, lt=1)
-    fta: float | None = Field(None, gt=0, lt=1)
-    p95_time: float | None = Field(None, gt=0)
+    rejection_rate: float | None = Field(default=None, gt=0, lt=1)
+    fta: float | None = Field(default=None, gt=0, lt=1)
+    p95_time: float | None = Field(default=None, gt=0)
 
 
 class Narrative(Section):

@@ -2,12 +2,24 @@
 
 import uuid
 from functools import lru_cache
+from pathlib import Path
 
 from biotrial.schema.clock import now
 from biotrial.schema.database import Database
+from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import Plan, parse_plan
 
 _parsed = lru_cache(maxsize=8)(parse_plan)  # every live attempt asks
+
+
+def read_plan_file(path: Path) -> str:
+    """The text of a sound plan."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BiotrialError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+    parse_plan(text, str(path))
+    return text
 
 
 def plan_text(database: Database) -> str | None:

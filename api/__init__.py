@@ -1,0 +1,43 @@
+"""The Python interface. Each name loads on first use, so a harness pays for no statistics."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Name -> module, under `biotrial`.
+_EXPORTS = {
+    "Analysis": "analysis.results",
+    "BadInput": "schema.errors",
+    "BiotrialError": "schema.errors",
+    "Confidence": "analysis.intervals",
+    "Figure": "analysis.figure",
+    "Policy": "schema.policy",
+    "ReadOptions": "collector.readers",
+    "Recorder": "collector.recorder",
+    "Scenario": "collector.simulation",
+    "analyze": "api.analyzing",
+    "import_files": "api.importing",
+    "load": "api.loading",
+    "simulate": "api.importing",
+}
+
+if TYPE_CHECKING:
+    from biotrial.analysis.figure import Figure as Figure
+    from biotrial.analysis.intervals import Confidence as Confidence
+    from biotrial.analysis.results import Analysis as Analysis
+    from biotrial.api.analyzing import analyze as analyze
+    from biotrial.api.importing import import_files as import_files
+    from biotrial.api.importing import simulate as simulate
+    from biotrial.api.loading import load as load
+    from biotrial.collector.readers import ReadOptions as ReadOptions
+    from biotrial.collector.recorder import Recorder as Recorder
+    from biotrial.collector.simulation import Scenario as Scenario
+    from biotrial.schema.errors import BadInput as BadInput
+    from biotrial.schema.errors import BiotrialError as BiotrialError
+    from biotrial.schema.policy import Policy as Policy
+else:
+    __all__ = sorted(_EXPORTS)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _EXPORTS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"biotrial.{_EXPORTS[name]}"), name)

@@ -1,0 +1,35 @@
+"""Getting files and simulated trials into a database."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from biotrial.collector.importer import Imported, import_source
+from biotrial.collector.readers import ReadOptions, read_files
+from biotrial.collector.site import in_site_zone
+from biotrial.collector.writer import Stored, Writer
+from biotrial.schema.database import storing
+from biotrial.schema.revisions import current_plan, store_plan
+
+if TYPE_CHECKING:
+    from biotrial.collector.simulation import Scenario
+
+
+def import_files(
+    trial: Path | str, *files: Path | str, read: ReadOptions | None = None, skip_bad: bool = False
+) -> list[Imported]:
+    """Store all the files or none. The trial is created if need be; repeats add nothing."""
+    with storing(trial) as database:
+        options = in_site_zone(read, current_plan(database))
+        writer = Writer(database)
+        sources = read_files([Path(file) for file in files], options)
+        return [import_source(writer, source, skip_bad=skip_bad) for source in sources]
+
+
+def simulate(trial: Path | str, scenario: "Scenario | None" = None) -> Stored:
+    """Create a trial of simulated people. `scenario.true_rates` gives what it should measure."""
+    from biotrial.collector import simulation
+
+    scenario = scenario or simulation.Scenario()
+    with storing(trial, must_be_new=True) as database:
+        store_plan(database, scenario.plan)
+        return import_source(Writer(database), simulation.simulate(scenario)).stored

@@ -1,0 +1,102 @@
+"""From trial databases, files and DataFrames to one sample."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from biotrial.analysis.levels import select
+from biotrial.analysis.sample import Sample, prepare
+from biotrial.collector.readers import ReadOptions
+from biotrial.collector.site import in_site_zone
+from biotrial.collector.source import Source
+from biotrial.schema.database import is_database, open_database, storing
+from biotrial.schema.errors import DatabaseError, UsageError
+from biotrial.schema.loading import load_records
+from biotrial.schema.plan import Plan, parse_plan
+from biotrial.schema.records import Ledger, Records
+from biotrial.schema.revisions import current_plan, read_plan_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Loadable: TypeAlias = "Path | str | pd.DataFrame"
+Where: TypeAlias = Mapping[str, str | Sequence[str]]
+
+DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+
+
+def load(
+    *sources: Loadable,
+    where: Where | None = None,
+    distance: bool | None = None,
+    plan: Path | str | None = None,
+    read: ReadOptions | None = None,
+    skip_bad: bool = False,
+    keys: bool = False,
+    on_read: Callable[[Source], object] | None = None,
+) -> Sample:
+    """The sources' attempts, each counted once, ready for any number of analyses.
+
+    `plan` is a plan file to use in place of the first database's. `keys` keeps the transactions'
+    names. `on_read` is told of each file once it has been read.
+    """
+    if not sources:
+        raise UsageError("name a trial database or a log")
+    keys = keys or "transaction" in (where or {}) or "transaction!" in (where or {})
+    paths = [Path(source) for source in sources if isinstance(source, Path | str)]
+    frames = [source for source in sources if not isinstance(source, Path | str)]
+    trials = [p for p in paths if p.suffix.lower() in DATABASE_SUFFIXES or is_database(p)]
+    loaded = [_from_trial(path, keys or len(sources) > 1) for path in trials]
+    in_force = parse_plan(read_plan_file(Path(plan))) if plan else loaded[0][1] if loaded else Plan()
+    if len(sources) == len(loaded) == 1:
+        records = loaded.pop()[0]
+    else:
+        options = in_site_zone(read, in_force)
+        logs = list(_logs([path for path in paths if path not in trials], frames, options))
+        records = _combine([records for records, _ in loaded], logs, skip_bad, keys)
+        in_force = in_force.model_copy(update={"timezone": in_force.timezone or options.timezone})
+        if on_read:
+            for log in logs:
+                on_read(log)
+    return select(prepare(records, in_force, distance=distance), where or {})
+
+
+def _from_trial(path: Path, keys: bool) -> tuple[Records, Plan]:
+    if not path.exists():
+        raise DatabaseError(f"{path} does not exist")
+    with open_database(path) as database, database.reading():
+        return load_records(database, keys=keys), current_plan(database)
+
+
+def _logs(paths: list[Path], frames: "list[pd.DataFrame]", options: ReadOptions) -> Iterator[Source]:
+    from biotrial.collector import readers
+
+    if paths:
+        yield from readers.read_files(paths, options)
+    for frame in frames:
+        yield readers.read_frame(frame, options)
+
+
+def _combine(trials: list[Records], logs: list[Source], skip_bad: bool, keys: bool) -> Records:
+    from biotrial.collector.importer import import_source
+    from biotrial.collector.intake import Intake
+    from biotrial.collector.writer import Writer
+
+    if len(logs) == 1 and not trials:
+        return Intake(logs[0], skip_bad=skip_bad).records(keys=keys)
+    # Through a scratch trial, so that overlaps and conflicts are judged as an import would.
+    with tempfile.TemporaryDirectory() as folder, storing(Path(folder, "all.db")) as database:
+        writer = Writer(database)
+        for records in trials:
+            writer.write(records)
+        for log in logs:
+            import_source(writer, log, skip_bad=skip_bad)
+        combined = load_records(database, keys=keys)
+    ledgers = (astuple(records.ledger) for records in (*trials, combined))
+    return replace(
+        combined,
+        demographics={who: levels for t in trials for who, levels in t.demographics.items()},
+        ledger=Ledger(*map(sum, zip(*ledgers, strict=True))),
+    )

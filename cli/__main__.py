@@ -1,0 +1,3 @@
+from biotrial.cli.main import main
+
+main()

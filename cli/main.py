@@ -1,0 +1,100 @@
+"""The `biotrial` command: its table of subcommands, and how errors reach the user."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from biotrial.cli.options import grouped
+from biotrial.cli.terminal import fail
+from biotrial.schema.errors import BiotrialError, UsageError
+
+# Panel of the help -> command -> "module:function" under `biotrial.cli`.
+COMMANDS = {
+    "Start": {
+        "demo": "simulating:demo",
+        "simulate": "simulating:simulate",
+        "init": "planning:init",
+    },
+    "Get attempts in": {
+        "log": "logging:log",
+    },
+    "Run a trial": {},
+    "Look after the records": {},
+    "Get figures out": {
+        "analyze": "analyzing:analyze",
+    },
+    "Run a site": {},
+}
+_PLACES = {name: (panel, at) for panel, names in COMMANDS.items() for name, at in names.items()}
+
+
+class Commands(TyperGroup):
+    """Builds only the subcommand that is asked for, so that each starts quickly."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_PLACES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _PLACES:
+            # They are all needed now, to suggest the nearest name.
+            self.commands = {name: self.get_command(ctx, name) for name in _PLACES}
+            return None
+        panel, place = _PLACES[cmd_name]
+        module, function = place.split(":")
+        command = typer.Typer(add_completion=False)
+        callback = getattr(import_module(f"biotrial.cli.{module}"), function)
+        command.command(cmd_name, rich_help_panel=panel)(grouped(callback))
+        return typer.main.get_command(command)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BiotrialError as error:
+            fail(str(error), 2 if isinstance(error, UsageError) else 1)
+        except BrokenPipeError:
+            raise  # Typer ends quietly, as after `| head`
+        except OSError as error:
+            fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+app = typer.Typer(cls=Commands, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from biotrial.schema.version import version
+
+        print(f"biotrial {version()}")
+        raise typer.Exit
+
+
+@app.callback(no_args_is_help=True)
+def biotrial(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Scenario and operational tests of biometric systems.
+
+    Exit status: 0 done, 1 bad data or a failed check, 2 wrong usage, 3 a requirement not met or an
+    alert raised.
+    """
+
+
+def main() -> None:
+    # The matrices here are small, and starting BLAS threads would slow every command.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="biotrial")
+    except MemoryError:
+        fail("there is not enough memory for this job")
+    except Exception as error:
+        if os.environ.get("BIOTRIAL_DEBUG"):
+            raise
+        fail(f"biotrial has a bug: {error!r}. Set BIOTRIAL_DEBUG=1 for details to report.")

@@ -1,0 +1,153 @@
+"""Options that several commands share.
+
+A command takes a whole group as one parameter whose type is the group's dataclass, after a `*`.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from biotrial.cli.reading import Reading
+from biotrial.schema.errors import UsageError, quote
+from biotrial.schema.policy import Policy
+
+if TYPE_CHECKING:
+    from biotrial.analysis.intervals import Confidence
+    from biotrial.analysis.sample import Sample
+
+Trial = Annotated[Path, typer.Argument(metavar="DB", help="The trial database.")]
+Sources = Annotated[
+    list[Path],
+    typer.Argument(metavar="SOURCE...", help="Trial databases, or any files that import reads."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+By = Annotated[
+    list[str] | None,
+    typer.Option("--by", metavar="NAME", help="Repeat for each level of a column or factor."),
+]
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each group in place of the group."""
+    signature = inspect.signature(command)
+    groups = {
+        name: parameter.annotation
+        for name, parameter in signature.parameters.items()
+        if is_dataclass(parameter.annotation)
+    }
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
+    flat = [
+        member.replace(kind=member.KEYWORD_ONLY)
+        for name, parameter in signature.parameters.items()
+        for member in (members[name].values() if name in groups else [parameter])
+    ]
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        made = {
+            name: group(**{member: given.pop(member) for member in members[name]})  # type: ignore[operator]
+            for name, group in groups.items()
+        }
+        command(**given, **made)
+
+    call.__signature__ = signature.replace(parameters=flat)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return call
+
+
+def _option(panel: str, name: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+@dataclass(frozen=True)
+class Replaying:
+    max_attempts: Annotated[
+        int | None, _option("Policy", "--max-attempts", "N", "Allow this many attempts.")
+    ] = None
+    threshold: Annotated[
+        float | None, _option("Policy", "--threshold", "T", "Judge scores by this; equal matches.")
+    ] = None
+    matches: Annotated[
+        int | None, _option("Policy", "--matches", "K", "Require K of the N attempts to match.")
+    ] = None
+    free_fta: Annotated[
+        bool | None,
+        _option("Policy", "--free-fta/--count-fta", None, "A failed acquisition uses no attempt."),
+    ] = None
+    time_limit: Annotated[
+        float | None, _option("Policy", "--time-limit", "SECONDS", "Reject after this long.")
+    ] = None
+
+    def policy(self) -> Policy:
+        return Policy(**vars(self))
+
+
+@dataclass(frozen=True)
+class Selecting:
+    where: Annotated[
+        list[str] | None,
+        _option("Records", "--where", "NAME=VALUE", "Keep these, or with != drop them. Repeatable."),
+    ] = None
+    distance: Annotated[
+        bool | None, _option("Records", "--distance/--similarity", None, "Lower scores match.")
+    ] = None
+    plan: Annotated[
+        Path | None, _option("Records", "--plan", "FILE", "Use this plan, not the stored one.")
+    ] = None
+
+    def conditions(self) -> dict[str, list[str]]:
+        conditions: dict[str, list[str]] = {}
+        for condition in self.where or ():
+            name, equals, value = condition.partition("=")
+            if not (name and equals):
+                raise UsageError(f"--where {quote(condition)} should be written like --where visit=2")
+            conditions.setdefault(name.strip(), []).append(value.strip())
+        return conditions
+
+    def load(self, sources: list[Path], reading: Reading, *, keys: bool = False) -> "Sample":
+        from biotrial.api.loading import load
+        from biotrial.cli.importing import tell_how_read
+
+        return load(
+            *sources,
+            where=self.conditions(),
+            distance=self.distance,
+            plan=self.plan,
+            read=reading.options(),
+            skip_bad=reading.skip_bad,
+            keys=keys,
+            on_read=tell_how_read,
+        )
+
+
+@dataclass(frozen=True)
+class Estimating:
+    confidence: Annotated[
+        float, _option("Intervals", "--confidence", "LEVEL", "By default, 0.95.")
+    ] = 0.95
+    one_sided: Annotated[
+        bool, _option("Intervals", "--one-sided", None, "Make each end a bound at that level.")
+    ] = False
+    bootstrap: Annotated[
+        bool, _option("Intervals", "--bootstrap", None, "Use the nested bootstrap.")
+    ] = False
+    replicates: Annotated[
+        int, _option("Intervals", "--replicates", "N", "Of the bootstrap; by default, 1000.")
+    ] = 1000
+    seed: Annotated[int, _option("Intervals", "--seed", "N", "Of the bootstrap; by default, 0.")] = 0
+
+    def settings(self) -> "Confidence":
+        from biotrial.analysis.intervals import Confidence
+
+        return Confidence(
+            level=self.confidence,
+            sides=1 if self.one_sided else 2,
+            method="bootstrap" if self.bootstrap else "effective",
+            replicates=self.replicates,
+            seed=self.seed,
+        )

@@ -1,0 +1,54 @@
+"""Printing. Results go to standard output and all else to standard error; users' text stays text."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+
+# Control characters, which could move the cursor or retitle the window. Line feeds stay.
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != 10}
+
+
+def harmless(text: object) -> str:
+    return str(text).translate(_CONTROLS)
+
+
+def say(message: str) -> None:
+    print(harmless(message), flush=True)
+
+
+def warn(message: str) -> None:
+    print(harmless(message), file=sys.stderr, flush=True)
+
+
+def fail(message: str, status: int = 1) -> NoReturn:
+    warn(f"Error: {message}")
+    sys.exit(status)
+
+
+def print_json(plain: Any) -> None:
+    print(json.dumps(plain, indent=2 if sys.stdout.isatty() else None, allow_nan=False))
+
+
+def console() -> "Console":
+    """Strings given to it are never read as markup. Pass users' text through `harmless` too."""
+    from rich.console import Console
+
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def table(*headings: str, left: int = 1) -> "Table":
+    """A plain table whose first `left` columns hold text, and the rest numbers."""
+    from rich.table import Table
+
+    made = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headings))
+    for place, heading in enumerate(headings):
+        made.add_column(harmless(heading), justify="left" if place < left else "right", overflow="fold")
+    return made
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

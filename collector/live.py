@@ -1,0 +1,58 @@
+"""Stores attempts given as rows of the log, one commit each, as they happen."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from biotrial.collector.intake import Intake
+from biotrial.collector.readers import ReadOptions, read_objects
+from biotrial.collector.site import in_site_zone
+from biotrial.collector.writer import Writer
+from biotrial.schema.clock import now, to_datetime
+from biotrial.schema.database import open_or_create
+from biotrial.schema.errors import BadInput, BiotrialError
+from biotrial.schema.revisions import current_plan
+
+
+class LiveLog:
+    def __init__(self, trial: Path, timezone: str | None = None) -> None:
+        self.database = open_or_create(trial)
+        with self.database.reading():
+            self.options = in_site_zone(ReadOptions(timezone=timezone), current_plan(self.database))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def add(self, row: Mapping[str, object], *, stamp: bool = False) -> str:
+        """Store a row, and say what became of it.
+
+        `stamp` gives it the present time, unless it has one, or has a full key and so may be a
+        repeat that must stay equal to its original.
+        """
+        names = row.keys()
+        if stamp and not names & {"time", "started", "ended"} and not {"transaction", "attempt"} <= names:
+            row = {**row, "ended": to_datetime(now()).isoformat()}
+        # A digest of its own: with no key and no time, an equal row is another attempt.
+        source = replace(read_objects([row], self.options, name=""), digest=uuid.uuid4().hex)
+        try:
+            with self.database.writing():
+                stored = Intake(source).store(Writer(self.database), live=True)
+                newest = self.database.execute(
+                    "SELECT number, key FROM attempts a JOIN transactions t "
+                    "ON t.id = transaction_id ORDER BY a.id DESC LIMIT 1"
+                ).fetchone()
+        except BadInput as error:
+            faults = (str(replace(problem, line=None)) for problem in error.problems)
+            raise BiotrialError("; ".join(faults)) from None
+        if stored.withdrawn:
+            raise BiotrialError("the attempt names a person who has withdrawn; it was not stored")
+        if not stored.added + stored.repeated:
+            raise BiotrialError("the row is empty")
+        if not stored.added:
+            return "already stored"
+        return f"stored attempt {newest[0]} of transaction {' '.join(newest[1].splitlines())}"
