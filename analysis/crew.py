@@ -1,6 +1,7 @@
 """The people behind a set of trials, and how much independent evidence those trials hold."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -24,6 +25,12 @@ def small_sample_factor(freedom: float, tail: float) -> float:
     """(z/t)²: the share of a sample size that is left once its variance is only an estimate."""
     tail = min(tail, 0.49)  # both quantiles vanish at one half
     return float(ndtri(tail) / stdtrit(freedom, tail)) ** 2
+
+
+class Evidence(NamedTuple):
+    size: float  # the number of independent trials that would give as precise a rate
+    worst: float = 0.0  # the most that one person raises the rate
+    best: float = 0.0  # the most that one person lowers it
 
 
 class Crew:
@@ -59,27 +66,27 @@ class Crew:
     def named_share(self) -> float:
         return 1 - self.unnamed / (len(self.roles) * self.trials) if self.roles else 0.0
 
-    def effective_size(self, errors: Mask, count: int, tail: float) -> float:
-        """The number of independent trials that would give a rate as precise as this one."""
-        if not self.roles:
-            return self.trials
-        if count in (0, self.trials):
-            return self.error_free_size
+    def evidence(self, errors: Mask, count: int, tail: float) -> Evidence:
+        if not self.roles or count in (0, self.trials):
+            return Evidence(self.error_free_size)
         if len(self) == 1:
-            return 1.0
-        variance, freedom = self._variance(errors, count)
-        share = count / self.trials
-        size = self.trials * min(1.0, count * (1 - share) / variance if variance else 1.0)
-        size *= small_sample_factor(freedom, tail)
-        return size if self.paired else max(size, self._least_size)
-
-    def _variance(self, errors: Mask, count: int) -> tuple[float, float]:
-        """The variance of the count of errors, and the degrees of freedom of that estimate."""
+            return Evidence(1.0)
         share, rows = count / self.trials, errors.nonzero()[0]
         failed = self._tally(self.roles[0][rows])
         if self.paired:
             failed += self._tally(self.roles[1][rows])
-        squares = (failed[self._present] - share * self.tried) ** 2
+        residuals = failed[self._present] - share * self.tried
+        variance, freedom = self._variance(residuals, count, int(failed[0]))
+        size = self.trials * min(1.0, count * (1 - share) / variance if variance else 1.0)
+        size *= small_sample_factor(freedom, tail)
+        if self.paired:  # its variance counts each pair twice, which is margin enough
+            return Evidence(size)
+        worst, best = float(residuals.max()) / self.trials, -float(residuals.min()) / self.trials
+        return Evidence(max(size, self._least_size), worst, best)
+
+    def _variance(self, residuals: Floats, count: int, unnamed_errors: int) -> tuple[float, float]:
+        """The variance of the count of errors, and the degrees of freedom of that estimate."""
+        share, squares = count / self.trials, np.square(residuals)
         if not self.paired:
             # n/(n − 1) for equal trials. Someone with many pulls the rate towards their own.
             squares *= self._leverage
@@ -96,7 +103,7 @@ class Crew:
         def if_independent(failures: int, trials: int) -> float:
             return failures * (1 - share) ** 2 + (trials - failures) * share**2
 
-        alone = if_independent(int(failed[0]), self.unnamed)
+        alone = if_independent(unnamed_errors, self.unnamed)
         named = if_independent(count, self.trials) * len(self.roles) - alone
         variance += max(0.0, variance - named) * (self.named_share**-2 - 1)
         return variance + alone, freedom * (1 + alone / variance) ** 2 if variance else freedom

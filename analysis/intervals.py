@@ -44,13 +44,21 @@ class Confidence:
         return (1 - self.level) / self.sides
 
 
-def upper_bound(rate: float, size: float, tail: float) -> float:
-    """Clopper and Pearson's, for a sample size that need not be whole."""
-    return float(betaincinv(rate * size + 1, size - rate * size, 1 - tail)) if rate < 1 else 1.0
+def upper_bound(rate: float, size: float, tail: float, worst: float = 0.0) -> float:
+    """Clopper and Pearson's, for a sample size that need not be whole.
+
+    Their bound allows for one more error. Errors come in lumps, and a crew may have missed the
+    largest, so this allows for one more person like the `worst`, if that is more.
+    """
+    if rate >= 1:
+        return 1.0
+    return float(betaincinv(rate * size + max(1, worst * size), size - rate * size, 1 - tail))
 
 
-def lower_bound(rate: float, size: float, tail: float) -> float:
-    return float(betaincinv(rate * size, size - rate * size + 1, tail)) if rate > 0 else 0.0
+def lower_bound(rate: float, size: float, tail: float, best: float = 0.0) -> float:
+    if rate <= 0:
+        return 0.0
+    return float(betaincinv(rate * size, size - rate * size + max(1, best * size), tail))
 
 
 def error_free_bound(size: float, tail: float) -> float:
@@ -64,13 +72,13 @@ class Precision:
         self.crew, self.tail = crew, tail
         self.errors = int(np.count_nonzero(errors))
         self.rate = self.errors / crew.trials
-        self.size = crew.effective_size(errors, self.errors, tail)
+        self.size, self.worst, self.best = crew.evidence(errors, self.errors, tail)
 
     def high(self, rate: float) -> float:
-        return self._at_least_error_free(upper_bound(rate, self.size, self.tail))
+        return self._at_least_error_free(upper_bound(rate, self.size, self.tail, self.worst))
 
     def low(self, rate: float) -> float:
-        low = lower_bound(rate, self.size, self.tail)
+        low = lower_bound(rate, self.size, self.tail, self.best)
         successes = self._at_least_error_free(1 - low)
         return low if successes == 1 - low else 1 - successes
 

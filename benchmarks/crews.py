@@ -30,7 +30,7 @@ def trial_counts(random, cells, each):
 
 
 def own_rates(random, rate, correlation, size):
-    if correlation == 0:
+    if correlation == 0 or not np.any(rate):
         return np.full(size, rate)
     if correlation == 1:
         return (random.random(size) < rate).astype(float)
@@ -57,3 +57,17 @@ def non_mated(random, rate, people, sd, each=10):
     tried = trial_counts(random, people, each)[first]
     failed = random.binomial(tried, ndtr(ndtri(rate) * np.sqrt(1 + 3 * sd**2) + effect))
     return Cells(tried, failed, first, second)
+
+
+def scores(random, gap, people, mated_each, non_mated_each):
+    """Mated and non-mated (scores, people, others), normal with sd 1 and means `gap` apart.
+
+    People who match themselves poorly also match others more easily.
+    """
+    own = np.repeat(np.arange(people, dtype=np.int32), mated_each)
+    first, second = (np.repeat(role, non_mated_each) for role in ordered_pairs(people))
+    goat = random.normal(0, 1, people)
+    lamb = 0.4 * (0.5 * goat + random.normal(0, 0.75**0.5, people))
+    mated_scores = gap - 0.6 * goat[own] + random.normal(0, 0.8, len(own))
+    other_scores = lamb[first] + lamb[second] + random.normal(0, 0.68**0.5, len(first))
+    return (mated_scores, own), (other_scores, first, second)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks import crews
 from biotrial.analysis.bootstrap import resampled_rates
 from biotrial.analysis.intervals import Confidence, rate
 from biotrial.schema.errors import UsageError
@@ -34,13 +35,16 @@ def crossed(people, each):
     return np.tile(np.nonzero(~np.eye(people, dtype=bool)), each)
 
 
-def by_the_book(share, trials, residuals, variance):
+def by_the_book(share, trials, residuals, variance, best=0, worst=0):
     squares = residuals**2
     satterthwaite = 2 * squares.sum() ** 2 / ((squares - squares.mean()) ** 2).sum()
     t = stats.t.ppf(0.975, min(len(squares) - 1, satterthwaite))
     size = min(trials, share * (1 - share) / variance) * (stats.norm.ppf(0.975) / t) ** 2
     errors = share * size
-    return stats.beta.ppf([0.025, 0.975], [errors, errors + 1], [size - errors + 1, size - errors])
+    fewer, more = max(1, best * size / trials), max(1, worst * size / trials)
+    return stats.beta.ppf(
+        [0.025, 0.975], [errors, errors + more], [size - errors + fewer, size - errors]
+    )
 
 
 def test_independent_trials_get_the_plain_interval():
@@ -59,7 +63,8 @@ def test_one_sided_at_80_percent_with_no_errors_is_1_61_over_n():
 def test_mated_rate_follows_the_formula():
     errors = np.array([0, 0, 1, 5, 0, 2, 0, 0, 3, 1] * 4)
     residuals = errors - errors.mean()
-    expected = by_the_book(0.12, 400, residuals, 40 / 39 * (residuals**2).sum() / 400**2)
+    variance = 40 / 39 * (residuals**2).sum() / 400**2
+    expected = by_the_book(0.12, 400, residuals, variance, best=1.2, worst=3.8)
     assert ends(by_person(errors)) == pytest.approx(expected)
 
 
@@ -192,3 +197,18 @@ def test_the_bootstrap_gives_way_where_it_would_claim_certainty():
 def test_senseless_settings_are_refused(setting):
     with pytest.raises(UsageError):
         Confidence(**setting)
+
+
+@pytest.mark.parametrize(
+    ("simulate", "truth", "people", "effect", "each"),
+    [
+        (crews.mated, 0.03, 25, 0.2, 10),
+        (crews.mated, 0.03, 245, 0.2, "unequal"),
+        (crews.non_mated, 0.005, 40, 0.3, 10),
+    ],
+)
+def test_coverage(simulate, truth, people, effect, each):
+    random = np.random.default_rng(5)
+    tests = (simulate(random, truth, people, effect, each) for _ in range(1000))
+    low, high = np.transpose([ends(rate(*test.trials(), DEFAULT)) for test in tests])
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.94

@@ -1,0 +1,117 @@
+"""How often nominal 95% intervals hold the true value, in simulated tests. Seeded."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from benchmarks import crews
+from benchmarks.bench_scores import cimat
+from benchmarks.harness import heading, row
+from biotrial.analysis.intervals import Confidence, lower_bound, rate, upper_bound
+from biotrial.analysis.scores import Comparisons, score_figures
+
+BOOTSTRAPPED = 300  # of the tests in each row
+# Figure, true rate, people, correlation or sd of effects, trials each, simulated tests.
+CASES = [
+    ("FRR", 0.03, 25, 0.2, 10, 4000),
+    ("FRR", 0.03, 245, 0.2, 10, 4000),
+    ("FRR", 0.005, 245, 0.2, 10, 4000),
+    ("FRR", 0.03, 245, 0, 10, 4000),
+    ("FAR", 0.005, 25, 0.3, 10, 4000),
+    ("FAR", 0.001, 100, 0.3, 10, 2000),
+    ("FAR", 0.0001, 245, 0.3, 10, 1000),
+    ("FAR", 0.001, 100, 0, 10, 1000),
+    ("FRR", 0.03, 25, 0.2, "unequal", 4000),
+    ("FRR", 0.03, 100, 0.2, "unequal", 4000),
+    ("FRR", 0.03, 245, 0.2, "unequal", 4000),
+    ("FRR", 0.005, 245, 0.2, "unequal", 4000),
+    ("FAR", 0.005, 25, 0.3, "unequal", 4000),
+    ("FAR", 0.001, 100, 0.3, "unequal", 2000),
+]
+# Harsher than the method is meant for. In the first, the true rate is just above the bound that
+# no errors would earn, which is the worst place for it to be.
+HARSH_CASES = [
+    ("FRR", 0.091, 25, 1, 10, 4000),
+    ("FRR", 0.03, 100, 0.5, "unequal", 4000),
+    ("FAR", 0.005, 50, 0.6, 10, 2000),
+]
+
+
+def plain_variance(cells):
+    """The usual estimate, unadjusted. A pair's own variance is counted once."""
+    trials = cells.tried.sum()
+    residuals = cells.failed - cells.failed.sum() / trials * cells.tried
+    if cells.others is None:
+        return (residuals**2).sum() / trials**2
+    pairs = np.zeros((cells.people.max() + 1,) * 2)
+    pairs[cells.people, cells.others] = residuals
+    pairs = pairs + pairs.T
+    own = (pairs**2).sum() / 2
+    return (own + max(0, (pairs.sum(axis=1) ** 2).sum() - 2 * own)) / trials**2
+
+
+def exact(share, size):
+    return lower_bound(share, size, 0.025), upper_bound(share, size, 0.025)
+
+
+def ends(figure):
+    return figure.low, figure.high
+
+
+def covers(intervals, truth):
+    low, high = np.transpose(intervals)
+    return f"{np.mean((low <= truth) & (truth <= high)):.1%}"
+
+
+def study(figure, truth, people, effect, each, tests):
+    random = np.random.default_rng(1)
+    simulate = crews.mated if figure == "FRR" else crews.non_mated
+    binomial, unadjusted, ours, upper, bootstrap, summaries = [], [], [], [], [], []
+    for test in range(tests):
+        cells = simulate(random, truth, people, effect, each)
+        trials, variance = cells.trials(), plain_variance(cells)
+        found = rate(*trials, Confidence())
+        share, units = found.value, people if figure == "FRR" else people * (people - 1) / 2
+        size = min(found.trials, share * (1 - share) / variance) if variance else units
+        ours.append(ends(found))
+        upper.append((0, rate(*trials, Confidence(sides=1)).high))
+        binomial.append(exact(share, found.trials))
+        unadjusted.append(exact(share, size))
+        summaries.append((found.errors, found.trials, variance))
+        if test < BOOTSTRAPPED:
+            bootstrap.append(ends(rate(*trials, Confidence(method="bootstrap", seed=test))))
+        if test == 0:
+            errors, first, second = trials
+    others = first if second is None else second
+    theirs = cimat("coverage", errors=errors, people=first, others=others, tests=summaries)
+    model = f"{'ρ' if figure == 'FRR' else 'sd'} {effect}" if effect else "independent"
+    width = np.median(np.ptp(ours, axis=1)) / np.median(np.ptp(unadjusted, axis=1))
+    row(
+        f"{figure} {100 * truth:g}%, {people} people, {model}" + ", unequal" * (each == "unequal"),
+        *(covers(method, truth) for method in (binomial, theirs, unadjusted, bootstrap)),
+        f"**{covers(ours, truth)}**",
+        f"{width:.2f}",
+        covers(upper, truth),
+    )
+
+
+def score_study(gap, people, tests):
+    random = np.random.default_rng(2)
+    eers, points = [], []
+    for _ in range(tests):
+        sides = (Comparisons(*side) for side in crews.scores(random, gap, people, 10, 2))
+        found = score_figures(*sides, Confidence())
+        eers.append(ends(found.eer))
+        points.append(ends(found.fmr100))
+    eer, fmr100 = ndtr(-gap / 2), ndtr(ndtri(0.99) - gap)
+    row(f"EER {eer:.1%}, {people} people", covers(eers, eer), covers(points, fmr100))
+
+
+def main():
+    columns = "Case", "Binomial", "cimat", "Unadjusted", "Bootstrap", "biotrial", "Width"
+    for title, cases in (("Coverage of 95% intervals", CASES), ("Harsher cases", HARSH_CASES)):
+        heading(title, *columns, "One-sided")
+        for case in cases:
+            study(*case)
+    heading("Coverage for score figures", "Case", "`eer`", "`fmr100`")
+    for gap, people in ((2.5, 25), (4, 25), (2.5, 100), (4, 100)):
+        score_study(gap, people, 1000)
