@@ -62,7 +62,9 @@ def figures(sample: Sample, policy: Policy, confidence: Confidence) -> Figures:
         counts=_counts(sample),
         enrolment=enrolled,
         verification=verification(replayed, enrolled.fte, confidence),
-        times={kind.word: times(replayed, kind) for kind in (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)},
+        times={
+            kind.word: times(replayed, kind) for kind in (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)
+        },
         throughput=throughput(replayed),
     )
 
@@ -97,7 +99,9 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
     ledger = sample.records.ledger
     unknown_truth = sample.of_kind(Kind.VERIFY) & ~known(sample.mated)
     tallies = {
-        "Recorded outcomes that the collection policy contradicts": np.count_nonzero(sample.mismatch),
+        "Recorded outcomes that the collection policy contradicts": np.count_nonzero(
+            sample.mismatch
+        ),
         "Unfinished transactions, counted as undetermined": whole.counts.unfinished,
         "Verifications of unknown truth, left out of FRR and FAR": (
             np.count_nonzero(unknown_truth) if whole.verification.fta_mated.measurable else 0

@@ -35,7 +35,7 @@ def _by_device(sample: Sample) -> Iterator[_DeviceScores]:
         rows = rows[np.argsort(lane.astype(np.min_scalar_type(len(counts))), kind="stable")]
     for code, some in enumerate(np.split(rows, np.cumsum(counts)[:-1])):
         if len(some):
-            policies = np.flatnonzero(np.bincount(sample.collected[owner[some]]))
+            policies = np.flatnonzero(np.bincount(sample.collected[owner[some]])).tolist()
             yield _DeviceScores(
                 name=sample.records.names.devices[code // 2],
                 distance=bool(code % 2),
@@ -53,12 +53,16 @@ def check_direction(sample: Sample) -> None:
         by_truth = _lead(device.scores, device.mated, ENOUGH_SCORES if by_decision > 0 else 1)
         if min(by_decision, by_truth) >= 0:
             continue
-        these, those = ("matches", "non-matches") if by_decision < 0 else ("mated attempts", "non-mated ones")
+        these, those = (
+            ("matches", "non-matches") if by_decision < 0 else ("mated attempts", "non-mated ones")
+        )
         found, declared = ("higher", "lower") if device.distance else ("lower", "higher")
         if by_decision > 0:
             remedy = "Its decisions agree with that, so check the ground truth."
         elif device.distance:
-            remedy = "If they are similarities, use --similarity or set distance = false in the plan."
+            remedy = (
+                "If they are similarities, use --similarity or set distance = false in the plan."
+            )
         else:
             remedy = "If they are distances, add --distance or set distance = true in the plan."
         where = f"On {quote(device.name)}" if device.name else "In this log"
@@ -91,7 +95,10 @@ def unlike_devices(sample: Sample) -> str | None:
         return "the devices have different thresholds"
     # Each device's own decisions bracket its threshold.
     brackets = [
-        (d.scores[d.decision == 0].max(initial=-np.inf), d.scores[d.decision == 1].min(initial=np.inf))
+        (
+            d.scores[d.decision == 0].max(initial=-np.inf),
+            d.scores[d.decision == 1].min(initial=np.inf),
+        )
         for d in devices
     ]
     sound = [(low, high) for low, high in brackets if low < high]

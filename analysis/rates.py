@@ -41,11 +41,11 @@ class Counter:
 
     @cached_property
     def mated(self) -> Mask:
-        return self.all & (self.replay.sample.mated == 1)
+        return self.all & np.equal(self.replay.sample.mated, 1)
 
     @cached_property
     def non_mated(self) -> Mask:
-        return self.all & (self.replay.sample.mated == 0)
+        return self.all & np.equal(self.replay.sample.mated, 0)
 
     @cached_property
     def genuine_or_unknown(self) -> Mask:
@@ -90,7 +90,9 @@ class Counter:
         if not known(verdict).all() and self.kind != Kind.ENROL and self.unjudged:
             return Figure.not_measurable(self.unjudged)
         paired = wanted is self.non_mated
-        return self.share(verdict, error, rows, paired, lambda: self._why_open(rows[~known(verdict)]))
+        return self.share(
+            verdict, error, rows, paired, lambda: self._why_open(rows[~known(verdict)])
+        )
 
     def of_attempts(
         self, transactions: Mask, wanted: Mask, verdict: Ints, error: int, why_open: str
@@ -160,7 +162,7 @@ class Counter:
             "some transactions lie only partly in this group": partial.any(),
             "some transactions are unfinished": unfinished.any(),
             "this policy asks about attempts that never took place": replay.walk.short[rest].any(),
-            "some attempts are missing, or lack the decision, score or time that this policy needs": (
+            "some attempts are missing, or lack the decision, score or time needed": (
                 not replay.walk.short[rest].all()
             ),
         }

@@ -35,7 +35,8 @@ class Replay:
     def replayed(self) -> Mask:
         """Transactions judged by the walk, not by their recorded outcome."""
         kind = self.sample.transactions.kind
-        return ((kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)) & self.policy.replays
+        recognition: Mask = (kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)
+        return recognition & self.policy.replays
 
     @cached_property
     def verdict(self) -> Ints:

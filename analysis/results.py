@@ -1,4 +1,4 @@
-"""The results of one analysis. The terminal, JSON, DataFrames and reports are all views of these."""
+"""The results of one analysis. The terminal, JSON, DataFrames and reports are views of these."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any

@@ -72,7 +72,7 @@ class Sample:
         return Runs(self.attempts.transaction)
 
     def has(self, caveat: Caveat) -> Mask:
-        return self.transactions.caveats & np.int8(caveat) != 0
+        return (self.transactions.caveats & np.int8(caveat)).astype(bool)
 
     def of_kind(self, *kinds: Kind) -> Mask:
         """Bona fide transactions of these kinds: attacks enter IAPAR alone."""
@@ -96,7 +96,9 @@ class Sample:
         """The places in `policies` of those behind verifications and searches, or of the first."""
         kind = self.transactions.kind
         recognition = (kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)
-        return np.flatnonzero(np.bincount(self.collected[recognition] if recognition.any() else [0]))
+        return np.flatnonzero(
+            np.bincount(self.collected[recognition] if recognition.any() else [0])
+        )
 
     def matches(self, collection: Rules, threshold: float | None = None) -> Ints:
         """Each attempt's verdict: the device's, or its score's against another `threshold`."""

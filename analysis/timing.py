@@ -65,7 +65,7 @@ def spread(seconds: Floats) -> Spread:
 def timed(replay: Replay, *kinds: Kind) -> Mask:
     """The transactions whose times count: impostors retry more than real users do."""
     sample = replay.sample
-    return sample.of_kind(*kinds) & ((sample.mated != 0) | (kinds == (Kind.ENROL,)))
+    return sample.of_kind(*kinds) & (np.not_equal(sample.mated, 0) | (kinds == (Kind.ENROL,)))
 
 
 def times(replay: Replay, kind: Kind) -> Times:

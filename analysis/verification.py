@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-
 import numpy as np
 from scipy.special import bdtr
 
@@ -103,7 +102,10 @@ def _by_attempts(counter: Counter, all_known: bool) -> list[AttemptLimit]:
         int(np.broadcast_to(setting, len(counter.all))[counter.all].max())
         for setting in (replay.rules.max_attempts, replay.rules.matches)
     )
-    mated, non_mated = _first_match(counter, counter.mated), _first_match(counter, counter.non_mated)
+    mated, non_mated = (
+        _first_match(counter, counter.mated),
+        _first_match(counter, counter.non_mated),
+    )
 
     def under(limit: int) -> AttemptLimit:
         verdict = replay.verdicts_at(limit)
@@ -113,7 +115,9 @@ def _by_attempts(counter: Counter, all_known: bool) -> list[AttemptLimit]:
             max_attempts=limit,
             frr=frr,
             far=counter.of_transactions(counter.non_mated, verdict, ACCEPTED),
-            rejection_rate=frr if all_known else counter.of_transactions(unknown, verdict, REJECTED),
+            rejection_rate=frr
+            if all_known
+            else counter.of_transactions(unknown, verdict, REJECTED),
             frr_first_order=None if mated is None else _too_few(mated, needed, limit),
             far_first_order=None if non_mated is None else 1 - _too_few(non_mated, needed, limit),
         )

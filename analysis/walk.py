@@ -36,7 +36,7 @@ class Runs:
 
     def running(self, values: NDArray[Any]) -> Ints:
         """The sum so far within each transaction, this attempt included."""
-        total = np.cumsum(values, dtype=np.int32 if values.dtype == bool else np.int64)
+        total: Ints = np.cumsum(values, dtype=np.int32 if values.dtype == bool else np.int64)
         if len(self.first) < len(values):
             total -= (total[self.first] - values[self.first])[self.owner]
             return total
@@ -77,7 +77,8 @@ class Walk:
     def verdicts(self, limit: Setting, gave_up: Mask | bool) -> Ints:
         """`gave_up` marks transactions in which no further attempt would have been made."""
         rejected = (self.possibly > limit) | (self.short & (self.late | gave_up))
-        return (self.surely <= limit) * np.int8(2) + rejected - np.int8(1)
+        verdict: Ints = (self.surely <= limit) * np.int8(2) + rejected - np.int8(1)
+        return verdict
 
 
 def walk(

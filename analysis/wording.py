@@ -51,7 +51,9 @@ def per_hour_text(figure: Figure) -> str:
 
 
 def confidence_text(confidence: Confidence) -> str:
-    return f"{confidence.level * 100:g}% {'interval' if confidence.sides == 2 else 'one-sided bounds'}"
+    return (
+        f"{confidence.level * 100:g}% {'interval' if confidence.sides == 2 else 'one-sided bounds'}"
+    )
 
 
 def policy_text(policy: PolicyInForce) -> str:

@@ -29,7 +29,11 @@ def analyze(
 
 
 def as_sample(
-    sources: "Sequence[Loadable | Sample]", policy: Policy, where: Where | None, *, keys: bool = False
+    sources: "Sequence[Loadable | Sample]",
+    policy: Policy,
+    where: Where | None,
+    *,
+    keys: bool = False,
 ) -> Sample:
     loadable = [source for source in sources if not isinstance(source, Sample)]
     if len(loadable) == len(sources):

@@ -49,7 +49,9 @@ def load(
     frames = [source for source in sources if not isinstance(source, Path | str)]
     trials = [p for p in paths if p.suffix.lower() in DATABASE_SUFFIXES or is_database(p)]
     loaded = [_from_trial(path, keys or len(sources) > 1) for path in trials]
-    in_force = parse_plan(read_plan_file(Path(plan))) if plan else loaded[0][1] if loaded else Plan()
+    in_force = (
+        parse_plan(read_plan_file(Path(plan))) if plan else loaded[0][1] if loaded else Plan()
+    )
     if len(sources) == len(loaded) == 1:
         records = loaded.pop()[0]
     else:
@@ -70,7 +72,9 @@ def _from_trial(path: Path, keys: bool) -> tuple[Records, Plan]:
         return load_records(database, keys=keys), current_plan(database)
 
 
-def _logs(paths: list[Path], frames: "list[pd.DataFrame]", options: ReadOptions) -> Iterator[Source]:
+def _logs(
+    paths: list[Path], frames: "list[pd.DataFrame]", options: ReadOptions
+) -> Iterator[Source]:
     from biotrial.collector import readers
 
     if paths:

@@ -50,7 +50,9 @@ class Fields:
         for factor in self.factor or ():
             name, equals, level = factor.partition("=")
             if not (name and equals) or name in row:
-                raise UsageError(f"--factor {quote(factor)} should be written like --factor visit=2")
+                raise UsageError(
+                    f"--factor {quote(factor)} should be written like --factor visit=2"
+                )
             row[name] = level
         return row
 

@@ -91,7 +91,9 @@ class Replaying:
 class Selecting:
     where: Annotated[
         list[str] | None,
-        _option("Records", "--where", "NAME=VALUE", "Keep these, or with != drop them. Repeatable."),
+        _option(
+            "Records", "--where", "NAME=VALUE", "Keep these, or with != drop them. Repeatable."
+        ),
     ] = None
     distance: Annotated[
         bool | None, _option("Records", "--distance/--similarity", None, "Lower scores match.")
@@ -105,7 +107,9 @@ class Selecting:
         for condition in self.where or ():
             name, equals, value = condition.partition("=")
             if not (name and equals):
-                raise UsageError(f"--where {quote(condition)} should be written like --where visit=2")
+                raise UsageError(
+                    f"--where {quote(condition)} should be written like --where visit=2"
+                )
             conditions.setdefault(name.strip(), []).append(value.strip())
         return conditions
 
@@ -139,7 +143,9 @@ class Estimating:
     replicates: Annotated[
         int, _option("Intervals", "--replicates", "N", "Of the bootstrap; by default, 1000.")
     ] = 1000
-    seed: Annotated[int, _option("Intervals", "--seed", "N", "Of the bootstrap; by default, 0.")] = 0
+    seed: Annotated[
+        int, _option("Intervals", "--seed", "N", "Of the bootstrap; by default, 0.")
+    ] = 0
 
     def settings(self) -> "Confidence":
         from biotrial.analysis.intervals import Confidence

@@ -35,7 +35,9 @@ def show_analysis(analysis: Analysis, *, detail: bool = False) -> None:
     ]
     if detail:
         sections += _causes(analysis)
-    groups = analysis.groups or ({"device": analysis.devices} if detail and analysis.devices else {})
+    groups = analysis.groups or (
+        {"device": analysis.devices} if detail and analysis.devices else {}
+    )
     for name, levels in groups.items():
         sections += _groups(name, levels)
     if notes := list(_notes(analysis, detail)):
@@ -105,7 +107,9 @@ def _by_attempts(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
     }
     rows = table("Attempts", *(text for name in columns for text in (name, "", "")))
     for place, limit in enumerate(limits):
-        rows.add_row(str(limit.max_attempts), *(c for f in columns.values() for c in _cells(f[place])))
+        rows.add_row(
+            str(limit.max_attempts), *(c for f in columns.values() for c in _cells(f[place]))
+        )
     yield rows
     if detail and len(limits) > 1:
         rows = table("Attempts", "FRR if retries were independent", "FAR likewise")
@@ -139,7 +143,9 @@ def _times(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
         yield rows
     flows = {"Per hour": analysis.throughput}
     lines = []
-    for name, flow in (flows | {"Accepted": analysis.throughput.accepted} if detail else flows).items():
+    for name, flow in (
+        flows | {"Accepted": analysis.throughput.accepted} if detail else flows
+    ).items():
         figures = {
             "capacity of one lane": flow.capacity_per_hour,
             "observed": flow.observed_per_hour,

@@ -64,7 +64,9 @@ def simulate(
 
 
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path("demo"),
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path(
+        "demo"
+    ),
 ) -> None:
     """Simulate a trial into DIR/trial.db, print its analysis and write DIR/report.html."""
     from biotrial import api

@@ -1,4 +1,4 @@
-"""Printing. Results go to standard output and all else to standard error; users' text stays text."""
+"""Printing. Results go to standard output, all else to standard error; users' text stays text."""
 
 import json
 import sys
@@ -46,7 +46,9 @@ def table(*headings: str, left: int = 1) -> "Table":
 
     made = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headings))
     for place, heading in enumerate(headings):
-        made.add_column(harmless(heading), justify="left" if place < left else "right", overflow="fold")
+        made.add_column(
+            harmless(heading), justify="left" if place < left else "right", overflow="fold"
+        )
     return made
 
 

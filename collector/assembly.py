@@ -12,6 +12,7 @@ from biotrial.schema.errors import Problem, quote
 from biotrial.schema.policy import MOST_ATTEMPTS
 from biotrial.schema.records import (
     Attempts,
+    Floats,
     Ints,
     Mask,
     Records,
@@ -216,6 +217,6 @@ class _Gathering:
         return Assembled(records, lines, unnumbered, int(repeated), [])
 
 
-def _unequal(these: Ints, those: Ints) -> Mask:
+def _unequal(these: Ints | Floats, those: Ints | Floats) -> Mask:
     unequal: Mask = (these != those) & (known(these) | known(those))
     return unequal

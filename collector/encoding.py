@@ -106,7 +106,7 @@ def _dictionary(column: pa.Array) -> tuple[Ints, pa.Array]:
 def _codes(columns: Sequence[pa.Array | None]) -> tuple[list[Ints | None], list[str]]:
     """Several text columns as places in one sorted list of names. Empty text is no name."""
     encoded = [None if column is None else _dictionary(column) for column in columns]
-    spellings = [pair[1].to_pylist() if pair else [] for pair in encoded]
+    spellings: list[list[str]] = [pair[1].to_pylist() if pair else [] for pair in encoded]
     names = sorted({name for some in spellings for name in some if name})
     place = {name: code for code, name in enumerate(names)}
     return [

@@ -82,7 +82,7 @@ def _mix(bits: Hashes) -> Hashes:
     """The SplitMix64 finaliser."""
     bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> 31
+    return (bits ^ bits >> 31).view(np.uint64)
 
 
 def number_after_stored(

@@ -35,7 +35,11 @@ class LiveLog:
         repeat that must stay equal to its original.
         """
         names = row.keys()
-        if stamp and not names & {"time", "started", "ended"} and not {"transaction", "attempt"} <= names:
+        if (
+            stamp
+            and not names & {"time", "started", "ended"}
+            and not {"transaction", "attempt"} <= names
+        ):
             row = {**row, "ended": to_datetime(now()).isoformat()}
         # A digest of its own: with no key and no time, an equal row is another attempt.
         source = replace(read_objects([row], self.options, name=""), digest=uuid.uuid4().hex)

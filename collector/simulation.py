@@ -125,7 +125,9 @@ def simulate(scenario: Scenario) -> Source:
 
 def holds_only_simulation(trial: Path) -> bool:
     with open_database(trial) as database, database.reading():
-        marks = database.execute(f"SELECT DISTINCT caveats & {Caveat.SIMULATED:d} FROM transactions")
+        marks = database.execute(
+            f"SELECT DISTINCT caveats & {Caveat.SIMULATED:d} FROM transactions"
+        )
         return marks.fetchall() == [(Caveat.SIMULATED,)]
 
 
@@ -213,7 +215,8 @@ class _Simulator:
             0, TRANSACTION_SHARE**0.5, shape[0]
         )
         own = self.random.normal(0, (1 - PERSON_SHARE - TRANSACTION_SHARE) ** 0.5, shape)
-        return np.add(shared[:, None], own)
+        normal: Floats = shared[:, None] + own
+        return normal
 
     def _failures(self, device: str, people: Ints, shape: tuple[int, int]) -> Mask:
         rate = self.scenario.fta * self.scenario.device_factors[device]

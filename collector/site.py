@@ -10,5 +10,3 @@ def in_site_zone(options: ReadOptions | None, plan: Plan) -> ReadOptions:
     """Local times are in the plan's zone unless the options name another."""
     options = options or ReadOptions()
     return replace(options, timezone=options.timezone or plan.timezone)
-
-

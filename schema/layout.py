@@ -28,7 +28,8 @@ def lay_out(connection: sqlite3.Connection) -> None:
 
     for table in Table.metadata.sorted_tables:
         indexes = map(CreateIndex, sorted(table.indexes, key=lambda index: str(index.name)))
-        for statement in (CreateTable(table), *indexes):
+        statements: list[CreateTable | CreateIndex] = [CreateTable(table), *indexes]
+        for statement in statements:
             connection.execute(str(statement.compile(dialect=dialect())))
     connection.execute(_log_view())
     for name in BLOCKED_TABLES:

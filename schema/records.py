@@ -50,7 +50,9 @@ def recode(column: Ints, codes: Sequence[int] | Ints) -> Ints:
     """`codes[column]`, with UNKNOWN staying UNKNOWN."""
     if is_blank(column):
         return column
-    return np.append(np.asarray(codes, np.int32), np.int32(UNKNOWN))[column]
+    table = np.empty(len(codes) + 1, np.int32)
+    table[:-1], table[-1] = codes, UNKNOWN
+    return table[column]
 
 
 def take(column: NDArray[Any], rows: Ints) -> NDArray[Any]:

@@ -109,7 +109,7 @@ def _values(rows: Rows, columns: tuple[str, ...], start: int) -> list[Any]:
 
 @lru_cache(maxsize=256)
 def _statement(
-    kind: type[Columns], columns: tuple[str, ...], length: int, source_id: int | None
+    kind: Any, columns: tuple[str, ...], length: int, source_id: int | None
 ) -> str:
     names = [sql_name(kind, column) for column in columns]
     marks = ["?"] * len(columns)
