@@ -23,7 +23,7 @@ class Reading:
         _option(
             "--format",
             "NAME",
-            "csv, tsv, excel, json, jsonl, parquet, bob, bob-search, labelled-scores, "
+            "csv, tsv, excel, json, jsonl, parquet, wide, bob, bob-search, labelled-scores, "
             "score-lists, zkteco, hikvision or suprema. Usually recognised.",
         ),
     ] = None

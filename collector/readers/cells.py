@@ -31,6 +31,8 @@ class Cells:
     columns: Mapping[str, pa.Array]
     lines: Ints
     problems: Sequence[Problem] = ()  # of rows that could not be split in cells
+    continues: Mask | None = None  # rows that are further attempts of the row above
+    origin: str = ""  # the file, where a source has two
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -115,7 +117,18 @@ def joined(parts: Sequence[Cells]) -> Cells:
         alike = len({piece.type for piece in pieces}) == 1
         columns[name] = pa.concat_arrays(pieces if alike else list(map(text, pieces)))
     problems = [problem for part in parts for problem in part.problems]
-    return Cells(columns, np.concatenate([part.lines for part in parts]), problems)
+    flags = [part.continues for part in parts if part.continues is not None]
+    lines = np.concatenate([part.lines for part in parts])
+    return Cells(columns, lines, problems, np.concatenate(flags) if flags else None)
+
+
+def lines_of(block: str) -> pa.Array:
+    return pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").values
+
+
+def bad_lines(lines: pa.Array, bad: Mask, first_line: int, message: str) -> list[Problem]:
+    places = zip(np.flatnonzero(bad).tolist(), lines.filter(bad).to_pylist(), strict=True)
+    return [Problem(message, first_line + row, value=text, row=text) for row, text in places]
 
 
 def text(column: pa.Array) -> pa.Array:

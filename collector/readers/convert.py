@@ -12,10 +12,10 @@ from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.candidates import parse_candidates
 from biotrial.collector.readers.cells import Cells, Unsettled, by_level, mask, nulled, trimmed
 from biotrial.collector.readers.dates import Dates
-from biotrial.collector.readers.headers import FIELDS, SPANS, TIMES, understand
+from biotrial.collector.readers.headers import FIELDS, SPANS, TIMES
 from biotrial.collector.readers.layout import Layout, field_named
 from biotrial.collector.readers.limits import LONGEST_VALUE
-from biotrial.collector.readers.numbers import Numbers, Parsed
+from biotrial.collector.readers.numbers import Numbers, Parsed, floats
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.collector.readers.results import read_words
 from biotrial.collector.readers.times import Clock
@@ -25,7 +25,7 @@ from biotrial.schema.errors import BiotrialError, Problem, quote
 from biotrial.schema.log import INSTANT
 from biotrial.schema.policy import MOST_ATTEMPTS, Policy
 from biotrial.schema.records import Floats, Mask
-from biotrial.schema.vocabulary import Caveat
+from biotrial.schema.vocabulary import MICROSECONDS, Caveat
 
 MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
 NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy")
@@ -36,37 +36,42 @@ CAVEATS = {caveat.words: caveat.value for caveat in Caveat}
 class Converter:
     """Converts the cells of one source, remembering what its earlier rows have settled."""
 
-    def __init__(
-        self, options: ReadOptions, *, exact: bool = False, decimal: str | None = None
-    ) -> None:
+    def __init__(self, options: ReadOptions, *, exact: bool = False, label: str = "") -> None:
         self.options = options
         self.layout = Layout(options, exact)
         self.headers: dict[str, str] = {}
         self.notes = self.layout.notes
-        self.key_prefix = ""
+        self.key_prefix = f"{label}:" if label and options.keys_per_file else ""
         self._clock = Clock(options.zone(), Dates(options.date_order))
-        self._numbers = {name: Numbers(options.decimal, decimal) for name in FIELDS}
+        self._numbers = {name: Numbers(options.decimal) for name in FIELDS}
+        self._patient = False
         self._faults: list[tuple[str, str, Mask]] = []  # field, message, rows
 
-    def chunks(self, batches: Iterable[Cells], *, whole_file: bool = True) -> Iterator[Chunk]:
+    def expect_decimal_commas(self) -> None:
+        for numbers in self._numbers.values():
+            numbers.usual = "comma"
+
+    def chunks(self, batches: Iterable[Cells]) -> Iterator[Chunk]:
         batches = iter(batches)
         for cells in batches:
             for doubling in range(MOST_LOOK_AHEAD + 1):
                 try:
-                    chunk = self.convert(cells, whole_file=whole_file, patient=True)
+                    chunk = self.convert(cells, whole_file=True, patient=True)
                     break
                 except Unsettled:
                     more = list(islice(batches, 2**doubling * (doubling < MOST_LOOK_AHEAD)))
                     if not more:
-                        chunk = self.convert(cells, whole_file=whole_file)
+                        chunk = self.convert(cells, whole_file=True)
                         break
                     cells = raw.joined([cells, *more])
             yield chunk
 
     def convert(self, cells: Cells, *, whole_file: bool = False, patient: bool = False) -> Chunk:
         """With `patient`, raise `Unsettled` rather than fault a row that later rows may explain."""
+        if not len(cells):
+            return Chunk(pa.table({"line": cells.lines}), cells.problems)
         self.layout.place(cells)
-        if whole_file and len(cells):
+        if whole_file:
             self.layout.require_results(cells)
         self._faults, self._patient = [], patient
         given, factors = self._given(cells)
@@ -80,6 +85,10 @@ class Converter:
             bits = by_level(given["caveats"], _caveats, np.int8)
             self._fault("caveats", f"is not a list of {', '.join(CAVEATS)}", bits < 0)
             log["caveats"] = pa.array(bits, mask=bits < 0)
+        if "transaction_duration" in log:
+            _span_transactions(log)
+        if cells.continues is not None:
+            log["continues"] = pa.array(cells.continues)
         if factors:
             kept = [self._names(name, column) for name, column in factors.items()]
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
@@ -163,7 +172,7 @@ class Converter:
             if name not in given:
                 continue
             numbers, column = self._numbers[name], given[name]
-            unit = understand(self.layout.fields.get(name, "")).unit
+            unit = self.layout.unit(name)
             parsed = numbers.seconds(column, unit) if name in SPANS else numbers.parse(column)
             if name == "score" and (words := parsed.faults.get("is not a number")) is not None:
                 said = nulled(raw.text(column), ~words)
@@ -190,7 +199,7 @@ class Converter:
         for name in TIMES:
             if name not in given:
                 continue
-            utc = understand(self.layout.fields.get(name, "")).unit == "utc"
+            utc = self.layout.unit(name) == "utc"
             parsed = self._clock.parse(given[name], day=given.get("date"), after=earlier, utc=utc)
             values = self._values(name, parsed)
             absent = np.isnan(values)
@@ -201,6 +210,7 @@ class Converter:
     def _problems(self, cells: Cells, given: dict[str, pa.Array]) -> Iterator[Problem]:
         kept = [c for header, c in cells.columns.items() if header not in self.layout.left_out]
         places = self.layout.fields | self.layout.factors
+        origin = f" (in {cells.origin})" if cells.origin else ""
         for name, message, flags in self._faults:
             rows = np.flatnonzero(flags)
             texts = [raw.text(column.take(rows)).fill_null("") for column in kept]
@@ -209,10 +219,26 @@ class Converter:
             column = places.get(name, f"--set {name}")
             lines = cells.lines[rows].tolist()
             for line, value, row in zip(lines, values, whole.to_pylist(), strict=True):
-                yield Problem(message, line, column, value, row)
+                yield Problem(message + origin, line, column, value, row)
 
 
 UNFIT = f"is binary, or longer than {LONGEST_VALUE:,} bytes"
+
+
+def _span_transactions(log: dict[str, pa.Array]) -> None:
+    """Turn a stopwatch total into a start and an end, on a clock marked as wrong if need be."""
+    seconds = floats(log.pop("transaction_duration"))
+    absent = pa.nulls(len(seconds), INSTANT)
+    started, ended = (log.get(f"transaction_{end}", absent) for end in ("started", "ended"))
+    if "transaction_started" not in log and "started" in log:
+        return  # the attempts' own times say more
+    length = pa.array(np.round(seconds * MICROSECONDS), from_pandas=True).cast(pa.int64(), False)
+    length = length.cast(pa.duration("us"))
+    started = pc.coalesce(started, pc.subtract(ended, length))
+    clockless = mask(started.is_null()) & ~np.isnan(seconds)
+    log["transaction_started"] = pc.if_else(clockless, pa.scalar(0, INSTANT), started)
+    log["transaction_ended"] = pc.coalesce(ended, pc.add(log["transaction_started"], length))
+    log["caveats"] = pa.array(clockless * Caveat.CLOCK_RESET.value, pa.int8())
 
 
 @lru_cache

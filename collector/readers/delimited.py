@@ -59,7 +59,6 @@ def read_delimited(source: Input, dialect: Dialect) -> Iterator[Cells]:
         reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True)
         headers = raw.distinct(next(reader, []))
         line = dialect.header_line + reader.line_num
-        yield raw.from_rows(headers, [], [])
         for block in source.blocks(stream):
             count = block.count("\n") + (not block.endswith("\n"))
             table = _parse(block, headers, dialect.delimiter)
@@ -109,9 +108,8 @@ def _parse_slowly(
             fault = ""
             if reader.line_num > start + 1 and any(c.count(delimiter) >= width - 1 for c in row):
                 fault = "has a quotation mark that takes in the rows after it"
-            elif len(row) != width and any(map(str.strip, row)):
-                if len(row) < least or any(map(str.strip, row[width:])):
-                    fault = f"has {len(row):,} cells where the header has {width:,}"
+            elif any(map(str.strip, row if len(row) < least else row[width:])):
+                fault = f"has {len(row):,} cells where the header has {width:,}"
         if not fault:
             rows.append(row if len(row) == width else (row + [""] * width)[:width])
             numbers.append(first_line + start)

@@ -1,24 +1,171 @@
-"""From paths to sources."""
+"""From paths to sources: which format a file is in, and which reader takes it."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path, PurePath
 
+from biotrial.collector.readers import cells as raw
+from biotrial.collector.readers import scores
+from biotrial.collector.readers.cells import Cells, Unreadable
+from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.delimited import find_dialect, read_delimited
+from biotrial.collector.readers.devices.events import as_device_log
+from biotrial.collector.readers.devices.hikvision import read_hikvision
+from biotrial.collector.readers.devices.suprema import read_suprema
+from biotrial.collector.readers.devices.zkteco import read_zkteco
+from biotrial.collector.readers.formats import format_of
 from biotrial.collector.readers.inputs import Input, named_errors
-from biotrial.collector.readers.jsonfiles import read_json_lines
+from biotrial.collector.readers.jsonfiles import read_json, read_json_lines
 from biotrial.collector.readers.options import ReadOptions
-from biotrial.collector.readers.tables import table_source
+from biotrial.collector.readers.tables import attempt_rows, source_of
 from biotrial.collector.source import Source
+from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.vocabulary import Caveat
+
+DEVICES = {"zkteco": read_zkteco, "hikvision": read_hikvision, "suprema": read_suprema}
+LISTS_USAGE = "score lists come in pairs: --format score-lists MATED NON_MATED"
+
+Progress = Callable[[int], None]
 
 
-def read_files(paths: Sequence[Path], options: ReadOptions) -> Iterator[Source]:
+def read_files(
+    paths: Sequence[Path], options: ReadOptions, progress: Progress | None = None
+) -> Iterator[Source]:
+    """A source for each file or sheet. Read each one's chunks before taking the next.
+
+    `progress` is told how many bytes of all the files have been read.
+    """
+    waiting = _opened(paths, options, progress)
+    for path, file in waiting:
+        with file.file:
+            with named_errors(file.name):
+                format = format_of(file, options)
+            if format != "score-lists":
+                yield from read_input(file, format, options, _label(path, paths, file))
+                continue
+            _, other = next(waiting, (None, None))
+            if other is None:
+                raise UsageError(f"{file.name} is a list of scores, and {LISTS_USAGE}")
+            with other.file:
+                yield _score_lists(file, other, options)
+
+
+def _opened(
+    paths: Sequence[Path], options: ReadOptions, progress: Progress | None
+) -> Iterator[tuple[Path, Input]]:
+    done = 0
     for path in paths:
         with named_errors(str(path)):
             file = Input.open(path, options.encoding)
-            if file.head.lstrip().startswith(b"{"):
-                format, batches = "jsonl", read_json_lines(file)
-            else:
-                format = "csv"
-                batches = read_delimited(file, find_dialect(file.first_lines or [""], options))
-            source = table_source(file.name, file.digest, format, batches, options)
-        yield source
+        if progress:
+            file.on_progress = partial(lambda before, read: progress(before + read), done)
+        done += file.size
+        yield path, file
+
+
+def _label(path: Path, paths: Sequence[Path], file: Input) -> str:
+    """What sets a file's keys apart: its name, with its folder if another file has that name."""
+    if str(path) == "-":
+        return file.digest[:12]
+    shared = len({other.resolve() for other in paths if other.name == path.name}) > 1
+    return "/".join(path.resolve().parts[-2:]) if shared else path.name.removesuffix(".gz")
+
+
+def read_input(file: Input, format: str, options: ReadOptions, label: str) -> Iterator[Source]:
+    """`label` goes before the file's transaction keys, if they are its own."""
+    with named_errors(file.name):
+        if options.retry_window and format not in DEVICES:
+            raise Unreadable(f"--retry-window is for device logs, and this is {format}")
+        digest = file.digest  # first, since it moves the file's position
+        if format in DEVICES:
+            yield _device_log(file, format, options)
+            return
+        if format == "excel":
+            yield from _sheets(file, options, label)
+            return
+        converter = Converter(options, label=label, exact=format in scores.READERS)
+        if format in scores.READERS:
+            batches = scores.READERS[format](file, options)
+        else:
+            batches = attempt_rows(_table(file, format, converter), converter)
+        if format != "parquet" and file.encoding == "cp1252" and not options.encoding:
+            converter.notes.append("Read as Windows-1252 text. If that is wrong, add --encoding.")
+    yield source_of(batches, converter, name=file.name, digest=digest, format=format)
+
+
+def _sheets(file: Input, options: ReadOptions, label: str) -> Iterator[Source]:
+    from biotrial.collector.readers.workbooks import log_sheets, read_sheet
+
+    sheets = log_sheets(file, options)
+    for title, sheet in sheets.items():
+        converter = Converter(options, label=f"{label}/{title}")
+        name, digest = file.name, file.digest
+        if options.sheets or len(sheets) > 1:
+            name, digest = f"{name}, sheet {title}", _digest(digest, title)
+        batches = attempt_rows(read_sheet(sheet, options), converter)
+        yield source_of(batches, converter, name=name, digest=digest, format="excel")
+
+
+def _table(file: Input, format: str, converter: Converter) -> Iterable[Cells]:
+    if format == "parquet":
+        from biotrial.collector.readers.parquet import read_parquet
+
+        return read_parquet(file)
+    if format in ("json", "jsonl"):
+        return read_json(file) if format == "json" else read_json_lines(file)
+    dialect = find_dialect(file.first_lines, converter.options)
+    if dialect.delimiter == ";":
+        converter.expect_decimal_commas()
+    if above := sum(
+        bool(line.strip(" ,;\t")) for line in file.first_lines[: dialect.header_line - 1]
+    ):
+        converter.notes.append(
+            f"The header is line {dialect.header_line}; {above} above it "
+            f"{'is' if above == 1 else 'are'} left out."
+        )
+    return read_delimited(file, dialect)
+
+
+def _device_log(file: Input, format: str, options: ReadOptions) -> Source:
+    converter = Converter(options, exact=True)
+    cells = DEVICES[format](file, converter.notes)
+    source = source_of(
+        [cells],
+        converter,
+        name=file.name,
+        digest=file.digest,
+        format=format,
+        damage_is_routine=True,
+    )
+    readers = raw.levels(cells.columns["device"])[0]
+    if format == "zkteco":
+        return as_device_log(source, readers, Caveat.SUCCESSES_ONLY, None)
+    return as_device_log(source, readers, Caveat(0), options.retry_window)
+
+
+def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:
+    said = scores.is_mated_name(first.name), scores.is_mated_name(second.name)
+    if said == (False, True):  # as a wildcard sorts "false" and "true"
+        first, second = second, first
+    elif said != (True, False) and not options.format:
+        raise UsageError(f"{first.name} is a list of scores, and {LISTS_USAGE}")
+    elif said[0] is False or said[1] is True:
+        raise BiotrialError(
+            f"by their names, {first.name} and {second.name} are not mated and non-mated scores"
+        )
+
+    def batches() -> Iterator[Cells]:
+        for file, mated in ((first, True), (second, False)):
+            with named_errors(file.name):
+                yield from scores.read_list(file, mated=mated)
+
+    converter = Converter(options, exact=True)
+    mated, non_mated = (PurePath(file.name).name for file in (first, second))
+    converter.notes.append(f"{mated} holds the mated scores, and {non_mated} the non-mated.")
+    name, digest = f"{first.name} + {second.name}", _digest(first.digest, second.digest)
+    return source_of(batches(), converter, name=name, digest=digest, format="score-lists")
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()

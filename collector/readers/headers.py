@@ -11,7 +11,7 @@ from biotrial.schema.log import LOG
 
 # Beside the log's own columns: `time` is a moment, `date` goes with times of day, `result` is a
 # decision, a failed acquisition or an outcome, and two flags say the opposite of their field.
-FIELDS = (*LOG.names, "time", "date", "result", "impostor", "fta")
+FIELDS = (*LOG.names, "time", "date", "result", "impostor", "fta", "transaction_duration")
 
 _SYNONYMS = {
     "transaction": "transactionid transactionno transactionnumber txn txnid tx txid",
@@ -29,6 +29,7 @@ _SYNONYMS = {
     "ended": "end endtime endedat endtimestamp timeended attemptend finish finished finishtime",
     "time": "timestamp datetime dateandtime eventtime timeofday ts",
     "duration": "elapsed elapsedtime timetaken seconds secs attemptduration attempttime",
+    "transaction_duration": "totaltime totalduration",
     "transaction_started": "transactionstart transactionstarttime",
     "transaction_ended": "transactionend transactionendtime",
     "acquisition": "acquired captured acquisitionresult acquisitionstatus captureresult",
@@ -61,7 +62,8 @@ SECONDS_IN = {
     **dict.fromkeys(["min", "mins", "minutes"], 60.0),
 }
 TIMES = ("transaction_started", "started", "time", "ended", "transaction_ended")
-SPANS = ("duration", "matching_time")
+SPANS = ("duration", "matching_time", "transaction_duration")
+TELLING = {"acquisition", "fta", "score", "decision", "result", "outcome", "candidates"}
 
 
 def key(header: str) -> str:
@@ -139,6 +141,18 @@ def header_strength(row: Sequence[str], options: ReadOptions) -> int:
             and bool(understand(cell).field or name in LOOSE or numbered(cell))
         )
         for name, cell in names.items()
+    )
+
+
+def tells_results(headers: Sequence[str], options: ReadOptions) -> bool:
+    """Whether a header row looks like a log's: it has a column for how attempts went."""
+    mapped = {key(c) for name, c in options.map.items() if STANDARD.get(key(name)) in TELLING}
+    return any(
+        understand(header).field in TELLING
+        or key(header) in mapped
+        or "result" in LOOSE.get(key(header), ())
+        or numbered(header)
+        for header in headers
     )
 
 

@@ -3,6 +3,8 @@
 import gzip
 import hashlib
 import io
+import math
+import re
 import shutil
 import sys
 import tempfile
@@ -18,7 +20,7 @@ from biotrial.collector.readers.cells import Unreadable
 from biotrial.schema.errors import BiotrialError
 
 HEAD = limits.MIB
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # likeliest first; 16 and 32 need their BOM
 
 
 class Input:
@@ -67,15 +69,24 @@ class Input:
         from charset_normalizer import from_bytes
 
         whole_lines = self.head if len(self.head) < HEAD else _whole_lines(self.head)
-        found = from_bytes(whole_lines, cp_isolation=ENCODINGS, threshold=1).best()
-        if found is None:
+        possible = from_bytes(whole_lines, cp_isolation=ENCODINGS, threshold=math.inf)
+        if not possible:
             raise Unreadable("it is not text in a usual encoding. If it is text, add --encoding.")
-        return "utf_8" if found.encoding == "ascii" else found.encoding
+        return min((match.encoding for match in possible), key=ENCODINGS.index)
 
     @cached_property
-    def first_lines(self) -> list[str]:
+    def head_lines(self) -> list[str]:
         text = self.head.decode(self.encoding, "replace").lstrip("\ufeff")
-        return [line.rstrip("\n") for line in io.StringIO(text, None)][: limits.HEADER_WITHIN]
+        return io.StringIO(text, None).read().split("\n")
+
+    @property
+    def first_lines(self) -> list[str]:
+        return self.head_lines[: limits.HEADER_WITHIN]
+
+    @property
+    def is_json(self) -> bool:
+        first = next(filter(None, map(str.strip, self.first_lines)), "")
+        return re.match(r'\{\s*("|\}|$)|\[\s*([\[{\]]|$)', first) is not None
 
     @contextmanager
     def text(self, errors: str = "strict") -> Iterator[TextIO]:
@@ -93,9 +104,7 @@ class Input:
         while block := stream.read(limits.CHUNK_CHARACTERS):
             block += "" if block.endswith("\n") else next_line(stream)
             _check_lines(block)
-            unpacked += len(block)
-            if unpacked > max(self.size, limits.LARGEST_UNPACKED):
-                raise Unreadable(f"it unpacks to over {limits.LARGEST_UNPACKED // 2**30} GiB")
+            check_unpacked(unpacked := unpacked + len(block), self.size)
             yield block.removeprefix("\ufeff").removesuffix("\x1a")
             self.on_progress(self.file.tell())
 
@@ -109,6 +118,14 @@ def _whole_lines(head: bytes) -> bytes:
     """Cut where no character of any encoding is split."""
     end = max(head.rfind(b"\n"), head.rfind(b"\r"))
     return head[: end - end % 4] if b"\x00" in head[:4] else head[:end]
+
+
+def check_unpacked(unpacked: int, packed: int) -> None:
+    if unpacked > max(limits.LARGEST_DOCUMENT, limits.MOST_PACKING * packed):
+        raise Unreadable(
+            f"it unpacks to over {limits.LARGEST_DOCUMENT // 2**30} GiB and over "
+            f"{limits.MOST_PACKING} times its size, which is the limit"
+        )
 
 
 def check_document(size: int) -> None:

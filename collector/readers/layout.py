@@ -13,6 +13,7 @@ from biotrial.collector.readers.headers import (
     LOOSE,
     SECONDS_IN,
     STANDARD,
+    TELLING,
     TIMES,
     is_personal,
     key,
@@ -41,7 +42,6 @@ VOCABULARY: dict[str, Collection[str]] = {
 }
 # Fields that take one place in the log.
 PLACE = {"time": "started", "impostor": "mated", "fta": "acquisition"}
-TELLING = ("acquisition", "fta", "score", "decision", "result", "outcome", "candidates")
 
 
 def field_named(name: str) -> str:
@@ -57,6 +57,12 @@ class Layout:
     factors: dict[str, str] = field(default_factory=dict)  # factor: header
     left_out: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    units: dict[str, str | None] = field(default_factory=dict)  # header: unit, if not in it
+    renamed: dict[str, str] = field(default_factory=dict)  # what a field means in this file
+
+    def unit(self, name: str) -> str | None:
+        header = self.fields.get(name, "")
+        return self.units.get(header) or understand(header).unit
 
     def place(self, cells: Cells) -> None:
         """Find a place for each column not seen before."""
@@ -70,6 +76,7 @@ class Layout:
         for header in sorted(new, key=lambda header: not understand(header).standard):
             claimed = self._claim(header, cells.columns[header])
             if claimed:
+                claimed = self.renamed.get(claimed, claimed)
                 claims.setdefault(PLACE.get(claimed, claimed), []).append((claimed, header))
         for rivals in claims.values():
             self._choose(rivals, cells)
@@ -81,7 +88,10 @@ class Layout:
                 self._keep(header, cells.columns[header])
 
     def _mapped(self) -> dict[str, str]:
-        return {field_named(name): column for name, column in self.options.map.items()}
+        return {
+            self.renamed.get(field_named(name), field_named(name)): column
+            for name, column in self.options.map.items()
+        }
 
     def _as_told(self, new: list[str], cells: Cells) -> list[str]:
         def find(wanted: str) -> list[str]:
@@ -141,21 +151,14 @@ class Layout:
             rivals = [r for r in rivals if filled(cells.columns[r[1]]).any()] or rivals[:1]
             best = [r for r in rivals if understand(r[1])[:2] == (place, True)] or rivals
             if len(best) > 1:
-                (name, first), (_, second) = best[:2]
-                raise Unreadable(
-                    f"the columns {quote(first)} and {quote(second)} could both be `{name}`. "
-                    f"Choose one with --map {quote(f'{name}={first}')}."
-                )
+                raise _rivalry(*best[0], best[1][1])
             name, holder = best[0]
             if key(holder) in LOOSE and name == "mated":
                 self._check_truth(holder, cells.columns[holder])
             self.fields[name] = holder
-        elif holder not in cells.columns or holder not in self._mapped().values():
-            if not understand(holder).standard:
-                raise Unreadable(
-                    f"the columns {quote(holder)} and {quote(rivals[0][1])} could both be "
-                    f"`{place}`. Choose one with --map {quote(f'{place}={holder}')}."
-                )
+        elif not any(PLACE.get(f, f) == place for f in self._mapped()) and holder not in self.units:
+            # A later row of JSON spells it another way: as a factor, its values would be lost.
+            raise _rivalry(place, holder, rivals[0][1])
         for _, header in rivals:
             if header != holder and key(header) != key(place):
                 self.notes.append(f"{quote(header)} is not `{place}`, as {quote(holder)} is.")
@@ -194,8 +197,9 @@ class Layout:
         accepts = by_level(
             column, lambda w: WORDS["decision"].get(plain(w)) is Decision.MATCH, bool
         )
+        said_any = filled(stated(column))
         rows, said, passed = (
-            np.bincount(owner, flags & keyed) for flags in (keyed, filled(column), accepts)
+            np.bincount(owner, flags & keyed) for flags in (keyed, said_any, accepts)
         )
         if ((passed > 0) & (passed < said)).any():
             return  # it changes within a transaction
@@ -228,16 +232,23 @@ class Layout:
                     f"Column {quote(header)} has no name of its own, and is not stored. "
                     f"To keep it, add --map {quote(f'NAME={header}')}."
                 )
-        elif filled(column).any():  # an empty one is placed when it shows its values
+        elif filled(column).any() or key(header) not in LOOSE:  # else, wait for its values
             self.factors[header] = header
 
     def require_results(self, cells: Cells) -> None:
-        if not {*self.fields, *map(field_named, self.options.set)} & {*TELLING}:
+        if not {*self.fields, *map(field_named, self.options.set)} & TELLING:
             raise Unreadable(
                 "no column says how the attempts went: there is no score, decision, acquisition, "
                 f"outcome or candidates among {listed(cells)}. Name one with --map, such as "
                 "--map score=COLUMN, or the file's format with --format."
             )
+
+
+def _rivalry(name: str, first: str, second: str) -> Unreadable:
+    return Unreadable(
+        f"the columns {quote(first)} and {quote(second)} could both be `{name}`. "
+        f"Choose one with --map {quote(f'{name}={first}')}."
+    )
 
 
 def listed(cells: Cells) -> str:

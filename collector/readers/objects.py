@@ -14,6 +14,7 @@ from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.inputs import named_errors
 from biotrial.collector.readers.limits import CHUNK_ROWS
 from biotrial.collector.readers.options import ReadOptions
+from biotrial.collector.readers.tables import attempt_rows, source_of
 from biotrial.collector.source import Source
 from biotrial.schema.errors import Problem
 
@@ -43,14 +44,14 @@ def read_frame(
     frame: "pd.DataFrame", options: ReadOptions, *, name: str = "the DataFrame"
 ) -> Source:
     """One source of a DataFrame's rows. A named index counts as columns."""
-    from biotrial.collector.readers.tables import table_source
-
     frame = frame.reset_index(drop=not any(n and n not in frame for n in frame.index.names))
     with named_errors(name):
         headers = raw.distinct(list(map(str, frame.columns)))
         columns = {h: _from_series(frame.iloc[:, n]) for n, h in enumerate(headers)}
         cells = Cells(columns, np.arange(1, len(frame) + 1))
-        return table_source(name, _digest(cells), "frame", in_batches(cells), options)
+    converter = Converter(options)
+    batches = attempt_rows(in_batches(cells), converter)
+    return source_of(batches, converter, name=name, digest=_digest(cells), format="frame")
 
 
 def in_batches(cells: Cells) -> Iterator[Cells]:

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from biotrial.schema.errors import UsageError, quote
 
 FORMATS = (
-    *("csv", "tsv", "excel", "json", "jsonl", "parquet"),
+    *("csv", "tsv", "excel", "json", "jsonl", "parquet", "wide"),
     *("bob", "bob-search", "labelled-scores", "score-lists"),
     *("zkteco", "hikvision", "suprema"),
 )

@@ -1,0 +1,64 @@
+"""Which format a file is in, by its content."""
+
+import json
+
+from biotrial.collector.readers import scores
+from biotrial.collector.readers.cells import Unreadable
+from biotrial.collector.readers.delimited import find_dialect
+from biotrial.collector.readers.devices.zkteco import is_zkteco
+from biotrial.collector.readers.headers import tells_results
+from biotrial.collector.readers.inputs import Input
+from biotrial.collector.readers.options import ReadOptions
+
+SIGNATURES = {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel", b"PAR1": "parquet"}
+NO_LOGS = {
+    b"SQLite format 3": "it is a database, not a log. `biotrial merge` brings in another trial.",
+    b"%PDF": "it is a PDF, not a log",
+    b"\x89PNG": "it is a picture, not a log",
+    b"\xff\xd8\xff": "it is a picture, not a log",
+}
+
+
+def format_of(file: Input, options: ReadOptions) -> str:
+    for start, complaint in NO_LOGS.items():
+        if file.head.startswith(start):
+            raise Unreadable(complaint)
+    if options.format not in (None, "wide"):
+        return str(options.format)
+    if format := SIGNATURES.get(file.head[:4]):
+        return format
+    text = "\n".join(file.head_lines)
+    if not text.strip() and len(file.head) == file.size:
+        raise Unreadable("it is empty")
+    if file.is_json:
+        if '"AcsEvent"' in text[:1000]:
+            return "hikvision"
+        if '"event_type_id"' in text or ('"eventCode"' in text and '"deviceID"' in text):
+            return "suprema"
+        return "jsonl" if _is_json_lines(text) else "json"
+    if is_zkteco(file):
+        return "zkteco"
+    dialect = find_dialect(file.first_lines, options)
+    if {"eventCode", "deviceID"} <= {*dialect.headers}:
+        return "suprema"
+    if {"bio_ref_subject_id", "probe_subject_id"} <= {*dialect.headers}:
+        return "bob"
+    if not tells_results(dialect.headers, options) or len(dialect.headers) == 1:
+        if (format := scores.recognise_scores(file)) and not (
+            format == "score-lists" and dialect.strength and scores.is_mated_name(file.name) is None
+        ):
+            return format
+        if "\0" in text:
+            raise Unreadable("it is binary. If it is UTF-16 text, add --encoding utf-16-le.")
+    return "tsv" if dialect.delimiter == "\t" and len(dialect.headers) > 1 else "csv"
+
+
+def _is_json_lines(text: str) -> bool:
+    """Whether its first lines are whole objects, other than one that wraps the list of attempts."""
+    for line in text.strip().split("\n", 3)[:2]:
+        try:
+            if line.startswith("{") and (entry := json.loads(line)):
+                return not any(type(v) is list and k != "candidates" for k, v in entry.items())
+        except (ValueError, RecursionError):
+            continue
+    return False

@@ -1,0 +1,40 @@
+"""Parquet files."""
+
+import io
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from biotrial.collector.readers import cells as raw
+from biotrial.collector.readers.cells import Cells, Unreadable
+from biotrial.collector.readers.inputs import Input, check_unpacked
+from biotrial.collector.readers.limits import CHUNK_ROWS
+from biotrial.schema.errors import quote
+
+
+def read_parquet(file: Input) -> Iterator[Cells]:
+    """`line` is the row's number, from 1."""
+    stream = file.unpacked()
+    line, unpacked = 1, 0
+    try:
+        table = pyarrow.parquet.ParquetFile(
+            stream if stream is file.file else io.BytesIO(file.whole()), pre_buffer=False
+        )
+        for batch in table.iter_batches(CHUNK_ROWS):
+            check_unpacked(unpacked := unpacked + batch.nbytes, file.size)
+            names, columns = [], []
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                if name == "factors" and pa.types.is_struct(column.type):
+                    names += [member.name for member in column.type]
+                    columns += column.flatten()
+                elif not name.startswith("__index_level_"):  # pandas' row labels
+                    names.append(name)
+                    columns.append(column)
+            named = dict(zip(raw.distinct(names), map(raw.native, columns), strict=True))
+            yield Cells(named, np.arange(line, line + len(batch)))
+            line += len(batch)
+            file.on_progress(file.size * (line - 1) // max(table.metadata.num_rows, 1))
+    except pa.ArrowException as error:
+        raise Unreadable(f"it cannot be read as Parquet: {quote(error)}") from None

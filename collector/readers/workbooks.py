@@ -1,0 +1,116 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime, time
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from biotrial.collector.readers import cells as raw
+from biotrial.collector.readers import limits
+from biotrial.collector.readers.cells import Cells, Unreadable
+from biotrial.collector.readers.headers import find_header, tells_results
+from biotrial.collector.readers.inputs import Input, check_document
+from biotrial.collector.readers.options import ReadOptions
+from biotrial.schema.errors import quote
+
+EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
+
+
+def log_sheets(file: Input, options: ReadOptions) -> dict[str, CalamineSheet]:
+    """The sheets that the user named, or else the one that holds a log."""
+    content = io.BytesIO(file.whole())
+    with _explained():
+        _check_size(content)
+        content.seek(0)
+        workbook = CalamineWorkbook.from_filelike(content, load_merged_cells=True)
+        names = workbook.sheet_names
+        for wanted in options.sheets:
+            if wanted not in names:
+                raise Unreadable(f"it has no sheet {quote(wanted)}, only {_listed(names)}")
+        shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        sheets = {name: workbook.get_sheet_by_name(name) for name in options.sheets or shown}
+        if options.sheets or len(sheets) == 1:
+            return sheets
+        headers = {name: _header(sheet, options)[1] for name, sheet in sheets.items()}
+    logs = [name for name in sheets if tells_results(headers[name], options)]
+    # An export runs on to further sheets when one is full.
+    if len(logs) != 1 and not (logs and all("collection_policy" in headers[n] for n in logs)):
+        raise Unreadable(
+            f"any of the sheets {_listed(logs or shown)} could be the log. Name each one to read "
+            "with --sheet."
+        )
+    return {name: sheets[name] for name in logs}
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(quote, names[:20]))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError) as error:
+        raise Unreadable(f"it cannot be read as a workbook: {quote(error)}") from None
+
+
+def _check_size(content: io.BytesIO) -> None:
+    if not zipfile.is_zipfile(content):
+        return
+    with zipfile.ZipFile(content) as archive:
+        check_document(sum(member.file_size for member in archive.infolist()))
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                extent = EXTENT.search(member.read(4096))
+            if not extent:
+                continue
+            letters, rows = extent[1].decode(), int(extent[2])
+            width = sum((ord(c) - 64) * 26**n for n, c in enumerate(reversed(letters)))
+            if width * rows > limits.MOST_SHEET_CELLS:
+                raise Unreadable(
+                    f"a sheet reaches to cell {letters}{rows}, past the limit of "
+                    f"{limits.MOST_SHEET_CELLS:,} cells. Delete what lies beyond the log."
+                )
+
+
+def _header(sheet: CalamineSheet, options: ReadOptions) -> tuple[int, list[str]]:
+    top = sheet.to_python(skip_empty_area=False, nrows=limits.HEADER_WITHIN)
+    rows = [[raw.as_text(cell) or "" for cell in row] for row in top]
+    index = find_header(rows, options)[1]
+    return index, rows[index] if rows else []
+
+
+def read_sheet(sheet: CalamineSheet, options: ReadOptions) -> Iterator[Cells]:
+    with _explained():
+        index, headers = _header(sheet, options)
+        rows = sheet.to_python(skip_empty_area=False)
+        merged = sheet.merged_cell_ranges or ()
+    # A name merged down beside its attempts belongs to each of them.
+    for (top, left), (bottom, _) in merged:
+        if index < top < len(rows) and left < len(headers):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    headers = raw.distinct(headers)
+    for start in range(index + 1, len(rows), limits.CHUNK_ROWS):
+        batch = rows[start : start + limits.CHUNK_ROWS]
+        columns = map(_column, zip(*batch, strict=True))
+        yield Cells(dict(zip(headers, columns, strict=True)), np.arange(len(batch)) + start + 1)
+
+
+def _column(cells: Sequence[Any]) -> pa.Array:
+    kinds = set(map(type, cells))
+    if kinds == {str}:
+        return raw.from_values([cell or None for cell in cells])
+    values = [None if cell == "" else cell for cell in cells] if str in kinds else cells
+    if {date, datetime} <= kinds:  # midnight comes as a bare date
+        values = [datetime.combine(v, time()) if type(v) is date else v for v in values]
+    if set(map(type, values)) - {type(None)} == {datetime}:
+        return pa.array(values, pa.timestamp("us"))
+    return raw.from_values(values)

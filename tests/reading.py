@@ -1,0 +1,56 @@
+"""Reads files into plain rows, for the readers' tests."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from biotrial.collector.readers import ReadOptions, read_files
+from biotrial.schema.vocabulary import TERMS
+
+
+@dataclass
+class Read:
+    rows: list
+    problems: list
+    notes: list
+    headers: dict
+    format: str
+
+    def __getitem__(self, name):
+        return [row.get(name) for row in self.rows]
+
+    @property
+    def content(self):
+        assert not self.problems
+        return [{k: v for k, v in row.items() if k != "line"} for row in self.rows]
+
+    @property
+    def faults(self):
+        return sorted((problem.line, problem.column, problem.value) for problem in self.problems)
+
+
+def drain(sources):
+    """Rows with words for codes, factors beside the fields, and nulls left out."""
+    read = Read([], [], [], {}, "")
+    for source in sources:
+        for chunk in source.chunks:
+            read.problems += chunk.problems
+            for row in chunk.rows.to_pylist():
+                row |= row.pop("factors", {})
+                read.rows.append(
+                    {
+                        k: TERMS[k](v).word if k in TERMS else v
+                        for k, v in row.items()
+                        if v is not None
+                    }
+                )
+        read.notes += source.notes
+        read.headers, read.format = source.headers, source.format
+    return read
+
+
+def read(*paths, **options):
+    return drain(read_files(paths, ReadOptions(**options)))
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
