@@ -5,27 +5,17 @@ one side only has no pull on the other, so one formula serves the same crew, two
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import stdtrit
 
 from biotrial.analysis.crew import Crew
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence, Precision, caution_for, error_free_bound
-from biotrial.schema.records import Floats, Ints, Mask
+from biotrial.analysis.intervals import Confidence, Precision, Trials, caution_for, error_free_bound
+from biotrial.schema.records import Floats, Mask
 
 FEWEST_PAIRED = 4  # a correlation over fewer people is noise
-
-
-@dataclass(frozen=True)
-class Trials:
-    """Whether each trial was an error, or how long it took. Subject codes are those of one list;
-    `people` and `others` are as for `intervals.rate`."""
-
-    values: Mask | Floats
-    people: Ints
-    others: Ints | None = None
 
 
 def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Figure:

@@ -1,7 +1,7 @@
 """Confidence intervals on error rates, allowing for the fact that people differ."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ from biotrial.analysis.bootstrap import resampled_rates
 from biotrial.analysis.crew import Crew
 from biotrial.analysis.figure import Figure
 from biotrial.schema.errors import UsageError
-from biotrial.schema.records import Ints, Mask
+from biotrial.schema.records import Floats, Ints, Mask
 
 FEWEST_REPLICATES, MOST_REPLICATES = 1_000, 1_000_000
 FEW_ERRORS = 30
@@ -42,6 +42,26 @@ class Confidence:
     @property
     def tail(self) -> float:
         return (1 - self.level) / self.sides
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tracing(Confidence):
+    """Has each rate keep its trials, so that two analyses can be set side by side."""
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Whether each trial was an error, or how long it took. `people` and `others` are as for
+    `rate`."""
+
+    values: Mask | Floats
+    people: Ints
+    others: Ints | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TracedRate(Figure):
+    behind: Trials = field(compare=False)
 
 
 def upper_bound(rate: float, size: float, tail: float, worst: float = 0.0) -> float:
@@ -111,7 +131,7 @@ def rate(errors: Mask, people: Ints, others: Ints | None, confidence: Confidence
     else:
         low, high = found.low(found.rate), found.high(found.rate)
         method += f" (no bootstrap: {obstacle})" if obstacle else ""
-    return Figure(
+    figure = Figure(
         value=found.rate,
         errors=found.errors,
         trials=crew.trials,
@@ -120,6 +140,9 @@ def rate(errors: Mask, people: Ints, others: Ints | None, confidence: Confidence
         method=method,
         caution=caution,
     )
+    if isinstance(confidence, Tracing):
+        return TracedRate(**vars(figure), behind=Trials(errors, people, others))
+    return figure
 
 
 def method_for(crew: Crew) -> str:

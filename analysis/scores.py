@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,9 +50,10 @@ class Scores:
     distributions: Distributions | None = None
 
     @classmethod
-    def not_measurable(cls, reason: str) -> Self:
-        figures = [each.name for each in fields(cls) if each.type is Figure]
-        return cls(**dict.fromkeys(figures, Figure.not_measurable(reason)))  # type: ignore[arg-type]
+    def not_measurable(cls, reason: str, at_fmr: Sequence[float] = ()) -> Self:
+        absent = Figure.not_measurable(reason)
+        figures: dict[str, Any] = {each.name: absent for each in fields(cls) if each.type is Figure}
+        return cls(**figures, fnmr_at_fmr=dict.fromkeys(_targets(at_fmr), absent))
 
 
 def score_figures(
@@ -62,20 +63,22 @@ def score_figures(
     *,
     distance: bool = False,
     at_fmr: Sequence[float] = (),
+    caution: str | None = None,
 ) -> Scores:
-    if not all(0 <= target <= 1 for target in at_fmr):
-        raise UsageError("an FMR must be a fraction from 0 to 1, such as 0.0001")
+    """`caution` is added to every figure."""
     acquired = mated.acquired(), non_mated.acquired()
     for name, side in zip(("mated", "non-mated"), acquired, strict=True):
         if not len(side.scores):
-            return Scores.not_measurable(f"no {name} attempt has a score")
+            return Scores.not_measurable(f"no {name} attempt has a score", at_fmr)
     ranking = Ranking.of(acquired[0].scores, acquired[1].scores, distance=distance)
-    study = _Study(*acquired, ranking, confidence.tail)
+    study = _Study(*acquired, ranking, confidence.tail, caution)
     eer, interpolated = study.equal_error_rates()
     with_failures = eer
     if acquired[0] is not mated or acquired[1] is not non_mated:
         padded = Ranking(_pad(ranking.mated, mated), _pad(ranking.non_mated, non_mated), distance)
-        with_failures, _ = _Study(mated, non_mated, padded, confidence.tail).equal_error_rates()
+        with_failures, _ = _Study(
+            mated, non_mated, padded, confidence.tail, caution
+        ).equal_error_rates()
     return Scores(
         eer=eer,
         eer_interpolated=interpolated,
@@ -84,9 +87,15 @@ def score_figures(
         fmr1000=study.fnmr_at(0.001),
         zero_fmr=study.fnmr_at(0),
         zero_fnmr=study.zero_fnmr(),
-        fnmr_at_fmr={np.format_float_positional(x, trim="-"): study.fnmr_at(x) for x in at_fmr},
+        fnmr_at_fmr={name: study.fnmr_at(target) for name, target in _targets(at_fmr).items()},
         distributions=distributions(ranking),
     )
+
+
+def _targets(at_fmr: Sequence[float]) -> dict[str, float]:
+    if not all(0 <= target <= 1 for target in at_fmr):
+        raise UsageError("an FMR must be a fraction from 0 to 1, such as 0.0001")
+    return {np.format_float_positional(float(target), trim="-"): target for target in at_fmr}
 
 
 def _pad(ordered: Floats, side: Comparisons) -> Floats:
@@ -99,13 +108,18 @@ class _Study:
     bounds, which gives a band around the DET curve, and the figure is read off its two edges."""
 
     def __init__(
-        self, mated: Comparisons, non_mated: Comparisons, ranking: Ranking, tail: float
+        self,
+        mated: Comparisons,
+        non_mated: Comparisons,
+        ranking: Ranking,
+        tail: float,
+        caution: str | None,
     ) -> None:
         self.ranking, self.tail = ranking, tail
         self.scores = mated.scores, non_mated.scores
         self.crews = Crew(mated.people), Crew(non_mated.people, non_mated.others)
         self.precisions: dict[tuple[bool, int], Precision] = {}
-        self.caution = caution_for(self.crews[0]) or caution_for(self.crews[1])
+        self.caution = caution or caution_for(self.crews[0]) or caution_for(self.crews[1])
         named = sum(bool(crew.roles) for crew in self.crews)
         self.basis = (
             "assuming independent trials",
@@ -144,16 +158,9 @@ class _Study:
             high=max(high, value, between),
             method=f"Clopper-Pearson band on the DET curve, {self.basis}",
             threshold=ranking.in_device_units(chosen) if math.isfinite(chosen) else None,
-            caution=self._backwards(between) or self.caution,
+            caution=self.caution,
         )
         return eer, replace(eer, value=between)
-
-    def _backwards(self, eer: float) -> str | None:
-        mated, non_mated = self.ranking.mated, self.ranking.non_mated
-        if eer <= 0.5 or mated[0] == -np.inf or non_mated[0] == -np.inf:
-            return None
-        advice = "leave out" if self.ranking.distance else "give"
-        return f"worse than chance: if the scores run the other way, {advice} --distance"
 
     def _meeting(
         self, fnmr: Callable[[float], float], fmr: Callable[[float], float]
@@ -194,7 +201,7 @@ class _Study:
             caution = (
                 f"too few non-mated trials or subjects to show an FMR of {_percent(target)}: "
                 f"with no false match, it could still be {_percent(fmr.high(0))}"
-            )
+            ) + (f"; {caution}" if caution else "")
         method = f"Clopper-Pearson band on the DET curve, {self.basis}"
         return self._point(fnmr, threshold, low, high, method, caution)
 

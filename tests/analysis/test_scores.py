@@ -148,10 +148,6 @@ def test_an_operating_point_beyond_the_data_keeps_its_value_and_says_so():
     assert found.fmr100.caution is None
 
 
-def test_scores_that_run_the_other_way_are_pointed_out():
-    assert "give --distance" in figures([1, 2], [8, 9]).eer.caution
-
-
 @given(few_scores, few_scores, st.booleans(), st.sampled_from([1, 0.1, 1e-7, 12345.6]))
 def test_distributions_agree_with_numpy(mated, non_mated, distance, scale):
     mated, non_mated = np.multiply(mated, scale), np.multiply(non_mated, scale)
