@@ -50,9 +50,9 @@ def recode(column: Ints, codes: Sequence[int] | Ints) -> Ints:
     """`codes[column]`, with UNKNOWN staying UNKNOWN."""
     if is_blank(column):
         return column
-    table = np.empty(len(codes) + 1, np.int32)
+    table: Ints = np.empty(len(codes) + 1, np.int32)
     table[:-1], table[-1] = codes, UNKNOWN
-    return table[column]
+    return table.take(column)
 
 
 def take(column: NDArray[Any], rows: Ints) -> NDArray[Any]:

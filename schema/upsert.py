@@ -81,7 +81,8 @@ def upsert(
         step = ROWS_PER_STATEMENT * len(columns)
         for at in range(0, len(values), step):
             some = values[at : at + step]
-            database.execute(_statement(kind, columns, len(some) // len(columns), source_id), some)
+            count = len(some) // len(columns)
+            database.execute(_statement(kind, columns, count, source_id), some)  # type: ignore[arg-type]
     added = last_id(database, kind) - before
     ids = np.arange(before + 1, before + added + 1, dtype=np.int32)
     fresh = {**rows, "id": ids} if added == length else None
@@ -109,7 +110,7 @@ def _values(rows: Rows, columns: tuple[str, ...], start: int) -> list[Any]:
 
 @lru_cache(maxsize=256)
 def _statement(
-    kind: Any, columns: tuple[str, ...], length: int, source_id: int | None
+    kind: type[Columns], columns: tuple[str, ...], length: int, source_id: int | None
 ) -> str:
     names = [sql_name(kind, column) for column in columns]
     marks = ["?"] * len(columns)
