@@ -3,13 +3,16 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from biotrial.analysis.crew import runs
 from biotrial.schema.records import Floats, Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +31,30 @@ class Curve:
 
     @property
     def fnmr(self) -> Floats:
-        """The true match rate of a ROC curve is one minus this."""
         return self.false_non_matches / self.mated
+
+    def columns(self) -> dict[str, Floats | Ints]:
+        """A DET curve is `fnmr` against `fmr`, and a ROC curve `tmr` against `fmr`."""
+        return {
+            "threshold": self.threshold,
+            "fmr": self.fmr,
+            "fnmr": self.fnmr,
+            "tmr": (self.mated - self.false_non_matches) / self.mated,
+            "false_matches": self.false_matches,
+            "non_mated": np.full(len(self.threshold), self.non_mated),
+            "false_non_matches": self.false_non_matches,
+            "mated": np.full(len(self.threshold), self.mated),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `curve --json` prints."""
+        lists = {name: column.tolist() for name, column in self.columns().items()}
+        return lists | {"non_mated": self.non_mated, "mated": self.mated}
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
 
     def thinned(self, points: int = 500) -> Self:
         """At most so many of the points, evenly spaced along the curve as a DET plot draws it.

@@ -59,6 +59,29 @@ def mean_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
     return replace(figure, low=value - arm, high=value + arm, method=f"Student's t, {pulls.basis}")
 
 
+def unpaired_difference(first: Figure, second: Figure) -> Figure:
+    """For figures that are not a mean over trials. It is on the wide side for a shared crew."""
+    if first.value is None or second.value is None:
+        reason = first.reason or second.reason
+        if not (first.measurable and second.measurable):
+            return Figure.not_measurable(str(reason))
+        one, other = (
+            [end for end in (side.value, side.at_least, side.at_most) if end is not None]
+            for side in (first, second)
+        )
+        return Figure(at_least=min(one) - max(other), at_most=max(one) - min(other), reason=reason)
+    value = first.value - second.value
+    figure = Figure(value=value, caution=first.caution or second.caution)
+    if first.low is None or first.high is None or second.low is None or second.high is None:
+        return figure
+    return replace(
+        figure,
+        low=value - math.hypot(first.value - first.low, second.high - second.value),
+        high=value + math.hypot(first.high - first.value, second.value - second.low),
+        method="Newcombe's combination of the two intervals, without pairing",
+    )
+
+
 class _Pulls:
     """How far each person moves the mean of each side."""
 

@@ -60,7 +60,7 @@ class Trials:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TracedRate(Figure):
+class Traced(Figure):
     behind: Trials = field(compare=False)
 
 
@@ -141,7 +141,7 @@ def rate(errors: Mask, people: Ints, others: Ints | None, confidence: Confidence
         caution=caution,
     )
     if isinstance(confidence, Tracing):
-        return TracedRate(**vars(figure), behind=Trials(errors, people, others))
+        return Traced(**vars(figure), behind=Trials(errors, people, others))
     return figure
 
 

@@ -3,11 +3,13 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
+from typing import Any
 
 from scipy.special import betainc, gammaincinv
 
 from biotrial.analysis.crew import small_sample_factor, worth
 from biotrial.analysis.intervals import Confidence, error_free_bound, upper_bound
+from biotrial.analysis.plain import to_plain
 from biotrial.schema.errors import UsageError
 
 MOST_SUBJECTS = 10**7
@@ -58,8 +60,13 @@ class Size:
     subjects_in_ordered_pairs: int | None  # enough to make those trials, if non-mated
     subjects_in_unordered_pairs: int | None
 
+    def to_dict(self) -> dict[str, Any]:
+        """What `size --json` prints."""
+        plain: dict[str, Any] = to_plain(self)
+        return plain
 
-def size(claim: Claim) -> Size:
+
+def size_for(claim: Claim) -> Size:
     """The smallest crew whose bound, as `rate` gives it, will be within the limit."""
     crews = range(2, MOST_SUBJECTS)
     row = bisect_left(crews, True, key=lambda subjects: _shows(claim, subjects))

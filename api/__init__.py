@@ -15,9 +15,12 @@ _EXPORTS = {
     "Recorder": "collector.recorder",
     "Scenario": "collector.simulation",
     "analyze": "api.analyzing",
+    "compare": "api.comparing",
+    "curve": "api.curves",
     "import_files": "api.importing",
     "load": "api.loading",
     "simulate": "api.importing",
+    "size": "api.sizing",
 }
 
 if TYPE_CHECKING:
@@ -25,9 +28,12 @@ if TYPE_CHECKING:
     from biotrial.analysis.intervals import Confidence as Confidence
     from biotrial.analysis.results import Analysis as Analysis
     from biotrial.api.analyzing import analyze as analyze
+    from biotrial.api.comparing import compare as compare
+    from biotrial.api.curves import curve as curve
     from biotrial.api.importing import import_files as import_files
     from biotrial.api.importing import simulate as simulate
     from biotrial.api.loading import load as load
+    from biotrial.api.sizing import size as size
     from biotrial.collector.readers import ReadOptions as ReadOptions
     from biotrial.collector.recorder import Recorder as Recorder
     from biotrial.collector.simulation import Scenario as Scenario

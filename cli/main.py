@@ -17,6 +17,7 @@ COMMANDS = {
     "Start": {
         "demo": "simulating:demo",
         "simulate": "simulating:simulate",
+        "size": "sizing:size",
         "init": "planning:init",
     },
     "Get attempts in": {
@@ -26,6 +27,8 @@ COMMANDS = {
     "Look after the records": {},
     "Get figures out": {
         "analyze": "analyzing:analyze",
+        "compare": "comparing:compare",
+        "curve": "curves:curve",
     },
     "Run a site": {},
 }

@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks import crews
 from biotrial.analysis.intervals import Confidence, rate
-from biotrial.analysis.sizing import Claim, size, subjects_for
+from biotrial.analysis.sizing import Claim, size_for, subjects_for
 from biotrial.schema.errors import UsageError
 
 
@@ -32,11 +32,11 @@ def power(claim, subjects, tests):
 def test_the_rule_of_three():
     assert subjects_for(30_000, ordered=True) == 174
     assert subjects_for(30_000, ordered=False) == 246
-    found = size(Claim(limit=1e-4, non_mated=True))
+    found = size_for(Claim(limit=1e-4, non_mated=True))
     assert (found.independent_trials, found.subjects_in_ordered_pairs) == (29_956, 174)
-    assert size(Claim(limit=0.05)).subjects == 59
-    assert size(Claim(limit=0.00368, confidence=Confidence())).subjects == 1001
-    assert size(Claim(limit=0.01, confidence=Confidence(level=0.8, sides=1))).subjects == 161
+    assert size_for(Claim(limit=0.05)).subjects == 59
+    assert size_for(Claim(limit=0.00368, confidence=Confidence())).subjects == 1001
+    assert size_for(Claim(limit=0.01, confidence=Confidence(level=0.8, sides=1))).subjects == 161
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_the_rule_of_three():
     ],
 )
 def test_with_no_errors_the_crew_is_the_smallest_that_shows_the_claim(claim):
-    found = size(claim)
+    found = size_for(claim)
     assert (power(claim, found.subjects - 1, 1), power(claim, found.subjects, 1)) == (0, 1)
     assert simulate(np.random.default_rng(), claim, found.subjects).tried.sum() == found.trials
 
@@ -63,7 +63,7 @@ def test_with_no_errors_the_crew_is_the_smallest_that_shows_the_claim(claim):
     ],
 )
 def test_simulated_tests_of_that_size_have_the_power_asked_for(claim):
-    subjects = size(claim).subjects
+    subjects = size_for(claim).subjects
     assert power(claim, subjects, 400) > claim.power - 0.04
     assert power(claim, int(0.7 * subjects), 400) < claim.power
 
@@ -81,4 +81,4 @@ def test_simulated_tests_of_that_size_have_the_power_asked_for(claim):
 )
 def test_claims_that_make_no_sense_or_cannot_be_shown(settings, words):
     with pytest.raises(UsageError, match=words):
-        size(Claim(**settings))
+        size_for(Claim(**settings))

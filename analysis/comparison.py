@@ -1,0 +1,190 @@
+"""Two samples side by side, with an interval on each difference."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from biotrial.analysis.analyze import check_scores, figures
+from biotrial.analysis.differences import mean_difference, rate_difference, unpaired_difference
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.intervals import Confidence, Traced, Tracing, Trials
+from biotrial.analysis.levels import NOT_RECORDED, levels, select
+from biotrial.analysis.plain import figures_in, to_plain
+from biotrial.analysis.rates import Counter
+from biotrial.analysis.replay import Replay, replay
+from biotrial.analysis.results import Counts, PolicyInForce
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.timing import timed, times
+from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import Ints, known, recode
+from biotrial.schema.vocabulary import Caveat, Kind
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SECTIONS = ("enrolment", "verification", "scores", "identification", "attacks")
+LEVELS_LISTED = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side:
+    name: str
+    policy: PolicyInForce
+    counts: Counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contrast:
+    first: Figure
+    second: Figure
+    difference: Figure  # first less second
+    differs: bool | None  # whether its interval leaves out zero
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    by: str | None  # None where two sources are compared
+    first: Side
+    second: Side
+    subjects_in_both: int
+    simulated: bool
+    confidence: Confidence
+    figures: dict[str, Contrast]  # by their paths in `analyze --json`
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        plain: dict[str, Any] = to_plain(self)
+        return plain
+
+    def frame(self) -> "pd.DataFrame":
+        """One row for each figure."""
+        import pandas as pd
+
+        rows = {
+            path: (c.first.value, c.second.value, d.value, d.low, d.high, c.differs)
+            for path, c in self.figures.items()
+            for d in [c.difference]
+        }
+        columns = ["first", "second", "difference", "low", "high", "differs"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("figure")
+
+
+def two_levels(sample: Sample, by: str, between: Sequence[str] | None) -> dict[str, Sample]:
+    """The samples of the levels named, or of the only two that there are."""
+    if between is None:
+        found = levels(sample, by)
+        present = np.flatnonzero(np.bincount(found.codes + 1)[1:])
+        between = sorted((found.names[code] for code in present.tolist()), key=_shortest_first)
+        listed = ", ".join(map(quote, between[:LEVELS_LISTED])) or NOT_RECORDED
+        if len(between) < 2:
+            raise BiotrialError(
+                f"there is nothing to compare: {by} is always {listed}. "
+                "Name another column or factor with --by, or give two sources"
+            )
+        if len(between) > 2:
+            raise UsageError(
+                f"{by} has {len(between):,} levels ({listed}"
+                f"{', …' if len(between) > LEVELS_LISTED else ''}); choose two with --between A B"
+            )
+    if isinstance(between, str) or len(between) != 2 or between[0] == between[1]:
+        raise UsageError("a comparison takes two different levels")
+    return {level: select(sample, {by: level}) for level in between}
+
+
+def _shortest_first(level: str) -> tuple[int, str]:
+    return len(level) if level.isdecimal() else 2**31, level
+
+
+def compare_samples(
+    samples: dict[str, Sample], policy: Policy, confidence: Confidence, by: str | None = None
+) -> Comparison:
+    """Subjects are paired by pseudonym, so the two samples may come from different sources."""
+    everyone = sorted({who for sample in samples.values() for who in sample.records.names.subjects})
+    code = {who: place for place, who in enumerate(everyone)}
+    first, second = (_Measured(name, s, code, policy, confidence) for name, s in samples.items())
+    contrasts = {}
+    for path in first.figures | second.figures:
+        one, other = first.figure(path), second.figure(path)
+        difference = _difference(first, second, path, confidence)
+        low, high = difference.low, difference.high
+        contrasts[path] = Contrast(
+            first=one,
+            second=other,
+            difference=difference,
+            differs=None if low is None or high is None else not low <= 0 <= high,
+        )
+    return Comparison(
+        by=by,
+        first=first.side,
+        second=second.side,
+        subjects_in_both=len(np.intersect1d(first.people, second.people, assume_unique=True)),
+        simulated=any(sample.has(Caveat.SIMULATED).any() for sample in samples.values()),
+        confidence=confidence,
+        figures=contrasts,
+    )
+
+
+class _Measured:
+    """One side's figures, and the trials behind those that are a count or a mean."""
+
+    def __init__(
+        self,
+        name: str,
+        sample: Sample,
+        code: dict[str, int],
+        policy: Policy,
+        confidence: Confidence,
+    ) -> None:
+        check_scores(sample, policy)
+        whole = figures(sample, policy, Tracing(**vars(confidence)))
+        self.side = Side(name=name, policy=whole.policy, counts=whole.counts)
+        self._codes = np.array([code[who] for who in sample.records.names.subjects], np.int32)
+        self.figures: dict[str, Figure] = {}
+        self.trials: dict[str, Trials] = {}
+        for path, figure in figures_in(whole):
+            if path.partition(".")[0] in SECTIONS:
+                self._keep(path, figure)
+        for path, figure in _mean_times(replay(sample, policy)):
+            self._keep(path, figure)
+        both_roles = np.concatenate([sample.transactions.subject, sample.transactions.claimed])
+        self.people: Ints = self._codes[np.bincount(both_roles + 1)[1:].nonzero()[0]]
+
+    def _keep(self, path: str, figure: Figure) -> None:
+        stated = dict(vars(figure))
+        behind: Trials | None = stated.pop("behind", None)
+        self.figures[path] = Figure(**stated)
+        # A figure that was derived from a rate is no longer the mean of that rate's trials.
+        if behind and figure.value is not None and np.isclose(behind.values.mean(), figure.value):
+            others = None if behind.others is None else recode(behind.others, self._codes)
+            self.trials[path] = Trials(behind.values, recode(behind.people, self._codes), others)
+
+    def figure(self, path: str) -> Figure:
+        return self.figures.get(path) or Figure.not_measurable("the log has no such trials")
+
+
+def _mean_times(replayed: Replay) -> Iterator[tuple[str, Figure]]:
+    for kind in (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY):
+        path, found = f"times.{kind.word}.mean", times(replayed, kind)
+        if found.mean is None:
+            yield path, Figure.not_measurable(str(found.reason))
+            continue
+        rows = np.flatnonzero(timed(replayed, kind) & known(replayed.seconds))
+        people = Counter(replayed, kind, Confidence()).people[rows]
+        caution = f"leaves out {found.undetermined:,} undetermined" if found.undetermined else None
+        behind = Trials(replayed.seconds[rows], people)
+        yield path, Traced(value=found.mean, caution=caution, behind=behind)
+
+
+def _difference(first: _Measured, second: _Measured, path: str, confidence: Confidence) -> Figure:
+    one, other = first.figure(path), second.figure(path)
+    if path in first.trials and path in second.trials:
+        subtract = mean_difference if path.startswith("times.") else rate_difference
+        found = subtract(first.trials[path], second.trials[path], confidence)
+        return replace(found, caution=one.caution or other.caution or found.caution)
+    if one.measurable != other.measurable:
+        lacking, figure = (second, other) if one.measurable else (first, one)
+        return Figure.not_measurable(f"for {lacking.side.name}, {figure.reason}")
+    return unpaired_difference(one, other)

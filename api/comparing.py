@@ -1,0 +1,47 @@
+"""Two devices, visits, groups or sources side by side."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from biotrial.analysis.comparison import Comparison, compare_samples, two_levels
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.sample import Sample
+from biotrial.api.analyzing import as_confidence, as_sample
+from biotrial.api.loading import Loadable, Where
+from biotrial.schema.policy import Policy
+
+
+def compare(
+    *sources: "Loadable | Sample",
+    by: str | None = None,
+    between: Sequence[str] | None = None,
+    policy: Policy | None = None,
+    confidence: Confidence | float = 0.95,
+    where: Where | None = None,
+) -> Comparison:
+    """The first less the second, paired by subject as far as the same people are in both.
+
+    It compares two levels of `by` (by default, the device); `between` chooses them where there are
+    more. Given two sources and neither option, it compares the sources.
+    """
+    policy = policy or Policy()
+    if compares_sources(sources, by, between):
+        loaded = (as_sample([source], policy, where) for source in sources)
+        samples = dict(zip(source_names(sources), loaded, strict=True))
+    else:
+        by = by or "device"
+        sample = as_sample(sources, policy, where, keys=by == "transaction")
+        samples = two_levels(sample, by, between)
+    return compare_samples(samples, policy, as_confidence(confidence), by)
+
+
+def compares_sources(sources: Sequence[object], by: str | None, between: object) -> bool:
+    return len(sources) == 2 and by is None and between is None
+
+
+def source_names(sources: Sequence[object]) -> list[str]:
+    paths = [Path(source) for source in sources if isinstance(source, Path | str)]
+    for names in ([path.name for path in paths], [str(path) for path in paths]):
+        if len(set(names)) == 2:
+            return names
+    return ["first", "second"]

@@ -1,0 +1,16 @@
+"""How large a test must be."""
+
+from typing import Any
+
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.sizing import Claim, Size, size_for
+
+
+def size(limit: float, *, confidence: Confidence | float = 0.95, **assumptions: Any) -> Size:
+    """The crew that it takes to show a rate within `limit`. `assumptions` are fields of `Claim`.
+
+    A plain number for `confidence` is one-sided, as for a requirement.
+    """
+    if not isinstance(confidence, Confidence):
+        confidence = Confidence(level=confidence, sides=1)
+    return size_for(Claim(limit=limit, confidence=confidence, **assumptions))

@@ -1,0 +1,149 @@
+"""The `compare` command."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from biotrial.cli.options import AsJson, Estimating, Replaying, Selecting, Sources
+from biotrial.cli.reading import Reading
+from biotrial.cli.terminal import console, harmless, plural, print_json, say, table
+
+if TYPE_CHECKING:
+    from biotrial.analysis.comparison import Comparison, Contrast
+
+HEADLINES = {
+    "enrolment.fte": "FTE",
+    "verification.fta": "FTA",
+    "verification.fnmr": "FNMR",
+    "verification.fmr": "FMR",
+    "verification.frr": "FRR",
+    "verification.far": "FAR",
+    "verification.rejection_rate": "Rejection rate",
+    "scores.eer": "EER",
+    "identification.fta": "FTA, searches",
+    "identification.fnir": "FNIR",
+    "identification.fpir": "FPIR",
+    "identification.rejection_rate": "Searches rejected",
+    "times.enrol.mean": "Mean enrolment",
+    "times.verify.mean": "Mean verification",
+    "times.identify.mean": "Mean search",
+}
+# A rejection rate is shown only where the truth is not known well enough for these.
+SUPERSEDED_BY = {
+    "verification.rejection_rate": "verification.frr",
+    "identification.rejection_rate": "identification.fnir",
+}
+
+
+def compare(
+    sources: Sources,
+    by: Annotated[
+        str | None,
+        typer.Option("--by", metavar="NAME", help="The column or factor; by default, device."),
+    ] = None,
+    between: Annotated[
+        tuple[str, str] | None,
+        typer.Option("--between", metavar="A B", help="The two levels, if there are more."),
+    ] = None,
+    detail: Annotated[bool, typer.Option("--detail", "-d", help="Show every figure.")] = False,
+    as_json: AsJson = False,
+    *,
+    replaying: Replaying,
+    selecting: Selecting,
+    estimating: Estimating,
+    reading: Reading,
+) -> None:
+    """Two devices, visits or groups, with an interval on each difference.
+
+    Differences are paired by subject as far as the same people are in both. Given two sources and
+    neither --by nor --between, it compares the sources.
+
+    Example: biotrial compare trial.db --by visit --between 1 3
+    """
+    from biotrial.analysis.comparison import compare_samples
+    from biotrial.api import comparing
+
+    policy, confidence = replaying.policy(), estimating.settings()
+    if comparing.compares_sources(sources, by, between):
+        loaded = (selecting.load([source], reading) for source in sources)
+        samples = dict(zip(comparing.source_names(sources), loaded, strict=True))
+        found = compare_samples(samples, policy, confidence)
+    else:
+        sample = selecting.load(sources, reading, keys=by == "transaction")
+        found = comparing.compare(
+            sample, by=by, between=between, policy=policy, confidence=confidence
+        )
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        _show(found, detail)
+
+
+def _show(found: "Comparison", detail: bool) -> None:
+    from biotrial.analysis.wording import confidence_text, policy_text
+
+    sides = found.first, found.second
+    names = [f"{found.by} {side.name}" if found.by else side.name for side in sides]
+    say(f"{'SIMULATED: ' if found.simulated else ''}{names[0]} less {names[1]}")
+    for side in sides:
+        counts = side.counts
+        people = f"{plural(counts.subjects, 'subject')}, " if counts.subjects else ""
+        say(
+            f"{side.name}: {people}{plural(counts.transactions, 'transaction')}. {policy_text(side.policy)}"
+        )
+    rows = table(
+        "", sides[0].name, sides[1].name, "Difference", confidence_text(found.confidence), ""
+    )
+    remarks: dict[str, list[str]] = {}
+    for name, path, contrast in _shown(found, detail):
+        rows.add_row(harmless(name), *_cells(contrast, seconds=path.startswith("times.")))
+        if remark := contrast.difference.reason or contrast.difference.caution:
+            remarks.setdefault(remark, []).append(name)
+    say("")
+    if not rows.row_count:
+        say("Neither has a figure that can be measured; `biotrial analyze` says why.")
+        return
+    console().print(rows)
+    say("\nRates differ by percentage points. A * marks an interval that leaves out zero.")
+    if found.subjects_in_both:
+        say(f"{plural(found.subjects_in_both, 'subject')} in both, paired.")
+    for remark, figures in remarks.items():
+        say(f"{', '.join(figures)}: {remark}.")
+
+
+def _shown(found: "Comparison", detail: bool) -> "Iterator[tuple[str, str, Contrast]]":
+    attacks = {
+        path: f"IAPAR, {path.removeprefix('attacks.')}"
+        for path in found.figures
+        if path.startswith("attacks.")
+    }
+    for path, name in (
+        {path: path for path in found.figures} if detail else HEADLINES | attacks
+    ).items():
+        contrast = found.figures.get(path)
+        if not contrast or not (contrast.first.measurable or contrast.second.measurable):
+            continue
+        if detail or contrast != found.figures.get(SUPERSEDED_BY.get(path, "")):
+            yield name, path, contrast
+
+
+def _cells(contrast: "Contrast", *, seconds: bool) -> list[str]:
+    from biotrial.analysis.wording import counts_text, percent, rate_text, seconds_text
+
+    def signed(value: float) -> str:
+        size = f"{abs(value):,.2f}" if seconds else percent(abs(value)).removesuffix("%")
+        return f"{'+' if value > 0 else '-' if value < 0 else ''}{size}"
+
+    def span(low: float | None, high: float | None) -> str:
+        return "" if low is None or high is None else f"{signed(low)} to {signed(high)}"
+
+    sides = [
+        seconds_text(side.value) if seconds else f"{rate_text(side)} {counts_text(side)}".strip()
+        for side in (contrast.first, contrast.second)
+    ]
+    found = contrast.difference
+    if found.value is None:
+        return [*sides, span(found.at_least, found.at_most), "", ""]
+    value = signed(found.value) + " s" * seconds
+    return [*sides, value, span(found.low, found.high), "*" if contrast.differs else ""]
