@@ -1,5 +1,6 @@
 """Getting files and simulated trials into a database."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,13 +16,20 @@ if TYPE_CHECKING:
 
 
 def import_files(
-    trial: Path | str, *files: Path | str, read: ReadOptions | None = None, skip_bad: bool = False
+    trial: Path | str,
+    *files: Path | str,
+    read: ReadOptions | None = None,
+    skip_bad: bool = False,
+    progress: Callable[[int], None] | None = None,
 ) -> list[Imported]:
-    """Store all the files or none. The trial is created if need be; repeats add nothing."""
+    """Store all the files or none. The trial is created if need be; repeats add nothing.
+
+    `progress` is told how many bytes have been read.
+    """
     with storing(trial) as database:
         options = in_site_zone(read, current_plan(database))
         writer = Writer(database)
-        sources = read_files([Path(file) for file in files], options)
+        sources = read_files([Path(file) for file in files], options, progress)
         return [import_source(writer, source, skip_bad=skip_bad) for source in sources]
 
 

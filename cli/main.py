@@ -21,6 +21,7 @@ COMMANDS = {
         "init": "planning:init",
     },
     "Get attempts in": {
+        "import": "importing:import_",
         "log": "logging:log",
     },
     "Run a trial": {},

@@ -73,6 +73,9 @@ class Reading:
     keys_per_file: Annotated[
         bool, _option("--keys-per-file", None, "Each file numbers its transactions afresh.")
     ] = False
+    as_new: Annotated[
+        bool, _option("--as-new", None, "Take a file that looks like one imported before.")
+    ] = False
     skip_bad: Annotated[
         bool, _option("--skip-bad", None, "Set bad rows aside, and take the rest.")
     ] = False
@@ -101,6 +104,7 @@ class Reading:
             set={**saved.set, **_pairs("--set", self.set)},
             ignore=(*saved.ignore, *(self.ignore or ())),
             keys_per_file=self.keys_per_file or saved.keys_per_file,
+            as_new=self.as_new,
         )
 
 

@@ -22,6 +22,8 @@ T = TypeVar("T")
 # Transactions seen this near a chunk's end wait for the next chunk, which may hold more of them.
 # It only saves time: the writer joins a split transaction anyway.
 OPEN_ROWS = 2_000
+# A field of the log, and a column that a file may give in its place.
+STANDS_FOR = (("started", "time"), ("decision", "result"), ("acquisition", "fta"))
 
 
 class Intake:
@@ -110,7 +112,8 @@ class Intake:
         assembled = assemble(rows, {p.line for p in self.problems if p.line is not None})
         found = assembled.problems
         texts = _row_texts(rows, found) if found and self.skip_bad else {}
-        headers = self.source.headers
+        named = self.source.headers
+        headers = {field: named[other] for field, other in STANDS_FOR if other in named} | named
         self.problems += [
             replace(p, column=p.column and headers.get(p.column, p.column), row=texts.get(p.line))
             for p in found

@@ -31,3 +31,4 @@ class Source:
     headers: dict[str, str] = field(default_factory=dict)  # the column that each field came from
     notes: list[str] = field(default_factory=list)  # for the user; may grow as chunks are read
     damage_is_routine: bool = False  # device logs: bad rows are set aside without being asked
+    as_new: bool = False  # the user says that it repeats no earlier import

@@ -31,7 +31,6 @@ class Cells:
     columns: Mapping[str, pa.Array]
     lines: Ints
     problems: Sequence[Problem] = ()  # of rows that could not be split in cells
-    continues: Mask | None = None  # rows that are further attempts of the row above
     origin: str = ""  # the file, where a source has two
 
     def __len__(self) -> int:
@@ -117,9 +116,7 @@ def joined(parts: Sequence[Cells]) -> Cells:
         alike = len({piece.type for piece in pieces}) == 1
         columns[name] = pa.concat_arrays(pieces if alike else list(map(text, pieces)))
     problems = [problem for part in parts for problem in part.problems]
-    flags = [part.continues for part in parts if part.continues is not None]
-    lines = np.concatenate([part.lines for part in parts])
-    return Cells(columns, lines, problems, np.concatenate(flags) if flags else None)
+    return Cells(columns, np.concatenate([part.lines for part in parts]), problems)
 
 
 def lines_of(block: str) -> pa.Array:

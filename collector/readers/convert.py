@@ -87,8 +87,6 @@ class Converter:
             log["caveats"] = pa.array(bits, mask=bits < 0)
         if "transaction_duration" in log:
             _span_transactions(log)
-        if cells.continues is not None:
-            log["continues"] = pa.array(cells.continues)
         if factors:
             kept = [self._names(name, column) for name, column in factors.items()]
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
@@ -99,8 +97,6 @@ class Converter:
         """The columns of the fields and of the factors, after --map and --set."""
         layout = self.layout
         self.headers |= layout.fields | layout.factors
-        if "time" in layout.fields:
-            self.headers["started"] = self.headers.pop("time")
         given, factors = (
             {name: cells.columns[h] for name, h in places.items() if h in cells.columns}
             for places in (layout.fields, layout.factors)

@@ -32,23 +32,20 @@ Progress = Callable[[int], None]
 def read_files(
     paths: Sequence[Path], options: ReadOptions, progress: Progress | None = None
 ) -> Iterator[Source]:
-    """A source for each file or sheet. Read each one's chunks before taking the next.
+    """A source for each file or sheet.
 
     `progress` is told how many bytes of all the files have been read.
     """
     waiting = _opened(paths, options, progress)
     for path, file in waiting:
-        with file.file:
-            with named_errors(file.name):
-                format = format_of(file, options)
-            if format != "score-lists":
-                yield from read_input(file, format, options, _label(path, paths, file))
-                continue
-            _, other = next(waiting, (None, None))
-            if other is None:
-                raise UsageError(f"{file.name} is a list of scores, and {LISTS_USAGE}")
-            with other.file:
-                yield _score_lists(file, other, options)
+        with named_errors(file.name):
+            format = format_of(file, options)
+        if format != "score-lists":
+            yield from read_input(file, format, options, _label(path, paths, file))
+        elif other := next(waiting, None):
+            yield _score_lists(file, other[1], options)
+        else:
+            raise UsageError(f"{file.name} is a list of scores, and {LISTS_USAGE}")
 
 
 def _opened(
@@ -57,7 +54,7 @@ def _opened(
     done = 0
     for path in paths:
         with named_errors(str(path)):
-            file = Input.open(path, options.encoding)
+            file = Input.at(path, options.encoding)
         if progress:
             file.on_progress = partial(lambda before, read: progress(before + read), done)
         done += file.size
@@ -77,7 +74,6 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
     with named_errors(file.name):
         if options.retry_window and format not in DEVICES:
             raise Unreadable(f"--retry-window is for device logs, and this is {format}")
-        digest = file.digest  # first, since it moves the file's position
         if format in DEVICES:
             yield _device_log(file, format, options)
             return
@@ -91,6 +87,7 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
             batches = attempt_rows(_table(file, format, converter), converter)
         if format != "parquet" and file.encoding == "cp1252" and not options.encoding:
             converter.notes.append("Read as Windows-1252 text. If that is wrong, add --encoding.")
+        digest = file.digest
     yield source_of(batches, converter, name=file.name, digest=digest, format=format)
 
 
@@ -163,7 +160,7 @@ def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:
     converter = Converter(options, exact=True)
     mated, non_mated = (PurePath(file.name).name for file in (first, second))
     converter.notes.append(f"{mated} holds the mated scores, and {non_mated} the non-mated.")
-    name, digest = f"{first.name} + {second.name}", _digest(first.digest, second.digest)
+    name, digest = f"{mated} + {non_mated}", _digest(first.digest, second.digest)
     return source_of(batches(), converter, name=name, digest=digest, format="score-lists")
 
 

@@ -8,6 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
+import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,43 +25,60 @@ ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # likeliest first; 16 and 3
 
 
 class Input:
-    """Bytes that can be read from the start more than once."""
+    """Bytes that can be read from the start more than once. No file stays open in between."""
 
-    def __init__(self, name: str, file: IO[bytes], encoding: str | None = None) -> None:
+    def __init__(self, name: str, content: Path | bytes, encoding: str | None = None) -> None:
         self.name = name
-        self.file = file
+        self.content = content
         self.stated_encoding = encoding
-        self.size = file.seek(0, io.SEEK_END)
+        self.size = content.stat().st_size if isinstance(content, Path) else len(content)
         self.on_progress: Callable[[int], None] = lambda position: None
+        self._position: Callable[[], int] = int
 
     @classmethod
-    def open(cls, path: Path, encoding: str | None) -> "Input":
+    def at(cls, path: Path, encoding: str | None) -> "Input":
+        if str(path) == "-":
+            return cls._spooled("standard input", sys.stdin.buffer, encoding)
         if path.is_dir():
             raise Unreadable("it is a folder. Name its files, or watch it with import --follow.")
-        if str(path) != "-" and (path.is_file() or not path.exists()):
-            return cls(str(path), path.open("rb"), encoding)
-        copy = tempfile.TemporaryFile()  # noqa: SIM115
-        if str(path) == "-":
-            shutil.copyfileobj(sys.stdin.buffer, copy)
-            return cls("standard input", copy, encoding)
+        if path.is_file():
+            return cls(str(path), path, encoding)
         with path.open("rb") as pipe:
-            shutil.copyfileobj(pipe, copy)
-        return cls(str(path), copy, encoding)
+            return cls._spooled(str(path), pipe, encoding)
+
+    @classmethod
+    def _spooled(cls, name: str, stream: IO[bytes], encoding: str | None) -> "Input":
+        with tempfile.NamedTemporaryFile(delete=False) as copy:
+            spooled = cls(name, Path(copy.name), encoding)
+            weakref.finalize(spooled, Path(copy.name).unlink)
+            shutil.copyfileobj(stream, copy)
+            spooled.size = copy.tell()
+        return spooled
+
+    def open(self) -> io.BufferedReader | io.BytesIO:
+        content = self.content
+        return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
 
     @cached_property
     def digest(self) -> str:
-        self.file.seek(0)
-        return hashlib.file_digest(cast(io.BufferedReader, self.file), "sha256").hexdigest()
+        with self.open() as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def unpacked(self) -> IO[bytes]:
-        self.file.seek(0)
-        packed = self.file.read(2) == b"\x1f\x8b"
-        self.file.seek(0)
-        return cast(IO[bytes], gzip.GzipFile(fileobj=self.file, mode="rb")) if packed else self.file
+    @cached_property
+    def is_packed(self) -> bool:
+        with self.open() as file:
+            return file.read(2) == b"\x1f\x8b"
+
+    @contextmanager
+    def unpacked(self) -> Iterator[IO[bytes]]:
+        with self.open() as file:
+            self._position = file.tell
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if self.is_packed else file
 
     @cached_property
     def head(self) -> bytes:
-        return self.unpacked().read(HEAD)
+        with self.unpacked() as file:
+            return file.read(HEAD)
 
     @cached_property
     def encoding(self) -> str:
@@ -91,12 +109,8 @@ class Input:
     @contextmanager
     def text(self, errors: str = "strict") -> Iterator[TextIO]:
         encoding = self.encoding
-        stream = io.TextIOWrapper(self.unpacked(), encoding, errors)
-        try:
+        with self.unpacked() as file, io.TextIOWrapper(file, encoding, errors) as stream:
             yield stream
-        finally:
-            if not self.file.closed:
-                stream.detach()
 
     def blocks(self, stream: TextIO) -> Iterator[str]:
         """The rest of the text, in blocks of whole lines."""
@@ -106,10 +120,12 @@ class Input:
             _check_lines(block)
             check_unpacked(unpacked := unpacked + len(block), self.size)
             yield block.removeprefix("\ufeff").removesuffix("\x1a")
-            self.on_progress(self.file.tell())
+            self.on_progress(self._position())
 
     def whole(self) -> bytes:
-        content = self.unpacked().read(limits.LARGEST_DOCUMENT + 1)
+        check_document(self.size)
+        with self.unpacked() as file:
+            content = file.read(limits.LARGEST_DOCUMENT + 1 if self.is_packed else -1)
         check_document(len(content))
         return content
 

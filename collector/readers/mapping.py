@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from biotrial.collector.readers.options import ReadOptions
@@ -26,7 +26,11 @@ def load_mapping(path: Path) -> ReadOptions:
 
 
 def save_mapping(options: ReadOptions, path: Path) -> None:
-    lines = [f"{name} = {_toml(value)}\n" for name, value in asdict(options).items() if value]
+    lines = [
+        f"{name} = {_toml(value)}\n"
+        for name, value in asdict(replace(options, as_new=False)).items()
+        if value
+    ]
     try:
         path.write_text("".join(lines), "utf-8")
     except OSError as error:

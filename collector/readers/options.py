@@ -34,6 +34,7 @@ class ReadOptions:
     ignore: Sequence[str] = ()  # columns
     retry_window: float | None = None  # seconds; device logs only
     keys_per_file: bool = False  # each file numbers its transactions afresh
+    as_new: bool = False  # its rows are new attempts, however like an earlier import they look
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

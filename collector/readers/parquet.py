@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +17,14 @@ from biotrial.schema.errors import quote
 
 def read_parquet(file: Input) -> Iterator[Cells]:
     """`line` is the row's number, from 1."""
-    stream = file.unpacked()
+    with io.BytesIO(file.whole()) if file.is_packed else file.open() as stream:
+        yield from _batches(file, stream)
+
+
+def _batches(file: Input, stream: IO[bytes]) -> Iterator[Cells]:
     line, unpacked = 1, 0
     try:
-        table = pyarrow.parquet.ParquetFile(
-            stream if stream is file.file else io.BytesIO(file.whole()), pre_buffer=False
-        )
+        table = pyarrow.parquet.ParquetFile(stream, pre_buffer=False)
         for batch in table.iter_batches(CHUNK_ROWS):
             check_unpacked(unpacked := unpacked + batch.nbytes, file.size)
             names, columns = [], []

@@ -37,6 +37,7 @@ def source_of(
         headers=converter.headers,
         notes=converter.notes,
         damage_is_routine=damage_is_routine,
+        as_new=converter.options.as_new,
     )
 
 

@@ -45,7 +45,7 @@ class Wide:
         columns = {h: column.take(rows) for h, column in cells.columns.items() if h not in folded}
         columns |= {h: column.take(places * len(cells) + rows) for h, column in stacked.items()}
         columns[NUMBER] = pa.array(np.array(numbers)[places] + (numbers[0] == 0))
-        return Cells(columns, cells.lines[rows], cells.problems, np.diff(rows, prepend=-1) == 0)
+        return Cells(columns, cells.lines[rows], cells.problems)
 
 
 NUMBER = "(the attempt's column)"

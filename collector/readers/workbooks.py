@@ -10,7 +10,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotLoaded,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers import limits
@@ -29,13 +36,13 @@ def log_sheets(file: Input, options: ReadOptions) -> dict[str, CalamineSheet]:
     with _explained():
         _check_size(content)
         content.seek(0)
-        workbook = CalamineWorkbook.from_filelike(content, load_merged_cells=True)
+        workbook = CalamineWorkbook.from_filelike(content)
         names = workbook.sheet_names
         for wanted in options.sheets:
             if wanted not in names:
                 raise Unreadable(f"it has no sheet {quote(wanted)}, only {_listed(names)}")
         shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = {name: workbook.get_sheet_by_name(name) for name in options.sheets or shown}
+        sheets = {name: _sheet(workbook, name) for name in options.sheets or shown}
         if options.sheets or len(sheets) == 1:
             return sheets
         headers = {name: _header(sheet, options)[1] for name, sheet in sheets.items()}
@@ -47,6 +54,13 @@ def log_sheets(file: Input, options: ReadOptions) -> dict[str, CalamineSheet]:
             "with --sheet."
         )
     return {name: sheets[name] for name in logs}
+
+
+def _sheet(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return workbook.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -91,7 +105,10 @@ def read_sheet(sheet: CalamineSheet, options: ReadOptions) -> Iterator[Cells]:
     with _explained():
         index, headers = _header(sheet, options)
         rows = sheet.to_python(skip_empty_area=False)
-        merged = sheet.merged_cell_ranges or ()
+    try:
+        merged = sheet.merged_cell_ranges or []
+    except MergedCellsNotLoaded:
+        merged = []
     # A name merged down beside its attempts belongs to each of them.
     for (top, left), (bottom, _) in merged:
         if index < top < len(rows) and left < len(headers):

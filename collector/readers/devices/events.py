@@ -54,6 +54,7 @@ def log_cells(events: Cells) -> Cells:
     scores = np.full(found.sum(), np.nan)
     columns |= {
         "time": raw.trimmed(columns["time"]).fill_null("(none)"),
+        "attempt": raw.constant("1", len(events)),  # so that a repeated line is no retry
         "claimed": raw.nulled(user, search),
         "candidates": candidate_lists(user.filter(found), scores, found.astype(int), ~found),
         "decision": raw.nulled(result, fallback),
@@ -118,6 +119,6 @@ def _joined(rows: pa.Table, order: Ints, readers: Ints, times: Floats, window: f
     numbers = (places - np.maximum.accumulate(places * np.append(True, ~retried))) % MOST_ATTEMPTS
     opener, number = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int32)
     opener[order], number[order] = order[places - numbers], numbers + 1
-    rows = rows.drop_columns("transaction")
+    rows = rows.drop_columns(["transaction", "attempt"])
     rows = rows.append_column("transaction", keys.take(opener[firsts][repeats]))
     return rows.append_column("attempt", pa.array(number[firsts][repeats]))

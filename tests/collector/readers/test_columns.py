@@ -184,7 +184,6 @@ def test_a_wide_sheet_unfolds(typed):
     )
     assert got["subject"] == list("AAABC")
     assert (got["attempt"], got["line"]) == ([1, 2, 3, 1, 1], [2, 2, 2, 3, 4])
-    assert got["continues"] == [False, True, True, False, False]
     assert got["decision"] == [None, "non-match", "match", "match", None]
     assert got["outcome"] == ["accept"] * 4 + ["abandoned"]
 

@@ -103,9 +103,7 @@ def test_windows_text_is_read_and_said_so(typed):
     got = typed("subject,score\nZoë,1\nJosé,2\n".encode("cp1252"))
     assert got["subject"] == ["Zoë", "José"]
     assert "--encoding" in got.notes[0]
-    assert typed("subject,score\nИван,1\n".encode("cp1251"), encoding="cp1251")["subject"] == [
-        "Иван"
-    ]
+    assert typed("subject,score\nЮля,1\n".encode("cp1251"), encoding="cp1251")["subject"] == ["Юля"]
 
 
 def test_rows_that_do_not_split_are_problems_of_their_lines(typed):

@@ -1,0 +1,96 @@
+"""The `import` command, and the account of how a file was read."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from biotrial.cli.options import Trial
+from biotrial.cli.reading import Reading
+from biotrial.cli.terminal import plural, say, warn
+
+if TYPE_CHECKING:
+    from biotrial.collector.importer import Imported
+    from biotrial.collector.source import Source
+
+LONG_IMPORT = 8 * 2**20  # bytes
+COLUMNS_SHOWN = 30
+
+
+def import_(
+    trial: Trial,
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="The logs; - is standard input.")
+    ],
+    save_mapping: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the reading options, for --mapping next time."),
+    ] = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Store logs in a trial: all of them, or nothing. Importing twice adds nothing.
+
+    Example: biotrial import trial.db monday.xlsx --timezone Europe/London
+    """
+    from biotrial.api.importing import import_files
+    from biotrial.collector.readers import mapping
+
+    options = reading.options()
+    with _progress_bar(files) as progress:
+        imported = import_files(
+            trial, *files, read=options, skip_bad=reading.skip_bad, progress=progress
+        )
+    for one in imported:
+        tell_how_read(one.source)
+        tell_stored(one)
+    if save_mapping:
+        mapping.save_mapping(options, save_mapping)
+
+
+@contextmanager
+def _progress_bar(files: list[Path]) -> Iterator[Callable[[int], None] | None]:
+    size = sum(file.stat().st_size for file in files if file.is_file())
+    if size < LONG_IMPORT or not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Importing", total=size)
+        # Storing trails reading, so the bar must not look finished before it is.
+        yield lambda read: bar.update(task, completed=min(read, size) * 0.95)
+
+
+def tell_how_read(source: "Source") -> None:
+    """Quiet when every column had its standard name, and there is nothing to note."""
+    from biotrial.collector.readers.headers import FIELDS
+
+    renamed = [f"{header} → {name}" for name, header in source.headers.items() if header != name]
+    factors = [name for name, header in source.headers.items() if header == name not in FIELDS]
+    lines = [f"columns: {_listed(renamed)}"] if renamed else []
+    if factors:
+        lines.append(f"factors: {_listed(factors)}")
+    lines += source.notes
+    if lines:
+        warn(f"{source.name}, read as {source.format}:\n" + "\n".join(f"  {x}" for x in lines))
+
+
+def _listed(names: list[str]) -> str:
+    more = f", and {len(names) - COLUMNS_SHOWN} more" if len(names) > COLUMNS_SHOWN else ""
+    return ", ".join(name[:100] for name in names[:COLUMNS_SHOWN]) + more
+
+
+def tell_stored(imported: "Imported") -> None:
+    stored = imported.stored
+    parts = [
+        f"{plural(stored.added, 'attempt')} added",
+        stored.repeated and f"{stored.repeated:,} already stored",
+        stored.withdrawn and f"{stored.withdrawn:,} left out, of people who withdrew",
+        stored.skipped and f"{plural(stored.skipped, 'bad row')} set aside",
+    ]
+    say(f"{imported.source.name}: {', '.join(part for part in parts if part)}.")
