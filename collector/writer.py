@@ -10,7 +10,7 @@ import numpy as np
 from biotrial.schema.blocks import Rows
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, Problem, quote
-from biotrial.schema.records import Columns, Ints, Records, is_blank, recode
+from biotrial.schema.records import Columns, Ints, Records, is_blank
 from biotrial.schema.revisions import current_plan
 from biotrial.schema.spelling import log_column, spell, spell_cell
 from biotrial.schema.upsert import Clash, upsert
@@ -146,13 +146,13 @@ class Writer:
         """The columns, with database ids for their codes."""
         rows = {name: getattr(columns, name) for name in columns.dtypes()}
         for column, table in columns.coded().items():
-            if not is_blank(rows[column]):
+            if not is_blank(codes := rows[column]):
                 names = getattr(records.names, table)
                 ids = np.zeros(len(names) + 1, np.int32)
-                ids[rows[column]] = 1  # only names in use are stored; UNKNOWN marks the spare
-                for code in ids[:-1].nonzero()[0].tolist():
-                    ids[code] = self.id_of(table, names[code])
-                rows[column] = recode(rows[column], ids[:-1])
+                ids.put(codes, 1)  # only names in use are stored; UNKNOWN marks the spare
+                for code in ids.nonzero()[0].tolist():
+                    ids[code] = self.id_of(table, names[code]) if code < len(names) else UNKNOWN
+                rows[column] = ids.take(codes)
         return rows
 
     def _conflict(

@@ -10,14 +10,13 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from biotrial.schema import layout
 from biotrial.schema.errors import DatabaseError
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
+from biotrial.schema.lock import WriteLock
 
 OWNER_ONLY = 0o600
 BUSY_SECONDS = 120  # only other programs can make us wait in SQLite; ours queue on the lock file
@@ -32,7 +31,6 @@ class Database:
         self.path = path
         self.connection = connection
         self.clashes: list[tuple[Any, ...]] = []  # what SQL has passed to `clash()`; see `upsert`
-        self._lock: BaseFileLock | None = None
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -53,19 +51,12 @@ class Database:
         row = self.connection.execute(sql, values).fetchone()
         return row[0] if row else None
 
-    @property
-    def lock(self) -> "BaseFileLock":
-        """Makes commits, and so checkpoints, take turns across processes.
-
-        Before SQLite 3.51.3, a checkpoint during another connection's commit can lose pages. The
-        lock also lets a live station wait out a bulk import of any length, where SQLite gives up.
-        """
-        if self._lock is None:
-            from filelock import FileLock
-
-            path = f"{self.path.resolve()}.lock"
-            self._lock = FileLock(path, mode=OWNER_ONLY, thread_local=False, poll_interval=0.002)
-        return self._lock
+    @cached_property
+    def lock(self) -> WriteLock:
+        """Hold it for anything that commits or checkpoints."""
+        # Whoever may write to the trial must be able to take its lock.
+        mode = self.path.stat().st_mode if self.path.exists() else OWNER_ONLY
+        return self._cleanup.enter_context(closing(WriteLock(self.path, mode)))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -177,7 +168,7 @@ def open_database(path: Path | str, *, write: bool = False) -> Database:
                 connection.backup(database.connection)
                 layout.migrate(database.connection)
             database.execute("PRAGMA query_only = ON")
-        database._cleanup = undo.pop_all()
+        database._cleanup.enter_context(undo.pop_all())
     return database
 
 
@@ -221,7 +212,7 @@ def storing(path: Path | str, *, must_be_new: bool = False) -> Iterator[Database
     if not path.parent.is_dir():
         raise DatabaseError(f"{path} cannot be created: the folder {path.parent} does not exist")
     draft = Path(f"{path.resolve()}.new")
-    with Database(path, sqlite3.connect(":memory:")) as database, database.lock, explained(path):
+    with explained(path), Database(path, sqlite3.connect(":memory:")) as database, database.lock:
         if _is_vacant(path):  # still, now that we hold the lock
             try:
                 draft.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -28,6 +28,9 @@ class Policy:
             count = getattr(self, name)
             if count is not None and not (isinstance(count, int) and 1 <= count <= MOST_ATTEMPTS):
                 raise UsageError(f"{name} must be a whole number from 1 to {MOST_ATTEMPTS:,}")
+        for name in ("threshold", "time_limit"):
+            if (number := getattr(self, name)) is not None:
+                object.__setattr__(self, name, float(number))  # one text for 1, 1.0 and NumPy's
         if self.matches and self.max_attempts and self.matches > self.max_attempts:
             raise UsageError(
                 f"{self.matches} matches cannot come from {self.max_attempts} attempts"
@@ -39,7 +42,7 @@ class Policy:
 
     @cached_property
     def stated(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
 
     @property
     def replays(self) -> bool:

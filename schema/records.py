@@ -91,7 +91,7 @@ class Columns:
         return cls(**given)
 
     def __len__(self) -> int:
-        return len(getattr(self, next(iter(self.dtypes()))))
+        return len(next(iter(vars(self).values())))
 
     def take(self, rows: Ints) -> Self:
         return replace(self, **{name: take(getattr(self, name), rows) for name in self.dtypes()})
