@@ -1,0 +1,69 @@
+"""`biotrial serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from biotrial.cli.options import Trial
+from biotrial.cli.terminal import say, warn
+from biotrial.schema.errors import UsageError
+
+
+def serve(
+    trial: Trial,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")
+    ] = 8000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 is every network.")
+    ] = "127.0.0.1",
+    tls_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")
+    ] = None,
+    tls_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its key, if that is a file of its own.")
+    ] = None,
+    plain_http: Annotated[
+        bool, typer.Option("--plain-http", help="Serve a network without encryption.")
+    ] = False,
+    new_tokens: Annotated[
+        bool, typer.Option("--new-tokens", help="Replace the generated tokens.")
+    ] = False,
+) -> None:
+    """Collect attempts over HTTP, and serve the station page and the dashboard.
+
+    Creates the trial if need be. BIOTRIAL_STATION_TOKEN sets the token that may write, and
+    BIOTRIAL_VIEWER_TOKEN the one that may read; otherwise they are generated, and kept in
+    DB.tokens.
+
+    Example: biotrial serve trial.db --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem
+    """
+    import sys
+
+    from biotrial.schema.database import open_or_create
+    from biotrial.web.listening import Listener
+    from biotrial.web.settings import Settings
+    from biotrial.web.tokens import ROLES, from_environment, token_file, tokens_for, variable
+
+    if tls_key and not tls_cert:
+        raise UsageError("--tls-key needs --tls-cert")
+    with Listener(host, port, tls_cert, tls_key, plain_http=plain_http) as listener:
+        open_or_create(trial).close()
+        tokens = tokens_for(trial, renew=new_tokens)
+
+        def announce() -> None:
+            say(f"Serving {trial} at {listener.url}")
+            for role, page in zip(ROLES, ("station", "dashboard"), strict=True):
+                link = f"  {page.capitalize():<10} {listener.url}/{page}"
+                if from_environment(role):
+                    say(f"{link}  (its token is {variable(role)})")
+                elif sys.stdout.isatty():  # anything else may be a log
+                    say(f"{link}#token={getattr(tokens, role)}")
+                else:
+                    say(f"{link}  (the {role} token is in {token_file(trial)})")
+            if listener.exposed:
+                warn("Plain HTTP: anyone on this network can read the tokens and the attempts.")
+            warn("Ctrl+C stops it.")
+
+        listener.serve(Settings(trial, tokens), announce)

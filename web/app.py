@@ -1,0 +1,33 @@
+"""The collector as an ASGI application."""
+
+import mimetypes
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from biotrial.schema.errors import BiotrialError, DatabaseError
+from biotrial.schema.version import version
+from biotrial.web.pages import STATIC, Guarded
+from biotrial.web.settings import Settings
+
+# A router's `lifespan` runs for as long as the server does.
+ROUTERS: list[APIRouter] = []
+
+
+def create_app(settings: Settings) -> FastAPI:
+    app = FastAPI(title="biotrial", version=version(), docs_url=None, redoc_url=None)
+    app.state.settings = settings
+    for router in ROUTERS:
+        app.include_router(router)
+    # Windows may have these registered as plain text, which browsers refuse to run.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.add_exception_handler(BiotrialError, _refusal)
+    app.add_middleware(Guarded)
+    return app
+
+
+async def _refusal(_: Request, error: Exception) -> JSONResponse:
+    return JSONResponse({"detail": str(error)}, 503 if isinstance(error, DatabaseError) else 422)

@@ -1,0 +1,19 @@
+"""What a collector was started with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from starlette.requests import HTTPConnection
+
+from biotrial.web.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Settings:
+    trial: Path
+    tokens: Tokens
+
+
+def settings_of(request: HTTPConnection) -> Settings:
+    settings: Settings = request.app.state.settings
+    return settings

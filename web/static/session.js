@@ -1,0 +1,55 @@
+// A page's token. It comes in the link's fragment, which browsers never send, or is typed in.
+
+const dialog = document.getElementById("sign-in");
+const field = document.getElementById("token");
+
+/** Returns a `fetch` that sends this role's token, and asks for one whenever it lacks it. */
+export function session(role) {
+  const name = `biotrial.${role}.token`;
+  let asking = null;
+
+  function takeFromLink() {
+    const token = /^#token=([!-~]+)$/.exec(location.hash)?.[1];
+    if (!token) return;
+    localStorage.setItem(name, decodeURIComponent(token));
+    history.replaceState(null, "", location.pathname + location.search);
+    dialog.close();
+  }
+
+  function ask(hint) {
+    asking ??= new Promise((resolve) => {
+      document.getElementById("sign-in-label").textContent = `The ${role} token`;
+      document.getElementById("sign-in-hint").textContent = hint;
+      dialog.addEventListener("close", () => {
+        if (field.value.trim()) localStorage.setItem(name, field.value.trim());
+        field.value = "";
+        asking = null;
+        resolve();
+      }, { once: true });
+      dialog.showModal();
+    });
+    return asking;
+  }
+
+  takeFromLink();
+  addEventListener("hashchange", takeFromLink);
+
+  return async (path, { timeout, ...options } = {}) => {
+    for (;;) {
+      const token = localStorage.getItem(name);
+      if (!token) {
+        await ask("biotrial serve shows it when it starts.");
+        continue;
+      }
+      const response = await fetch(path, {
+        signal: timeout && AbortSignal.timeout(timeout),
+        ...options,
+        headers: { ...options.headers, Authorization: `Bearer ${token}` },
+      });
+      if (response.status !== 401 && response.status !== 403) return response;
+      if (localStorage.getItem(name) === token) {
+        await ask(`That is not this collector's ${role} token.`);
+      }
+    }
+  };
+}
