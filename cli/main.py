@@ -23,6 +23,7 @@ COMMANDS = {
     "Get attempts in": {
         "import": "importing:import_",
         "log": "logging:log",
+        "serve": "serving:serve",
     },
     "Run a trial": {},
     "Look after the records": {},
