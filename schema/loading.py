@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
+from typing import Literal
 
 import numpy as np
 
 from biotrial.schema.blocks import Rows, read_matching, read_table
+from biotrial.schema.corrections import Corrector
 from biotrial.schema.database import Database
 from biotrial.schema.errors import DatabaseError
 from biotrial.schema.records import (
@@ -22,9 +24,16 @@ from biotrial.schema.records import (
 )
 from biotrial.schema.vocabulary import UNKNOWN
 
+# How far corrections apply: fully, without the exclusions, or not at all.
+Version = Literal["corrected", "amended", "original"]
+
 
 def load_records(
-    database: Database, *, keys: bool = False, transaction_ids: Sequence[int] | None = None
+    database: Database,
+    *,
+    keys: bool = False,
+    transaction_ids: Sequence[int] | None = None,
+    version: Version = "corrected",
 ) -> Records:
     """The whole trial, or only the transactions with these database ids, in order of id."""
     with database.reading():
@@ -36,11 +45,20 @@ def load_records(
             transactions = read_matching(database, Transactions, "id", transaction_ids)
             attempts = read_matching(database, Attempts, "transaction_id", transaction_ids)
             candidates = read_matching(database, Candidates, "attempt_id", attempts["id"].tolist())
-        return records_of(database, transactions, attempts, candidates)
+        return records_of(database, transactions, attempts, candidates, version=version)
 
 
-def records_of(database: Database, transactions: Rows, attempts: Rows, candidates: Rows) -> Records:
+def records_of(
+    database: Database,
+    transactions: Rows,
+    attempts: Rows,
+    candidates: Rows,
+    *,
+    version: Version = "corrected",
+) -> Records:
     """Records from rows of the three tables, which it uses up."""
+    corrector = Corrector(database, transactions, attempts, candidates)
+    ledger = Ledger() if version == "original" else corrector.apply(exclude=version == "corrected")
     transaction_ids = transactions.pop("id")
     _link(database, attempts, "transaction", "number", transaction_ids)
     _link(database, candidates, "attempt", "rank", attempts.pop("id"))
@@ -54,14 +72,14 @@ def records_of(database: Database, transactions: Rows, attempts: Rows, candidate
             for column, refers_to in kind.coded().items()
             if refers_to == table
         ]
-        names[table] = _name(database, table, columns)
+        names[table] = _name(database, table, columns, corrector.new_names[table])
     records = Records(
         Transactions(**transactions),
         Attempts(**attempts),
         Candidates(**candidates),
         Names(**names),
         _demographics(database),
-        _ledger(database),
+        _with_set_aside(database, ledger),
     )
     owners = records.attempts.transaction
     if np.count_nonzero(owners[1:] != owners[:-1]) + bool(len(owners)) < len(transaction_ids):
@@ -87,7 +105,9 @@ def _link(database: Database, rows: Rows, parent: str, place: str, parent_ids: I
             rows[name] = take(column, order)
 
 
-def _name(database: Database, table: str, columns: list[tuple[Rows, str]]) -> list[str]:
+def _name(
+    database: Database, table: str, columns: list[tuple[Rows, str]], new: dict[str, int]
+) -> list[str]:
     """The sorted names that these columns use. Their ids become places in that list."""
     used = np.zeros(max(rows[column].max(initial=0) for rows, column in columns) + 2, bool)
     for rows, column in columns:
@@ -97,6 +117,9 @@ def _name(database: Database, table: str, columns: list[tuple[Rows, str]]) -> li
         f"SELECT id, name FROM {table} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY name",
         (json.dumps(ids.tolist()),),
     ).fetchall()
+    if new:
+        found += [(id_, name) for name, id_ in new.items() if id_ < len(used) - 1 and used[id_]]
+        found.sort(key=lambda row: row[1])
     if len(found) < len(ids):
         raise DatabaseError(f"{database.path} is damaged: rows of `{table}` are missing")
     codes = np.full(len(used), UNKNOWN, np.int32)
@@ -111,8 +134,9 @@ def _demographics(database: Database) -> dict[str, dict[str, str]]:
     return {name: json.loads(text) for name, text in crew}
 
 
-def _ledger(database: Database) -> Ledger:
-    return Ledger(
+def _with_set_aside(database: Database, ledger: Ledger) -> Ledger:
+    return replace(
+        ledger,
         withdrawals=database.value("SELECT count(*) FROM withdrawals"),
         skipped_rows=database.value("SELECT count(*) FROM skipped_rows"),
     )

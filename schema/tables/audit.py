@@ -15,7 +15,7 @@ class Correction(Table, table=True):
     )
 
     uid: str = Field(unique=True)
-    recorded: int = Field(sa_type=BigInteger)
+    recorded: int = Field(sa_type=BigInteger, index=True)
     who: str
     why: str
     transaction_id: int = Field(foreign_key="transactions.id", index=True)
