@@ -1,0 +1,42 @@
+"""Ticks and legends that several charts share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from biotrial.analysis.plots.chart import SERIES
+from biotrial.analysis.plots.text import label
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure as Canvas
+
+
+def percent_tick(share: float, _: object = None) -> str:
+    return f"{share * 100:.8f}".rstrip("0").rstrip(".") + "%"
+
+
+def in_percent(axis: "Axis", ticks: int = 5) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(percent_tick)
+
+
+def in_whole_numbers(axis: "Axis", ticks: int = 6) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axis.set_major_formatter("{x:,.0f}")
+
+
+def line(place: int) -> dict[str, Any]:
+    """The style of a series with too many points to mark."""
+    return SERIES[place] | {"marker": ""}
+
+
+def legend(canvas: "Canvas", entries: "Sequence[tuple[Artist, str]]") -> None:
+    """Above the axes, where it hides nothing. Naming entries keeps those that start with _."""
+    names = [label(name) for _, name in entries]
+    columns = 4 if max(map(len, names)) <= 16 else 3 if max(map(len, names)) <= 22 else 2
+    canvas.legend([mark for mark, _ in entries], names, loc="outside upper center", ncols=columns)

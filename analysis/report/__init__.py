@@ -1,0 +1,1 @@
+"""Reports: results become one document model, and each format renders that model."""

@@ -1,0 +1,134 @@
+"""The document model. Its text is only ever text: no format reads any of it as markup."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from itertools import count
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.plots.chart import Chart
+from biotrial.analysis.plots.text import legible
+
+Tone: TypeAlias = Literal["plain", "strong", "muted", "good", "bad", "unsure"]
+COLOURS: dict[Tone, str] = {
+    "plain": "#1c2733",
+    "strong": "#1c2733",
+    "muted": "#566270",
+    "good": "#0b6b45",
+    "bad": "#b3261e",
+    "unsure": "#8a5a00",
+}
+ACCENT, TINT, WARNING_TINT = "#12456b", "#f0f4f8", "#fff3d6"
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    detail: str = ""  # in small type below
+    value: float | None = None  # the number that `text` rounds, for a spreadsheet
+    tone: Tone = "plain"
+
+    @property
+    def bold(self) -> bool:
+        return self.tone not in ("plain", "muted")
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    lead: str = ""  # in bold before it
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Names with their values."""
+
+    rows: Sequence[tuple[str, Cell]]
+
+
+@dataclass(frozen=True)
+class Tile:
+    label: str
+    cell: Cell
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Headline figures, in large type."""
+
+    tiles: Sequence[Tile]
+
+    @property
+    def across(self) -> int:
+        return 4 if len(self.tiles) in (4, 7, 8) else 3
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    left: int = 1  # so many columns hold words, and the rest numbers
+    notes: Sequence[str] = ()
+
+
+Block: TypeAlias = Heading | Paragraph | Bullets | Facts | Tiles | Table | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    title: str
+    subtitle: str
+    banner: str  # a warning above everything else, or ""
+    footer: str
+    sections: Sequence[Section]  # the first has the first page to itself
+    figures: Mapping[str, Figure] = field(default_factory=dict)  # unrounded, by JSON path
+
+
+def numbered(parts: Mapping[str, Iterable[Block]]) -> list[Section]:
+    """The parts that hold anything, with sections, tables and figures numbered."""
+    counters = {Table: ("Table", count(1)), Chart: ("Figure", count(1))}
+
+    def number(block: Block) -> Block:
+        if not isinstance(block, Table | Chart):
+            return block
+        noun, counter = counters[type(block)]
+        return replace(block, title=f"{noun} {next(counter)}. {block.title}")
+
+    filled = [(title, held) for title, blocks in parts.items() if (held := [*map(number, blocks)])]
+    return [
+        Section(f"{place}. {title}" if place else title, blocks)
+        for place, (title, blocks) in enumerate(filled)
+    ]
+
+
+def printable(part: Part) -> Part:
+    """Any part of a document, without the characters that a page cannot hold."""
+    made: Any = part
+    if isinstance(part, str):
+        made = legible(part)
+    elif isinstance(part, list | tuple):
+        made = type(part)(map(printable, part))
+    elif isinstance(part, dict):
+        made = {printable(key): printable(value) for key, value in part.items()}
+    elif is_dataclass(part) and not isinstance(part, type):
+        made = replace(part, **{f.name: printable(getattr(part, f.name)) for f in fields(part)})
+    result: Part = made
+    return result

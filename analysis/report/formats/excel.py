@@ -1,0 +1,180 @@
+"""Excel: a sheet for each section, one for the data of each chart, and one of all figures.
+
+Text goes in through `write_string` alone, so nothing that a user typed becomes a formula or link.
+"""
+
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import astuple, fields
+from datetime import UTC, datetime
+from typing import Any
+
+import xlsxwriter
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.plots.chart import Chart, Datum
+from biotrial.analysis.report.document import (
+    ACCENT,
+    COLOURS,
+    TINT,
+    WARNING_TINT,
+    Block,
+    Bullets,
+    Cell,
+    Document,
+    Facts,
+    Heading,
+    Paragraph,
+    Table,
+    Tiles,
+)
+
+FIRST_WIDTH, WIDTH, PROSE_COLUMNS = 40, 19, 6  # in characters; prose runs across several columns
+LINE_HEIGHT, TALLEST = 14.5, 409  # points
+RULED = {"bottom": 1, "bottom_color": "#dfe4e9"}
+HEADING = {"bold": True, "bg_color": TINT, **RULED}
+TITLE = {"bold": True, "font_color": ACCENT}
+NOTE = {"font_color": COLOURS["muted"]}
+_NUMBER = re.compile(r"-?[\d,]+(?:\.(\d+))?(%| s)?")
+
+
+def render(document: Document) -> bytes:
+    saved = io.BytesIO()
+    with xlsxwriter.Workbook(saved, {"in_memory": True, "nan_inf_to_errors": True}) as book:
+        book.set_properties({"author": "biotrial", "created": datetime(1980, 1, 1, tzinfo=UTC)})
+        for place, section in enumerate(document.sections):
+            sheet = _Sheet(book, section.title, document)
+            if place == 0:
+                sheet.prose(document.title, **TITLE, font_size=18)
+                sheet.prose(document.subtitle, **NOTE)
+            else:
+                sheet.prose(section.title, **TITLE, font_size=14)
+            for block in section.blocks:
+                sheet.add(block)
+        blocks = (block for section in document.sections for block in section.blocks)
+        for chart in (block for block in blocks if isinstance(block, Chart)):
+            sheet = _Sheet(book, _number_of(chart), document)
+            sheet.data(chart.title, chart.caption, chart.columns, chart.rows)
+        _Sheet(book, "All figures", document).data(
+            "All figures, unrounded",
+            "Named as in biotrial analyze --json. Rates are fractions.",
+            ["figure", *(field.name for field in fields(Figure))],
+            [(path, *astuple(figure)) for path, figure in document.figures.items()],
+        )
+    return saved.getvalue()
+
+
+def _number_of(chart: Chart) -> str:
+    return chart.title.partition(".")[0]
+
+
+class _Sheet:
+    """A worksheet, filled from the top down."""
+
+    def __init__(self, book: Any, name: str, document: Document) -> None:
+        self.book, self.sheet, self.row = book, book.add_worksheet(name[:31]), 0
+        self.formats: dict[str, Any] = {}
+        self.sheet.hide_gridlines(2)
+        self.sheet.set_column(0, 0, FIRST_WIDTH)
+        self.sheet.set_column(1, 30, WIDTH)
+        self.sheet.set_paper(9)  # A4
+        self.sheet.set_landscape()
+        self.sheet.fit_to_pages(1, 0)
+        if document.banner:
+            self.prose(document.banner, bold=True, bg_color=WARNING_TINT)
+
+    def add(self, block: Block) -> None:
+        self.row += 1
+        match block:
+            case Heading():
+                self.prose(block.text, **TITLE)
+                self.row -= 1
+            case Paragraph():
+                self.prose(f"{block.lead} {block.text}".strip())
+            case Bullets():
+                for item in block.items:
+                    self.prose(f"• {item}")
+            case Facts():
+                for name, cell in block.rows:
+                    self.write(0, name, bold=True, **RULED)
+                    text = f"{cell.text}\n{cell.detail}".strip()
+                    self.prose(text, 1, font_color=COLOURS[cell.tone], **RULED)
+            case Tiles():
+                for tile in block.tiles:
+                    self.write(0, tile.label, **HEADING)
+                    self.cell(1, tile.cell, bold=True, align="right", bg_color=TINT)
+                    self.prose(tile.cell.detail.replace("\n", "; "), 2, **NOTE, **RULED, indent=1)
+            case Table():
+                self.table(block)
+            case Chart():
+                self.prose(f"{block.title}: see the sheet “{_number_of(block)}”.", **NOTE)
+
+    def table(self, table: Table) -> None:
+        """A cell's detail gets a column of its own, so that the number stays a number."""
+        self.prose(table.title, bold=True)
+        detailed = [any(cell.detail for cell in column) for column in zip(*table.rows, strict=True)]
+        for row in (None, *table.rows):
+            column, lines = 0, 1
+            for place, cell in enumerate(row or map(Cell, table.headings)):
+                style = {"align": "left" if place < table.left else "right"}
+                beside = [Cell(cell.detail, tone="muted")] if detailed[place] else []
+                for part in (cell, *beside):
+                    self.cell(column, part, **style, **({} if row else HEADING))
+                    lines = max(lines, _lines(part.text, WIDTH if column else FIRST_WIDTH))
+                    column += 1
+            self.end_row(lines)
+        for note in table.notes:
+            self.prose(note, **NOTE)
+
+    def data(
+        self, title: str, caption: str, columns: Sequence[str], rows: Sequence[Sequence[Datum]]
+    ) -> None:
+        self.prose(title, **TITLE, font_size=14)
+        self.prose(caption, **NOTE)
+        self.row += 1
+        for column, name in enumerate(columns):
+            words = any(isinstance(row[column], str) for row in rows)
+            self.write(column, name, **HEADING, align="left" if words else "right")
+        self.sheet.freeze_panes(self.row + 1, 0)
+        for row in rows:
+            self.row += 1
+            for column, datum in enumerate(row):
+                if datum is not None:
+                    self.write(column, datum, text_wrap=False)
+
+    def cell(self, column: int, cell: Cell, **style: Any) -> None:
+        """A number is stored unrounded, and shown with the digits that the other formats show."""
+        style = {"bold": cell.bold, "font_color": COLOURS[cell.tone], **RULED, **style}
+        shown = _NUMBER.fullmatch(cell.text)
+        if cell.value is None or not shown:
+            self.write(column, cell.text, **style)
+        else:
+            places = "." + "0" * len(shown[1]) if shown[1] else ""
+            unit = {"%": "%", " s": '" s"'}.get(shown[2], "")
+            self.write(column, cell.value, num_format=f"#,##0{places}{unit}", **style)
+
+    def prose(self, text: str, first: int = 0, **style: Any) -> None:
+        self.sheet.merge_range(self.row, first, self.row, PROSE_COLUMNS - 1, "", self.format(style))
+        self.write(first, text, **style)
+        width = WIDTH * (PROSE_COLUMNS - max(first, 1)) + (0 if first else FIRST_WIDTH)
+        scale = style.get("font_size", 11) / 11
+        self.end_row(_lines(text, width / scale) * scale)
+
+    def end_row(self, lines: float) -> None:
+        self.sheet.set_row(self.row, min(lines * LINE_HEIGHT + 2, TALLEST))
+        self.row += 1
+
+    def write(self, column: int, datum: str | float, **style: Any) -> None:
+        put = self.sheet.write_string if isinstance(datum, str) else self.sheet.write_number
+        put(self.row, column, datum, self.format(style))
+
+    def format(self, style: dict[str, Any]) -> Any:
+        if (key := repr(style)) not in self.formats:
+            self.formats[key] = self.book.add_format({"text_wrap": True, "valign": "top", **style})
+        return self.formats[key]
+
+
+def _lines(text: str, width: float) -> int:
+    return sum(max(1, math.ceil(len(line) / width)) for line in text.split("\n"))

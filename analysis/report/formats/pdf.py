@@ -1,0 +1,51 @@
+"""PDF, set by Typst. The document reaches a fixed template as JSON, never as Typst source."""
+
+import json
+import shutil
+import tempfile
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import typst
+
+from biotrial.analysis.plots.chart import Chart
+from biotrial.analysis.report.document import (
+    ACCENT,
+    COLOURS,
+    TINT,
+    WARNING_TINT,
+    Block,
+    Document,
+    Tiles,
+)
+
+
+def render(document: Document) -> bytes:
+    sections = [
+        {"title": section.title, "blocks": [*map(_plain, section.blocks)]}
+        for section in document.sections
+    ]
+    colours = {**COLOURS, "accent": ACCENT, "tint": TINT, "warning": WARNING_TINT}
+    plain = vars(document) | {"sections": sections, "figures": None, "colours": colours}
+    template = resources.files(__package__).joinpath("templates", "report.typ").read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        # The charts' font alone: Matplotlib's others would be tried before the machine's own.
+        for font in ("DejaVuSans.ttf", "DejaVuSans-Bold.ttf"):
+            shutil.copy(Path(matplotlib.get_data_path(), "fonts", "ttf", font), folder)
+        compiled = typst.compile(
+            template, root=folder, font_paths=[folder], sys_inputs={"report": json.dumps(plain)}
+        )
+    assert isinstance(compiled, bytes)
+    return compiled
+
+
+def _plain(block: Block) -> dict[str, Any]:
+    if isinstance(block, Chart):
+        parts = {"title": block.title, "caption": block.caption, "svg": block.image("svg").decode()}
+    else:
+        parts = asdict(block)
+    across = {"across": block.across} if isinstance(block, Tiles) else {}
+    return {"kind": type(block).__name__, **parts, **across}

@@ -1,0 +1,97 @@
+// Lays out the document model. Strings from JSON are shown as they are, never evaluated.
+#let report = json(bytes(sys.inputs.report))
+#let colour(name) = rgb(report.colours.at(name))
+#let rule = 0.5pt + rgb("#dfe4e9")
+#let sans = "DejaVu Sans"
+
+#set document(title: report.title, date: none)
+#set text(font: ("Libertinus Serif", sans), size: 10.5pt, fill: colour("plain"), lang: "en")
+#set par(spacing: 0.95em, leading: 0.58em)
+#set page(paper: "a4", margin: (x: 21mm, top: 20mm, bottom: 23mm), footer: context {
+  set text(font: sans, size: 7pt, fill: colour("muted"))
+  grid(columns: (1fr, auto), gutter: 1em, report.footer, counter(page).display("1 / 1", both: true))
+})
+#show heading: set text(font: sans, fill: colour("accent"))
+#show heading.where(level: 1): it => block(
+  width: 100%, above: 1.9em, below: 0.9em, sticky: true, inset: (bottom: 5pt),
+  stroke: (bottom: 1pt + colour("accent")), text(size: 12.5pt, it.body),
+)
+#show heading.where(level: 2): set text(size: 9.5pt)
+#show heading.where(level: 2): set block(above: 1.5em, below: 0.8em)
+// A very long word may break anywhere, rather than run off the page.
+#show regex("[!-~]{33,}"): it => it.text.clusters().map(box).join()
+
+#let note(words) = block(above: 0.65em, text(size: 9pt, fill: colour("muted"), words))
+#let title(words) = block(sticky: true, below: 0.7em, text(font: sans, size: 8.3pt, strong(words)))
+#let detail(cell) = if cell.detail != "" {
+  linebreak()
+  text(size: 6.8pt, fill: colour("muted"), cell.detail)
+}
+#let content(cell) = {
+  let weight = if cell.tone in ("plain", "muted") { "regular" } else { "bold" }
+  text(fill: colour(cell.tone), weight: weight, cell.text)
+  detail(cell)
+}
+#let tabulated(..parts) = {
+  set text(font: sans, size: 8pt)
+  set table.cell(breakable: false)
+  table(stroke: (_, _) => (bottom: rule), inset: (x: 5pt, y: 4.6pt), ..parts)
+}
+#let tile(it) = grid.cell(fill: colour("tint"), inset: 8pt, {
+  set text(font: sans)
+  set par(spacing: 7pt)
+  par(text(size: 7.3pt, strong(it.label)))
+  let (size, tone) = if it.cell.tone == "muted" { (10pt, "muted") } else { (16pt, "accent") }
+  if it.cell.text.len() > 10 { size = calc.min(size, 11pt) }
+  par(text(size: size, fill: colour(tone), strong(it.cell.text)))
+  par(text(size: 7pt, fill: colour("muted"), it.cell.detail))
+})
+
+#let layouts = (
+  Heading: it => heading(level: 2, it.text),
+  Paragraph: it => par(if it.lead != "" { strong(it.lead) + " " } + it.text),
+  Bullets: it => list(..it.items),
+  Facts: it => tabulated(
+    columns: (28%, 72%), ..it.rows.map(((name, cell)) => (strong(name), content(cell))).flatten(),
+  ),
+  Tiles: it => block(above: 1.2em, below: 1.2em, breakable: false, grid(
+    columns: (1fr,) * it.across, gutter: 5pt, ..it.tiles.map(tile),
+  )),
+  Table: it => block(above: 1.5em, below: 1.5em, breakable: it.rows.len() > 12, {
+    title(it.title)
+    let numbers = it.headings.len() - it.left
+    tabulated(
+      columns: if numbers == 0 { (auto,) * (it.left - 1) + (1fr,) }
+        else if numbers > 3 or it.left > 1 { (1fr,) * it.left + (auto,) * numbers }
+        else { (1fr,) + (19%,) * numbers },
+      align: (x, y) => if x < it.left { left } else { right } + if y == 0 { bottom } else { top },
+      fill: (_, y) => if y == 0 { colour("tint") },
+      table.header(..it.headings.map(words => text(size: 7.3pt, strong(words)))),
+      ..it.rows.flatten().map(content),
+    )
+    it.notes.map(note).join()
+  }),
+  Chart: it => block(above: 1.5em, below: 1.5em, breakable: false, {
+    title(it.title)
+    block(below: 0pt, image(bytes(it.svg), format: "svg", width: 100%, alt: it.title))
+    note(it.caption)
+  }),
+)
+
+#if report.banner != "" {
+  block(
+    width: 100%, fill: colour("warning"), inset: 8pt, below: 1.6em,
+    stroke: (left: 3pt + colour("unsure")), text(font: sans, size: 8.5pt, strong(report.banner)),
+  )
+}
+#block(below: 1.1em, text(font: sans, size: 20pt, fill: colour("accent"), strong(report.title)))
+#text(font: sans, size: 10pt, fill: colour("muted"), report.subtitle)
+
+#for (place, section) in report.sections.enumerate() {
+  if place == 1 {
+    pagebreak()
+    outline(depth: 1)
+  }
+  heading(section.title)
+  for it in section.blocks { layouts.at(it.kind)(it) }
+}
