@@ -76,12 +76,17 @@ class Standing:
                 outcome = Outcome.REJECT
         return Standing(self.kind, policy, matches, misses, unjudged, outcome, late)
 
-    def closed(self, elapsed: float = 0.0) -> Outcome | None:
-        """The outcome if no attempt follows; None if it rests on scores with no threshold."""
-        if self.outcome is not None or self.unjudged:
+    def closed(self, elapsed: float = 0.0, said: Outcome | None = None) -> Outcome | None:
+        """The outcome if no attempt follows; None if it rests on scores with no threshold.
+
+        `said` is why it stopped, such as a walk-away. What the policy has already settled stands.
+        """
+        if self.outcome is not None or (self.unjudged and said is None):
             return self.outcome
         if self.policy.time_limit is not None and elapsed > self.policy.time_limit:
             return Outcome.TIMEOUT
+        if said is not None:
+            return said
         return Outcome.REJECT if self.used and not self.policy.max_attempts else Outcome.ABANDONED
 
 

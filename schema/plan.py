@@ -1,19 +1,40 @@
 """The test plan: what is tested, under which policies, and what it must achieve."""
 
 import tomllib
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 
-from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.policy import Policy
 from biotrial.schema.vocabulary import Kind
+
+LONGEST_PLAN = 2**20  # characters
+MOST_TRANSACTIONS = 10_000  # of one sort, for one subject, device and visit
+
+Count = Annotated[int, Field(ge=0, le=MOST_TRANSACTIONS)]
+# "Scenario" is as clear as "scenario".
+_ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
 class Section(BaseModel):
     # A misspelt setting that was ignored would change the figures without a word.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+    )
 
 
 class Device(Section):
@@ -33,11 +54,13 @@ class Schedule(Section):
     """What each subject owes. Transactions are per device and visit."""
 
     subjects: int | None = Field(default=None, ge=1)
-    visits: int = Field(default=1, ge=1)
-    kind: Literal["verify", "identify"] = "verify"
-    mated: int = Field(default=1, ge=0)
-    non_mated: int = Field(default=0, ge=0)
-    attacks: dict[str, int] = {}
+    visits: int = Field(default=1, ge=1, le=MOST_TRANSACTIONS)
+    days_between_visits: float = Field(default=0, ge=0)
+    enrol: bool = True  # false where people were enrolled before the trial
+    kind: Annotated[Literal["verify", "identify"], _ANY_CASE] = "verify"
+    mated: Count = 1
+    non_mated: Count = 0
+    attacks: dict[str, Count] = {}
     seed: int = 0
 
 
@@ -47,7 +70,7 @@ class Requirement(Section):
     figure: str
     limit: float
     confidence: float = Field(default=0.95, gt=0, lt=1)
-    judge: Literal["bound", "estimate"] = "bound"
+    judge: Annotated[Literal["bound", "estimate"], _ANY_CASE] = "bound"
     min_subjects: int | None = Field(default=None, ge=1)
 
 
@@ -72,7 +95,7 @@ class Narrative(Section):
 
 class Plan(Section):
     name: str | None = None
-    evaluation: Literal["scenario", "operational"] | None = None
+    evaluation: Annotated[Literal["scenario", "operational"] | None, _ANY_CASE] = None
     modality: str | None = None
     timezone: str | None = None
     failure_reasons: list[str] = []
@@ -81,7 +104,8 @@ class Plan(Section):
     policy: Policy = Policy()
     enrolment: Enrolment = Enrolment()
     schedule: Schedule = Schedule()
-    factors: dict[str, list[str]] = {}
+    factors: dict[str, list[str]] = {}  # conditions of attempts; no levels means any
+    demographics: dict[str, list[str]] = {}  # all that is kept about people
     requirements: list[Requirement] = []
     service_limits: ServiceLimits = ServiceLimits()
     narrative: Narrative = Narrative()
@@ -92,13 +116,15 @@ class Plan(Section):
         try:
             return name and ZoneInfo(name).key
         except (KeyError, ValueError, OSError):
-            raise ValueError(f"{name!r} is not a time zone such as Europe/London") from None
+            raise ValueError(f"{quote(name)} is not a time zone such as Europe/London") from None
 
     @model_validator(mode="after")
     def _sound_policies(self) -> Self:
         for device in self.devices:
             self.policy_for(device, Kind.VERIFY)
         self.policy_for("", Kind.ENROL)
+        if self.policy.all_attempts and not self.policy.max_attempts:
+            raise ValueError("all_attempts needs max_attempts under [policy], to know when to stop")
         return self
 
     def policy_for(self, device: str, kind: Kind) -> Policy:
@@ -117,10 +143,12 @@ class Plan(Section):
 
 
 def parse_plan(text: str, source: str = "the plan") -> Plan:
+    if len(text) > LONGEST_PLAN:
+        raise BiotrialError(f"{source} is over {LONGEST_PLAN:,} characters long, which no plan is")
     try:
         return Plan.model_validate(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, UsageError) as error:
-        raise BiotrialError(f"{source}: {error}") from None
-    except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+    except (ValueError, UsageError, RecursionError) as error:
+        from biotrial.schema.plan_faults import explain
+
+        faults = explain(error, text, Plan)
         raise BiotrialError("\n".join(f"{source}: {fault}" for fault in faults)) from None
