@@ -104,7 +104,9 @@ def compare_samples(
     """Subjects are paired by pseudonym, so the two samples may come from different sources."""
     everyone = sorted({who for sample in samples.values() for who in sample.records.names.subjects})
     code = {who: place for place, who in enumerate(everyone)}
-    first, second = (_Measured(name, s, code, policy, confidence) for name, s in samples.items())
+    first, second = (
+        _Measured(by, name, s, code, policy, confidence) for name, s in samples.items()
+    )
     contrasts = {}
     for path in first.figures | second.figures:
         one, other = first.figure(path), second.figure(path)
@@ -132,6 +134,7 @@ class _Measured:
 
     def __init__(
         self,
+        by: str | None,
         name: str,
         sample: Sample,
         code: dict[str, int],
@@ -140,6 +143,7 @@ class _Measured:
     ) -> None:
         check_scores(sample, policy)
         whole = figures(sample, policy, Tracing(**vars(confidence)))
+        self.label = f"{by} {name}" if by else name
         self.side = Side(name=name, policy=whole.policy, counts=whole.counts)
         self._codes = np.array([code[who] for who in sample.records.names.subjects], np.int32)
         self.figures: dict[str, Figure] = {}
@@ -186,5 +190,5 @@ def _difference(first: _Measured, second: _Measured, path: str, confidence: Conf
         return replace(found, caution=one.caution or other.caution or found.caution)
     if one.measurable != other.measurable:
         lacking, figure = (second, other) if one.measurable else (first, one)
-        return Figure.not_measurable(f"for {lacking.side.name}, {figure.reason}")
+        return Figure.not_measurable(f"for {lacking.label}, {figure.reason}")
     return unpaired_difference(one, other)

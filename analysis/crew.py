@@ -38,7 +38,7 @@ class Crew:
     `others` holds the person claimed."""
 
     def __init__(self, people: Ints, others: Ints | None = None) -> None:
-        self.trials = len(people)
+        self.people, self.others, self.trials = people, others, len(people)
         roles = [role for role in (people, others) if role is not None and _may_name(role)]
         self.width = max((int(role.max()) + 1 for role in roles), default=0)
         if self.width > 4 * self.trials:

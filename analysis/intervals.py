@@ -117,7 +117,11 @@ def rate(errors: Mask, people: Ints, others: Ints | None, confidence: Confidence
     `people` holds the code of the person behind each trial, or UNKNOWN. For non-mated trials,
     `others` holds the person claimed.
     """
-    crew = Crew(people, others)
+    return rate_in(Crew(people, others), errors, confidence)
+
+
+def rate_in(crew: Crew, errors: Mask, confidence: Confidence) -> Figure:
+    """`rate`, for judging the same trials many times."""
     found = Precision(crew, errors, confidence.tail)
     method, caution = method_for(crew), caution_for(crew)
     obstacle = _bootstrap_obstacle(found) if confidence.method == "bootstrap" else None
@@ -141,7 +145,7 @@ def rate(errors: Mask, people: Ints, others: Ints | None, confidence: Confidence
         caution=caution,
     )
     if isinstance(confidence, Tracing):
-        return Traced(**vars(figure), behind=Trials(errors, people, others))
+        return Traced(**vars(figure), behind=Trials(errors, crew.people, crew.others))
     return figure
 
 

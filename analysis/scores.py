@@ -200,7 +200,7 @@ class _Study:
         if not surely:
             caution = (
                 f"too few non-mated trials or subjects to show an FMR of {_percent(target)}: "
-                f"with no false match, it could still be {_percent(fmr.high(0))}"
+                f"even with no false match, the bound is {_percent(fmr.high(0))}"
             ) + (f"; {caution}" if caution else "")
         method = f"Clopper-Pearson band on the DET curve, {self.basis}"
         return self._point(fnmr, threshold, low, high, method, caution)

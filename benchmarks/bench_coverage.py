@@ -6,7 +6,8 @@ from scipy.special import ndtr, ndtri
 from benchmarks import crews
 from benchmarks.bench_scores import cimat
 from benchmarks.harness import heading, row
-from biotrial.analysis.intervals import Confidence, lower_bound, rate, upper_bound
+from biotrial.analysis.differences import mean_difference, rate_difference
+from biotrial.analysis.intervals import Confidence, Trials, lower_bound, rate, upper_bound
 from biotrial.analysis.scores import Comparisons, score_figures
 
 BOOTSTRAPPED = 300  # of the tests in each row
@@ -106,6 +107,44 @@ def score_study(gap, people, tests):
     row(f"EER {eer:.1%}, {people} people", covers(eers, eer), covers(points, fmr100))
 
 
+def difference_study(people, shared, tests):
+    """Two devices on which a person's effect is the same, with unequal mated trials."""
+    random = np.random.default_rng(3)
+    pairs = crews.ordered_pairs(people)
+    frr, far, time = [], [], []
+    for _ in range(tests):
+        effect, sides = random.normal(0, 0.6, 2 * people), []
+        for start, mated, non_mated, seconds in (
+            (0, 0.08, 0.02, 6),
+            (people - shared, 0.03, 0.01, 5),
+        ):
+            own = start + np.repeat(
+                np.arange(people), crews.trial_counts(random, people, "unequal")
+            )
+            first, second = (start + role for role in pairs)
+            rejected = random.normal(effect[own], 0.8) < ndtri(mated)
+            accepted = random.normal((effect[first] + effect[second]) / 2, 0.82**0.5) < ndtri(
+                non_mated
+            )
+            took = seconds * random.lognormal(effect[own] / 2 - 0.125, 0.4)
+            sides.append(
+                [Trials(rejected, own), Trials(accepted, first, second), Trials(took, own)]
+            )
+        for found, subtract, *both in zip(
+            (frr, far, time),
+            (rate_difference, rate_difference, mean_difference),
+            *sides,
+            strict=True,
+        ):
+            found.append(ends(subtract(*both, Confidence())))
+    row(
+        f"{people} people each, {shared} in both",
+        covers(frr, 0.05),
+        covers(far, 0.01),
+        covers(time, 1),
+    )
+
+
 def main():
     columns = "Case", "Binomial", "cimat", "Unadjusted", "Bootstrap", "biotrial", "Width"
     for title, cases in (("Coverage of 95% intervals", CASES), ("Harsher cases", HARSH_CASES)):
@@ -115,3 +154,8 @@ def main():
     heading("Coverage for score figures", "Case", "`eer`", "`fmr100`")
     for gap, people in ((2.5, 25), (4, 25), (2.5, 100), (4, 100)):
         score_study(gap, people, 1000)
+    heading(
+        "Coverage for differences", "Case", "FRR 8% less 3%", "FAR 2% less 1%", "Mean 6 s less 5 s"
+    )
+    for people, shared in ((25, 25), (25, 0), (60, 60), (60, 30), (60, 0)):
+        difference_study(people, shared, 1000)

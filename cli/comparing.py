@@ -25,9 +25,9 @@ HEADLINES = {
     "identification.fnir": "FNIR",
     "identification.fpir": "FPIR",
     "identification.rejection_rate": "Searches rejected",
-    "times.enrol.mean": "Mean enrolment",
-    "times.verify.mean": "Mean verification",
-    "times.identify.mean": "Mean search",
+    "times.enrol.mean": "Time to enrol",
+    "times.verify.mean": "Time to verify",
+    "times.identify.mean": "Time to identify",
 }
 # A rejection rate is shown only where the truth is not known well enough for these.
 SUPERSEDED_BY = {
@@ -86,18 +86,19 @@ def _show(found: "Comparison", detail: bool) -> None:
     sides = found.first, found.second
     names = [f"{found.by} {side.name}" if found.by else side.name for side in sides]
     say(f"{'SIMULATED: ' if found.simulated else ''}{names[0]} less {names[1]}")
-    for side in sides:
+    for name, side in zip(names, sides, strict=True):
         counts = side.counts
         people = f"{plural(counts.subjects, 'subject')}, " if counts.subjects else ""
-        say(
-            f"{side.name}: {people}{plural(counts.transactions, 'transaction')}. {policy_text(side.policy)}"
-        )
-    rows = table(
-        "", sides[0].name, sides[1].name, "Difference", confidence_text(found.confidence), ""
-    )
+        transactions = plural(counts.transactions, "transaction")
+        say(f"{name}: {people}{transactions}. {policy_text(side.policy)}")
+    rows = table("", *names, "Difference", confidence_text(found.confidence), "")
     remarks: dict[str, list[str]] = {}
+    section = ""
     for name, path, contrast in _shown(found, detail):
-        rows.add_row(harmless(name), *_cells(contrast, seconds=path.startswith("times.")))
+        heading, _, shown = name.partition(".") if detail else ("", "", name)
+        if heading != section:
+            rows.add_row(section := heading, style="bold")
+        rows.add_row(harmless(shown), *_cells(contrast, seconds=path.startswith("times.")))
         if remark := contrast.difference.reason or contrast.difference.caution:
             remarks.setdefault(remark, []).append(name)
     say("")
@@ -105,7 +106,7 @@ def _show(found: "Comparison", detail: bool) -> None:
         say("Neither has a figure that can be measured; `biotrial analyze` says why.")
         return
     console().print(rows)
-    say("\nRates differ by percentage points. A * marks an interval that leaves out zero.")
+    say("\nRates differ by percentage points; times are means. * Interval excludes 0.")
     if found.subjects_in_both:
         say(f"{plural(found.subjects_in_both, 'subject')} in both, paired.")
     for remark, figures in remarks.items():
@@ -139,7 +140,7 @@ def _cells(contrast: "Contrast", *, seconds: bool) -> list[str]:
         return "" if low is None or high is None else f"{signed(low)} to {signed(high)}"
 
     sides = [
-        seconds_text(side.value) if seconds else f"{rate_text(side)} {counts_text(side)}".strip()
+        seconds_text(side.value) if seconds else f"{rate_text(side)}\n{counts_text(side)}".strip()
         for side in (contrast.first, contrast.second)
     ]
     found = contrast.difference

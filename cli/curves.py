@@ -42,6 +42,7 @@ def curve(
     Example: biotrial curve trial.db --by device -o det.csv
     """
     from biotrial.api import curves
+    from biotrial.schema.output import private_output
 
     if output:
         as_json = _wants_json(output, as_json, sources)
@@ -55,7 +56,7 @@ def curve(
         found = {level: each.thinned(points) for level, each in found.items()}
     write = _write_json if as_json else _write_csv
     if output:
-        with output.open("wb") as file:
+        with private_output(output) as draft, draft.open("wb") as file:
             write(found, by, file)
         count = sum(len(each.threshold) for each in found.values())
         warn(f"Wrote {plural(count, 'point')} to {output}.")

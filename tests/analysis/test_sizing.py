@@ -1,7 +1,11 @@
+import json
+
 import numpy as np
 import pytest
+from support import run
 
 from benchmarks import crews
+from biotrial import api
 from biotrial.analysis.intervals import Confidence, rate
 from biotrial.analysis.sizing import Claim, size_for, subjects_for
 from biotrial.schema.errors import UsageError
@@ -82,3 +86,11 @@ def test_simulated_tests_of_that_size_have_the_power_asked_for(claim):
 def test_claims_that_make_no_sense_or_cannot_be_shown(settings, words):
     with pytest.raises(UsageError, match=words):
         size_for(Claim(**settings))
+
+
+def test_the_command_takes_fractions_or_percentages():
+    found = json.loads(run("size", "--far", "0.01%", "--confidence", "80%", "--json").stdout)
+    assert found == api.size(1e-4, non_mated=True, confidence=0.8).to_dict()
+    assert found["independent_trials"] == 16_094  # 1.61/N
+    assert "59 subjects" in run("size", "--frr", 0.05).stdout
+    assert run("size").exit_code == run("size", "--frr", 5).exit_code == 2
