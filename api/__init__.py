@@ -17,6 +17,7 @@ _EXPORTS = {
     "analyze": "api.analyzing",
     "compare": "api.comparing",
     "curve": "api.curves",
+    "export": "collector.export",
     "import_files": "api.importing",
     "load": "api.loading",
     "simulate": "api.importing",
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from biotrial.api.importing import simulate as simulate
     from biotrial.api.loading import load as load
     from biotrial.api.sizing import size as size
+    from biotrial.collector.export import export as export
     from biotrial.collector.readers import ReadOptions as ReadOptions
     from biotrial.collector.recorder import Recorder as Recorder
     from biotrial.collector.simulation import Scenario as Scenario

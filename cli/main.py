@@ -26,7 +26,9 @@ COMMANDS = {
         "serve": "serving:serve",
     },
     "Run a trial": {},
-    "Look after the records": {},
+    "Look after the records": {
+        "export": "records:export",
+    },
     "Get figures out": {
         "analyze": "analyzing:analyze",
         "compare": "comparing:compare",

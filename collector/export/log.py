@@ -1,0 +1,135 @@
+"""Records as the attempt log, with the plan's policy and the crew's demographics filled in."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.readers.headers import FIELDS as READ_AS_FIELDS
+from biotrial.schema.corrections import FIELDS
+from biotrial.schema.log import INSTANT, LOG
+from biotrial.schema.plan import Plan
+from biotrial.schema.records import Ints, Records, Transactions, is_blank, known, recode
+from biotrial.schema.vocabulary import TERMS, UNKNOWN, Caveat, Kind
+
+BATCH = 250_000  # attempts and candidates
+# `collection_policy`, even empty, tells the readers to guess nothing about the other columns.
+ALWAYS = ("transaction", "attempt", "kind", "collection_policy")
+CAVEATS = [Caveat(bits).words for bits in range(sum(Caveat) + 1)]
+
+
+class Log:
+    """Columns with no value in any row are left out. Text is dictionary-encoded."""
+
+    def __init__(self, records: Records, plan: Plan) -> None:
+        self.records = records = _with_policies(records, plan)
+        self.keys = records.transactions.key or pa.array([], pa.string())
+        self.words = {
+            **{name: _texts([term.word for term in terms]) for name, terms in TERMS.items()},
+            **{table: _texts(names) for table, names in vars(records.names).items()},
+            "caveats": _texts(CAVEATS),
+        }
+        self.fields = [name for name in LOG.names if name in ALWAYS or self._is_used(name)]
+        self.factors = dict(_factors(records))
+
+    def __len__(self) -> int:
+        return len(self.records.attempts)
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        """At least one table, though it be empty."""
+        weight = np.cumsum(np.maximum(self.records.attempts.returned, 0) + 1) // BATCH
+        bounds = [0, *(np.flatnonzero(np.diff(weight)) + 1).tolist(), len(self)]
+        for start, end in pairwise(bounds):
+            rows = slice(start, end)
+            columns = {name: self._column(name, rows) for name in self.fields}
+            for name, (codes, levels) in self.factors.items():
+                header = name
+                while header in READ_AS_FIELDS or header in columns:
+                    header += " (factor)"
+                columns[header] = _coded(codes[rows], levels)
+            yield pa.table(columns)
+
+    def _is_used(self, name: str) -> bool:
+        kind, column = FIELDS[name]
+        values = getattr(getattr(self.records, kind.table), column)
+        if name == "device":
+            return any(self.records.names.devices)
+        return bool(values.any() if name == "caveats" else known(values).any())
+
+    def _column(self, name: str, rows: slice) -> pa.Array:
+        attempts = self.records.attempts
+        owners = attempts.transaction[rows]
+        if name == "transaction":
+            return self.keys.take(owners)
+        if name == "attempt":
+            return pa.array(np.ascontiguousarray(attempts.number[rows]))
+        if name == "candidates":
+            return self._candidates(rows)
+        kind, column = FIELDS[name]
+        values = getattr(getattr(self.records, kind.table), column)
+        values = values[owners] if kind is Transactions else np.ascontiguousarray(values[rows])
+        if (words := self.words.get(kind.coded().get(column, column))) is not None:
+            return _coded(values, words)
+        numbers = pa.array(values, from_pandas=True)
+        return (
+            numbers.cast(pa.int64()).cast(INSTANT) if LOG.field(name).type == INSTANT else numbers
+        )
+
+    def _candidates(self, rows: slice) -> pa.Array:
+        listed = self.records.candidates
+        offsets = listed.attempt.searchsorted(np.arange(rows.start, rows.stop + 1, dtype=np.int32))
+        own = listed.take(np.arange(offsets[0], offsets[-1]))
+        ids = _coded(own.subject, self.words["subjects"]).dictionary_decode()
+        scores = pa.array(np.ascontiguousarray(own.score), from_pandas=True)
+        return pa.ListArray.from_arrays(
+            (offsets - offsets[0]).astype(np.int32),
+            pa.StructArray.from_arrays([ids, scores], ["id", "score"]),
+            mask=pa.array(~known(self.records.attempts.returned[rows])),
+        )
+
+
+def _with_policies(records: Records, plan: Plan) -> Records:
+    """Transactions with no policy of their own are analysed under the plan's, so they take it."""
+    transactions, names = records.transactions, records.names
+    planned = [plan.policy_for(device, kind) for device in names.devices for kind in Kind]
+    texts = [*names.policies, *(policy.text if policy.stated else "" for policy in planned)]
+    plans = len(names.policies) + transactions.device * len(Kind) + transactions.kind
+    policy = np.where(known(transactions.policy), transactions.policy, plans)
+    return replace(
+        records,
+        transactions=replace(transactions, policy=policy),
+        names=replace(names, policies=texts),
+    )
+
+
+def _texts(names: Sequence[str]) -> pa.Array:
+    return pa.array(names, pa.string())
+
+
+def _coded(codes: Ints, words: pa.Array) -> pa.Array:
+    """Empty text is no value."""
+    absent = np.append(pc.binary_length(words).to_numpy() == 0, True)[codes]
+    return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=absent), words)
+
+
+def _factors(records: Records) -> Iterator[tuple[str, tuple[Ints, pa.Array]]]:
+    """Each factor's code for each attempt. A transaction that logs no level takes its subject's."""
+    combinations = json.loads(f"[{','.join(records.names.factors)}]")
+    people = [records.demographics.get(name, {}) for name in records.names.subjects]
+    owners = records.attempts.transaction
+    for name in sorted(set().union(*combinations, *people)):
+        places: dict[str, int] = {}
+        logged, personal = (
+            [places.setdefault(s[name], len(places)) if s.get(name) else UNKNOWN for s in some]
+            for some in (combinations, people)
+        )
+        codes = recode(records.attempts.factors, logged)
+        if max(personal, default=UNKNOWN) != UNKNOWN and not is_blank(records.transactions.subject):
+            inherited = recode(records.transactions.subject, personal)
+            inherited[owners[known(codes)]] = UNKNOWN
+            codes = np.where(known(codes), codes, inherited[owners])
+        yield name, (codes, _texts(list(places)))

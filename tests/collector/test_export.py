@@ -1,0 +1,115 @@
+import json
+import sqlite3
+import sys
+from contextlib import closing
+
+import pytest
+from keeping import figures, log_of, ok, refused, trial_of, worked
+from python_calamine import CalamineWorkbook
+from support import analyze_json, counts
+
+from biotrial.collector.export import formats, log
+
+FORMATS = ["csv", "jsonl", "parquet", "xlsx"]
+AWKWARD = ["=1+1", "-7", "@x", "'=q", "007", "NA", 'a,"b"', "x|y:z\\", "Zoë", "a\nb", "<r>x</r>"]
+
+
+def round_trip(trial, extension):
+    output, again = trial.with_suffix(f".{extension}"), trial.with_name("again.db")
+    ok("export", trial, "-o", output)
+    ok("import", again, output)
+    return again
+
+
+def view(trial):
+    with closing(sqlite3.connect(trial)) as connection:
+        return connection.execute("SELECT * FROM attempt_log ORDER BY 1, 2").fetchall()
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+def test_a_simulated_trial_imports_back_to_the_same_figures(tmp_path, extension, monkeypatch):
+    monkeypatch.setattr(log, "BATCH", 100)
+    monkeypatch.setattr(formats, "SHEET_ROWS", 150)
+    trial = tmp_path / "trial.db"
+    ok("simulate", trial, "--subjects", 12, "--devices", 2, "--attacks", 1)
+    assert figures(round_trip(trial, extension), "--by", "visit") == figures(trial, "--by", "visit")
+
+
+@pytest.mark.parametrize("extension", FORMATS[1:])
+def test_every_value_survives(tmp_path, extension):
+    rows = [
+        {
+            "transaction": text,
+            "kind": "identify",
+            "subject": text,
+            "device": text,
+            "=site": text,
+            "score": -(0.1 + 0.2) / (number + 1),
+            "started": f"2026-10-25T01:30:00.{number + 1:06}+01:00",
+            "candidates": [{"id": text, "score": 0.1 + 0.2}, {"id": None, "score": 1e-300}],
+        }
+        for number, text in enumerate(AWKWARD)
+    ]
+    rows += [
+        {"transaction": "empty", "kind": "identify", "candidates": []},
+        {"transaction": "unscored", "kind": "identify", "candidates": [{"id": "none"}]},
+        {"transaction": "open", "acquisition": "failed", "caveats": "unfinished|joined"},
+    ]
+    trial = trial_of(tmp_path / "trial.db", rows)
+    again = round_trip(trial, extension)
+    assert view(again) == view(trial)
+    assert log_of(again) == log_of(trial)
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    trial = trial_of(tmp_path / "trial.db", [{"subject": "=1+1", "score": -0.5}])
+    ok("export", trial, "-o", tmp_path / "log.xlsx")
+    workbook = CalamineWorkbook.from_path(tmp_path / "log.xlsx")
+    _, row = workbook.get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert "=1+1" in row
+    assert (log_of(trial)[0]["subject"], log_of(trial)[0]["score"]) == ("'=1+1", "-0.5")
+
+
+def test_demographics_become_factors(tmp_path):
+    rows = [
+        {"transaction": "1", "subject": "A", "claimed": "A", "decision": "match"},
+        {"transaction": "2", "subject": "A", "claimed": "A", "decision": "non-match", "age": "old"},
+    ]
+    trial = trial_of(tmp_path / "trial.db", rows)
+    with closing(sqlite3.connect(trial)) as connection, connection:
+        levels = json.dumps({"age": "young", "score": "high"})
+        connection.execute("UPDATE subjects SET demographics = ?", (levels,))
+    groups = analyze_json(round_trip(trial, "csv"), "--by", "age")["groups"]["age"]
+    assert {level: counts(group["verification"]["frr"]) for level, group in groups.items()} == {
+        "old": (1, 1),
+        "young": (0, 1),
+    }
+    assert log_of(trial)[0]["score (factor)"] == "high"
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+def test_an_empty_trial_exports(tmp_path, extension):
+    ok("init", tmp_path / "trial.db")
+    assert "0 attempts" in ok("export", tmp_path / "trial.db", "-o", tmp_path / f"log.{extension}")
+
+
+def test_a_database_is_never_overwritten(tmp_path):
+    trial, disguised = worked(tmp_path / "trial.db"), worked(tmp_path / "other.csv")
+    assert "will not be overwritten" in refused("export", trial, "-o", disguised)
+    assert "should end in" in refused("export", trial, "-o", trial, status=2)
+
+
+def test_a_failed_export_leaves_the_old_file_and_no_other(tmp_path):
+    long_list = [{"id": f"S{number}", "score": 0.123456} for number in range(4000)]
+    trial = trial_of(tmp_path / "trial.db", [{"kind": "identify", "candidates": long_list}])
+    (output := tmp_path / "log.xlsx").write_text("old")
+    before = set(tmp_path.iterdir())
+    assert "32,767 characters" in refused("export", trial, "-o", output)
+    assert (output.read_text(), set(tmp_path.iterdir())) == ("old", before)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no permission bits")
+@pytest.mark.parametrize("extension", FORMATS)
+def test_only_the_owner_can_read_an_export(tmp_path, extension):
+    ok("export", worked(tmp_path / "trial.db"), "-o", output := tmp_path / f"log.{extension}")
+    assert output.stat().st_mode & 0o077 == 0
