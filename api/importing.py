@@ -4,11 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from biotrial.collector import imports
 from biotrial.collector.importer import Imported, import_source
+from biotrial.collector.imports import ImportRecord, Withdrawn
 from biotrial.collector.readers import ReadOptions, read_files
 from biotrial.collector.site import in_site_zone
 from biotrial.collector.writer import Stored, Writer
-from biotrial.schema.database import storing
+from biotrial.schema.database import open_database, storing
 from biotrial.schema.revisions import current_plan, store_plan
 
 if TYPE_CHECKING:
@@ -31,6 +33,23 @@ def import_files(
         writer = Writer(database)
         sources = read_files([Path(file) for file in files], options, progress)
         return [import_source(writer, source, skip_bad=skip_bad) for source in sources]
+
+
+def list_imports(trial: Path | str) -> list[ImportRecord]:
+    with open_database(trial) as database, database.reading():
+        return imports.list_imports(database)
+
+
+def skipped_rows(trial: Path | str, number: int) -> list[tuple[str, str | None]]:
+    """What was wrong with each row that an import set aside, and the row."""
+    with open_database(trial) as database, database.reading():
+        return imports.skipped_rows(database, number)
+
+
+def withdraw_import(trial: Path | str, number: int, *, who: str, why: str) -> Withdrawn:
+    """Remove the attempts that only this import brought. Its record stays."""
+    with open_database(trial, write=True) as database, database.writing():
+        return imports.withdraw_import(database, number, who=who, why=why)
 
 
 def simulate(trial: Path | str, scenario: "Scenario | None" = None) -> Stored:

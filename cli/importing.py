@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ import typer
 from biotrial.cli.options import Trial
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import plural, say, warn
+from biotrial.schema.errors import PROBLEMS_SHOWN, BiotrialError
 
 if TYPE_CHECKING:
     from biotrial.collector.importer import Imported
@@ -25,6 +27,9 @@ def import_(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="The logs; - is standard input.")
     ],
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Keep reading these files or folders until Ctrl+C.")
+    ] = False,
     save_mapping: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Save the reading options, for --mapping next time."),
@@ -40,6 +45,11 @@ def import_(
     from biotrial.collector.readers import mapping
 
     options = reading.options()
+    if follow:
+        if save_mapping:
+            mapping.save_mapping(options, save_mapping)
+        _follow(trial, files, reading)
+        return
     with _progress_bar(files) as progress:
         imported = import_files(
             trial, *files, read=options, skip_bad=reading.skip_bad, progress=progress
@@ -47,8 +57,31 @@ def import_(
     for one in imported:
         tell_how_read(one.source)
         tell_stored(one)
+        if one.problems:
+            warn("\n".join(f"  {problem}" for problem in one.problems[:PROBLEMS_SHOWN]))
     if save_mapping:
         mapping.save_mapping(options, save_mapping)
+
+
+def _follow(trial: Path, paths: list[Path], reading: Reading) -> None:
+    from biotrial.collector.follow import Follower, check_followable
+    from biotrial.schema.database import open_or_create
+
+    options = reading.options()
+    check_followable(paths, options)
+    set_aside: dict[str, int] = {}
+    with open_or_create(trial) as database, suppress(KeyboardInterrupt):
+        warn(f"Following {', '.join(map(str, paths))}. Press Ctrl+C to stop.")
+        for news in Follower(database, paths, options, reading.skip_bad).run():
+            if isinstance(news, BiotrialError):
+                warn(f"Error: {news}\nThe file will be tried again when it changes.")
+                continue
+            name, stored = news.source.file_name, news.stored
+            if name not in set_aside:
+                tell_how_read(news.source)
+            if stored.added or stored.skipped != set_aside.get(name, 0):
+                tell_stored(replace(news, stored=replace(stored, repeated=0)))
+            set_aside[name] = stored.skipped
 
 
 @contextmanager

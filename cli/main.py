@@ -22,6 +22,8 @@ COMMANDS = {
     },
     "Get attempts in": {
         "import": "importing:import_",
+        "imports": "imports:imports",
+        "withdraw-import": "imports:withdraw_import",
         "log": "logging:log",
         "serve": "serving:serve",
     },

@@ -1,7 +1,7 @@
 """Takes a source through validation and, for a trial, on to the writer."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
@@ -15,13 +15,14 @@ from biotrial.collector.keys import number_after_stored, with_keys
 from biotrial.collector.source import Source
 from biotrial.collector.writer import Stored, Writer
 from biotrial.schema.errors import BadInput, BiotrialError, Problem
-from biotrial.schema.records import Ledger, Records
+from biotrial.schema.records import Ints, Ledger, Mask, Records
 
 T = TypeVar("T")
 
 # Transactions seen this near a chunk's end wait for the next chunk, which may hold more of them.
 # It only saves time: the writer joins a split transaction anyway.
 OPEN_ROWS = 2_000
+SKIP_ADVICE = "Mend the file, or add --skip-bad to set these rows aside and take the rest."
 # A field of the log, and a column that a file may give in its place.
 STANDS_FOR = (("started", "time"), ("decision", "result"), ("acquisition", "fta"))
 
@@ -33,6 +34,8 @@ class Intake:
         self.source = source
         self.skip_bad = skip_bad or source.damage_is_routine
         self.problems: list[Problem] = []
+        self.wanted: Callable[[Ints], Mask] | None = None  # picks the lines that may be new
+        self.attempt_ids: list[Ints] = []  # of each write that repeated some
 
     @property
     def skipped(self) -> dict[int | None, Problem]:
@@ -49,7 +52,14 @@ class Intake:
         records = with_keys(assembled.records, self.source.digest) if keys else assembled.records
         return replace(records, ledger=Ledger(skipped_rows=len(self.skipped)))
 
-    def store(self, writer: Writer, *, source_id: int | None = None, live: bool = False) -> Stored:
+    def store(
+        self,
+        writer: Writer,
+        *,
+        source_id: int | None = None,
+        live: bool = False,
+        keyer: Callable[[Records], Records] | None = None,
+    ) -> Stored:
         """Write the source. If this raises, the caller's transaction must roll back.
 
         `live` says that no row can be a repeat unless its number or time shows it.
@@ -57,18 +67,26 @@ class Intake:
         name, stored = self.source.name, Stored()
         batches = map(self._assemble, self._batches())
         for assembled in batches if source_id is None else _read_ahead(batches):
-            if self.problems and not self.skip_bad:
+            if (self.problems and not self.skip_bad) or not len(assembled.lines):
                 continue  # to count them all
             records = number_after_stored(writer, assembled, name, live=live)
-            records = with_keys(records, self.source.digest)
-            stored += writer.write(records, source=name, lines=assembled.lines, source_id=source_id)
-            stored += Stored(repeated=assembled.repeated)
+            records = keyer(records) if keyer else with_keys(records, self.source.digest)
+            lines = assembled.lines
+            if self.wanted:
+                owner = records.attempts.transaction
+                kept = np.flatnonzero(np.isin(owner, owner[self.wanted(lines)]))
+                records, lines = records.take_attempts(kept)[0], lines[kept]
+            written = writer.write(records, source=name, lines=lines, source_id=source_id)
+            if written.repeated:
+                self.attempt_ids.append(writer.attempt_ids)
+            stored += written + Stored(repeated=assembled.repeated)
         self._refuse_if_bad()
         return stored + Stored(skipped=len(self.skipped))
 
     def _refuse_if_bad(self) -> None:
         if self.problems and not self.skip_bad:
-            raise BadInput(self.source.name, self.problems)
+            remedy = "" if self.source.format == "objects" else SKIP_ADVICE
+            raise BadInput(self.source.name, self.problems, remedy)
 
     def _tables(self) -> Iterator[pa.Table]:
         for chunk in self.source.chunks:
@@ -109,7 +127,7 @@ class Intake:
             yield rows
 
     def _assemble(self, rows: pa.Table) -> Assembled:
-        assembled = assemble(rows, {p.line for p in self.problems if p.line is not None})
+        assembled = _assemble_lines(rows, {p.line for p in self.problems if p.line is not None})
         found = assembled.problems
         texts = _row_texts(rows, found) if found and self.skip_bad else {}
         named = self.source.headers
@@ -119,6 +137,23 @@ class Intake:
             for p in found
         ]
         return assembled
+
+
+def _assemble_lines(rows: pa.Table, bad_lines: set[int]) -> Assembled:
+    """The attempts on one line of a wide sheet are one transaction, even if it has no key."""
+    if not {"attempt", "line"} <= set(rows.column_names) or np.diff(rows["line"].to_numpy()).all():
+        return assemble(rows, bad_lines)
+    keys = pc.binary_join_element_wise("\0line ", rows["line"].cast(pa.string()), "")
+    if "transaction" in rows.column_names:
+        keys = pc.coalesce(rows["transaction"].cast(pa.string()), keys)
+        rows = rows.drop_columns("transaction")
+    assembled = assemble(rows.append_column("transaction", keys), bad_lines)
+    records = assembled.records
+    keys = records.transactions.key
+    transactions = replace(
+        records.transactions, key=pc.if_else(pc.starts_with(keys, "\0"), None, keys)
+    )
+    return replace(assembled, records=replace(records, transactions=transactions))
 
 
 def _concat(tables: list[pa.Table]) -> pa.Table:

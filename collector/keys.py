@@ -3,8 +3,9 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from biotrial.collector.assembly import LONGEST_PAUSE, RESTART_ADVICE, Assembled
 from biotrial.collector.writer import Writer
 from biotrial.schema.errors import BadInput, Problem, quote
-from biotrial.schema.records import Attempts, Records, Transactions, is_blank, known
+from biotrial.schema.records import Attempts, Floats, Mask, Records, Transactions, is_blank, known
 from biotrial.schema.upsert import find_ids
 from biotrial.schema.vocabulary import UNKNOWN
 
@@ -25,25 +26,55 @@ _KEYED_ON_TRANSACTION = ("device", "kind", "subject", "claimed", "mated", "attac
 _KEYED_ON_ATTEMPT = ("ended", "duration", "acquisition", "quality", "score", "decision", "factors")
 
 
-def with_keys(records: Records, digest: str) -> Records:
+@dataclass(frozen=True)
+class Keyless:
+    """The transactions that name none, and what their keys are made from."""
+
+    records: Records
+    attempts: Attempts  # the first of each transaction
+    moment: Floats
+    timed: Mask
+    placed: Mask
+
+    @classmethod
+    def of(cls, records: Records) -> Self | None:
+        transactions = records.transactions
+        if transactions.key is not None and not transactions.key.null_count:
+            return None
+        first = np.flatnonzero(np.diff(records.attempts.transaction, prepend=UNKNOWN))
+        attempts = records.attempts.take(first)
+        moment = np.fmin(np.fmin(attempts.started, attempts.ended), transactions.started)
+        moment[moment == 0] = np.nan  # a stopwatch's zero is no time of day
+        keyless = True if transactions.key is None else np.asarray(transactions.key.is_null())
+        return cls(records, attempts, moment, keyless & known(moment), keyless & ~known(moment))
+
+    @cached_property
+    def content(self) -> Hashes:
+        return _content(self.records, self.attempts, self.moment)
+
+    @property
+    def measured(self) -> bool:
+        """Whether rows hold measurements, which two trials would not share by chance."""
+        return bool(known(self.attempts.score).any() or known(self.attempts.duration).any())
+
+
+def with_keys(records: Records, series: str, keyless: Keyless | None = None) -> Records:
     """Give a key to each transaction that has none.
 
     A row with a time is keyed by time and content, so overlapping exports agree on it; equal rows
-    of one source stay separate trials. A row with no time is keyed by its place in its source.
+    of one source stay separate trials. A row with no time is keyed by its place in a series.
     """
-    transactions = records.transactions
-    if transactions.key is not None and not transactions.key.null_count:
+    keyless = keyless or Keyless.of(records)
+    if keyless is None:
         return records
-    first = np.flatnonzero(np.diff(records.attempts.transaction, prepend=UNKNOWN))
-    attempts = records.attempts.take(first)
-    moment = np.fmin(np.fmin(attempts.started, attempts.ended), transactions.started)
+    transactions = records.transactions
     keys = [] if transactions.key is None else [transactions.key]
-    if known(moment).any():
-        instant = pa.array(moment, from_pandas=True).cast(pa.int64())
-        keys.append(_joined(instant, pa.array(_content(records, attempts, moment) >> 20)))
-    if not known(moment).all():
-        place = pc.utf8_lpad(pa.array(np.arange(1, len(first) + 1)).cast(pa.string()), 8, "0")
-        keys.append(_joined(pa.scalar(digest[:12]), place))
+    if keyless.timed.any():
+        instant = pa.array(keyless.moment, from_pandas=True).cast(pa.int64())
+        keys.append(_joined(instant, pa.array(_set_apart(keyless.content) >> 20)))
+    if keyless.placed.any():
+        place = pc.utf8_lpad(pa.array(np.cumsum(keyless.placed)).cast(pa.string()), 8, "0")
+        keys.append(_joined(pa.scalar(series[:12]), place))
     return replace(records, transactions=replace(transactions, key=pc.coalesce(*keys)))
 
 
@@ -51,8 +82,8 @@ def _joined(*parts: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(*(part.cast(pa.string()) for part in parts), "-")
 
 
-def _content(records: Records, attempts: Attempts, moment: NDArray[np.float64]) -> Hashes:
-    hashes = _mix(moment.view(np.uint64))
+def _content(records: Records, attempts: Attempts, moment: Floats) -> Hashes:
+    hashes = _mix(np.nan_to_num(moment).view(np.uint64))
     for columns, wanted in (
         (records.transactions, _KEYED_ON_TRANSACTION),
         (attempts, _KEYED_ON_ATTEMPT),
@@ -66,6 +97,12 @@ def _content(records: Records, attempts: Attempts, moment: NDArray[np.float64]) 
                 value = column.astype(np.float64).view(np.uint64)
             # A sum, so that a column of blanks and an absent column hash alike.
             hashes += _mix(value ^ _text_hashes([name])) * known(column)
+    return hashes
+
+
+def _set_apart(hashes: Hashes) -> Hashes:
+    """Equal rows differ by how many came before."""
+    hashes = hashes.copy()
     order = np.argsort(hashes, kind="stable")
     place = np.arange(len(order))
     opens = np.append(True, hashes[order][1:] != hashes[order][:-1])

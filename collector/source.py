@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 import pyarrow as pa
 
@@ -32,3 +33,9 @@ class Source:
     notes: list[str] = field(default_factory=list)  # for the user; may grow as chunks are read
     damage_is_routine: bool = False  # device logs: bad rows are set aside without being asked
     as_new: bool = False  # the user says that it repeats no earlier import
+    size: int | None = None  # the bytes behind `digest`, where it is that of one file
+    label: str | None = None  # its name in the trial's records, if not that of its file
+
+    @property
+    def file_name(self) -> str:
+        return self.label or PurePath(self.name).name

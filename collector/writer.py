@@ -54,6 +54,7 @@ class Writer:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._ids: dict[tuple[str, str], int] = {}
+        self.attempt_ids: Ints = np.empty(0, np.int32)  # of the last write, new or not
 
     def write(
         self,
@@ -98,6 +99,7 @@ class Writer:
                 self.database, type(columns), rows, source_id=source_id if is_attempts else None
             )
             parent_ids, added = done.ids, done.added if is_attempts else added
+            self.attempt_ids = done.ids if is_attempts else self.attempt_ids
             if done.clashes:
                 row_of = dict(zip(done.ids.tolist(), range(len(columns)), strict=True))
                 clashes += [(columns, row_of[clash.id], clash) for clash in done.clashes]

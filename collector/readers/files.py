@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
 
@@ -75,7 +76,7 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
         if options.retry_window and format not in DEVICES:
             raise Unreadable(f"--retry-window is for device logs, and this is {format}")
         if format in DEVICES:
-            yield _device_log(file, format, options)
+            yield replace(_device_log(file, format, options), size=file.size)
             return
         if format == "excel":
             yield from _sheets(file, options, label)
@@ -88,7 +89,8 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
         if format != "parquet" and file.encoding == "cp1252" and not options.encoding:
             converter.notes.append("Read as Windows-1252 text. If that is wrong, add --encoding.")
         digest = file.digest
-    yield source_of(batches, converter, name=file.name, digest=digest, format=format)
+    source = source_of(batches, converter, name=file.name, digest=digest, format=format)
+    yield replace(source, size=file.size)
 
 
 def _sheets(file: Input, options: ReadOptions, label: str) -> Iterator[Source]:

@@ -41,7 +41,8 @@ def recognise_scores(file: Input) -> str | None:
         return None
     width = sorted(map(len, sample))[len(sample) // 2]
     lines = [fields for fields in lines if len(fields) == width]
-    if width == 2 and {f[0].split(".")[0] for f in lines[:100]} <= {"1", "+1", "-1", "0"}:
+    labelled = sum(bool(re.fullmatch(r"[-+]?[01](\.0*(e\+00)?)?", f[0])) for f in lines[:100])
+    if width == 2 and labelled >= 0.9 * len(lines[:100]):
         return "labelled-scores"
     if width in (4, 5) and {f[0] for f in lines} & {f[-3] for f in lines}:
         return "bob"
@@ -100,7 +101,8 @@ def read_bob_search(file: Input, options: ReadOptions) -> Iterator[Cells]:
     if "probe" not in cells.columns:
         raise Unreadable("it has no probe_key column to say which rows make one search")
     (people, names), (probes, labels) = (raw.levels(cells.columns[n]) for n in ("subject", "probe"))
-    if len(labels) == 1 < len(names):
+    references = raw.levels(cells.columns["claimed"])[0].astype(np.int64)
+    if len(labels) == 1 < len(names) and len(np.unique(references << 32 | people)) < len(cells):
         raise Unreadable("every probe has one label, so the searches cannot be told apart")
     parsed = Numbers(options.decimal).parse(cells.columns["score"])
     problems = list(cells.problems)

@@ -50,7 +50,7 @@ _SYNONYMS: dict[str, dict[Term, str]] = {
 
 def plain(word: str) -> str:
     """A value without its case, spacing and joining marks. A minus sign stays."""
-    return re.sub(r"[\s_]|(?<=\D)-|(?<=\d)\.0+$", "", word.casefold())
+    return re.sub(r"[\s_]|(?<=\D)-|(?<=\d)\.0+(e\+00)?$|^\+", "", word.casefold())
 
 
 WORDS: dict[str, dict[str, Term]] = {

@@ -1,0 +1,85 @@
+"""The `imports` and `withdraw-import` commands."""
+
+import getpass
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from biotrial.cli.options import AsJson, Trial
+from biotrial.cli.terminal import console, harmless, plural, print_json, say, table
+from biotrial.schema.errors import UsageError
+
+
+def imports(
+    trial: Trial,
+    skipped: Annotated[
+        int | None, typer.Option(metavar="NUMBER", help="Show the rows that this one set aside.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the files that were imported, with their hashes.
+
+    Example: biotrial imports trial.db
+    """
+    from biotrial.api.importing import list_imports, skipped_rows
+
+    if skipped is not None:
+        rows = skipped_rows(trial, skipped)
+        if as_json:
+            print_json([{"problem": problem, "row": row} for problem, row in rows])
+        for problem, row in [] if as_json else rows:
+            say(problem + (f"\n    {row[:200]}" if row else ""))
+        return
+    records = list_imports(trial)
+    if as_json:
+        times = ("imported", "withdrawn")
+        print_json(
+            [
+                {k: v.isoformat() if v and k in times else v for k, v in asdict(record).items()}
+                for record in records
+            ]
+        )
+        return
+    if not records:
+        say("Nothing has been imported.")
+        return
+    listing = table("No.", "File", "Imported (UTC)", "SHA-256", "Added", "Bad rows", left=4)
+    for r in records:
+        name = harmless(r.name) + (" (withdrawn)" if r.withdrawn else "")
+        when = f"{r.imported:%Y-%m-%d %H:%M}"
+        listing.add_row(str(r.number), name, when, r.sha256[:12], f"{r.added:,}", f"{r.skipped:,}")
+    console().print(listing)
+    for r in records:
+        if r.withdrawn:
+            say(
+                f"{r.withdrawn_by} withdrew {r.number} on {r.withdrawn:%Y-%m-%d}: {r.withdrawn_why}"
+            )
+
+
+def withdraw_import(
+    trial: Trial,
+    number: Annotated[int, typer.Argument(help="The import, as `biotrial imports` numbers it.")],
+    why: Annotated[str, typer.Option(help="The reason, for the record.")] = "not stated",
+    who: Annotated[str | None, typer.Option(help="By default, your login name.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+) -> None:
+    """Remove the attempts that one import brought, so that a corrected file can take their place.
+
+    Example: biotrial withdraw-import trial.db 3 --why "wrong time zone"
+    """
+    from biotrial.api import importing
+
+    if not yes:
+        if not sys.stdin.isatty():
+            raise UsageError("this removes attempts: add --yes to go ahead")
+        for record in importing.list_imports(trial):
+            if record.number == number:
+                typer.confirm(harmless(f"Remove the attempts of {record.name}?"), abort=True)
+    done = importing.withdraw_import(trial, number, who=who or getpass.getuser(), why=why)
+    say(f"Import {number} is withdrawn: {plural(done.removed, 'attempt')} removed.")
+    if done.kept:
+        say(f"{done.kept:,} stay, as another import brought them too.")
+    if done.corrections:
+        say(f"{plural(done.corrections, 'correction')} of the removed attempts went with them.")
