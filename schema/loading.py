@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from biotrial.schema.blocks import Rows, read_matching, read_table
 from biotrial.schema.corrections import Corrector
@@ -46,6 +47,19 @@ def load_records(
             attempts = read_matching(database, Attempts, "transaction_id", transaction_ids)
             candidates = read_matching(database, Candidates, "attempt_id", attempts["id"].tolist())
         return records_of(database, transactions, attempts, candidates, version=version)
+
+
+def load_with_ids(database: Database, version: Version = "corrected") -> tuple[Records, Ints]:
+    """The whole trial with its keys, and the database id of each transaction."""
+    with database.reading():
+        rows = read_table(database, Transactions, keys=True)
+        # The ids ride with the keys, so that they lose the same rows.
+        rows["key"] = pa.StructArray.from_arrays([rows["key"], rows["id"].copy()], ["key", "id"])
+        attempts, candidates = read_table(database, Attempts), read_table(database, Candidates)
+        records = records_of(database, rows, attempts, candidates, version=version)
+    assert records.transactions.key is not None
+    keys, ids = records.transactions.key.flatten()
+    return replace(records, transactions=replace(records.transactions, key=keys)), ids.to_numpy()
 
 
 def records_of(

@@ -44,3 +44,26 @@ class Withdrawal(Table, table=True):
 
     digest: str = Field(unique=True)
     recorded: int = Field(sa_type=BigInteger)
+    # What finds the pseudonym inside other text; see `collector.privacy.mentions`.
+    folded: str
+    length: int
+    distinctive: bool
+
+
+class ErasedTransaction(Table, table=True):
+    """One that was logged under another name, then amended to a person who withdrew."""
+
+    __tablename__ = "erased_transactions"
+
+    uid: str = Field(unique=True)  # a hash of its device and key
+
+
+class Retention(Table, table=True):
+    """A run that took the identifiers out of records from before `horizon`."""
+
+    __tablename__ = "retentions"
+
+    uid: str = Field(unique=True)
+    recorded: int = Field(sa_type=BigInteger)
+    horizon: int = Field(sa_type=BigInteger)
+    transactions: int

@@ -1,0 +1,1 @@
+"""Taking people out of a trial: those who withdraw, and the names on old records."""
