@@ -1,35 +1,50 @@
 """From a sample to all its figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from biotrial.analysis.direction import check_direction, unlike_devices
-from biotrial.analysis.enrolment import enrolment
+from biotrial.analysis.habituation import habituation
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import split
+from biotrial.analysis.people import disparities, worst_subjects
 from biotrial.analysis.replay import Replay, replay
+from biotrial.analysis.requirements import judge
 from biotrial.analysis.results import Analysis, Counts, Figures, PolicyInForce
 from biotrial.analysis.sample import Sample
-from biotrial.analysis.timing import throughput, times
-from biotrial.analysis.verification import verification
+from biotrial.analysis.sections import Asked, Sections
+from biotrial.analysis.timing import throughput
 from biotrial.schema.errors import BiotrialError
+from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Caveat, Kind
 
 DEVICES_LISTED = 24  # more are listed only when asked for, with --by device
+USUAL = Asked()
 
 
 def analyze_sample(
-    sample: Sample, policy: Policy, confidence: Confidence, by: Sequence[str] = ()
+    sample: Sample,
+    policy: Policy,
+    confidence: Confidence,
+    by: Sequence[str] = (),
+    *,
+    asked: Asked = USUAL,
+    requirements: Mapping[str, Sequence[Requirement]] | None = None,
+    detail: bool = False,
 ) -> Analysis:
+    """`requirements` are listed under the name of their source."""
     check_scores(sample, policy)
-    whole = figures(sample, policy, confidence)
+    replayed = replay(sample, policy)
+    verdicts = judge(replayed, confidence, asked, requirements or {})
+    whole = _figures(Sections(replayed, confidence, asked))
 
     def grouped(name: str) -> dict[str, Figures]:
-        return {level: figures(part, policy, confidence) for level, part in split(sample, name)}
+        parts = split(sample, name)
+        return {level: figures(part, policy, confidence, asked) for level, part in parts}
 
     groups = {name: grouped(name) for name in by}
     several = 1 < whole.counts.devices <= DEVICES_LISTED
@@ -41,6 +56,10 @@ def analyze_sample(
         notes=list(_notes(sample, whole)),
         devices=groups.get("device") or (grouped("device") if several else {}),
         groups=groups,
+        disparities={name: disparities(levels) for name, levels in groups.items()},
+        worst_subjects=worst_subjects(replayed, asked.rank),
+        habituation=habituation(replayed, confidence, asked.rank) if detail else None,
+        requirements=verdicts,
     )
 
 
@@ -54,22 +73,28 @@ def check_scores(sample: Sample, policy: Policy) -> None:
         )
 
 
-def figures(sample: Sample, policy: Policy, confidence: Confidence) -> Figures:
-    replayed = replay(sample, policy)
-    enrolled = enrolment(replayed, confidence)
+def figures(
+    sample: Sample, policy: Policy, confidence: Confidence, asked: Asked = USUAL
+) -> Figures:
+    return _figures(Sections(replay(sample, policy), confidence, asked))
+
+
+def _figures(sections: Sections) -> Figures:
     return Figures(
-        policy=_policy_in_force(replayed),
-        counts=_counts(sample),
-        enrolment=enrolled,
-        verification=verification(replayed, enrolled.fte, confidence),
-        times={
-            kind.word: times(replayed, kind) for kind in (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)
-        },
-        throughput=throughput(replayed),
+        policy=policy_in_force(sections.replay),
+        counts=_counts(sections.replay.sample),
+        enrolment=sections.enrolment,
+        verification=sections.verification,
+        scores=sections.scores,
+        identification=sections.identification,
+        attacks=sections.attacks,
+        worst_attack=sections.worst_attack,
+        times=sections.times,
+        throughput=throughput(sections.replay),
     )
 
 
-def _policy_in_force(replayed: Replay) -> PolicyInForce:
+def policy_in_force(replayed: Replay) -> PolicyInForce:
     names = ("max_attempts", "threshold", "distance", "matches", "free_fta", "time_limit")
     rules = {name: getattr(replayed.rules, name) for name in names}
     settings: dict[str, Any] = {
@@ -111,6 +136,9 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
         ),
         "Card or PIN transactions, left out of the biometric figures": np.count_nonzero(
             sample.of_kind(Kind.FALLBACK)
+        ),
+        "Attacks on enrolment, left out of IAPAR": np.count_nonzero(
+            known(sample.transactions.attack) & ~sample.recognition
         ),
         "Excluded transactions": ledger.excluded_transactions,
         "Excluded attempts": ledger.excluded_attempts,

@@ -7,7 +7,6 @@ import numpy as np
 
 from biotrial.analysis.sample import Sample
 from biotrial.schema.errors import BiotrialError, quote
-from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Ints, known
 from biotrial.schema.vocabulary import Kind
 
@@ -28,7 +27,7 @@ class _DeviceScores:
 def _by_device(sample: Sample) -> Iterator[_DeviceScores]:
     owner = sample.runs.owner
     rows = np.flatnonzero(known(sample.score) & sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)[owner])
-    distance = sample.rules(Policy()).distance
+    distance = sample.collection.distance
     lane = (sample.transactions.device * 2 + distance)[owner[rows]]
     counts = np.bincount(lane)
     if np.count_nonzero(counts) > 1:
@@ -85,7 +84,7 @@ def _lead(scores: Floats, better: Ints, least: int) -> int:
 def unlike_devices(sample: Sample) -> str | None:
     """Why this sample's scores do not lie on one scale, or None if they may be pooled."""
     if sample.transactions.device.min(initial=0) == sample.transactions.device.max(initial=0) and (
-        not np.ndim(sample.rules(Policy()).distance)
+        not np.ndim(sample.collection.distance)
     ):
         return None
     devices = list(_by_device(sample))

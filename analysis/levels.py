@@ -47,6 +47,11 @@ def _plain(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
+def find_factor(sample: Sample, name: str) -> str | None:
+    """The factor of this name, however it is cased or spaced."""
+    return next((other for other in factor_names(sample) if _plain(other) == _plain(name)), None)
+
+
 def levels(sample: Sample, name: str) -> Levels:
     columns = _columns(sample)
     if name not in columns and name != "transaction":
@@ -128,11 +133,12 @@ def split(sample: Sample, name: str) -> Iterator[tuple[str, Sample]]:
     present = np.flatnonzero(counts).tolist()
     if len(present) > MOST_GROUPS:
         raise UsageError(f"{quote(name)} has {len(present):,} levels; the limit is {MOST_GROUPS:,}")
+    sample = sample.without_candidates
     order, ends = np.argsort(codes, kind="stable"), np.cumsum(counts)
-    for code in sorted(present, key=lambda code: _natural(names[code])):
+    for code in sorted(present, key=lambda code: natural(names[code])):
         yield names[code], sample.subset(order[ends[code] - counts[code] : ends[code]])
 
 
-def _natural(level: str) -> tuple[bool, float, str]:
+def natural(level: str) -> tuple[bool, float, str]:
     number = float(level) if level.replace(".", "", 1).isdecimal() else np.inf
     return level == NOT_RECORDED, number, level

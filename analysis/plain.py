@@ -1,33 +1,56 @@
 """Results as plain data, for JSON and for DataFrames."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from functools import cache
 from math import isfinite
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from biotrial.analysis.figure import Figure
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_AS_THEY_ARE = {int, str, bool}
 
 
 def to_plain(result: Any) -> Any:
     """Dicts, lists and numbers. A figure keeps `value`, and whichever other fields it has."""
-    if isinstance(result, Figure):
-        stated = {k: v for k, v in vars(result).items() if v is not None or k == "value"}
-        return to_plain(stated)
+    kind: Any = type(result)
+    if result is None or kind in _AS_THEY_ARE:
+        return result
     if isinstance(result, float):
         return float(result) if isfinite(result) else None  # JSON has no NaN
-    if isinstance(result, Mapping):
-        return {str(key): to_plain(value) for key, value in result.items()}
+    if isinstance(result, Figure):
+        return {k: to_plain(v) for k, v in vars(result).items() if v is not None or k == "value"}
     if isinstance(result, list | tuple):
         return [to_plain(item) for item in result]
     if is_dataclass(result):
-        return {f.name: to_plain(getattr(result, f.name)) for f in fields(result) if f.repr}
+        return {name: to_plain(getattr(result, name)) for name in _shown(kind)}
+    if isinstance(result, Mapping):
+        return {str(key): to_plain(value) for key, value in result.items()}
     return to_plain(result.tolist()) if hasattr(result, "tolist") else result
+
+
+@cache
+def _shown(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind) if field.repr]
+
+
+def flat_frame(rows: Sequence[Any], *index: str) -> "pd.DataFrame":
+    """One row for each result, with columns such as `frr_value` for the parts of its figures."""
+    import pandas as pd
+
+    frame = pd.json_normalize(to_plain(rows), sep="_")
+    return frame.set_index(list(index)) if index and len(frame) else frame
 
 
 def figures_in(result: Any, prefix: str = "") -> Iterator[tuple[str, Figure]]:
     """The figures that a result holds directly or in its sections, by their JSON paths."""
     if isinstance(result, Figure):
         yield prefix, result
+    elif isinstance(result, Mapping):
+        yield from ((f"{prefix}.{k}", v) for k, v in result.items() if isinstance(v, Figure))
     elif is_dataclass(result):
         for field in fields(result):
             yield from figures_in(getattr(result, field.name), f"{prefix}.{field.name}".lstrip("."))

@@ -11,10 +11,11 @@ from biotrial.analysis import intervals
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.replay import Replay
-from biotrial.analysis.walk import REJECTED
+from biotrial.analysis.walk import REJECTED, Setting
 from biotrial.schema.records import Ints, Mask, known
-from biotrial.schema.vocabulary import Caveat, Kind, Outcome
+from biotrial.schema.vocabulary import Caveat, Kind
 
+LIMITS_LISTED = 10
 NO_TRUTH = "the log does not say who really presented; log subject and claimed, or mated"
 SUCCESSES_ONLY = "the log records successes only; export the device's failures too"
 NO_VERDICTS = "the log has no decisions; give --threshold to judge its scores, or log decision"
@@ -81,11 +82,15 @@ class Counter:
             return None
         return NO_VERDICTS if replay.policy.threshold is None else NO_SCORES
 
-    def of_transactions(self, wanted: Mask, verdict: Ints, error: int) -> Figure:
+    def of_transactions(
+        self, wanted: Mask, verdict: Ints, error: int, among: Mask | None = None
+    ) -> Figure:
         """The share of the wanted transactions whose verdict is `error`."""
         if reason := self.lacking(wanted):
             return Figure.not_measurable(reason)
-        rows = np.flatnonzero(wanted)
+        rows = np.flatnonzero(wanted if among is None else wanted & among)
+        if not len(rows):
+            return Figure.not_measurable(self._why_no_attempts())
         verdict = verdict[rows]
         if not known(verdict).all() and self.kind != Kind.ENROL and self.unjudged:
             return Figure.not_measurable(self.unjudged)
@@ -112,30 +117,48 @@ class Counter:
     ) -> Figure:
         """`owners` are the trials' transactions; `paired` trials rest on the claimed person too."""
         errors, trials = verdict == error, len(verdict)
+        claimed = self.replay.sample.transactions.claimed
+        others = claimed[owners] if paired and self.kind == Kind.VERIFY else None
+        people = self.people[owners]
+        figure = intervals.rate(errors, people, others, self.confidence)
         if undetermined := trials - int(np.count_nonzero(known(verdict))):
             count = int(np.count_nonzero(errors))
-            return Figure(
+            at_worst = intervals.rate(errors | ~known(verdict), people, others, self.confidence)
+            figure = Figure(
                 errors=count,
                 undetermined=undetermined,
                 trials=trials,
                 at_least=count / trials,
                 at_most=(count + undetermined) / trials,
+                low=figure.low,
+                high=at_worst.high,
+                method=at_worst.method,
                 reason=why_open(),
             )
-        claimed = self.replay.sample.transactions.claimed
-        others = claimed[owners] if paired and self.kind == Kind.VERIFY else None
-        figure = intervals.rate(errors, self.people[owners], others, self.confidence)
         return replace(figure, caution=self._caution) if self._caution else figure
 
     def fta(self, transactions: Mask, *, first: bool = False) -> Figure:
         sample = self.replay.sample
-        # A row that only says that the person gave up is not a presentation.
-        gave_up = self.attempts_of(sample.transactions.outcome >= Outcome.ABANDONED.value)
-        wanted = known(sample.acquired) | ~gave_up
-        if first:
-            wanted &= sample.attempts.number == 1
+        wanted = sample.presented & (sample.attempts.number == 1) if first else sample.presented
         reason = "the log does not say whether samples were acquired; log acquisition"
         return self.of_attempts(transactions, wanted, sample.acquired, 0, reason)
+
+    def fta_reasons(self) -> dict[str, int]:
+        sample = self.replay.sample
+        failed = self.attempts_of(self.all) & (sample.acquired == 0)
+        return tally(sample.attempts.reason[failed], [*sample.records.names.labels, "not recorded"])
+
+    def limits(self) -> list[int]:
+        """The attempt limits worth listing: the first few, and the one in force."""
+        if not self.all.any():
+            return []
+        highest, needed = map(
+            self.highest, (self.replay.rules.max_attempts, self.replay.rules.matches)
+        )
+        return sorted({*range(needed, min(highest, needed + LIMITS_LISTED - 1) + 1), highest})
+
+    def highest(self, setting: Setting) -> int:
+        return int(setting[self.all].max() if np.ndim(setting) else setting)
 
     def rejection_rate(self) -> Figure:
         return self.of_transactions(self.genuine_or_unknown, self.replay.verdict, REJECTED)
@@ -202,6 +225,30 @@ def _bounds(figure: Figure) -> list[float]:
 
 def _interval(figure: Figure) -> tuple[float, float]:
     return figure.low or 0.0, 1.0 if figure.high is None else figure.high
+
+
+def complement(figure: Figure) -> Figure:
+    """The share of trials that are not errors. `errors` then counts those."""
+
+    def rest(share: float | None) -> float | None:
+        return None if share is None else 1 - share
+
+    if figure.errors is None or figure.trials is None:
+        return figure
+    count = figure.trials - figure.errors - (figure.undetermined or 0)
+    return Figure(
+        value=None if figure.value is None else count / figure.trials,
+        errors=count,
+        undetermined=figure.undetermined,
+        trials=figure.trials,
+        low=rest(figure.high),
+        high=rest(figure.low),
+        at_least=rest(figure.at_most),
+        at_most=rest(figure.at_least),
+        method=figure.method,
+        reason=figure.reason,
+        caution=figure.caution,
+    )
 
 
 def tally(codes: Ints, names: list[str]) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """Judges a sample under a policy: each attempt, each transaction, and the time it took."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,12 @@ class Replay:
     policy: Policy  # as asked for; unless it `replays`, the recorded outcomes stand
     rules: Rules
     match: Ints  # each attempt's verdict at the threshold in force
-    walk: Walk
+
+    @cached_property
+    def walk(self) -> Walk:
+        sample = self.sample
+        failed = sample.acquired == 0
+        return walk(sample.runs, sample.attempts, self.match, failed, sample.elapsed, self.rules)
 
     @cached_property
     def gave_up(self) -> Mask:
@@ -31,12 +36,15 @@ class Replay:
         verdict[self.sample.partial] = UNDETERMINED
         return verdict
 
+    def under(self, limit: int) -> "Replay":
+        """These rules with another attempt limit."""
+        policy = Policy(max_attempts=limit).over(self.policy)
+        return replace(self, policy=policy, rules=replace(self.rules, max_attempts=limit))
+
     @cached_property
     def replayed(self) -> Mask:
         """Transactions judged by the walk, not by their recorded outcome."""
-        kind = self.sample.transactions.kind
-        recognition: Mask = (kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)
-        return recognition & self.policy.replays
+        return self.sample.recognition & self.policy.replays
 
     @cached_property
     def verdict(self) -> Ints:
@@ -107,7 +115,5 @@ def replay(sample: Sample, policy: Policy, *, match: Ints | None = None) -> Repl
             f"{np.max(rules.matches)} matches cannot come from so few attempts; "
             "give both --matches and --max-attempts"
         )
-    if match is None:
-        match = sample.matches(sample.rules(Policy()) if policy.stated else rules, policy.threshold)
-    walked = walk(sample.runs, sample.attempts, match, sample.acquired == 0, sample.elapsed, rules)
-    return Replay(sample, policy, rules, match, walked)
+    match = sample.matches(policy.threshold) if match is None else match
+    return Replay(sample, policy, rules, match)

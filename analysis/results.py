@@ -3,9 +3,16 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from biotrial.analysis.attacks import WorstAttack
 from biotrial.analysis.enrolment import Enrolment
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.habituation import Habituation
+from biotrial.analysis.identification import Identification
 from biotrial.analysis.intervals import Confidence
-from biotrial.analysis.plain import figures_in, to_plain
+from biotrial.analysis.people import Disparities, WorstSubjects
+from biotrial.analysis.plain import figures_in, flat_frame, to_plain
+from biotrial.analysis.requirements import MET, Verdict
+from biotrial.analysis.scores import Scores
 from biotrial.analysis.timing import Throughput, Times
 from biotrial.analysis.verification import Verification
 from biotrial.schema.records import Ledger
@@ -45,6 +52,10 @@ class Figures:
     counts: Counts
     enrolment: Enrolment
     verification: Verification
+    scores: Scores
+    identification: Identification
+    attacks: dict[str, Figure]  # IAPAR by species
+    worst_attack: WorstAttack
     times: dict[str, Times]
     throughput: Throughput
 
@@ -61,11 +72,15 @@ class Figures:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("figure")
 
     def attempts_frame(self) -> "pd.DataFrame":
-        """FRR and FAR under each attempt limit."""
-        import pandas as pd
+        """FRR and FAR under each attempt limit or, with only searches, FNIR and FPIR."""
+        return flat_frame(
+            self.verification.by_attempts or self.identification.by_attempts, "max_attempts"
+        )
 
-        frame = pd.json_normalize(to_plain(self.verification.by_attempts), sep="_")
-        return frame.set_index("max_attempts") if len(frame) else frame
+    def cmc_frame(self) -> "pd.DataFrame":
+        return flat_frame(
+            [{"rank": r, "cmc": s} for r, s in enumerate(self.identification.cmc, 1)], "rank"
+        )
 
     def times_frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -82,6 +97,37 @@ class Analysis(Figures):
     notes: list[str]
     devices: dict[str, Figures] = field(default_factory=dict)  # where there are several
     groups: dict[str, dict[str, Figures]] = field(default_factory=dict)
+    disparities: dict[str, Disparities] = field(default_factory=dict)  # for each of `groups`
+    worst_subjects: WorstSubjects
+    habituation: Habituation | None = None  # only if detail is asked for
+    requirements: list[Verdict] = field(default_factory=list)
+
+    @property
+    def requirements_met(self) -> bool:
+        """False if any is not met, or not shown."""
+        return all(each.verdict == MET for each in self.requirements)
+
+    def requirements_frame(self) -> "pd.DataFrame":
+        return flat_frame(self.requirements)
+
+    def habituation_frame(self) -> "pd.DataFrame":
+        """One row for each stage. It is empty unless detail was asked for."""
+        trends = vars(self.habituation) if self.habituation else {}
+        stages = [
+            {"trend": name, **vars(stage)}
+            for name, trend in trends.items()
+            for stage in getattr(trend, "stages", ())
+        ]
+        return flat_frame(stages, "trend", "level")
+
+    def subjects_frame(self) -> "pd.DataFrame":
+        """The people who account for most errors of each kind."""
+        rows = [
+            {"kind": kind, **vars(subject)}
+            for kind, found in vars(self.worst_subjects).items()
+            for subject in found.worst
+        ]
+        return flat_frame(rows, "kind", "subject")
 
     def groups_frame(self) -> "pd.DataFrame":
         """`figures_frame` of every group, indexed by name, level and figure."""

@@ -11,11 +11,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from biotrial.analysis.candidates import Lists, describe_lists, is_uncut, read_lists
 from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED, Rules, Runs, Setting, walk
 from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import (
     Attempts,
+    Candidates,
     Floats,
     Ints,
     Mask,
@@ -28,6 +30,7 @@ from biotrial.schema.records import (
 from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Caveat, Kind, Outcome
 
 _UNSTATED = {
+    "max_attempts": 1,
     "threshold": np.nan,
     "distance": False,
     "matches": 1,
@@ -35,7 +38,8 @@ _UNSTATED = {
     "time_limit": np.inf,
     "all_attempts": False,
 }
-_OF_ATTEMPTS = ("acquired", "score", "elapsed")
+_COUNTS = ("max_attempts", "matches")
+_OF_ATTEMPTS = ("acquired", "score", "elapsed", "floor", "mate_rank", "mate_score")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,11 +47,16 @@ class Sample:
     records: Records
     plan: Plan
     policies: Sequence[Policy]  # under which transactions were collected; each has a limit
+    lists: Lists
+    scored: bool  # the source has some scores
 
     # For each attempt.
     acquired: Ints  # 1, 0 or UNKNOWN
     score: Floats  # of acquired attempts; a search's is its best candidate's
     elapsed: Floats  # microseconds from the start of its transaction to its end
+    floor: Floats  # the worst score in its candidate list
+    mate_rank: Ints  # ABSENT, or UNKNOWN with no list or no subject
+    mate_score: Floats
 
     # For each transaction.
     collected: Ints  # its place in `policies`
@@ -81,50 +90,97 @@ class Sample:
 
     def rules(self, override: Policy) -> Rules:
         """The collection policy of each transaction, overridden. Enrolments are never replayed."""
-        in_use = self.policies_in_use
-        stated = [policy.stated | override.stated for policy in self.policies]
-        settings = {}
-        for name, unstated in (_UNSTATED | {"max_attempts": 1}).items():
-            values = np.array([each.get(name, unstated) for each in stated])
-            values = values.astype(np.int32) if name in ("max_attempts", "matches") else values
-            alike = len({str(value) for value in values[in_use]}) == 1
+        stated = {
+            name: np.int32(value) if name in _COUNTS else np.array(value)[()]
+            for name, value in override.stated.items()
+        }
+        return replace(self.collection, **stated) if stated else self.collection
+
+    @cached_property
+    def collection(self) -> Rules:
+        in_use, settings = self.policies_in_use.tolist(), {}
+        for name, unstated in _UNSTATED.items():
+            given = [policy.stated.get(name, unstated) for policy in self.policies]
+            values = np.array(given, np.int32 if name in _COUNTS else None)
+            alike = len({given[place] for place in in_use}) == 1
             settings[name] = values[in_use[0]] if alike else values[self.collected]
         return Rules(**settings)
 
     @cached_property
     def policies_in_use(self) -> Ints:
         """The places in `policies` of those behind verifications and searches, or of the first."""
-        kind = self.transactions.kind
-        recognition = (kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)
-        return np.flatnonzero(
-            np.bincount(self.collected[recognition] if recognition.any() else [0])
-        )
+        if len(self.policies) == 1 or not self.recognition.any():
+            return np.zeros(1, np.int64)
+        return np.flatnonzero(np.bincount(self.collected[self.recognition]))
 
-    def matches(self, collection: Rules, threshold: float | None = None) -> Ints:
+    @cached_property
+    def recognition(self) -> Mask:
+        """Verifications and searches, attacks included."""
+        kind = self.transactions.kind
+        recognition: Mask = (kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)
+        return recognition
+
+    def matches(self, threshold: Setting | None = None) -> Ints:
         """Each attempt's verdict: the device's, or its score's against another `threshold`."""
-        attempts, each = self.attempts, self.runs.each_attempt
-        match = attempts.decision.copy()
-        if not np.isnan(collection.threshold).all():
-            own = self._against(each(collection.threshold), each(collection.distance))
+        if threshold is None:
+            return self._as_collected
+        match = self.against(self.score, threshold)
+        match[self._void] = REJECTED
+        if known(match).all():
+            return match
+        # With no score, a decision holds at its own threshold, and at any further from the score.
+        collected, lenient = self._as_collected, self.leniency(threshold)
+        holds = lenient == 0
+        if self.scored:
+            holds = holds | np.where(collected == ACCEPTED, lenient > 0, lenient < 0)
+        holds = holds | (self.attempts.returned == 0) & ~(lenient > 0)
+        return np.where(~known(match) & holds, collected, match)
+
+    @cached_property
+    def _as_collected(self) -> Ints:
+        attempts, match = self.attempts, self.attempts.decision.copy()
+        if not np.isnan(self.collection.threshold).all() and not known(match)[~self._void].all():
+            own = self.against(self.score, self.collection.threshold)
             match = np.where(known(match), match, own)
-        if not is_blank(attempts.returned):
+        if not is_blank(attempts.returned) and not self.lists.uncut:
             match = np.where(known(match), match, np.minimum(attempts.returned, 1)).astype(np.int8)
-        if threshold is not None:
-            # With no score, a decision holds only at the threshold at which it was made.
-            unscored = np.where(each(collection.threshold == threshold), match, np.int8(UNKNOWN))
-            scored = self._against(threshold, each(collection.distance))
-            match = np.where(known(scored), scored, unscored)
-        match[self.acquired == 0] = REJECTED
-        if not known(self.acquired).all():
-            # A row that only says that the person gave up is not an attempt that may have matched.
-            gave_up = each(self.transactions.outcome >= Outcome.ABANDONED.value)
-            match[gave_up & ~known(self.acquired)] = REJECTED
+        match[self._void] = REJECTED
         return match
 
-    def _against(self, threshold: Setting, distance: Setting) -> Ints:
-        above, below = self.score >= threshold, self.score <= threshold
-        verdict: Ints = np.where(distance, below, above).astype(np.int8) - ~(above | below)
+    @cached_property
+    def _void(self) -> Mask:
+        """Attempts that cannot have matched."""
+        void: Mask = self.acquired == 0
+        return void | ~self.presented
+
+    @cached_property
+    def presented(self) -> Mask:
+        """All but the rows which only say that the person gave up."""
+        presented = known(self.acquired)
+        if not presented.all():
+            presented |= (self.transactions.outcome < Outcome.ABANDONED.value)[self.runs.owner]
+        return presented
+
+    def against(self, scores: Floats, threshold: Setting) -> Ints:
+        """Whether each attempt's score matches; UNKNOWN with no score or no threshold."""
+        threshold, distance = map(self.runs.each_attempt, (threshold, self.collection.distance))
+        above, below = scores >= threshold, scores <= threshold
+        passes = np.where(distance, below, above) if np.ndim(distance) or distance else above
+        verdict: Ints = passes.astype(np.int8) - ~(above | below)
         return verdict
+
+    def leniency(self, threshold: Setting) -> Setting:
+        """For each attempt, how far this eases the collection threshold; NaN if that is unknown."""
+        collection = self.collection
+        eased = (collection.threshold - threshold) * np.where(collection.distance, -1, 1)
+        return self.runs.each_attempt(eased)
+
+    @cached_property
+    def without_candidates(self) -> Self:
+        """Quicker to take subsets of. All that the figures need of the lists is worked out."""
+        if not len(self.records.candidates):
+            return self
+        return replace(self, records=replace(self.records, candidates=Candidates.of(0)))
 
     def subset(self, rows: Ints) -> Self:
         """The sample of these attempts, which must ascend."""
@@ -145,14 +201,19 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
     runs = Runs(attempts.transaction)
     shown = known(attempts.score) | known(attempts.decision) | known(attempts.returned)
     acquired = np.where(known(attempts.acquisition), attempts.acquisition, shown * np.int8(2) - 1)
-    score = _scores(records)
+    policies, collected = _collection(records, plan, runs, distance)
+    lists = read_lists(records, np.array([bool(p.distance) for p in policies])[collected])
+    score, best = attempts.score, lists.pop("best")
+    if not is_blank(best):
+        score = np.where(known(score), score, best)
     if (known(score) & (acquired == 0)).any():
         score = np.where(acquired == 0, np.nan, score)
-    policies, collected = _collection(records, plan, runs, distance)
     unsettled = Sample(
         records=records,
         plan=plan,
         policies=policies,
+        lists=Lists(uncut=is_uncut(records)),
+        scored=bool(known(score).any()),
         acquired=acquired,
         score=score,
         collected=collected,
@@ -160,20 +221,19 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
         outcome=records.transactions.outcome,
         mismatch=np.zeros(len(collected), bool),
         partial=np.zeros(len(collected), bool),
+        **lists,
         **_clock(records, runs),
     )
     outcome, mismatch = _outcomes(unsettled)
-    return replace(unsettled, outcome=outcome, mismatch=mismatch, mated=_truth(records, outcome))
-
-
-def _scores(records: Records) -> Floats:
-    candidates, score = records.candidates, records.attempts.score
-    if len(candidates):
-        best = np.full(len(score), np.nan)
-        top = candidates.rank == 1
-        best[candidates.attempt[top]] = candidates.score[top]
-        return np.where(known(score), score, best)
-    return score
+    t = records.transactions
+    enrolled = t.subject[unsettled.of_kind(Kind.ENROL) & (outcome == ACCEPTED)]
+    return replace(
+        unsettled,
+        outcome=outcome,
+        mismatch=mismatch,
+        mated=_truth(records, outcome),
+        lists=describe_lists(records, enrolled),
+    )
 
 
 def _collection(
@@ -232,8 +292,8 @@ def _clock(records: Records, runs: Runs) -> dict[str, Any]:
 
 def _outcomes(sample: Sample) -> tuple[Ints, Mask]:
     """Outcomes, with walk-aways and time-outs told from rejections; and the mismatches."""
-    recorded, runs, rules = sample.transactions.outcome, sample.runs, sample.rules(Policy())
-    match = sample.matches(rules)
+    recorded, runs, rules = sample.transactions.outcome, sample.runs, sample.collection
+    match = sample.matches()
     walked = walk(runs, sample.attempts, match, sample.acquired == 0, sample.elapsed, rules)
     finished = known(recorded) | ~sample.has(Caveat.UNFINISHED)
     verdict = walked.verdicts(rules.max_attempts, gave_up=finished)

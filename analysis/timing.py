@@ -6,7 +6,8 @@ import numpy as np
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.replay import Replay
-from biotrial.schema.records import Floats, Ints, Mask, known
+from biotrial.analysis.sample import Sample
+from biotrial.schema.records import Floats, Ints, Mask, is_blank, known
 from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
 
 HOUR = 3600
@@ -33,6 +34,7 @@ class Times(Spread):
     reason: str | None = None
     by_outcome: dict[str, Spread] = field(default_factory=dict)
     by_attempts: dict[str, Spread] = field(default_factory=dict)
+    matching: Spread = Spread(count=0)  # each attempt's comparison or search, where logged
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,14 +71,15 @@ def timed(replay: Replay, *kinds: Kind) -> Mask:
 
 
 def times(replay: Replay, kind: Kind) -> Times:
-    rows = np.flatnonzero(timed(replay, kind))
+    rows, matching = np.flatnonzero(timed(replay, kind)), _matching(replay.sample, kind)
     if not len(rows):
-        return Times(count=0, reason=f"the log has no {kind.word} transactions to time")
+        reason = f"the log has no {kind.word} transactions to time"
+        return Times(count=0, reason=reason, matching=matching)
     seconds = replay.seconds[rows]
     overall, undetermined = spread(seconds), int(np.count_nonzero(replay.open_ended[rows]))
     if not overall.count:
         reason = "it is not known when they would have ended" if undetermined else NO_DURATIONS
-        return Times(count=0, undetermined=undetermined, reason=reason)
+        return Times(count=0, undetermined=undetermined, reason=reason, matching=matching)
     used = np.minimum(replay.sample.attempts.number[replay.ending[rows]], ATTEMPTS_LISTED)
     counts = [*map(str, range(ATTEMPTS_LISTED)), f"{ATTEMPTS_LISTED} or more"]
     return Times(
@@ -84,7 +87,16 @@ def times(replay: Replay, kind: Kind) -> Times:
         undetermined=undetermined,
         by_outcome=_split(seconds, replay.outcome[rows], [outcome.word for outcome in Outcome]),
         by_attempts=_split(seconds, used, counts),
+        matching=matching,
     )
+
+
+def _matching(sample: Sample, kind: Kind) -> Spread:
+    """Non-mated attempts count too: it is the device's time, not the person's."""
+    seconds = sample.attempts.matching_time
+    if is_blank(seconds):
+        return Spread(count=0)
+    return spread(seconds[sample.of_kind(kind)[sample.runs.owner]])
 
 
 def _split(seconds: Floats, codes: Ints, names: list[str]) -> dict[str, Spread]:

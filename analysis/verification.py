@@ -13,8 +13,6 @@ from biotrial.analysis.walk import ACCEPTED, REJECTED
 from biotrial.schema.records import Mask, known
 from biotrial.schema.vocabulary import Kind, Outcome
 
-LIMITS_LISTED = 10  # and the limit in force, if it is higher
-
 
 @dataclass(frozen=True, kw_only=True)
 class AttemptLimit:
@@ -37,6 +35,7 @@ class Verification:
     fmr: Figure
     frr: Figure
     far: Figure
+    far_acquired: Figure  # less the transactions that gave no sample
     gfrr: Figure
     gfar: Figure
     gfar_both_enrolled: Figure
@@ -58,7 +57,6 @@ def verification(replay: Replay, fte: Figure, confidence: Confidence) -> Verific
         reason = counter.unjudged or "some attempts lack the decision or score needed"
         return counter.of_attempts(transactions, wanted, replay.match, error, reason)
 
-    failed = counter.attempts_of(counter.all) & (sample.acquired == 0)
     return Verification(
         fta=counter.fta(counter.all),
         fta_mated=counter.fta(counter.mated),
@@ -68,17 +66,25 @@ def verification(replay: Replay, fte: Figure, confidence: Confidence) -> Verific
         fmr=matching(counter.non_mated, acquired, ACCEPTED),
         frr=frr,
         far=far,
+        far_acquired=_far_acquired(counter, far),
         gfrr=combined(lambda frr, fte: fte + (1 - fte) * frr, frr, fte),
         gfar=combined(lambda far, fte: (1 - fte) * far, far, fte),
         gfar_both_enrolled=combined(lambda far, fte: (1 - fte) ** 2 * far, far, fte),
         rejection_rate=frr if all_known else counter.rejection_rate(),
         by_attempts=_by_attempts(counter, all_known),
         causes=causes(replay, counter.mated if counter.mated.any() else counter.genuine_or_unknown),
-        fta_reasons=tally(
-            sample.attempts.reason[failed], [*sample.records.names.labels, "not recorded"]
-        ),
+        fta_reasons=counter.fta_reasons(),
         mismatches=int(np.count_nonzero(sample.mismatch & counter.logged)),
     )
+
+
+def _far_acquired(counter: Counter, far: Figure) -> Figure:
+    if not far.measurable:
+        return far
+    replay = counter.replay
+    sampled = replay.sample.runs.running(replay.sample.acquired != 0)[replay.ending] > 0
+    sampled |= replay.verdict != REJECTED
+    return counter.of_transactions(counter.non_mated, replay.verdict, ACCEPTED, among=sampled)
 
 
 def causes(replay: Replay, wanted: Mask) -> dict[str, int]:
@@ -98,10 +104,7 @@ def _by_attempts(counter: Counter, all_known: bool) -> list[AttemptLimit]:
     replay = counter.replay
     if not counter.all.any() or counter.unjudged:
         return []
-    highest, needed = (
-        int(np.broadcast_to(setting, len(counter.all))[counter.all].max())
-        for setting in (replay.rules.max_attempts, replay.rules.matches)
-    )
+    needed = counter.highest(replay.rules.matches)
     mated, non_mated = (
         _first_match(counter, counter.mated),
         _first_match(counter, counter.non_mated),
@@ -122,8 +125,7 @@ def _by_attempts(counter: Counter, all_known: bool) -> list[AttemptLimit]:
             far_first_order=None if non_mated is None else 1 - _too_few(non_mated, needed, limit),
         )
 
-    listed = range(needed, min(highest, needed + LIMITS_LISTED - 1) + 1)
-    return [under(limit) for limit in sorted({*listed, highest})]
+    return [under(limit) for limit in counter.limits()]
 
 
 def _first_match(counter: Counter, transactions: Mask) -> float | None:

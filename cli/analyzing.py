@@ -1,37 +1,131 @@
-"""The `analyze` command."""
+"""The `analyze` and `profiles` commands."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import typer
 
 from biotrial.cli.options import AsJson, By, Estimating, Replaying, Selecting, Sources
 from biotrial.cli.reading import Reading
-from biotrial.cli.terminal import print_json
+from biotrial.cli.terminal import console, print_json, say, table
+from biotrial.schema.errors import UsageError, quote
+
+NOT_MET = 3  # exit status
+
+
+def _option(name: str, metavar: str, help: str, panel: str = "Figures") -> Any:
+    return typer.Option(name, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+Rank = Annotated[
+    int, _option("--rank", "R", "A search must return the mate within this rank; by default, 1.")
+]
+
+
+def parse_rate(text: str) -> float:
+    """0.05 or 5%."""
+    from decimal import Decimal
+
+    number = text.strip()
+    try:
+        return float(Decimal(number.removesuffix("%")) / (100 if number.endswith("%") else 1))
+    except ArithmeticError:
+        raise UsageError(f"{quote(text)} is not a number such as 0.05 or 5%") from None
+
+
+@dataclass(frozen=True)
+class Measuring:
+    at_fmr: Annotated[
+        list[str] | None, _option("--at-fmr", "RATE", "Give FNMR at this FMR. Repeatable.")
+    ] = None
+    rank: Rank = 1
+    gallery_size: Annotated[
+        int | None, _option("--gallery-size", "N", "The size of the gallery that was searched.")
+    ] = None
+    predict: Annotated[
+        list[int] | None,
+        _option("--predict", "N", "Predict FNIR and FPIR for this gallery size. Repeatable."),
+    ] = None
+    profile: Annotated[
+        str | None,
+        _option("--profile", "NAME", "Judge by fido-1, fido-2+ or a .toml file.", "Requirements"),
+    ] = None
+    require: Annotated[
+        list[str] | None,
+        _option("--require", "FIGURE=LIMIT", "Such as frr=5%. Repeatable.", "Requirements"),
+    ] = None
+
+    def settings(self) -> dict[str, Any]:
+        """As keywords of `api.analyze`."""
+        limits = {}
+        for requirement in self.require or ():
+            figure, _, limit = requirement.rpartition("=")
+            if not figure:
+                raise UsageError(f"--require {quote(requirement)} should be written like frr=5%")
+            limits[figure.removesuffix("<")] = parse_rate(limit)
+        return vars(self) | {
+            "at_fmr": [parse_rate(rate) for rate in self.at_fmr or ()],
+            "predict": self.predict or (),
+            "require": limits,
+        }
 
 
 def analyze(
     sources: Sources,
     by: By = None,
-    detail: Annotated[bool, typer.Option("--detail", "-d", help="Show every figure.")] = False,
+    detail: Annotated[
+        bool, typer.Option("--detail", "-d", help="Show every figure, and add habituation.")
+    ] = False,
     as_json: AsJson = False,
     *,
     replaying: Replaying,
     selecting: Selecting,
+    measuring: Measuring,
     estimating: Estimating,
     reading: Reading,
 ) -> None:
     """Error rates, times and throughput, as recorded or under another policy.
 
+    The exit status is 3 if a requirement is not met, or not shown.
+
     Example: biotrial analyze trial.db --max-attempts 2 --threshold 0.55 --by device
     """
     from biotrial.api import analyzing
 
-    policy, confidence = replaying.policy(), estimating.settings()
+    policy, confidence, settings = replaying.policy(), estimating.settings(), measuring.settings()
     sample = selecting.load(sources, reading, keys="transaction" in (by or ()))
-    analysis = analyzing.analyze(sample, policy=policy, confidence=confidence, by=by or ())
+    analysis = analyzing.analyze(
+        sample, policy=policy, confidence=confidence, by=by or (), detail=detail, **settings
+    )
     if as_json:
         print_json(analysis.to_dict())
     else:
         from biotrial.cli.show import show_analysis
 
         show_analysis(analysis, detail=detail)
+    if not analysis.requirements_met:
+        raise typer.Exit(NOT_MET)
+
+
+def profiles(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Print this one, to copy and edit.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """The requirement profiles that come with biotrial.
+
+    Example: biotrial profiles fido-2 > ours.toml
+    """
+    from biotrial.schema.profiles import load_profile, profile_text, shipped_profiles
+
+    found = {each: load_profile(each) for each in ([name] if name else shipped_profiles())}
+    if as_json:
+        print_json({each: profile.model_dump() for each, profile in found.items()})
+    elif name:
+        say("\n".join(profile_text(name).splitlines()))
+    else:
+        rows = table("Name", "Profile", left=2)
+        for each, profile in found.items():
+            rows.add_row(each, profile.title)
+        console().print(rows)

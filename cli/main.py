@@ -33,6 +33,7 @@ COMMANDS = {
     },
     "Get figures out": {
         "analyze": "analyzing:analyze",
+        "profiles": "analyzing:profiles",
         "compare": "comparing:compare",
         "curve": "curves:curve",
     },

@@ -1,0 +1,223 @@
+"""Verdicts on requirements: met, not met or not shown."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
+from functools import cache
+from math import isfinite
+from typing import Literal
+
+import numpy as np
+
+from biotrial.analysis.attacks import NO_ATTACKS, AttackCounter
+from biotrial.analysis.enrolment import Enrolment
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.identification import Identification
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.levels import split
+from biotrial.analysis.rates import Counter
+from biotrial.analysis.replay import Replay, replay
+from biotrial.analysis.scores import Scores
+from biotrial.analysis.sections import Asked, Sections
+from biotrial.analysis.verification import Verification
+from biotrial.schema.errors import BiotrialError, quote
+from biotrial.schema.plan import Requirement
+from biotrial.schema.records import known
+from biotrial.schema.vocabulary import Kind
+
+MET, NOT_MET, NOT_SHOWN = "met", "not met", "not shown"
+EACH_SPECIES = "attacks"
+AT_FMR = "scores.fnmr_at_fmr."
+_NON_MATED = ("fmr", "far", "far_acquired", "gfar", "gfar_both_enrolled", "fpir", "zero_fnmr")
+_SECTIONS = {
+    "verification": Verification,
+    "identification": Identification,
+    "enrolment": Enrolment,
+    "scores": Scores,
+}
+# A last part that stands in several means the first whose transactions the log has.
+PATHS = [
+    *(
+        f"{name}.{field.name}"
+        for name, section in _SECTIONS.items()
+        for field in fields(section)
+        if field.type is Figure and field.name != "cir"
+    ),
+    *(
+        f"times.{kind}.{statistic}"
+        for kind in ("verify", "identify", "enrol")
+        for statistic in ("mean", "median", "p95")
+    ),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    figure: str  # its path in the JSON
+    device: str | None  # where there are several, each is judged by itself
+    limit: float
+    verdict: str
+    estimate: Figure  # its `low` and `high` are one-sided bounds
+    bound: float | None  # the upper one, where that is what is judged
+    confidence: float
+    sides: int = 1
+    judge: Literal["bound", "estimate"]
+    subjects: int
+    min_subjects: int | None
+    reason: str | None  # why it is not shown
+    source: str
+
+
+def paths_of(requirement: Requirement) -> list[str]:
+    """The figures that a requirement may mean. It raises if the requirement makes no sense."""
+    name = requirement.figure.strip()
+    if name.casefold() in ("iapar", EACH_SPECIES, "worst_attack.iapar"):
+        paths = [EACH_SPECIES]
+    elif name.startswith(f"{EACH_SPECIES}."):
+        paths = [name]
+    elif f"scores.{name.removeprefix('scores.')}".startswith(AT_FMR):
+        target = name.partition("fnmr_at_fmr.")[2]
+        paths = [AT_FMR + target] if _is_rate(target) else []
+    else:
+        paths = [path for path in PATHS if f".{path}".endswith(f".{name.casefold()}")]
+    if not paths:
+        near = get_close_matches(name, [*PATHS, *(p.rpartition(".")[2] for p in PATHS), "iapar"], 1)
+        raise BiotrialError(
+            f"a requirement is an upper limit on an error rate or a time, and {quote(name)} names "
+            f"none; try {near[0] if near else 'frr, far, fte, fnir, iapar or times.verify.p95'}"
+        )
+    timed = paths[0].startswith("times.")
+    if not (isfinite(requirement.limit) and 0 <= requirement.limit < (np.inf if timed else 1)):
+        unit = "seconds" if timed else "a fraction under 1, such as 0.05 for 5%"
+        raise BiotrialError(f"the limit on {quote(name)} must be {unit}")
+    if requirement.confidence < 0.5:
+        raise BiotrialError(f"the confidence for {quote(name)} must be at least 0.5")
+    return paths
+
+
+def _is_rate(text: str) -> bool:
+    try:
+        return 0 <= float(text) <= 1
+    except ValueError:
+        return False
+
+
+def judge(
+    whole: Replay,
+    confidence: Confidence,
+    asked: Asked,
+    requirements: Mapping[str, Sequence[Requirement]],
+) -> list[Verdict]:
+    """`requirements` are listed under their source. Of `confidence`, only the method counts."""
+    listed = [(each, paths_of(each), by) for by, some in requirements.items() for each in some]
+    if not listed:
+        return []
+    devices: dict[str | None, Replay] = {None: whole}
+    if np.ptp(whole.sample.transactions.device) if len(whole.verdict) else False:
+        devices = {name: replay(part, whole.policy) for name, part in split(whole.sample, "device")}
+
+    @cache
+    def sections(device: str | None, level: float, at_fmr: tuple[float, ...]) -> Sections:
+        one_sided = replace(confidence, level=level, sides=1)
+        return Sections(devices.get(device, whole), one_sided, replace(asked, at_fmr=at_fmr))
+
+    verdicts = []
+    for requirement, paths, source in listed:
+        at_fmr = (float(paths[0].removeprefix(AT_FMR)),) if paths[0].startswith(AT_FMR) else ()
+        # A device that never did this job, such as an enrolment desk, is not judged on it.
+        tested = {name: path for name, part in devices.items() if (path := _tested(part, paths))}
+        for device, path in (tested or {None: paths[0]}).items():
+            found = sections(device, requirement.confidence, at_fmr)
+            for name, figure in _figures(found, path):
+                subjects = _subjects(found.replay, name)
+                verdicts.append(_verdict(requirement, name, figure, subjects, device, source))
+    return verdicts
+
+
+def _kind(path: str) -> Kind:
+    if path.startswith(("enrolment.", "times.enrol")):
+        return Kind.ENROL
+    return Kind.IDENTIFY if path.startswith(("identification.", "times.identify")) else Kind.VERIFY
+
+
+def _tested(part: Replay, paths: list[str]) -> str | None:
+    if paths[0].startswith(EACH_SPECIES):
+        return paths[0] if part.sample.recognition.any() else None
+    return next((path for path in paths if part.sample.of_kind(_kind(path)).any()), None)
+
+
+def _figures(found: Sections, path: str) -> Iterator[tuple[str, Figure]]:
+    section, _, name = path.partition(".")
+    if section == EACH_SPECIES:
+        for species in [name] if name else found.attacks or [""]:
+            absent = f"the log has no {quote(species)} attacks" if species else NO_ATTACKS
+            figure = found.attacks.get(species) or Figure.not_measurable(absent)
+            yield f"{section}.{species}" if species else section, figure
+    elif section == "times":
+        kind, statistic = name.split(".")
+        times = found.times[kind]
+        reason = times.reason or "some transactions' times are undetermined"
+        value = None if times.undetermined else getattr(times, statistic)
+        yield path, Figure.not_measurable(reason) if value is None else Figure(value=value)
+    elif path.startswith(AT_FMR):
+        yield path, next(iter(found.scores.fnmr_at_fmr.values()))
+    else:
+        yield path, getattr(getattr(found, section), name)
+
+
+def _subjects(part: Replay, path: str) -> int:
+    """The people who presented in the trials behind a figure."""
+    section, _, name = path.partition(".")
+    if section == EACH_SPECIES:
+        counter: Counter = AttackCounter(part, Kind.VERIFY, Confidence())
+        labels, attack = part.sample.records.names.labels, part.sample.transactions.attack
+        wanted = counter.all & (attack == (labels.index(name) if name in labels else len(labels)))
+    else:
+        counter = Counter(part, _kind(path), Confidence())
+        wanted = counter.non_mated if name in _NON_MATED else counter.genuine_or_unknown
+        if name not in (*_NON_MATED, "rejection_rate") and counter.mated.any():
+            wanted = counter.mated
+    people = counter.people[wanted]
+    if name in _NON_MATED:  # with unordered pairs, one person is only ever claimed
+        people = np.append(people, part.sample.transactions.claimed[wanted])
+    return int(np.count_nonzero(np.bincount(people[known(people)])))
+
+
+def _verdict(
+    requirement: Requirement,
+    path: str,
+    figure: Figure,
+    subjects: int,
+    device: str | None,
+    source: str,
+) -> Verdict:
+    limit, fewest = requirement.limit, requirement.min_subjects
+    by_bound = requirement.judge == "bound" and not path.startswith("times.")  # times have none
+    least, most = (figure.at_least, figure.at_most) if figure.value is None else [figure.value] * 2
+    verdict, reason = NOT_SHOWN, None
+    if least is None or most is None:
+        reason = figure.reason
+    elif least > limit:
+        verdict = NOT_MET
+    elif most > limit or (by_bound and figure.high is None):
+        reason = f"it is undetermined: {figure.reason}"
+    elif fewest and subjects < fewest:
+        reason = f"it takes {fewest:,} subjects, and the log shows {subjects:,}"
+    elif by_bound and figure.high is not None and figure.high > limit:
+        reason = "the estimate is inside the limit but its bound is not; test more people"
+    else:
+        verdict = MET
+    return Verdict(
+        figure=path,
+        device=device,
+        limit=limit,
+        verdict=verdict,
+        estimate=figure,
+        bound=figure.high if by_bound else None,
+        confidence=requirement.confidence,
+        judge="bound" if by_bound else "estimate",
+        subjects=subjects,
+        min_subjects=fewest,
+        reason=reason,
+        source=source,
+    )

@@ -1,0 +1,107 @@
+"""Whether a mated search found the right person, under a policy and a rank limit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from biotrial.analysis.candidates import ABSENT
+from biotrial.analysis.replay import Replay
+from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED, Setting
+from biotrial.schema.records import Ints, Mask, known
+from biotrial.schema.vocabulary import Caveat, Kind
+
+
+@dataclass(frozen=True)
+class Searches:
+    """`returns` judges whether anyone was returned, which is all that a device can tell."""
+
+    returns: Replay
+    rank: int
+
+    @cached_property
+    def by_rank_alone(self) -> Mask:
+        """Attempts with a list, but neither a threshold nor a decision to cut it."""
+        sample, returns = self.returns.sample, self.returns
+        uncut = ~known(returns.match) & (sample.attempts.returned > 0)
+        uncut &= sample.runs.each_attempt(np.isnan(returns.rules.threshold))
+        if returns.policy.replays:  # a recorded outcome shows that the device had a threshold
+            uncut &= ~known(sample.transactions.outcome)[sample.runs.owner]
+        return uncut
+
+    @cached_property
+    def _returned(self) -> Ints:
+        return np.where(self.by_rank_alone, np.int8(ACCEPTED), self.returns.match)
+
+    @cached_property
+    def _right(self) -> Ints:
+        """Each attempt's verdict, had it been the only one."""
+        sample, threshold = self.returns.sample, self.returns.rules.threshold
+        place, length = sample.mate_rank, sample.attempts.returned
+        cut = (length == sample.lists.longest) | (sample.leniency(threshold) > 0)
+        may_follow = cut & (length < self.rank)
+        may_follow &= sample.against(sample.floor, threshold) != REJECTED
+        too_low = (place > 1) & (sample.against(sample.mate_score, threshold) == REJECTED)
+        wrong = (place > self.rank) | too_low | ((place == ABSENT) & ~may_follow)
+        right = np.where(place > ABSENT, self._returned, np.int8(UNDETERMINED))
+        right[wrong | (self._returned == REJECTED)] = REJECTED
+        return right
+
+    @cached_property
+    def _misled(self) -> Mask:
+        """Attempts from a wrong identity onwards. A device stops there, as at any accept, unless
+        the log shows that it went on after that very result."""
+        sample, rules, runs = self.returns.sample, self.returns.rules, self.returns.sample.runs
+        wrong = (self._returned == ACCEPTED) & (self._right == REJECTED)
+        went_on = (sample.matches() != REJECTED) & ~runs.each_attempt(rules.all_attempts)
+        went_on[runs.last] = False
+        stops = wrong & ~went_on & (runs.running(wrong) >= runs.each_attempt(rules.matches))
+        return runs.running(stops) > 0
+
+    @cached_property
+    def _found(self) -> Replay:
+        return replace(self.returns, match=np.where(self._misled, np.int8(REJECTED), self._right))
+
+    def verdicts_at(self, limit: Setting) -> Ints:
+        sample = self.returns.sample
+        over = self.returns.gave_up | self._misled[sample.runs.last]
+        verdict = self._found.walk.verdicts(limit, over)
+        verdict[sample.partial] = UNDETERMINED
+        return verdict
+
+    @cached_property
+    def verdict(self) -> Ints:
+        """ACCEPTED where the right person was found."""
+        returns, sample = self.returns, self.returns.sample
+        if returns.policy.replays:
+            return self.verdicts_at(returns.rules.max_attempts)
+        match, runs = self._found.match, sample.runs
+        open_ended = sample.has(Caveat.UNFINISHED) & ~known(sample.outcome)
+        verdict = -(open_ended | (runs.count(~known(match)) > 0)).astype(np.int8)
+        verdict[runs.count(match == ACCEPTED) > 0] = ACCEPTED
+        verdict[returns.verdict == REJECTED] = REJECTED
+        verdict[sample.partial] = UNDETERMINED
+        return verdict
+
+
+def mated_verdict(replay: Replay, rank: int) -> Ints:
+    """Each transaction's verdict, where a mated search must also find the right person."""
+    mated = _mated_searches(replay)
+    return (
+        np.where(mated, Searches(replay, rank).verdict, replay.verdict)
+        if mated.any()
+        else replay.verdict
+    )
+
+
+def verdicts_of_mated(replay: Replay, rank: int, limits: Sequence[int]) -> list[Ints]:
+    """`mated_verdict` under each of these attempt limits."""
+    mated, searches = _mated_searches(replay), Searches(replay, rank)
+    if not mated.any():
+        return [replay.verdicts_at(limit) for limit in limits]
+    return [np.where(mated, searches.verdicts_at(n), replay.verdicts_at(n)) for n in limits]
+
+
+def _mated_searches(replay: Replay) -> Mask:
+    return replay.sample.of_kind(Kind.IDENTIFY) & np.equal(replay.sample.mated, 1)

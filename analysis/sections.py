@@ -1,0 +1,75 @@
+"""The sections of a sample's figures, each worked out when it is first asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from biotrial.analysis.attacks import WorstAttack, attacks, worst_attack
+from biotrial.analysis.enrolment import Enrolment, enrolment
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.identification import Identification, identification, predictions
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.replay import Replay
+from biotrial.analysis.scores import Scores
+from biotrial.analysis.scoring import scores_of
+from biotrial.analysis.timing import Times, times
+from biotrial.analysis.verification import Verification, verification
+from biotrial.schema.errors import UsageError
+from biotrial.schema.vocabulary import Kind
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    """What an analysis is asked for, beside its policy."""
+
+    rank: int = 1  # a search must return the mate at this rank or better
+    gallery_size: int | None = None  # by default the plan's, else what the log shows
+    predict: Sequence[int] = ()  # other gallery sizes
+    at_fmr: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.rank < 2**31:
+            raise UsageError("the rank must be a whole number from 1")
+        sizes = [*self.predict, 1 if self.gallery_size is None else self.gallery_size]
+        if not all(1 <= size <= 10**12 for size in sizes):
+            raise UsageError("a gallery size must be a whole number from 1 to a million million")
+
+
+@dataclass(frozen=True)
+class Sections:
+    replay: Replay
+    confidence: Confidence
+    asked: Asked
+
+    @cached_property
+    def enrolment(self) -> Enrolment:
+        return enrolment(self.replay, self.confidence)
+
+    @cached_property
+    def verification(self) -> Verification:
+        return verification(self.replay, self.enrolment.fte, self.confidence)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return scores_of(self.replay, self.confidence, self.asked.at_fmr)
+
+    @cached_property
+    def identification(self) -> Identification:
+        asked = self.asked
+        found = identification(self.replay, self.confidence, asked.rank, asked.gallery_size)
+        if not (found.gallery_size or asked.predict):
+            return found
+        return replace(found, predictions=predictions(found, self.verification, asked.predict))
+
+    @cached_property
+    def attacks(self) -> dict[str, Figure]:
+        return attacks(self.replay, self.confidence)
+
+    @cached_property
+    def worst_attack(self) -> WorstAttack:
+        return worst_attack(self.attacks)
+
+    @cached_property
+    def times(self) -> dict[str, Times]:
+        kinds = (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)
+        return {kind.word: times(self.replay, kind) for kind in kinds}

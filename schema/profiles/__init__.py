@@ -1,0 +1,51 @@
+"""Sets of requirements kept as data: those shipped beside this file, or a user's own."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.plan import Requirement, Section
+from biotrial.schema.revisions import read_plan_file
+
+
+class Profile(Section):
+    name: str
+    version: str | None = None
+    requirements: list[Requirement] = Field(min_length=1)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.version})" if self.version else self.name
+
+
+def shipped_profiles() -> dict[str, str]:
+    """The text of each, by the name that chooses it."""
+    found = {
+        file.name.removesuffix(".toml").replace("-plus", "+"): file.read_text("utf-8")
+        for file in files(__name__).iterdir()
+        if file.name.endswith(".toml")
+    }
+    return dict(sorted(found.items()))
+
+
+def profile_text(name: str | Path) -> str:
+    shipped = shipped_profiles()
+    if text := shipped.get(str(name).casefold()):
+        return text
+    if Path(name).suffix.casefold() != ".toml":
+        choices = ", ".join(shipped)
+        raise UsageError(f"{quote(name)} is not a profile; name a .toml file or one of {choices}")
+    return read_plan_file(Path(name))
+
+
+def load_profile(name: str | Path) -> Profile:
+    try:
+        return Profile.model_validate(tomllib.loads(profile_text(name)))
+    except tomllib.TOMLDecodeError as error:
+        raise BiotrialError(f"{name}: {error}") from None
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise BiotrialError("\n".join(f"{name}: {fault}" for fault in faults)) from None
