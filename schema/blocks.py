@@ -15,12 +15,28 @@ import pyarrow as pa
 
 from biotrial.schema.database import Database
 from biotrial.schema.layout import BLOCK_ROWS
-from biotrial.schema.records import Columns, Transactions, blank, is_blank, known, missing
-from biotrial.schema.vocabulary import UNKNOWN
+from biotrial.schema.records import (
+    Attempts,
+    Candidates,
+    Columns,
+    Floats,
+    Transactions,
+    blank,
+    is_blank,
+    known,
+    missing,
+)
+from biotrial.schema.vocabulary import UNKNOWN, Kind
 
 # Columns by their names in `records`, with `id`, and `key` for transactions. Coded columns hold
 # database ids. Blank columns may be absent.
 Rows = dict[str, Any]
+# The column by which each table's rows are picked for whole transactions.
+OWNER: dict[type[Columns], str] = {
+    Transactions: "id",
+    Attempts: "transaction",
+    Candidates: "attempt",
+}
 
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
 
@@ -130,9 +146,23 @@ def seal(
             rows = _select_block(database, kind, number, keys=True)
         data = _pack(kind, rows)
         database.execute(
-            "INSERT INTO blocks (of_table, number, checksum, data) VALUES (?, ?, ?, ?)",
-            (kind.table, number, zlib.crc32(data), data),
+            "INSERT INTO blocks (of_table, number, earliest, latest, first_owner, last_owner, "
+            "enrolments, checksum, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (kind.table, number, *_contents(kind, rows), zlib.crc32(data), data),
         )
+
+
+def clock_times(rows: Rows) -> Floats:
+    """Every start and end that the rows hold."""
+    times = np.concatenate([rows.get("started", ()), rows.get("ended", ())])
+    return times[known(times)]
+
+
+def _contents(kind: type[Columns], rows: Rows) -> tuple[int | None, int | None, int, int, bool]:
+    times, owners = clock_times(rows), rows.get(OWNER[kind], ())
+    span = (int(times.min()), int(times.max())) if len(times) else (None, None)
+    owned = (int(owners.min()), int(owners.max())) if len(owners) else (0, 0)
+    return *span, *owned, bool(np.any(rows.get("kind") == Kind.ENROL.value))
 
 
 def _pack(kind: type[Columns], rows: Rows) -> bytes:

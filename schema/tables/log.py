@@ -103,5 +103,11 @@ class Block(Table, table=True):
 
     of_table: str
     number: int
+    # What it holds, so that a period can be read without the rest. NULL where there is none.
+    earliest: int | None = Field(default=None, sa_type=BigInteger)
+    latest: int | None = Field(default=None, sa_type=BigInteger)
+    first_owner: int  # the least and the greatest id of the transactions, or of the
+    last_owner: int  # candidates' attempts, that its rows are or belong to
+    enrolments: bool
     checksum: int = Field(sa_type=BigInteger)
     data: bytes

@@ -1,0 +1,125 @@
+"""A site's transactions in order of time, judged exactly as `analyze` judges them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.rates import Counter
+from biotrial.analysis.replay import Replay
+from biotrial.analysis.timing import timed
+from biotrial.analysis.walk import REJECTED
+from biotrial.schema.records import Floats, Ints, Mask, known
+from biotrial.schema.vocabulary import UNKNOWN, Kind, Outcome
+
+RECOGNITION = (Kind.VERIFY, Kind.IDENTIFY)
+
+
+class Recognitions(Counter):
+    """Counts verifications and searches together, since a site may have both."""
+
+    @classmethod
+    def of(cls, replay: Replay, confidence: Confidence) -> Self:
+        return cls(replay, Kind.VERIFY, confidence)
+
+    @cached_property
+    def logged(self) -> Mask:
+        return self.replay.sample.of_kind(*RECOGNITION)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """One row for each transaction that has a clock time, whatever its kind."""
+
+    row: Ints  # in the sample
+    device: Ints
+    started: Floats
+    ended: Floats
+    person: Ints
+    biometric: Mask  # a bona fide verification or search
+    fallback: Mask
+    enrolled: Mask  # a successful enrolment
+    counted: Mask  # it enters the rejection rate
+    rejected: Ints  # 1 or 0; UNKNOWN if it is not counted, or undetermined
+    presentations: Ints  # its attempts that enter FTA
+    failures: Ints  # those that gave no sample; UNKNOWN if the log does not say of them all
+    first_failed: Ints  # the same of its first attempt
+    reason: Ints  # why that failed
+    score: Floats  # of its first attempt
+    seconds: Floats  # NaN unless it enters the times
+    occupied: Floats  # seconds for which it held the device
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, rows: Ints | Mask | slice) -> "Traffic":
+        return Traffic(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def between(self, start: float, end: float) -> "Traffic":
+        return self[slice(*self.started.searchsorted([start, end]))]
+
+    def by_device(self) -> Iterator[tuple[int, "Traffic"]]:
+        counts = np.bincount(self.device)
+        # Narrow codes are sorted by radix.
+        order = np.argsort(self.device.astype(np.min_scalar_type(len(counts))), kind="stable")
+        ends = np.cumsum(counts)
+        for code in np.flatnonzero(counts).tolist():
+            yield code, self[order[ends[code] - counts[code] : ends[code]]]
+
+
+def traffic_of(replay: Replay) -> Traffic:
+    sample, counter = replay.sample, Recognitions.of(replay, Confidence())
+    kind, first, counted = sample.transactions.kind, sample.runs.first, counter.genuine_or_unknown
+    columns: dict[str, Any] = {
+        "device": sample.transactions.device,
+        "started": sample.started,
+        "ended": sample.ended,
+        "person": counter.people,
+        "biometric": counter.logged,
+        "fallback": sample.of_kind(Kind.FALLBACK),
+        "enrolled": (kind == Kind.ENROL.value) & replay.accepted,
+        "counted": counted,
+        "rejected": _flags(replay.verdict == REJECTED, counted & known(replay.verdict)),
+        "first_failed": _flags(
+            sample.acquired[first] == 0, counter.all & known(sample.acquired[first])
+        ),
+        "reason": sample.attempts.reason[first],
+        "score": np.where(counter.logged & (sample.mated != 0), sample.score[first], np.nan),
+        "seconds": np.where(timed(replay, *RECOGNITION), replay.seconds, np.nan),
+        "occupied": sample.seconds,
+        **_acquisitions(counter),
+    }
+    order = _in_order(columns)
+    return Traffic(row=order, **{name: column[order] for name, column in columns.items()})
+
+
+def _flags(flags: Mask, measured: Mask) -> Ints:
+    return np.where(measured, flags.view(np.int8), np.int8(UNKNOWN))
+
+
+def _acquisitions(counter: Counter) -> dict[str, Ints]:
+    sample = counter.replay.sample
+    runs, told = sample.runs, known(sample.acquired)
+    failures = runs.count(sample.acquired == 0) * counter.all
+    presentations = runs.last - runs.first + 1
+    if not told.all():
+        untold, gave_up = runs.count(~told), sample.transactions.outcome >= Outcome.ABANDONED.value
+        presentations -= untold * gave_up
+        failures[(untold > 0) & ~gave_up & counter.all] = UNKNOWN
+    return {"presentations": presentations * counter.all, "failures": failures}
+
+
+def _in_order(columns: dict[str, Any]) -> Ints:
+    """The rows with clock times. Ties go by content, so that row order changes nothing."""
+    started = columns["started"]
+    order = np.argsort(started, kind="stable")[: np.count_nonzero(known(started))]
+    same = np.diff(started[order]) == 0
+    if same.any():
+        tied = np.append(same, False) | np.append(False, same)
+        rows = order[tied]
+        by = ("score", "first_failed", "rejected", "ended", "person", "started")
+        order[tied] = rows[np.lexsort([columns[name][rows] for name in by])]
+    return order

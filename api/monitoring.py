@@ -1,0 +1,134 @@
+"""How a site is doing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.operations.overview import Site, earliest_needed
+from biotrial.analysis.operations.results import Event, Operations
+from biotrial.analysis.operations.sitetime import LONGEST_PERIOD, SiteClock, parse_length
+from biotrial.analysis.sample import Sample, prepare
+from biotrial.analysis.timing import NO_CLOCK
+from biotrial.schema.clock import now
+from biotrial.schema.database import Database, open_database
+from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.periods import diary_between, latest_time, load_period
+from biotrial.schema.records import known
+from biotrial.schema.revisions import current_plan
+from biotrial.schema.vocabulary import MICROSECONDS
+
+LAST = "last"
+
+
+@dataclass(frozen=True, kw_only=True)
+class When:
+    """A period. Times are ISO 8601 text or datetimes; with no offset, they are the site's."""
+
+    at: datetime | str | None = None  # its end; "last" is just after the last record
+    period: timedelta | str | None = None  # its length, such as "8h" or "7d"
+    since: datetime | str | None = None  # its start, in place of a length
+    timezone: str | None = None  # in place of the plan's
+
+    def bounds(self, clock: SiteClock, end: int, start: int | None = None) -> tuple[int, int]:
+        """`end` and `start` are the defaults; with no start, it is a day long."""
+        if self.since is not None and self.period is not None:
+            raise UsageError("give --since or --period, but not both")
+        if self.at not in (None, LAST):
+            end = clock.instant(self.at or "")
+        if self.since is not None:
+            start = clock.instant(self.since)
+        elif self.period is not None or start is None:
+            length = timedelta(days=1) if self.period is None else self.period
+            start = clock.earlier(end, parse_length(length) if isinstance(length, str) else length)
+        if start >= end:
+            raise UsageError(
+                f"the period starts at {clock.moment(start):%Y-%m-%d %H:%M}, which is not before "
+                f"its end at {clock.moment(end):%Y-%m-%d %H:%M}"
+            )
+        return start, end
+
+
+def monitor(
+    trial: Path | str, when: When | None = None, *, device: str | None = None
+) -> Operations:
+    """A trial's figures, trends and alerts for a period; by default, the day up to now.
+
+    It reads only the records that the period needs, and writes nothing.
+    """
+    with open_database(trial) as database:
+        return observe(database, when or When(), device)[0]
+
+
+def observe(database: Database, when: When, device: str | None = None) -> tuple[Operations, Site]:
+    with database.reading():
+        plan = current_plan(database)
+        clock = SiteClock.of(when.timezone or plan.timezone)
+        _check_device(database, device, list(plan.devices))
+        last = latest_time(database) if when.at == LAST else None
+        start, end = when.bounds(clock, now() if last is None else _just_after(last))
+        earliest = earliest_needed(start, end, clock)
+        sample = prepare(load_period(database, earliest, end), plan)
+        site = Site(sample, clock, _diary(database, clock, earliest, end))
+        result = site.operations(start, end, device)
+        if not len(site.traffic.between(start, end)):
+            result = replace(result, notes=[_why_empty(database, clock), *result.notes])
+    return result, site
+
+
+def operations(
+    sample: Sample,
+    when: When | None = None,
+    *,
+    trials: Sequence[Path | str] = (),
+    confidence: Confidence | None = None,
+) -> Operations:
+    """The same for a loaded sample, over the whole of it unless `when` says otherwise.
+
+    `trials` are databases whose diaries to show.
+    """
+    when = when or When()
+    clock = SiteClock.of(when.timezone or sample.plan.timezone)
+    times = sample.started[known(sample.started)]
+    if not len(times):
+        raise BiotrialError(NO_CLOCK)
+    last = _just_after(np.max(times))
+    first = max(clock.midnight(np.min(times)), clock.earlier(last, LONGEST_PERIOD / 2))
+    start, end = when.bounds(clock, last, first)
+    diary: set[Event] = set()
+    for trial in trials:
+        with open_database(trial) as database, database.reading():
+            diary.update(_diary(database, clock, earliest_needed(start, end, clock), end))
+    events = sorted(diary, key=lambda event: (event.happened.timestamp(), event.text))
+    return Site(sample, clock, events, confidence or Confidence()).operations(start, end)
+
+
+def _just_after(instant: float) -> int:
+    return (int(instant) // MICROSECONDS + 1) * MICROSECONDS
+
+
+def _diary(database: Database, clock: SiteClock, start: int, end: int) -> list[Event]:
+    return [
+        Event(happened=clock.moment(happened), device=device, text=text)
+        for happened, device, text in diary_between(database, start, end)
+    ]
+
+
+def _check_device(database: Database, device: str | None, planned: list[str]) -> None:
+    if device is not None:
+        names = sorted({*planned, *(row[0] for row in database.execute("SELECT name FROM devices"))})
+        if device not in names:
+            listed = ", ".join(map(quote, names[:20])) or "none"
+            raise BiotrialError(f"no device is named {quote(device)}; the trial has {listed}")
+
+
+def _why_empty(database: Database, clock: SiteClock) -> str:
+    if (last := latest_time(database)) is not None:
+        moment = clock.moment(last)
+        return f"Nothing was logged in this period. The last record is of {moment:%Y-%m-%d %H:%M}."
+    if database.value("SELECT 1 FROM attempts LIMIT 1"):
+        return f"Nothing can be monitored: {NO_CLOCK}."
+    return "Nothing has been logged yet."
