@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,12 +15,15 @@ from biotrial.analysis.operations.sitetime import LONGEST_PERIOD, SiteClock, par
 from biotrial.analysis.sample import Sample, prepare
 from biotrial.analysis.timing import NO_CLOCK
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database, open_database
+from biotrial.schema.database import Database, open_database, storing
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.periods import diary_between, latest_time, load_period
 from biotrial.schema.records import known
-from biotrial.schema.revisions import current_plan
+from biotrial.schema.revisions import current_plan, store_plan
 from biotrial.schema.vocabulary import MICROSECONDS
+
+if TYPE_CHECKING:
+    from biotrial.collector.site_simulation import SiteScenario
 
 LAST = "last"
 
@@ -119,7 +123,9 @@ def _diary(database: Database, clock: SiteClock, start: int, end: int) -> list[E
 
 def _check_device(database: Database, device: str | None, planned: list[str]) -> None:
     if device is not None:
-        names = sorted({*planned, *(row[0] for row in database.execute("SELECT name FROM devices"))})
+        names = sorted(
+            {*planned, *(row[0] for row in database.execute("SELECT name FROM devices"))}
+        )
         if device not in names:
             listed = ", ".join(map(quote, names[:20])) or "none"
             raise BiotrialError(f"no device is named {quote(device)}; the trial has {listed}")
@@ -132,3 +138,14 @@ def _why_empty(database: Database, clock: SiteClock) -> str:
     if database.value("SELECT 1 FROM attempts LIMIT 1"):
         return f"Nothing can be monitored: {NO_CLOCK}."
     return "Nothing has been logged yet."
+
+
+def simulate_site(trial: Path | str, scenario: "SiteScenario") -> int:
+    """Create a trial of a simulated site, and count its attempts."""
+    from biotrial.collector import site_simulation
+    from biotrial.collector.importer import import_source
+    from biotrial.collector.writer import Writer
+
+    with storing(trial, must_be_new=True) as database:
+        store_plan(database, scenario.plan)
+        return import_source(Writer(database), site_simulation.site_source(scenario)).stored.added

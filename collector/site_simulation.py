@@ -91,7 +91,7 @@ class SiteScenario:
         )
 
 
-def simulate_site(scenario: SiteScenario) -> Source:
+def site_source(scenario: SiteScenario) -> Source:
     digest = hashlib.sha256(repr(scenario).encode()).hexdigest()
     chunks = map(Chunk, _Site(scenario).tables())
     return Source(name="simulation", digest=digest, format="simulated", chunks=chunks)
@@ -212,7 +212,9 @@ def _through_the_lane(
     for lane in np.split(behind, np.flatnonzero(np.diff(device[owner])) + 1):
         np.maximum.accumulate(lane, out=lane)
     started = behind + worked
-    return started.astype(np.int64) // 1000 * 1000, (started + lengths).astype(np.int64) // 1000 * 1000
+    return started.astype(np.int64) // 1000 * 1000, (started + lengths).astype(
+        np.int64
+    ) // 1000 * 1000
 
 
 def _words(words: Sequence[str] | pa.Array, codes: Ints, absent: Mask | None = None) -> pa.Array:

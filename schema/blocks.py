@@ -160,9 +160,9 @@ def clock_times(rows: Rows) -> Floats:
 
 def _contents(kind: type[Columns], rows: Rows) -> tuple[int | None, int | None, int, int, bool]:
     times, owners = clock_times(rows), rows.get(OWNER[kind], ())
-    span = (int(times.min()), int(times.max())) if len(times) else (None, None)
-    owned = (int(owners.min()), int(owners.max())) if len(owners) else (0, 0)
-    return *span, *owned, bool(np.any(rows.get("kind") == Kind.ENROL.value))
+    earliest, latest = (int(times.min()), int(times.max())) if len(times) else (None, None)
+    first, last = (int(owners.min()), int(owners.max())) if len(owners) else (0, 0)
+    return earliest, latest, first, last, bool(np.any(rows.get("kind") == Kind.ENROL.value))
 
 
 def _pack(kind: type[Columns], rows: Rows) -> bytes:

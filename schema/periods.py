@@ -79,7 +79,9 @@ class _Blocks:
 
     def owned_by(self, wanted: Mask) -> Rows:
         """The rows whose owners' ids are marked."""
-        holding = [n for n, c in self.sealed.items() if wanted[c.first_owner : c.last_owner + 1].any()]
+        holding = [
+            n for n, c in self.sealed.items() if wanted[c.first_owner : c.last_owner + 1].any()
+        ]
         parts = []
         for rows in self.read(holding):
             kept = wanted.take(rows[OWNER[self.kind]], mode="clip")

@@ -150,7 +150,7 @@ class _Watch:
         if limit := limits.p95_time:
             slow = traffic.seconds > limit
             rows = np.flatnonzero(known(traffic.seconds) & ~self.repeats.of_failures(slow))
-            for episode in over_limit(slow[rows] - 0.05, EXCESS, SHORTFALL):
+            for episode in over_limit(np.where(slow[rows], 0.95, -0.05), EXCESS, SHORTFALL):
                 during = rows[episode.onset : episode.relief]
                 level = float(np.quantile(traffic.seconds[during], 0.95))
                 change = f"The p95 time is {seconds_text(level)}, over the limit of {limit:g} s,"
@@ -178,7 +178,7 @@ class _Watch:
         counts = np.bincount(reasons[known(reasons)], minlength=1)
         if counts.max() * 2 <= len(rows):
             return ""
-        return f", mostly “{self.names.labels[counts.argmax()]}”"
+        return f", mostly “{self.names.labels[int(counts.argmax())]}”"
 
     def _alert(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class Site:
         before, recent = clock.period_before(start, end), history_start(end, clock)
         traffic = traffic.between(min(before, recent), end)
         listed = {*self.sample.plan.devices} if "" not in names.devices else set()
-        listed |= {names.devices[code] for code in np.flatnonzero(np.bincount(traffic.device))}
+        listed.update(compress(names.devices, np.bincount(traffic.device)))
         if device is not None:
             listed = {device}
             code = names.devices.index(device) if device in names.devices else -1

@@ -106,8 +106,7 @@ def _others_rates(traffic: Traffic, rows: Ints) -> Floats:
 
     def of_others(weights: Ints) -> Floats:
         total, own = np.bincount(cells, weights), np.bincount(owns, weights)
-        rest: Floats = total[cells[places]] - own[owns[places]]
-        return rest
+        return np.asarray(total[cells[places]] - own[owns[places]], np.float64)
 
     # Drawn towards the site's rate, for hours with few others.
     overall = np.count_nonzero(traffic.rejected == 1) / np.count_nonzero(known(traffic.rejected))
