@@ -9,24 +9,32 @@ _EXPORTS = {
     "BadInput": "schema.errors",
     "BiotrialError": "schema.errors",
     "Confidence": "analysis.intervals",
+    "Fault": "collector.site_simulation",
     "Figure": "analysis.figure",
+    "Operations": "analysis.operations.results",
     "Policy": "schema.policy",
     "ReadOptions": "collector.readers",
     "Recorder": "collector.recorder",
     "Scenario": "collector.simulation",
+    "SiteScenario": "collector.site_simulation",
+    "When": "api.monitoring",
     "analyze": "api.analyzing",
     "compare": "api.comparing",
     "curve": "api.curves",
     "export": "collector.export",
     "import_files": "api.importing",
     "load": "api.loading",
+    "monitor": "api.monitoring",
+    "operations": "api.monitoring",
     "simulate": "api.importing",
+    "simulate_site": "api.monitoring",
     "size": "api.sizing",
 }
 
 if TYPE_CHECKING:
     from biotrial.analysis.figure import Figure as Figure
     from biotrial.analysis.intervals import Confidence as Confidence
+    from biotrial.analysis.operations.results import Operations as Operations
     from biotrial.analysis.results import Analysis as Analysis
     from biotrial.api.analyzing import analyze as analyze
     from biotrial.api.comparing import compare as compare
@@ -34,11 +42,17 @@ if TYPE_CHECKING:
     from biotrial.api.importing import import_files as import_files
     from biotrial.api.importing import simulate as simulate
     from biotrial.api.loading import load as load
+    from biotrial.api.monitoring import When as When
+    from biotrial.api.monitoring import monitor as monitor
+    from biotrial.api.monitoring import operations as operations
+    from biotrial.api.monitoring import simulate_site as simulate_site
     from biotrial.api.sizing import size as size
     from biotrial.collector.export import export as export
     from biotrial.collector.readers import ReadOptions as ReadOptions
     from biotrial.collector.recorder import Recorder as Recorder
     from biotrial.collector.simulation import Scenario as Scenario
+    from biotrial.collector.site_simulation import Fault as Fault
+    from biotrial.collector.site_simulation import SiteScenario as SiteScenario
     from biotrial.schema.errors import BadInput as BadInput
     from biotrial.schema.errors import BiotrialError as BiotrialError
     from biotrial.schema.policy import Policy as Policy
