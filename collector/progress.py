@@ -51,8 +51,7 @@ class Progress(History):
     def check_device(self, device: str) -> None:
         if device not in self.devices:
             names = ", ".join(map(quote, self.devices))
-            remedy = f"only {names}" if self.plan.devices else "nor any other; add it to the plan"
-            raise UsageError(f"the plan has no device {quote(device)}, {remedy}")
+            raise UsageError(f"the plan has no device {quote(device)}, only {names}")
 
     def tally(self, turns: Turns, rows: Ints, length: int) -> tuple[Ints, Mask]:
         """Transactions done, by row, device and task; and enrolment, by row and device."""
@@ -78,7 +77,7 @@ class Progress(History):
         """The next transaction of each sort that the subject can make in one visit, in order."""
         turns = self.turns(subject)
         last = self.plan.schedule.visits
-        for number in [visit] if visit else range(min(self.visit_of(subject), last), last + 1):
+        for number in [visit] if visit else range(self.visit_of(subject), last + 1):
             found = False
             for step in self._steps(subject, turns, number, device):
                 found = True
@@ -89,9 +88,9 @@ class Progress(History):
     def visit_of(self, subject: str) -> int:
         """The visit that they are in, or the one after it if they have since been away."""
         turns = self.turns(subject)
+        turns = turns[turns["task"] != ENROL]  # which may have a day of its own
         away = now() - np.nanmax(turns["started"], initial=0) > VISIT_ENDS_AFTER
         latest = int(turns["visit"].max(initial=0))
-        # An enrolment alone, or a visit cut short, still used up a visit's number.
         return min(max(latest + away, 1), self.plan.schedule.visits)
 
     def _steps(self, subject: str, turns: Turns, visit: int, only: str | None) -> Iterator[Step]:

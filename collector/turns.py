@@ -1,7 +1,6 @@
 """Finished transactions, cut down to what the schedule needs, and kept up to date cheaply."""
 
 import json
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -32,8 +31,10 @@ Turns = NDArray[np.void]
 class History:
     """A trial's turns. Subjects are coded by their place in the crew, devices as in `devices`."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, device: str | None = None) -> None:
+        """`device` is one to schedule besides those in the log, if the plan names none."""
         self.database = database
+        self._own = set() if device is None else {device}
         self._settled: tuple[object, ...] = ()
         self._last = 0
         self._watched: list[int] = []
@@ -63,7 +64,8 @@ class History:
         )
 
     def _logged_devices(self) -> list[str]:
-        return [name for (name,) in self.database.execute("SELECT name FROM devices ORDER BY name")]
+        logged = {name for (name,) in self.database.execute("SELECT name FROM devices")}
+        return sorted(logged | self._own)
 
     def _reload(self, last: int) -> None:
         self.plan: Plan = current_plan(self.database)
@@ -121,7 +123,7 @@ class History:
         turns["enrolled"] = succeeded & (task == ENROL)
         turns["started"] = np.fmin(t.started, np.fmin(attempts.started, attempts.ended)[first])
         finished = known(t.outcome) | (t.caveats & Caveat.UNFINISHED == 0)
-        return turns[finished & known(t.subject) & known(task) & known(turns["device"])]
+        return turns.compress(finished & known(t.subject) & known(task) & known(turns["device"]))
 
     def _tasks(self, records: Records) -> Ints:
         t, species = records.transactions, list(self.plan.schedule.attacks)
@@ -194,5 +196,5 @@ class History:
 
 
 def _visit(levels: dict[str, str]) -> int:
-    stated: Iterable[str] = (level for name, level in levels.items() if name.lower() == VISIT)
+    stated = (level for name, level in levels.items() if name.lower() == VISIT)
     return next((int(level) for level in stated if level.isdecimal() and len(level) < 6), UNKNOWN)

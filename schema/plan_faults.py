@@ -13,7 +13,7 @@ from biotrial.schema.errors import PROBLEMS_SHOWN, quote
 
 # What a line that is not TOML may show, and the remedy.
 _SLIPS = {
-    r"[“”‘’]": 'use straight quotation marks (")',
+    r"[\u2018-\u201e]": 'use straight quotation marks (")',
     r"[\u00a0\u200b\u202f]": "it holds an invisible or non-breaking space; type the line again",
     r"=\s*[\d.,]+\s*%": "write a rate as a fraction, such as 0.05 for 5%",
     r"=\s*-?\d+,\d+\s*(#|$)": "write numbers with a decimal point and no commas",

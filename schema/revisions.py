@@ -1,13 +1,17 @@
 """The plan as a trial stores it: every revision is kept, and the latest is in force."""
 
 import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-from biotrial.schema.clock import now
+from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError
-from biotrial.schema.plan import Plan, parse_plan
+from biotrial.schema.plan import LONGEST_PLAN, Plan, parse_plan
 
 _parsed = lru_cache(maxsize=8)(parse_plan)  # every live attempt asks
 
@@ -15,10 +19,12 @@ _parsed = lru_cache(maxsize=8)(parse_plan)  # every live attempt asks
 def read_plan_file(path: Path) -> str:
     """The text of a sound plan."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LONGEST_PLAN + 1)
     except UnicodeDecodeError:
         raise BiotrialError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
-    parse_plan(text, str(path))
+    if not parse_plan(text, str(path)).model_fields_set:
+        raise BiotrialError(f"{path} holds no settings; `biotrial init --write-plan` writes a plan")
     return text
 
 
@@ -43,3 +49,48 @@ def store_plan(
             "INSERT INTO plans (uid, recorded, who, why, text) VALUES (?, ?, ?, ?, ?)",
             (uuid.uuid4().hex, max(now(), latest + 1), who, why, text),
         )
+
+
+@dataclass(frozen=True)
+class Change:
+    setting: str
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    recorded: datetime
+    who: str | None
+    why: str | None
+    text: str
+    changes: list[Change]  # from the revision before
+
+
+def revisions(database: Database) -> list[Revision]:
+    """Oldest first."""
+    rows = database.execute("SELECT recorded, who, why, text FROM plans ORDER BY recorded, uid DESC")
+    found: list[Revision] = []
+    for recorded, who, why, text in rows:
+        changes = changes_between(_parsed(found[-1].text if found else ""), _parsed(text))
+        found.append(Revision(len(found) + 1, to_datetime(recorded), who, why, text, changes))
+    return found
+
+
+def changes_between(old: Plan, new: Plan) -> list[Change]:
+    before, after = dict(_settings(old.model_dump())), dict(_settings(new.model_dump()))
+    changes = (Change(name, before.get(name), after.get(name)) for name in before | after)
+    return [change for change in changes if change.old != change.new]
+
+
+def _settings(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in section.items():
+        if name == "requirements" and not prefix:
+            value = {str(number): each for number, each in enumerate(value, 1)}
+        if isinstance(value, dict):
+            if prefix == "devices.":  # it may have no settings, and still come or go
+                yield prefix + name, "listed"
+            yield from _settings(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
