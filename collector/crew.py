@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date
 from zoneinfo import ZoneInfo
 
+from biotrial.collector import diary
+from biotrial.collector.writer import withdrawal_digest
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, quote
@@ -118,10 +120,8 @@ def checked(person: Member, plan: Plan) -> Member:
     return replace(person, pseudonym=name, demographics=levels)
 
 
-def store_member(database: Database, person: Member) -> Member:
+def store_member(database: Database, person: Member, *, who: str | None = None) -> Member:
     """Add a person, or update what `person` states about them. An empty level removes it."""
-    from biotrial.collector.writer import withdrawal_digest
-
     with database.writing():
         person = checked(person, current_plan(database))
         name = person.pseudonym
@@ -140,4 +140,16 @@ def store_member(database: Database, person: Member) -> Member:
             "WHERE name = ?",
             (*stored, new.recruited, name),
         )
+        if changes := _overwritten(old, new):
+            diary.note(database, f"{name}: {changes} changed", who=who)
     return new
+
+
+def _overwritten(old: Member, new: Member) -> str:
+    """For the diary, which gets no demographic values: it outlives a person's erasure."""
+    changed = [k for k, level in old.demographics.items() if new.demographics.get(k) != level]
+    if old.consent is not None and old.consent != new.consent:
+        changed.append(f"consent (now {'given' if new.consent else 'refused'})")
+    elif old.consent_date and old.consent_date != new.consent_date:
+        changed.append("consent date")
+    return ", ".join(changed)

@@ -39,6 +39,8 @@ class Progress(History):
 
     def find(self, typed: str, most: int = 50) -> list[str]:
         """The subject with this pseudonym, or those whose pseudonyms hold it, whatever its case."""
+        with self.database.reading():
+            self.meet_subjects()
         if typed.strip() in self.codes:
             return [typed.strip()]
         self._index_subjects()

@@ -1,12 +1,14 @@
 """Finished transactions, cut down to what the schedule needs, and kept up to date cheaply."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from biotrial.collector.schedule import ENROL, FIRST_ATTACK, MATED, NON_MATED, Step
+from biotrial.collector.unfinished import possibly_open
 from biotrial.schema.database import Database
 from biotrial.schema.loading import load_records
 from biotrial.schema.plan import Plan
@@ -47,7 +49,7 @@ class History:
             last = database.value("SELECT coalesce(max(id), 0) FROM transactions")
             if self._state() != self._settled or not 0 <= last - self._last <= MOST_FOLLOWED:
                 self._reload(last)
-            self._meet_subjects()
+            self.meet_subjects()
             ids = range(self._last + 1, last + 1)
             self._recent = self._turns(load_records(database, transaction_ids=ids)) if ids else None
         self._unsaved: dict[str, tuple[Any, ...]] = {}
@@ -59,6 +61,7 @@ class History:
             plan,
             () if plan.devices else self._logged_devices(),
             value("SELECT count(*) FROM withdrawals"),
+            value("SELECT count(withdrawn) FROM sources"),
             value("SELECT count(*) FROM corrections WHERE transaction_id <= ?", (self._last,)),
             value(f"SELECT sum(caveats) FROM transactions WHERE id IN ({marks})", self._watched),
         )
@@ -73,22 +76,17 @@ class History:
         self.subjects: list[str] = []
         self.codes: dict[str, int] = {}
         self._last_subject = 0
-        self._meet_subjects()
+        self.meet_subjects()
         self._base = self._turns(load_records(self.database))
         # Sorted, so that one subject's turns are found without a pass over them all.
         self._base = self._base[np.argsort(self._base["subject"], kind="stable")]
         self._owners = np.ascontiguousarray(self._base["subject"])
         self._enrolments = self._base[self._base["enrolled"]]
         self._claims = self._count_claims(self._base)
-        watched = self.database.execute(
-            "SELECT id FROM transactions WHERE outcome IS NULL AND caveats & ? <> 0 "
-            "ORDER BY id DESC LIMIT ?",
-            (Caveat.UNFINISHED, MOST_WATCHED),
-        )
-        self._last, self._watched = last, [found for (found,) in watched]
+        self._last, self._watched = last, possibly_open(self.database)[:MOST_WATCHED]
         self._settled = self._state()
 
-    def _meet_subjects(self) -> None:
+    def meet_subjects(self) -> None:
         query = "SELECT id, name FROM subjects WHERE id > ? ORDER BY id"
         for found, name in self.database.execute(query, (self._last_subject,)).fetchall():
             self.code(name)
@@ -108,7 +106,7 @@ class History:
     def _turns(self, records: Records) -> Turns:
         t, attempts, names = records.transactions, records.attempts, records.names
         subjects = [self.code(name) for name in names.subjects]
-        visits = [_visit(json.loads(levels)) for levels in names.factors]
+        visits = [visit_in(json.loads(levels)) for levels in names.factors]
         acquired = np.zeros(len(t), bool)
         shown = known(attempts.acquisition) | known(attempts.score) | known(attempts.decision)
         acquired[attempts.transaction[shown & (attempts.acquisition != Acquisition.FAILED)]] = True
@@ -195,6 +193,6 @@ class History:
         return np.bincount(subjects, minlength=len(self.subjects))
 
 
-def _visit(levels: dict[str, str]) -> int:
-    stated = (level for name, level in levels.items() if name.lower() == VISIT)
+def visit_in(levels: Mapping[str, object]) -> int:
+    stated = (str(level) for name, level in levels.items() if name.lower() == VISIT)
     return next((int(level) for level in stated if level.isdecimal() and len(level) < 6), UNKNOWN)
