@@ -29,6 +29,13 @@ _EXPORTS = {
     "simulate": "api.importing",
     "simulate_site": "api.monitoring",
     "size": "api.sizing",
+    "amend_plan": "api.running",
+    "create_trial": "api.running",
+    "crew": "api.running",
+    "import_crew": "api.running",
+    "plan_revisions": "api.running",
+    "recruit": "api.running",
+    "status": "api.running",
 }
 
 if TYPE_CHECKING:
@@ -46,6 +53,13 @@ if TYPE_CHECKING:
     from biotrial.api.monitoring import monitor as monitor
     from biotrial.api.monitoring import operations as operations
     from biotrial.api.monitoring import simulate_site as simulate_site
+    from biotrial.api.running import amend_plan as amend_plan
+    from biotrial.api.running import create_trial as create_trial
+    from biotrial.api.running import crew as crew
+    from biotrial.api.running import import_crew as import_crew
+    from biotrial.api.running import plan_revisions as plan_revisions
+    from biotrial.api.running import recruit as recruit
+    from biotrial.api.running import status as status
     from biotrial.api.sizing import size as size
     from biotrial.collector.export import export as export
     from biotrial.collector.readers import ReadOptions as ReadOptions

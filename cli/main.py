@@ -27,7 +27,13 @@ COMMANDS = {
         "log": "logging:log",
         "serve": "serving:serve",
     },
-    "Run a trial": {},
+    "Run a trial": {
+        "plan": "planning:plan",
+        "recruit": "crew:recruit",
+        "crew": "crew:crew",
+        "console": "console:console",
+        "status": "status:status",
+    },
     "Look after the records": {
         "export": "records:export",
     },

@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date
 from zoneinfo import ZoneInfo
@@ -39,9 +39,21 @@ def new_pseudonym() -> str:
     return f"P-{signs[:4]}-{signs[4:]}"
 
 
+def is_generated(name: str) -> bool:
+    return re.fullmatch(f"P(-[{ALPHABET}]{{4}}){{2}}", name) is not None
+
+
 def fold(name: str) -> str:
     """A name without the case and punctuation that typists and scanners vary."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def named(typed: str, pseudonyms: Sequence[str]) -> str:
+    """The one pseudonym that was meant."""
+    found = [typed] if typed in pseudonyms else [p for p in pseudonyms if fold(p) == fold(typed)]
+    if len(found) != 1:
+        raise BiotrialError(f"the trial has no subject {quote(typed)}; `biotrial crew` lists them")
+    return found[0]
 
 
 def today(plan: Plan) -> date:

@@ -81,7 +81,7 @@ class Desk:
         if self.outbox.drained(0.02):  # or else the trial lacks what this desk has counted
             progress.refresh()
             earlier = None
-        self._undoable, self.person, self.step = 0, None, None
+        self.dismiss()
         if subject not in progress.codes:
             raise BiotrialError(f"{quote(subject)} is no longer in the trial")
         same = earlier and earlier.pseudonym == subject
@@ -89,6 +89,9 @@ class Desk:
         step = progress.next_step(subject, self.device)
         self.visit = step.visit if step else progress.visit_of(subject)
         self.choose(step)
+
+    def dismiss(self) -> None:
+        self._undoable, self.person, self.step = 0, None, None
 
     def save_person(self, person: Member) -> None:
         """Add a volunteer, or change their consent, and turn to them."""

@@ -116,6 +116,11 @@ class Progress(History):
         """By device and task."""
         return schedule.owed(self.plan, *self._standing(self.turns(subject)), visit)
 
+    def failed_devices(self, subject: str) -> list[str]:
+        """Those on which the subject has failed to enrol."""
+        failed = schedule.failed_to_enrol(self.plan, *self._standing(self.turns(subject)))
+        return [name for name, flag in zip(self.devices, failed, strict=True) if flag]
+
     def device_order(self, subject: str, visit: int) -> list[str]:
         seed = self.plan.schedule.seed
         return schedule.device_order(self.devices, seed, self.code(subject), visit)

@@ -1,5 +1,6 @@
 """A list of volunteers as staff keep it. Only consent and demographics are taken from it."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -76,7 +77,9 @@ def read_roster(path: Path, plan: Plan, options: ReadOptions) -> Roster:
             member = checked(replace(_member(values, day), recruited=recruited), plan)
             if seen.setdefault(member.pseudonym, line) != line:
                 raise BiotrialError(f"line {seen[member.pseudonym]} has the same pseudonym")
-            volunteers.append(Volunteer(member, line, row, not row.get(stored.get("pseudonym", ""))))
+            volunteers.append(
+                Volunteer(member, line, row, not row.get(stored.get("pseudonym", "")))
+            )
         except BiotrialError as error:
             problems.append(Problem(str(error), line))
     if problems:
@@ -111,7 +114,9 @@ def _rows(batches: Iterable[Cells]) -> tuple[dict[int, dict[str, str]], list[Pro
         columns = [column.to_pylist() for column in cells.columns.values()]
         for line, *values in zip(cells.lines.tolist(), *columns, strict=True):
             texts = [(as_text(value) or "").strip() for value in values]
-            row = dict(zip(cells.columns, texts, strict=True))
+            # A key saved earlier has a quotation mark before cells that look like formulas.
+            bare = (re.sub(r"^'(?=[=+\-@'])", "", text) for text in texts)
+            row = dict(zip(cells.columns, bare, strict=True))
             if any(texts) and any(text != header for header, text in row.items() if text):
                 rows[line] = row
     else:

@@ -149,7 +149,10 @@ def _as_row(entry: TransactionEntry, attempt: AttemptEntry) -> str:
     row = {
         "transaction": entry.key,
         "attempt": attempt.number,
-        **{name: getattr(entry, name) or None for name in ("device", "subject", "claimed", "attack")},
+        **{
+            name: getattr(entry, name) or None
+            for name in ("device", "subject", "claimed", "attack")
+        },
         **{name: spell(name, value) or None for name, value in spelt.items()},
         "score": result.score,
         "candidates": listed and [{"id": who, "score": score} for who, score in listed],

@@ -70,7 +70,9 @@ class Revision:
 
 def revisions(database: Database) -> list[Revision]:
     """Oldest first."""
-    rows = database.execute("SELECT recorded, who, why, text FROM plans ORDER BY recorded, uid DESC")
+    rows = database.execute(
+        "SELECT recorded, who, why, text FROM plans ORDER BY recorded, uid DESC"
+    )
     found: list[Revision] = []
     for recorded, who, why, text in rows:
         changes = changes_between(_parsed(found[-1].text if found else ""), _parsed(text))

@@ -1,0 +1,72 @@
+"""The `console` command: the operator's keyboard console."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from biotrial.cli.options import Trial
+from biotrial.cli.terminal import plural, say, warn
+from biotrial.schema.errors import BiotrialError, UsageError
+
+if TYPE_CHECKING:
+    from biotrial.collector.outbox import Outbox
+
+
+def console(
+    trial: Trial,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Work at this device only.")
+    ] = None,
+    blind: Annotated[bool, typer.Option("--blind", help="Never show running totals.")] = False,
+    who: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Signs undos and notes; by default, your login."),
+    ] = None,
+) -> None:
+    """Log a live trial from the keyboard.
+
+    Type or scan a pseudonym. Space starts an attempt; M, N or F ends it as a match, a non-match or
+    a failed acquisition. The bell means: look at the screen.
+
+    Example: biotrial console trial.db --device gate-1
+    """
+    from biotrial.cli.console.app import ConsoleApp
+    from biotrial.collector.desk import Desk
+
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("the console needs a terminal; scripts can use `biotrial log`")
+    with Desk(trial, device=device, who=who) as desk:
+        app = ConsoleApp(desk, blind=blind)
+        try:
+            app.run()
+        finally:
+            settle(desk.outbox)
+        say(f"{plural(len(desk.finished), 'transaction')} ended at this console. All is saved.")
+    if app.return_code:
+        raise typer.Exit(app.return_code)
+
+
+def settle(outbox: "Outbox") -> None:
+    """Wait for what is not on disk yet. Whatever cannot get there is printed, not dropped."""
+    try:
+        if not outbox.drained(0.5):
+            warn(
+                f"Waiting to save {plural(len(outbox.waiting), 'record')}: "
+                f"{outbox.trouble or 'another program is writing to the trial'}. "
+                "Ctrl+C prints them instead."
+            )
+        while not outbox.drained(0.2):  # short waits, since Windows interrupts no long one
+            pass
+    except KeyboardInterrupt:
+        pass
+    for cause in dict.fromkeys(cause for _, cause in outbox.refused):
+        warn(f"Refused: {cause}")
+    unsaved = [*(write for write, _ in outbox.refused), *outbox.waiting.copy()]
+    for write in unsaved:
+        say(write.text)
+    if unsaved:
+        raise BiotrialError(
+            f"{plural(len(unsaved), 'record')} above did not reach the trial. Copy them now: "
+            "`biotrial log` takes the JSON lines on standard input."
+        )

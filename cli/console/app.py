@@ -1,0 +1,121 @@
+"""The Textual screen. It passes keys on and draws; no widget takes the focus."""
+
+import time
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.containers import Horizontal
+from textual.message import Message
+from textual.widgets import Static
+
+from biotrial.cli.console import views
+from biotrial.cli.console.keys import Keys
+from biotrial.collector.desk import Desk
+
+TICK_SECONDS = 0.1
+SLOW_SECONDS = 1.0  # a write that waits longer is shown as waiting
+OTHER_ROWS = 11  # all but the inside of the panels
+
+
+class Written(Message):
+    """The outbox has stored a write, or failed to."""
+
+
+class ConsoleApp(App[None], inherit_bindings=False):
+    CSS_PATH = "console.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+
+    def __init__(self, desk: Desk, *, blind: bool = False) -> None:
+        super().__init__()
+        self.desk = desk
+        self.keys = Keys(desk, blind=blind)
+        names = ("trial", "saving", "main", "side", "banner", "message", "totals", "hints")
+        self.parts = {name: Static(id=name) for name in names}
+        self._shown: dict[str, Text] = {}
+        self._last_clear = time.monotonic()  # when nothing was waiting to be written
+        self._alarms: tuple[object, ...] = ()
+        self._leaving = False
+
+    def compose(self) -> ComposeResult:
+        parts = self.parts
+        yield Horizontal(parts["trial"], parts["saving"], id="top")
+        yield Horizontal(parts["main"], parts["side"], id="panels")
+        yield from (parts[name] for name in ("banner", "message", "totals", "hints"))
+
+    def on_mount(self) -> None:
+        self.desk.outbox.on_change = lambda: self.post_message(Written())
+        self.set_interval(TICK_SECONDS, self.tick)
+        self.draw()
+
+    def on_unmount(self) -> None:
+        self.desk.outbox.on_change = lambda: None
+
+    async def on_event(self, event: events.Event) -> None:
+        # Taken before Textual routes them, which would cost time and give Tab to the focus chain.
+        if isinstance(event, events.Key):
+            if event.key in ("ctrl+q", "ctrl+c"):
+                self.leave()
+            else:
+                self._leaving = False
+                self.keys.press(event.key, event.character if event.is_printable else None)
+            self.draw()
+        elif isinstance(event, events.Paste):
+            self.keys.paste(event.text)
+            self.draw()
+        else:
+            await super().on_event(event)
+
+    def leave(self) -> None:
+        if self.desk.sitting and not self._leaving:
+            self._leaving = True
+            self.keys.alarm("A transaction is open. Quit again to leave it so; Esc ends it.")
+        else:
+            self.exit()
+
+    def on_resize(self) -> None:
+        self.call_later(self.draw)
+
+    def on_written(self) -> None:
+        self.draw_status()
+
+    def tick(self) -> None:
+        sitting = self.desk.sitting
+        self.keys.tick()
+        self.draw_status() if self.desk.sitting is sitting else self.draw()
+
+    def draw(self) -> None:
+        keys, height = self.keys, self.size.height - OTHER_ROWS
+        for name, panel in (("main", views.main(keys, height)), ("side", views.side(keys, height))):
+            self.parts[name].display = panel is not None
+            if panel:
+                self.parts[name].border_title = panel[0]
+                self.show(name, panel[1])
+        self.parts["side"].set_class(keys.prompt is not None, "asking")
+        self.show("trial", views.conditions(self.desk))
+        self.show("totals", views.totals(keys))
+        self.show("hints", views.hints(keys))
+        self.draw_status()
+
+    def draw_status(self) -> None:
+        """The parts that change with no key pressed."""
+        keys, outbox = self.keys, self.desk.outbox
+        if not outbox.waiting:
+            self._last_clear = time.monotonic()
+        slow = time.monotonic() - self._last_clear > SLOW_SECONDS
+        mood, text = views.banner(keys)
+        if not self.parts["banner"].has_class(mood):
+            self.parts["banner"].set_classes(mood)
+        self.show("banner", text)
+        self.show("saving", views.saving(self.desk, slow=slow))
+        self.show("message", views.message(keys, slow=slow))
+        alarms = (mood == "alarm", bool(outbox.trouble), slow, len(outbox.refused))
+        if keys.bell or any(a and a != b for a, b in zip(alarms, self._alarms, strict=False)):
+            self.bell()
+        keys.bell, self._alarms = False, alarms
+
+    def show(self, name: str, text: Text) -> None:
+        if self._shown.get(name) != text:
+            self._shown[name] = text
+            self.parts[name].update(text, layout=False)

@@ -1,0 +1,260 @@
+"""The console's menus and forms: everything but the keys of an ordinary attempt."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from biotrial.cli.console.prompts import Menu, Prompt, Question
+from biotrial.cli.terminal import plural
+from biotrial.collector.crew import Member, fold, new_pseudonym, today, trait_level
+from biotrial.collector.desk import Desk
+from biotrial.collector.rules import Result
+from biotrial.collector.schedule import ENROL, Step, each_visit
+from biotrial.collector.sitting import INTERRUPTED, Sitting
+from biotrial.collector.turns import VISIT
+from biotrial.schema.clock import now
+from biotrial.schema.errors import BiotrialError
+from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
+
+Option = tuple[str, Callable[[], object]]
+
+USUAL_REASONS = ("not presented properly", "poor quality", "not detected", "device fault")
+ENDINGS = {
+    Outcome.ACCEPT: "ACCEPTED",
+    Outcome.REJECT: "REJECTED",
+    Outcome.ABANDONED: "ABANDONED",
+    Outcome.TIMEOUT: "TIMED OUT",
+    Outcome.ERROR: "ENDED IN ERROR",
+    None: "ENDED",
+}
+
+
+def result_words(result: Result, kind: Kind, subject: str) -> str:
+    if result.failed:
+        return "failed to acquire"
+    if kind == Kind.ENROL:
+        return "enrolled"
+    if result.candidates is None:
+        return result.decision.word if result.decision is not None else "not judged"
+    if not result.candidates:
+        return "nobody returned"
+    who = result.candidates[0][0]
+    return "identified" if who == subject else f"returned {who or 'someone else'}"
+
+
+class Dialogues:
+    def __init__(self, desk: Desk) -> None:
+        self.desk = desk
+        self.prompt: Prompt | None = None
+        self.message = ""
+        self.alarmed = False  # whether the message is about something wrong
+        self.bell = False  # whether the operator should look at the screen
+
+    def tell(self, message: str) -> None:
+        self.message, self.alarmed = message, False
+
+    def alarm(self, message: str) -> None:
+        self.message, self.alarmed, self.bell = message, True, True
+
+    def tell_ending(self, sitting: Sitting, last: str = "") -> None:
+        ending = ENDINGS[sitting.outcome]
+        if sitting.step.kind == Kind.ENROL:
+            ending = "ENROLLED" if sitting.outcome == Outcome.ACCEPT else "NOT ENROLLED"
+        self.tell(f"{last}{sitting.step.title}: {ending}.")
+        # More of the same needs no look at the screen; anything else does.
+        step = self.desk.step
+        same = step and replace(step, number=None) == replace(sitting.step, number=None)
+        self.bell |= not same or sitting.outcome == Outcome.TIMEOUT
+
+    def pick(self, subject: str) -> None:
+        self.desk.pick(subject)
+        self.tell("")
+        self.bell |= bool(self.desk.warnings) or not self.desk.step
+        if self.desk.step and self.desk.person and not self.desk.person.consent:
+            self._ask_consent(self.desk.person)
+
+    def _ask_consent(self, person: Member) -> None:
+        desk, refused = self.desk, person.consent is False
+
+        def record(given: bool) -> None:
+            day = today(desk.progress.plan)
+            desk.save_person(Member(person.pseudonym, given, day))
+            if not given:
+                desk.dismiss()
+            self.tell(f"{person.pseudonym} has {'given' if given else 'refused'} consent.")
+
+        self.prompt = Menu(
+            f"{person.pseudonym} has {'REFUSED consent' if refused else 'no consent on record'}",
+            [
+                ("They have given consent today", partial(record, True)),
+                ("They refuse", partial(record, False)),
+                *([] if refused else [("Go on; it will be recorded later", lambda: None)]),
+            ],
+            alarming=True,
+            on_escape=desk.dismiss,
+        )
+
+    def ask_reason(self, sitting: Sitting) -> None:
+        def give(reason: str) -> None:
+            if reason.strip():
+                sitting.give_reason(reason.strip())
+
+        def other() -> None:
+            self.prompt = Question("Why did the acquisition fail?", give)
+
+        reasons = self.desk.progress.plan.failure_reasons or USUAL_REASONS
+        options = [(reason, partial(give, reason)) for reason in reasons]
+        self.prompt = Menu(
+            "Why did it fail?", [*options, ("other…", other)], optional=True, escape="no reason"
+        )
+
+    def ask_ending(self) -> None:
+        desk = self.desk
+        at = desk.clock.now()
+
+        def end(said: Outcome) -> None:
+            self.tell_ending(desk.end(said, at))
+
+        def discard(why: str) -> None:
+            desk.discard(why.strip() or "discarded at the console")
+            self.tell("The transaction is discarded, and will be asked for again.")
+
+        def ask_why() -> None:
+            self.prompt = Question("Why is it discarded?", discard)
+
+        self.prompt = Menu(
+            "End this transaction early",
+            [
+                ("The person gave up or walked away", partial(end, Outcome.ABANDONED)),
+                ("The device rejected them, with no more attempts", partial(end, Outcome.REJECT)),
+                ("The device timed out", partial(end, Outcome.TIMEOUT)),
+                ("The device failed", partial(end, Outcome.ERROR)),
+                ("Discard it: wrong person, or my mistake", ask_why),
+            ],
+            detail="1 to 4 count as not accepted, unless it is already accepted.",
+        )
+
+    def ask_note(self) -> None:
+        earlier = self.prompt
+
+        def restore() -> None:
+            self.prompt = earlier
+
+        def save(text: str) -> None:
+            if text.strip():
+                self.desk.note(text)
+                self.tell("The note is in the diary.")
+            restore()
+
+        self.prompt = Question("Note", save, detail="Write no names.", on_escape=restore)
+
+    def ask_step(self) -> None:
+        """What is owed comes first; then anything else that the plan knows of."""
+        desk, progress = self.desk, self.desk.progress
+        assert desk.person
+        subject, visit = desk.person.pseudonym, desk.visit
+        owed = list(progress.steps(subject, desk.device, visit=visit))
+        tasks = [t for t, count in enumerate(each_visit(progress.plan)) if count or t == ENROL]
+        devices = progress.devices if desk.device is None else [desk.device]
+        listed = {(step.device, step.title) for step in owed}
+        others = (progress.step(subject, name, task, visit) for name in devices for task in tasks)
+        extra = [step for step in others if step and (step.device, step.title) not in listed]
+
+        def option(step: Step) -> Option:
+            label = f"{step.device}: {step.title}".removeprefix(": ")
+            return label + ("" if step.number else "  (not due)"), partial(desk.choose, step)
+
+        self.prompt = Menu("Do another step", [option(step) for step in (*owed, *extra)])
+
+    def ask_factors(self) -> None:
+        factors = self.desk.progress.plan.factors
+        if not (asked := {n: levels for n, levels in factors.items() if fold(n) != VISIT}):
+            raise BiotrialError("The plan lists no [factors].")
+
+        def keep(levels: dict[str, str]) -> None:
+            self.desk.factors = levels
+            self.tell("The conditions hold until you change them.")
+
+        self._form("Conditions", list(asked.items()), {}, keep)
+
+    def add_volunteer(self) -> None:
+        plan = self.desk.progress.plan
+
+        def save(traits: dict[str, str]) -> None:
+            person = Member(new_pseudonym(), True, today(plan), traits)
+            self.desk.save_person(person)
+            self.alarm(f"Write {person.pseudonym} on their consent form: nothing else links them.")
+
+        def go_on() -> None:
+            def check(name: str, level: str) -> str:
+                return trait_level(name, level, plan)
+
+            self._form("New volunteer", list(plan.demographics.items()), {}, save, check)
+
+        self.prompt = Menu("New volunteer", [("They have given consent today", go_on)])
+
+    def _form(
+        self,
+        title: str,
+        fields: list[tuple[str, list[str]]],
+        answers: dict[str, str],
+        done: Callable[[dict[str, str]], object],
+        check: Callable[[str, str], str] = lambda _, level: level.strip(),
+    ) -> None:
+        if not fields:
+            done({name: level for name, level in answers.items() if level})
+            return
+        (name, levels), *rest = fields
+
+        def answer(level: str) -> None:
+            self._form(title, rest, answers | {name: check(name, level)}, done, check)
+
+        options = [(level or "(leave it empty)", partial(answer, level)) for level in (*levels, "")]
+        heading = f"{title}: {name}"
+        self.prompt = Menu(heading, options) if levels else Question(heading, answer)
+
+    def offer_interrupted(self) -> None:
+        """The next of the transactions left open, if any. Nothing here happens by default."""
+        desk = self.desk
+        if desk.sitting or not desk.interrupted:
+            return
+        found = desk.interrupted.pop(0)
+        entry = found.entry
+        assert entry.subject
+
+        def resume(then: Callable[[], object] | None, message: str) -> None:
+            sitting = desk.resume(found)
+            if then and desk.sitting:
+                then()
+            self.tell_ending(sitting) if sitting.ending else self.tell(message)
+            self.offer_interrupted()
+
+        def option(label: str, then: Callable[[], object] | None, message: str = "") -> Option:
+            return label, partial(resume, then, message)
+
+        results = (result_words(a.result, entry.kind, entry.subject) for a in found.attempts)
+        minutes = max(now() - entry.started, 0) // (60 * MICROSECONDS)
+        ago = plural(minutes, "minute") if minutes < 120 else plural(minutes // 60, "hour")
+        self.prompt = Menu(
+            f"A transaction of {entry.subject} was left open",
+            [
+                option("Resume it", None, "Resumed. Its time stays out of the figures."),
+                option(
+                    "Close it, outcome unknown: counts neither way", desk.close_unknown, "Closed."
+                ),
+                option(
+                    "Close it, the person gave up: not accepted",
+                    partial(desk.end, Outcome.ABANDONED),
+                ),
+                option(
+                    "Discard it, and repeat the step",
+                    partial(desk.discard, INTERRUPTED),
+                    "Discarded.",
+                ),
+            ],
+            detail=f"{entry.kind.word.capitalize()}{f' on {entry.device}' if entry.device else ''}, "
+            f"begun {ago} ago: {', '.join(results)}.",
+            alarming=True,
+            on_escape=self.offer_interrupted,
+            escape="leave it open (another station may be at work on it)",
+        )

@@ -1,0 +1,254 @@
+"""What each key does.
+
+Between transactions every letter and digit belongs to a pseudonym, and commands are control keys,
+so that a badge scanned at any moment can set nothing off.
+"""
+
+import math
+from functools import partial
+
+from biotrial.cli.console.dialogues import Dialogues, result_words
+from biotrial.cli.console.prompts import Menu, Picker, Question, edited, moved
+from biotrial.collector.crew import fold, is_generated
+from biotrial.collector.desk import Desk
+from biotrial.collector.rules import Result
+from biotrial.schema.errors import BiotrialError, quote
+from biotrial.schema.vocabulary import Acquisition, Decision, Kind
+
+SCORE_KEYS = frozenset("0123456789.,-")
+RESULT_KEYS = frozenset("mnfw")
+SCAN_GAP = 150_000  # microseconds; a scanner's keys come closer than this, and a correction's not
+
+
+class Keys(Dialogues):
+    def __init__(self, desk: Desk, *, blind: bool = False) -> None:
+        super().__init__(desk)
+        self.blind = blind
+        self.show_totals = not blind
+        self.score = ""
+        self._ignoring_until = 0
+        self.offer_interrupted()
+
+    def press(self, key: str, character: str | None = None) -> None:
+        """`character` is what the key types, if anything."""
+        try:
+            if key == "ctrl+t":
+                self._toggle_totals()
+            elif key == "ctrl+n" and not isinstance(self.prompt, Question):
+                self.ask_note()
+            elif isinstance(self.prompt, Picker):
+                self._in_picker(self.prompt, key, character)
+            elif isinstance(self.prompt, Menu):
+                self._in_menu(self.prompt, key, character)
+            elif isinstance(self.prompt, Question):
+                self._in_question(self.prompt, key, character)
+            else:
+                self._at_desk(key, character)
+        except BiotrialError as error:
+            self.alarm(str(error))
+
+    def paste(self, text: str) -> None:
+        """Pasted text is a pseudonym or an answer, and never a run of commands."""
+        if isinstance(self.prompt, Menu) or (self.desk.sitting and not self.prompt):
+            self.alarm("Nothing can be pasted here.")
+            return
+        typed = " ".join(text.split()) if isinstance(self.prompt, Question) else text.strip()
+        self.press("paste", "".join(filter(str.isprintable, typed)))
+        if text.endswith(("\r", "\n")) and isinstance(self.prompt, Picker):
+            self.press("enter")
+
+    def tick(self) -> None:
+        if isinstance(self.prompt, Menu) and self.prompt.optional:
+            sitting = self.desk.expire()
+        else:  # not under an open question, which may be about to end it otherwise
+            sitting = None if self.prompt else self.desk.expire()
+        if sitting:
+            self.tell_ending(sitting)
+
+    def _toggle_totals(self) -> None:
+        if self.blind:
+            raise BiotrialError("This console is blind: it shows no totals.")
+        self.show_totals = not self.show_totals
+
+    def _at_desk(self, key: str, character: str | None) -> None:
+        desk = self.desk
+        if key == "ctrl+z":
+            self.score = ""
+            self.tell(desk.undo())
+        elif desk.sitting and self._is_stray(character):
+            return
+        elif key == "escape":
+            self.ask_ending() if desk.sitting else desk.dismiss()
+        elif desk.running:
+            self._in_attempt(key, (character or "").lower())
+        elif key in ("space", "ctrl+l"):
+            self._start(timed=key == "space")
+        elif desk.sitting:
+            self._refuse("Space starts the next attempt; Esc ends the transaction.", character)
+        elif key == "ctrl+a":
+            self.add_volunteer()
+        elif key == "ctrl+f":
+            self.ask_factors()
+        elif key == "tab" and desk.person:
+            self.ask_step()
+        elif character or key in ("up", "down"):
+            self.prompt = picker = Picker("Who is next?")
+            self._search(picker)
+            self._in_picker(picker, key, character)
+
+    def _start(self, *, timed: bool) -> None:
+        if not self.desk.step:
+            raise BiotrialError("Nothing was started. First type or scan a pseudonym.")
+        self.desk.start(timed=timed)
+        self.score = ""
+        self.tell("")
+
+    def _is_stray(self, character: str | None) -> bool:
+        """Whether a key is the rest of a badge that was scanned in mid-transaction."""
+        now = self.desk.clock.now()
+        stray = bool(character) and 0 < self._ignoring_until - now <= SCAN_GAP
+        if stray:
+            self._ignoring_until = now + SCAN_GAP
+        return stray
+
+    def _refuse(self, message: str, character: str | None) -> None:
+        if character and character.strip() and character.lower() not in RESULT_KEYS:
+            self._ignoring_until = self.desk.clock.now() + SCAN_GAP
+        raise BiotrialError(message)
+
+    def _in_attempt(self, key: str, letter: str) -> None:
+        assert self.desk.step
+        step = self.desk.step
+        if letter in SCORE_KEYS or (key == "backspace" and self.score):
+            self.desk.stop_clock()
+            self.score = edited(self.score, key, letter)[:20]
+        elif letter == "f" or (letter == "n" and step.kind == Kind.ENROL):
+            self._record(Result(acquisition=Acquisition.FAILED))
+        elif letter == "m" and step.kind == Kind.ENROL:
+            self._record(Result(acquisition=Acquisition.ACQUIRED))
+        elif step.kind == Kind.IDENTIFY and letter in ("m", "n", "w"):
+            self._end_search(letter, step.subject if step.is_mated else None)
+        elif letter in ("m", "n"):
+            decision = Decision.MATCH if letter == "m" else Decision.NON_MATCH
+            self._record(Result(decision=decision, score=self._number()))
+        else:
+            self._refuse("An attempt is running: end it with M, N or F.", letter)
+
+    def _end_search(self, letter: str, mate: str | None) -> None:
+        def returned(score: float | None, typed: str) -> None:
+            known = self.desk.progress.find(typed) if typed.strip() else []
+            who = known[0] if len(known) == 1 and _is_meant(typed, known[0]) else typed.strip()
+            self._record(Result(decision=Decision.MATCH, candidates=[(who, score)]))
+
+        score = self._number()
+        if letter == "n":
+            self._record(Result(decision=Decision.NON_MATCH, candidates=[]))
+        elif letter == "m" and mate:
+            returned(score, mate)
+        else:
+            self.desk.stop_clock()
+            detail = "Their pseudonym, or nothing if you do not know it."
+            self.prompt = Question("Who was returned?", partial(returned, score), detail=detail)
+
+    def _number(self) -> float | None:
+        try:
+            number = float(self.score.replace(",", ".")) if self.score else None
+        except ValueError:
+            number = math.nan
+        if number is not None and not math.isfinite(number):
+            typed, self.score = self.score, ""
+            raise BiotrialError(f"{quote(typed)} is not a number. Type the score again, or none.")
+        return number
+
+    def _record(self, result: Result) -> None:
+        sitting = self.desk.record(result)
+        self.score = ""
+        kind, policy = sitting.entry.kind, sitting.entry.policy
+        words = (
+            f"Attempt {len(sitting.attempts)}: {result_words(result, kind, sitting.step.subject)}. "
+        )
+        self.tell_ending(sitting, words) if sitting.ending else self.tell(words)
+        by_score = Result(score=result.score).matched(kind, policy)
+        if result.score is not None and by_score not in (None, result.matched(kind, policy)):
+            self.alarm(
+                f"{words}But {result.score:g} is on the other side of the threshold, "
+                f"{policy.threshold:g}. Ctrl+Z undoes it."
+            )
+        if result.failed:
+            self.ask_reason(sitting)
+
+    def _in_menu(self, menu: Menu, key: str, character: str | None) -> None:
+        chosen = menu.cursor if key == "enter" else None
+        if self._is_stray(character):
+            return
+        if character and character in menu.DIGITS[: len(menu.options)]:
+            chosen = int(character) - 1
+        if chosen is not None:
+            self.prompt = None
+            menu.options[chosen][1]()
+        elif key in ("up", "down"):
+            menu.cursor = moved(menu.cursor, key, len(menu.options))
+        elif key == "escape" or (menu.optional and key == "enter"):
+            self.prompt = None
+            menu.on_escape()
+        elif menu.optional and not (character or "").isdigit():
+            self.prompt = None
+            self._at_desk(key, character)
+        else:
+            self._refuse("Choose by number, or press Esc.", character)
+
+    def _in_question(self, question: Question, key: str, character: str | None) -> None:
+        if key == "escape":
+            self.prompt = None
+            question.on_escape()
+        elif key == "enter":
+            self.prompt = None
+            try:
+                question.on_answer(question.typed)
+            except BiotrialError:
+                self.prompt = question
+                raise
+        else:
+            question.typed = edited(question.typed, key, character)
+
+    def _in_picker(self, picker: Picker, key: str, character: str | None) -> None:
+        # A result key pressed twice opens the picker, and must not swallow the next attempt.
+        slipped = self.desk.step and picker.typed and {*picker.typed.lower()} <= RESULT_KEYS
+        if key in ("escape", "ctrl+a") or (slipped and key in ("space", "ctrl+z", "ctrl+l")):
+            self.prompt = None
+            if key != "escape":
+                self._at_desk(key, character)
+        elif key in ("up", "down"):
+            picker.cursor = moved(picker.cursor, key, len(picker.found))
+        elif key in ("enter", "tab"):  # scanners end with either
+            self._take(picker)
+        else:
+            picker.typed = edited(picker.typed, key, character)
+            self._search(picker)
+            if self.desk.step and picker.typed.lower() in RESULT_KEYS:
+                self.alarm("Nothing was recorded: Space starts an attempt first.")
+            elif key == "space":
+                self.alarm("Nothing was started. Enter picks the subject, and Esc goes back.")
+            else:
+                self.tell("")
+
+    def _search(self, picker: Picker) -> None:
+        picker.found, picker.cursor = self.desk.progress.find(picker.typed), None
+
+    def _take(self, picker: Picker) -> None:
+        found, typed = picker.found, picker.typed
+        if picker.cursor is None and not (len(found) == 1 and _is_meant(typed, found[0])):
+            if found:
+                picker.cursor = 0
+                raise BiotrialError("That is not a whole pseudonym. Enter takes the one marked.")
+            # Whoever was here before has gone, and must not get the newcomer's attempts.
+            self.prompt = None
+            self.desk.dismiss()
+            raise BiotrialError(f"Nobody is {quote(typed)}. Try again; Ctrl+A adds a volunteer.")
+        self.prompt = None
+        self.pick(found[picker.cursor or 0])
+
+
+def _is_meant(typed: str, pseudonym: str) -> bool:
+    """A part of a generated pseudonym will do, but S1 is not S10."""
+    return fold(typed) == fold(pseudonym) or (is_generated(pseudonym) and len(fold(typed)) >= 4)

@@ -1,0 +1,281 @@
+"""What each part of the screen shows. Users' text goes in as `Text`, never as markup."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from biotrial.cli.console.dialogues import result_words
+from biotrial.cli.console.keys import Keys
+from biotrial.cli.console.prompts import Menu, Picker, Prompt, Question
+from biotrial.cli.terminal import harmless, plural
+from biotrial.collector.desk import Desk
+from biotrial.collector.schedule import Step, task_names
+from biotrial.collector.sitting import Sitting
+from biotrial.schema.vocabulary import MICROSECONDS, Kind
+
+GOOD, BAD, WARY, KEY, FAINT = "#5fd787", "#ff8787", "#ffd75f", "bold #87d7ff", "#a8a8a8"
+
+
+def line(*parts: str | tuple[str, str]) -> Text:
+    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Text.assemble(*((harmless(text).replace("\n", " "), style) for text, style in pairs))
+
+
+def lines(*rows: Text) -> Text:
+    return Text("\n").join(rows)
+
+
+def main(keys: Keys, height: int) -> tuple[Text, Text]:
+    """The title and the content of the large panel."""
+    desk, prompt = keys.desk, keys.prompt
+    # A reason is asked for beside the transaction, not in its place.
+    if prompt and not (isinstance(prompt, Menu) and prompt.optional):
+        return line((prompt.title, "bold")), _prompt(desk, prompt, height)
+    if not desk.person:
+        return line(("Who is next?", "bold")), _welcome(desk)
+    visits = desk.progress.plan.schedule.visits
+    visit = f" · visit {desk.visit} of {visits}" if visits > 1 else ""
+    content = _step(desk, desk.step, height) if desk.step else _nothing_due(desk)
+    return line((desk.person.pseudonym, "bold"), visit), lines(*content)
+
+
+def _welcome(desk: Desk) -> Text:
+    if not desk.progress.subjects:
+        return lines(
+            line(), line("The crew is empty."), line(("Ctrl+A", KEY), " adds a volunteer.")
+        )
+    return lines(
+        line(),
+        line(("Scan a badge, or type part of a pseudonym.", "bold")),
+        line(),
+        line("Then, for each attempt:"),
+        line(("  Space", KEY), "  as they begin"),
+        line(("  M N F", KEY), "  match, non-match or failed to acquire"),
+        line(),
+        line(("The bell means: look at the screen.", FAINT)),
+    )
+
+
+def _step(desk: Desk, step: Step, height: int) -> list[Text]:
+    count = f"{step.number} of {step.of}" if step.number else "extra"
+    if step.kind == Kind.ENROL and step.number:
+        count = f"try {count}" if step.number > 1 else ""
+    unusual = step.kind != Kind.ENROL and (step.attack or not step.is_mated)
+    rows = [
+        line(("At ", FAINT), (step.device, "bold")) if step.device else line(),
+        line((step.title.upper(), "bold"), (f"  {count}", FAINT)),
+        line((step.instruction, f"bold {WARY}" if unusual else "")),
+        line(),
+    ]
+    warnings = [line((f"! {warning}", f"bold {BAD}")) for warning in desk.warnings]
+    attempts = list(_attempts(desk.sitting)) if desk.sitting else []
+    return [*rows, *warnings, *attempts[-max(height - len(rows) - len(warnings), 1) :]]
+
+
+def _attempts(sitting: Sitting) -> Iterator[Text]:
+    entry = sitting.entry
+    for number, attempt in enumerate(sitting.attempts, 1):
+        result = attempt.result
+        colour = (
+            WARY if result.failed else GOOD if result.matched(entry.kind, entry.policy) else BAD
+        )
+        timed = attempt.started and attempt.ended and attempt.ended - attempt.started
+        yield line(
+            (f"{number:>2}  ", FAINT),
+            (result_words(result, entry.kind, sitting.step.subject), colour),
+            "" if result.score is None else f"  {result.score:g}",
+            (f"  {timed / MICROSECONDS:.1f} s" if timed else "", FAINT),
+            (f"  {attempt.reason or ''}", FAINT),
+        )
+
+
+def _nothing_due(desk: Desk) -> list[Text]:
+    assert desk.person
+    progress, subject = desk.progress, desk.person.pseudonym
+    left, visits = progress.left_in_visit(subject, desk.visit), progress.plan.schedule.visits
+    elsewhere = progress.next_step(subject, visit=desk.visit)
+    if elsewhere:
+        news = [f"Done here. Send them to {elsewhere.device}."]
+    elif left.any():
+        news = ["Done for now.", "Non-mated transactions wait for others to enrol."]
+    elif progress.left_in_visit(subject, visits).any():
+        news = [f"Visit {desk.visit} is complete.", f"They come back for visit {desk.visit + 1}."]
+    else:
+        news = ["They have finished the trial."]
+    failed = (f"Failed to enrol{d and f' on {d}'}." for d in progress.failed_devices(subject))
+    return [line(), line((news[0], f"bold {GOOD}")), *map(line, (*news[1:], *failed))]
+
+
+def _prompt(desk: Desk, prompt: Prompt, height: int) -> Text:
+    top = [line((prompt.detail, FAINT)), line()] if prompt.detail else [line()]
+    if isinstance(prompt, Menu):
+        return lines(*top, *_options(prompt, height - len(top) - 1))
+    assert isinstance(prompt, Question | Picker)
+    typing = line(("> ", KEY), (prompt.typed, "bold"), (" ", "reverse"))
+    if isinstance(prompt, Question):
+        return lines(*top, typing)
+    rows = [
+        line(
+            (f" {prompt.found[at]:<14}", "reverse" if at == prompt.cursor else ""),
+            (f"  {_state(desk, prompt.found[at])}", FAINT),
+        )
+        for at in _window(len(prompt.found), prompt.cursor, height - 2)
+    ]
+    return lines(typing, line(), *(rows or [line(("Nobody matches.", FAINT))]))
+
+
+def _state(desk: Desk, subject: str) -> str:
+    progress = desk.progress
+    if not len(progress.turns(subject)):
+        return "not started"
+    left = int(progress.left_in_visit(subject, progress.plan.schedule.visits).sum())
+    return f"{left:,} to do" if left else "finished"
+
+
+def _options(menu: Menu, height: int) -> list[Text]:
+    shown = _window(len(menu.options), menu.cursor, height)
+    rows = [
+        line(
+            (f"{menu.DIGITS[at : at + 1]:1} ", KEY),
+            (menu.options[at][0], "reverse" if at == menu.cursor else ""),
+        )
+        for at in shown
+    ]
+    return rows + [line(("  ↓ more", FAINT))] * (shown.stop < len(menu.options))
+
+
+def _window(length: int, cursor: int | None, height: int) -> range:
+    start = max((cursor or 0) - max(height, 1) + 1, 0)
+    return range(start, min(start + max(height, 1), length))
+
+
+def side(keys: Keys, height: int) -> tuple[Text, Text] | None:
+    desk, prompt = keys.desk, keys.prompt
+    if isinstance(prompt, Menu) and prompt.optional:
+        return line((prompt.title, "bold")), lines(*_options(prompt, height - 1))
+    if prompt or not desk.person:
+        return None
+    progress, subject, rows = desk.progress, desk.person.pseudonym, []
+    left, tasks = progress.left_in_visit(subject, desk.visit), task_names(progress.plan)
+    for name in progress.device_order(subject, desk.visit):
+        counts = left[progress.devices.index(name)].tolist()
+        here = desk.step is not None and desk.step.device == name
+        owed = [line(f"{n:>4} {tasks[task]}") for task, n in enumerate(counts) if n]
+        # With many devices, only the present one has room for its detail.
+        brief = not owed or (not here and len(progress.devices) > 2)
+        tail = (f"  {sum(counts)}", FAINT) if owed else ("  done", GOOD)
+        if name or brief:
+            rows.append(line((name, "bold" if here else FAINT), tail if brief else ""))
+        rows += [] if brief else owed
+    return line("Left in this visit"), lines(*rows)
+
+
+def banner(keys: Keys) -> tuple[str, Text]:
+    """A mood, which colours the banner enough to be seen from the corner of an eye, and its text."""
+    desk, prompt = keys.desk, keys.prompt
+    sitting, running, left = desk.sitting, desk.running, desk.seconds_left()
+    if prompt and not (isinstance(prompt, Menu) and prompt.optional):
+        todo = "Choose by number" if isinstance(prompt, Menu) else "Type, then press Enter"
+        return "alarm" if prompt.alarming else "asking", line(todo)
+    if not desk.step:
+        return "asking", line("Type or scan the next pseudonym")
+    policy = sitting.entry.policy if sitting else None
+    policy = policy or desk.progress.plan.policy_for(desk.step.device, desk.step.kind)
+    number = (sitting.standing.used if sitting else 0) + 1
+    attempt = f"attempt {number}{f' of {policy.max_attempts}' if policy.max_attempts else ''}"
+    limit = "" if left is None else f"   {left:.0f} s left" if left > 0 else "   TIME IS UP"
+    if not running:
+        settled = sitting and sitting.standing.outcome is not None
+        word = "TAKE EVERY ATTEMPT" if settled else "AGAIN" if sitting else "READY"
+        return "again" if sitting else "ready", line(f"{word}   Space starts {attempt}{limit}")
+    time = "not timed"
+    if running.started:
+        time = f"{((running.ended or desk.clock.now()) - running.started) / MICROSECONDS:.1f} s"
+    score = f"   score {keys.score}" if keys.score else ""
+    mood = "alarm" if left is not None and left <= 0 else "running"
+    return mood, line(f"{attempt.upper()}   {time}{score}{limit}")
+
+
+def saving(desk: Desk, *, slow: bool) -> Text:
+    """It says "saved" only when all that the operator has entered is on disk."""
+    outbox = desk.outbox
+    waiting = len(outbox.waiting)
+    if outbox.refused:
+        return line((f" {len(outbox.refused)} NOT SAVED ", "bold #ffffff on #af0000"))
+    if waiting and (slow or outbox.trouble):
+        return line((f" {plural(waiting, 'record')} NOT SAVED YET ", f"bold #000000 on {WARY}"))
+    return line(("saving… ", FAINT)) if waiting else line(("✓ all saved ", GOOD))
+
+
+def message(keys: Keys, *, slow: bool) -> Text:
+    outbox = keys.desk.outbox
+    rows = [line((keys.message, f"bold {WARY}" if keys.alarmed else "bold"))] * bool(keys.message)
+    if outbox.refused:
+        rows.append(line((f"Not saved: {outbox.refused[-1][1]}", BAD)))
+    elif outbox.trouble:
+        rows.append(line((f"{outbox.trouble}. Keep this console open: it will try again.", BAD)))
+    elif slow:
+        rows.append(
+            line(("Another program is writing. Carry on, and keep this console open.", WARY))
+        )
+    return lines(*rows)
+
+
+def totals(keys: Keys) -> Text:
+    desk = keys.desk
+    if not keys.show_totals:
+        return line((f"{plural(len(desk.finished), 'transaction')} here; results hidden", FAINT))
+    counts = (f"{name} {errors}/{trials}" for name, (errors, trials) in desk.totals().items())
+    return line((" · ".join(counts) or "No transactions at this console yet", FAINT))
+
+
+def conditions(desk: Desk) -> Text:
+    levels = [f"{name}: {level}" for name, level in desk.factors.items()]
+    return line(
+        (" " + (desk.progress.plan.name or desk.database.path.name), "bold"),
+        *(f" · {each}" for each in levels),
+    )
+
+
+def hints(keys: Keys) -> Text:
+    desk, prompt = keys.desk, keys.prompt
+    always = ["Ctrl+Z undo", "Ctrl+N note", *["Ctrl+T totals"] * (not keys.blind), "Ctrl+Q quit"]
+    if isinstance(prompt, Menu):
+        first = [
+            f"1-{min(len(prompt.options), 9)} choose".replace("1-1", "1"),
+            f"Esc {prompt.escape}",
+        ]
+        if prompt.optional:
+            return lines(
+                _hints(["1-9 reason", "Space next attempt", "Esc no reason"]), _hints(always)
+            )
+        return _hints(first)
+    if isinstance(prompt, Picker):
+        return _hints(["Enter pick", "↑↓ move", "Ctrl+A new volunteer", "Esc back"])
+    if prompt:
+        return _hints(["Enter done", "Esc back"])
+    if desk.running and desk.step:
+        first = {
+            Kind.ENROL: ["M enrolled", "F failed"],
+            Kind.IDENTIFY: [
+                "M right person",
+                "W wrong person",
+                "N nobody",
+                "F failed",
+                "0-9 score",
+            ],
+        }.get(desk.step.kind, ["M match", "N non-match", "F failed to acquire", "0-9 score"])
+        first.append("Esc end")
+    elif desk.sitting:
+        first = ["Space start", "Ctrl+L missed the start", "Esc end the transaction"]
+    else:
+        first = ["Space start", "Ctrl+L missed the start"] * bool(desk.step)
+        first += ["Tab other step"] * bool(desk.person)
+        first += ["↓ list the crew"] * (not desk.step) + ["Ctrl+A new volunteer"]
+        always[2:2] = ["Ctrl+F conditions"] * bool(desk.progress.plan.factors)
+    return lines(_hints(first), _hints(always))
+
+
+def _hints(hints: Sequence[str]) -> Text:
+    pairs = (hint.partition(" ") for hint in hints)
+    return Text("  ").join(line((key, KEY), f" {what}") for key, _, what in pairs)

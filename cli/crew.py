@@ -1,0 +1,208 @@
+"""The commands that keep the crew."""
+
+import csv
+import re
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from biotrial.cli.options import AsJson, Trial
+from biotrial.cli.terminal import console, harmless, plural, print_json, say, table, warn
+from biotrial.schema.errors import BiotrialError, UsageError, quote
+
+if TYPE_CHECKING:
+    from biotrial.collector.crew import Member
+    from biotrial.collector.roster import Roster
+
+Consent = Annotated[
+    bool | None, typer.Option("--consent/--no-consent", help="They gave it, or refused it.")
+]
+ConsentDate = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="By default, today.")]
+Traits = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A demographic. Repeatable.")
+]
+CONSENT_WORDS = {True: "yes", False: "refused", None: ""}
+
+
+def _of_file(name: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, rich_help_panel="From a file")
+
+
+def recruit(
+    trial: Trial,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="A list of volunteers: CSV or Excel.")
+    ] = None,
+    pseudonym: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="Your own code. Never a name.")
+    ] = None,
+    consent: Consent = None,
+    consent_date: ConsentDate = None,
+    traits: Traits = None,
+    key: Annotated[
+        Path | None, _of_file("--key", "FILE", "Save the list with its pseudonyms, as CSV.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        _of_file("--map", "NAME=COLUMN", "Of pseudonym, consent, consent_date or a demographic."),
+    ] = None,
+    date_order: Annotated[str | None, _of_file("--date-order", "dmy|mdy", "Of dates.")] = None,
+    encoding: Annotated[str | None, _of_file("--encoding", "NAME", "Such as cp1251.")] = None,
+    sheet: Annotated[str | None, _of_file("--sheet", "NAME", "Of a workbook.")] = None,
+    as_new: Annotated[bool, _of_file("--as-new", None, "Take a list like an earlier one.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add one volunteer, or a list of them, under generated pseudonyms.
+
+    Only consent and demographics are stored. Which pseudonym is whose is printed, or saved with
+    --key, and never enters the trial.
+
+    Example: biotrial recruit trial.db volunteers.xlsx --key key.csv
+    """
+    from biotrial.api import running
+    from biotrial.collector.readers import ReadOptions
+
+    if not file:
+        if key or columns:
+            raise UsageError("--key and --map go with a FILE of volunteers")
+        if pseudonym and any(m.pseudonym == pseudonym and m.recruited for m in running.crew(trial)):
+            raise BiotrialError(f"{quote(pseudonym)} is in the crew; `biotrial crew` changes them")
+        person = running.recruit(trial, pseudonym, **_stated(consent, consent_date, traits))
+        print_json(_plain(person)) if as_json else say(person.pseudonym)
+        _remind([person])
+        return
+    if pseudonym or consent is not None or consent_date or traits:
+        raise UsageError(
+            "--id, --consent and --set describe one person; a FILE has its own columns"
+        )
+    if key and (key.exists() or key.suffix.lower() != ".csv"):
+        raise UsageError(f"--key needs a new file that ends in .csv, not {key}")
+    read = ReadOptions(
+        map=_pairs(columns),
+        date_order=date_order,
+        encoding=encoding,
+        sheets=[sheet] if sheet else (),
+        as_new=as_new,
+    )
+    save = (lambda roster: _save_key(key, roster)) if key else None
+    _tell(running.import_crew(trial, file, read=read, before_commit=save), key, as_json)
+
+
+def _tell(roster: "Roster", key: Path | None, as_json: bool) -> None:
+    people = [volunteer.member for volunteer in roster.volunteers]
+    if as_json:
+        print_json([{"line": v.line, **_plain(v.member)} for v in roster.volunteers])
+    elif not key:
+        _print(*_key(roster, roster.left_out[:3]))
+    new = sum(volunteer.generated for volunteer in roster.volunteers)
+    warn(f"Took {plural(len(people), 'volunteer')}, and made {plural(new, 'pseudonym')}.")
+    taken = (
+        name if name == column else f"{name} ({column})" for name, column in roster.stored.items()
+    )
+    warn(f"Stored: {', '.join(taken) or 'pseudonyms only'}.")
+    if roster.left_out:
+        warn(f"Not stored: {', '.join(roster.left_out)}. To store one, add --map NAME=COLUMN.")
+    if new:
+        kept = f"{key} is" if key else "This output is"
+        warn(f"{kept} the only record of who is who. Keep it safe, and apart from the trial.")
+    _remind(people)
+
+
+def _key(roster: "Roster", headers: Sequence[str]) -> tuple[list[str], list[list[str]]]:
+    own = roster.stored.get("pseudonym")
+    headers = [header for header in headers if header != own]
+    rows = [[v.member.pseudonym, *(v.row[h] for h in headers)] for v in roster.volunteers]
+    if not headers:
+        return ["pseudonym", "line"], [[v.member.pseudonym, str(v.line)] for v in roster.volunteers]
+    return ["pseudonym", *headers], rows
+
+
+def _save_key(path: Path, roster: "Roster") -> None:
+    from biotrial.collector.export.formats import FORMULA
+    from biotrial.schema.output import private_output
+
+    headers, rows = _key(roster, roster.headers)
+    with private_output(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        guarded = ([re.sub(FORMULA, r"'\g<0>", cell) for cell in row] for row in (headers, *rows))
+        csv.writer(file).writerows(guarded)
+
+
+def crew(
+    trial: Trial,
+    subject: Annotated[str | None, typer.Argument(metavar="ID", help="One pseudonym.")] = None,
+    consent: Consent = None,
+    consent_date: ConsentDate = None,
+    traits: Traits = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the crew, or change one person's consent or demographics.
+
+    A change to what was recorded goes into the diary. To remove a person, see `biotrial erase`.
+
+    Example: biotrial crew trial.db P-7K3M-9XD2 --consent --set age_band=31-50
+    """
+    from biotrial.api import running
+    from biotrial.collector.crew import named
+
+    people = running.crew(trial)
+    if subject:
+        name = named(subject, [person.pseudonym for person in people])
+        people = [person for person in people if person.pseudonym == name]
+    if consent is not None or consent_date or traits:
+        if not subject:
+            raise UsageError("name the person to change: biotrial crew DB ID --consent")
+        people = [running.recruit(trial, name, **_stated(consent, consent_date, traits))]
+    if as_json:
+        print_json([_plain(person) for person in people])
+    elif not people:
+        say("The crew is empty; `biotrial recruit` adds to it.")
+    else:
+        names = list(dict.fromkeys(trait for person in people for trait in person.demographics))
+        rows = [
+            [p.pseudonym, CONSENT_WORDS[p.consent], str(p.consent_date or "")]
+            + [p.demographics.get(trait, "") for trait in names]
+            for p in people
+        ]
+        _print(["pseudonym", "consent", "consent date", *names], rows)
+
+
+def _print(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    listing = table(*headers, left=len(headers))
+    listing.columns[0].no_wrap = True
+    for row in rows:
+        listing.add_row(*map(harmless, row))
+    console().print(listing)
+
+
+def _remind(people: Sequence["Member"]) -> None:
+    if count := sum(person.consent is None for person in people):
+        warn(f"No consent is recorded for {count:,} of {len(people):,}; the console will ask.")
+
+
+def _stated(consent: bool | None, day: str | None, traits: list[str] | None) -> dict[str, Any]:
+    try:
+        signed = date.fromisoformat(day) if day else None
+    except ValueError:
+        raise UsageError(f"--consent-date {quote(day)} should be written like 2026-05-04") from None
+    consent = True if consent is None and signed else consent
+    return {"consent": consent, "consent_date": signed, "demographics": _pairs(traits)}
+
+
+def _pairs(given: list[str] | None) -> dict[str, str]:
+    for pair in given or ():
+        if "=" not in pair[1:]:
+            raise UsageError(f"{quote(pair)} should be written like age_band=31-50")
+    parts = (pair.partition("=") for pair in given or ())
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _plain(person: "Member") -> dict[str, object]:
+    return {
+        "pseudonym": person.pseudonym,
+        "consent": person.consent,
+        "consent_date": person.consent_date and person.consent_date.isoformat(),
+        "demographics": dict(person.demographics),
+    }

@@ -1,0 +1,115 @@
+"""The `status` command."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from biotrial.cli.options import AsJson, Trial
+from biotrial.cli.terminal import console, harmless, plural, print_json, say, table
+
+if TYPE_CHECKING:
+    from biotrial.collector.status import Debt, Status
+
+SHOWN = 10
+BAR = 20
+
+
+def status(
+    trial: Trial,
+    everyone: Annotated[bool, typer.Option("--all", help="List everyone who owes.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show progress against the plan, who still owes what, and the crew's make-up.
+
+    It shows no results, so an operator who reads it stays blind.
+
+    Example: biotrial status trial.db
+    """
+    from biotrial.api import running
+
+    found = running.status(trial)
+    if as_json:
+        print_json(asdict(found))
+        return
+    most = None if everyone else SHOWN
+    _headline(found, most)
+    _work(found)
+    _owing(found, most)
+    _make_up(found)
+
+
+def _headline(found: "Status", most: int | None) -> None:
+    def listed(label: str, names: list[str]) -> None:
+        if names:
+            more = ", …" if most and len(names) > most else ""
+            console().print(harmless(f"{label} ({len(names):,}): {', '.join(names[:most])}{more}"))
+
+    if found.name:
+        console().print(harmless(found.name), style="bold")
+    planned = f" of {found.planned_subjects:,} planned" if found.planned_subjects else ""
+    begun = found.subjects - found.complete - found.not_started
+    say(
+        f"{plural(found.subjects, 'subject')}{planned}: {found.complete:,} complete, "
+        f"{begun:,} under way, {found.not_started:,} not started."
+    )
+    if found.withdrawn:
+        say(f"Withdrawn and erased: {found.withdrawn:,}")
+    listed("No consent recorded", found.no_consent)
+    listed("Refused consent, and not counted", found.refused_consent)
+    for device, names in found.failed_to_enrol.items():
+        listed(f"Failed to enrol{f' on {device}' if device else ''}", names)
+    if found.open_transactions:
+        say(f"{plural(found.open_transactions, 'transaction')} left open; see `biotrial console`.")
+
+
+def _work(found: "Status") -> None:
+    listing = table("Device", "Task", "", "Done", "Planned", "", left=3)
+    device = None
+    for work in found.work:
+        share = work.done / work.planned if work.planned else 0
+        listing.add_row(
+            harmless(work.device) if work.device != device else "",
+            harmless(work.task),
+            ("█" * int(share * BAR)).ljust(BAR, "░"),
+            f"{work.done:,}",
+            f"{work.planned:,}",
+            f"{100 * work.done // work.planned}%" if work.planned else "",
+        )
+        device = work.device
+    console().print("", listing)
+
+
+def _owing(found: "Status", most: int | None) -> None:
+    if not found.owing:
+        return
+    listing = table("Still owing", "Visit", "Transactions", left=3)
+    listing.columns[0].no_wrap = listing.columns[1].no_wrap = True
+    for debt in found.owing[:most]:
+        visit = f"{debt.visit} of {found.visits}" if debt.visit else "none yet"
+        listing.add_row(harmless(debt.subject), visit, harmless(_debts(debt)))
+    console().print("", listing)
+    if most and len(found.owing) > most:
+        say(f"and {len(found.owing) - most:,} more; --all lists them.")
+
+
+def _debts(debt: "Debt") -> str:
+    """Devices on which the same is owed share a line."""
+    devices: dict[str, list[str]] = {}
+    for device, tasks in debt.owes.items():
+        words = (
+            task if task == "enrolment" else f"{count} {task}" for task, count in tasks.items()
+        )
+        devices.setdefault(", ".join(words), []).append(device)
+    return "\n".join(f"{', '.join(on)}: {what}".removeprefix(": ") for what, on in devices.items())
+
+
+def _make_up(found: "Status") -> None:
+    if not (found.make_up and found.subjects):
+        return
+    listing = table("Make-up", "", "People", "", left=2)
+    for trait, levels in found.make_up.items():
+        for place, (level, count) in enumerate(levels.items()):
+            share = f"{count / found.subjects:.0%}"
+            listing.add_row("" if place else harmless(trait), harmless(level), f"{count:,}", share)
+    console().print("", listing)
