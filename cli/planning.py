@@ -29,9 +29,7 @@ def init(
     """
     if write_plan:
         if trial or plan:
-            raise UsageError(
-                f"first `biotrial init --write-plan {write_plan}`; edit it, and then create the trial"
-            )
+            raise UsageError("give --write-plan alone; edit the plan, and then create the trial")
         if write_plan.exists():
             raise BiotrialError(f"{write_plan} already exists")
         write_plan.write_bytes((files("biotrial.schema") / "plan_template.toml").read_bytes())

@@ -251,7 +251,7 @@ class Desk:
         happened = self._new_stopwatch().started
 
         def apply(db: Database) -> None:
-            id_ = about and find_transaction(db, about.entry.key, device)
+            id_ = find_transaction(db, about.entry.key, device) if about else None
             diary.note(db, text, who=self.who, happened=happened, device=device, transaction_id=id_)
 
         self.outbox.send(f"note: {text}", apply)

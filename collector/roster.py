@@ -60,8 +60,7 @@ class Roster:
 def read_roster(path: Path, plan: Plan, options: ReadOptions) -> Roster:
     """`options.map` names the columns of pseudonyms, consent and further demographics."""
     with named_errors(str(path)):
-        file = Input.open(path, options.encoding)
-    with file.file, named_errors(file.name):
+        file = Input.at(path, options.encoding)
         # The readers take the row with the most known names for the header.
         words = " ".join([*_OWN.values(), _USUAL, "name surname email phone"]).split()
         known = [*words, *plan.demographics, *options.map.values()]

@@ -42,7 +42,7 @@ class Sitting:
 
     @property
     def last_event(self) -> int:
-        times = (self.ending and self.ending.ended, *(a.ended for a in self.attempts))
+        times = (self.ending.ended if self.ending else None, *(a.ended for a in self.attempts))
         return max(filter(None, (self.entry.started, *times)))
 
     def elapsed(self, at: int | None) -> float:
@@ -155,7 +155,7 @@ def _as_row(entry: TransactionEntry, attempt: AttemptEntry) -> str:
         },
         **{name: spell(name, value) or None for name, value in spelt.items()},
         "score": result.score,
-        "candidates": listed and [{"id": who, "score": score} for who, score in listed],
+        "candidates": None if listed is None else [{"id": c[0], "score": c[1]} for c in listed],
         "reason": attempt.reason,
         "transaction_started": spell("started", entry.started),
         "transaction_ended": spell("ended", entry.ended) or None,

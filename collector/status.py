@@ -63,7 +63,7 @@ def status(database: Database) -> Status:
     if len(crew) * len(progress.devices) * len(schedule.each_visit(plan)) > MOST_CELLS:
         raise BiotrialError("too many people and devices for a schedule; see `biotrial monitor`")
     done, enrolled = progress.tally(turns, turns["subject"], len(crew))
-    begun = done.any(axis=(1, 2))
+    begun = np.bincount(turns["subject"], minlength=len(crew)) > 0
     # People whom the log only names, as claimed or returned, are not part of the crew.
     active = np.array([m.consent is not False for m in crew], bool)
     active &= begun | np.array([m.recruited is not None for m in crew], bool)

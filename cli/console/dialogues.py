@@ -233,6 +233,7 @@ class Dialogues:
             return label, partial(resume, then, message)
 
         results = (result_words(a.result, entry.kind, entry.subject) for a in found.attempts)
+        where = f" on {entry.device}" if entry.device else ""
         minutes = max(now() - entry.started, 0) // (60 * MICROSECONDS)
         ago = plural(minutes, "minute") if minutes < 120 else plural(minutes // 60, "hour")
         self.prompt = Menu(
@@ -252,8 +253,7 @@ class Dialogues:
                     "Discarded.",
                 ),
             ],
-            detail=f"{entry.kind.word.capitalize()}{f' on {entry.device}' if entry.device else ''}, "
-            f"begun {ago} ago: {', '.join(results)}.",
+            detail=f"{entry.kind.word.capitalize()}{where}, begun {ago} ago: {', '.join(results)}.",
             alarming=True,
             on_escape=self.offer_interrupted,
             escape="leave it open (another station may be at work on it)",

@@ -171,7 +171,7 @@ def side(keys: Keys, height: int) -> tuple[Text, Text] | None:
 
 
 def banner(keys: Keys) -> tuple[str, Text]:
-    """A mood, which colours the banner enough to be seen from the corner of an eye, and its text."""
+    """A mood, whose colour can be seen from the corner of an eye, and the banner's text."""
     desk, prompt = keys.desk, keys.prompt
     sitting, running, left = desk.sitting, desk.running, desk.seconds_left()
     if prompt and not (isinstance(prompt, Menu) and prompt.optional):
