@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import astuple, replace
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -11,11 +11,11 @@ from biotrial.analysis.sample import Sample, prepare
 from biotrial.collector.readers import ReadOptions
 from biotrial.collector.site import in_site_zone
 from biotrial.collector.source import Source
-from biotrial.schema.database import is_database, open_database, storing
+from biotrial.schema.database import Database, is_database, open_database, storing
 from biotrial.schema.errors import DatabaseError, UsageError
 from biotrial.schema.loading import load_records
 from biotrial.schema.plan import Plan, parse_plan
-from biotrial.schema.records import Ledger, Records
+from biotrial.schema.records import Records
 from biotrial.schema.revisions import current_plan, read_plan_file
 
 if TYPE_CHECKING:
@@ -48,28 +48,28 @@ def load(
     paths = [Path(source) for source in sources if isinstance(source, Path | str)]
     frames = [source for source in sources if not isinstance(source, Path | str)]
     trials = [p for p in paths if p.suffix.lower() in DATABASE_SUFFIXES or is_database(p)]
-    loaded = [_from_trial(path, keys or len(sources) > 1) for path in trials]
-    in_force = (
-        parse_plan(read_plan_file(Path(plan))) if plan else loaded[0][1] if loaded else Plan()
-    )
-    if len(sources) == len(loaded) == 1:
-        records = loaded.pop()[0]
-    else:
+    with ExitStack() as stack:
+        databases = [stack.enter_context(_opened(path)) for path in trials]
+        if plan:
+            in_force = parse_plan(read_plan_file(Path(plan)))
+        else:
+            in_force = current_plan(databases[0]) if databases else Plan()
         options = in_site_zone(read, in_force)
         logs = list(_logs([path for path in paths if path not in trials], frames, options))
-        records = _combine([records for records, _ in loaded], logs, skip_bad, keys)
-        in_force = in_force.model_copy(update={"timezone": in_force.timezone or options.timezone})
-        if on_read:
-            for log in logs:
-                on_read(log)
+        records = _records(databases, logs, skip_bad, keys)
+    if on_read:
+        for log in logs:
+            on_read(log)
+    in_force = in_force.model_copy(update={"timezone": in_force.timezone or options.timezone})
     return select(prepare(records, in_force, distance=distance), where or {})
 
 
-def _from_trial(path: Path, keys: bool) -> tuple[Records, Plan]:
+@contextmanager
+def _opened(path: Path) -> Iterator[Database]:
     if not path.exists():
         raise DatabaseError(f"{path} does not exist")
     with open_database(path) as database, database.reading():
-        return load_records(database, keys=keys), current_plan(database)
+        yield database
 
 
 def _logs(
@@ -83,24 +83,22 @@ def _logs(
         yield readers.read_frame(frame, options)
 
 
-def _combine(trials: list[Records], logs: list[Source], skip_bad: bool, keys: bool) -> Records:
+def _records(trials: list[Database], logs: list[Source], skip_bad: bool, keys: bool) -> Records:
+    if len(trials) == 1 and not logs:
+        return load_records(trials[0], keys=keys)
+    if len(logs) == 1 and not trials:
+        from biotrial.collector.intake import Intake
+
+        return Intake(logs[0], skip_bad=skip_bad).records(keys=keys)
+
     from biotrial.collector.importer import import_source
-    from biotrial.collector.intake import Intake
+    from biotrial.collector.merge import merge_into
     from biotrial.collector.writer import Writer
 
-    if len(logs) == 1 and not trials:
-        return Intake(logs[0], skip_bad=skip_bad).records(keys=keys)
-    # Through a scratch trial, so that overlaps and conflicts are judged as an import would.
-    with tempfile.TemporaryDirectory() as folder, storing(Path(folder, "all.db")) as database:
-        writer = Writer(database)
-        for records in trials:
-            writer.write(records)
+    # Through a scratch trial, so that overlaps and conflicts are judged as in a merge or import.
+    with tempfile.TemporaryDirectory() as folder, storing(Path(folder, "all.db")) as scratch:
+        merge_into(scratch, trials)
+        writer = Writer(scratch)
         for log in logs:
             import_source(writer, log, skip_bad=skip_bad)
-        combined = load_records(database, keys=keys)
-    ledgers = (astuple(records.ledger) for records in (*trials, combined))
-    return replace(
-        combined,
-        demographics={who: levels for t in trials for who, levels in t.demographics.items()},
-        ledger=Ledger(*map(sum, zip(*ledgers, strict=True))),
-    )
+        return load_records(scratch, keys=keys)

@@ -21,7 +21,7 @@ from biotrial.schema.records import (
     Transactions,
     factors_text,
 )
-from biotrial.schema.vocabulary import Caveat, Kind, Outcome
+from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind, Outcome
 
 _COLUMNS = {*LOG.names, "time"}
 
@@ -112,7 +112,9 @@ def _records(transaction: TransactionEntry, attempt: AttemptEntry) -> Records:
         len(listed),
         attempt=[0] * len(listed),
         rank=range(1, len(listed) + 1),
-        subject=[_code(subjects, name) for name, _ in listed],
+        subject=[
+            UNKNOWN if (code := _code(subjects, name)) is None else code for name, _ in listed
+        ],
         score=[score for _, score in listed],
     )
     return Records(

@@ -1,12 +1,13 @@
 """The one writer: every attempt, from a file, a station or a harness, is stored here."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from biotrial.collector.privacy.admission import admit
+from biotrial.collector.privacy.mentions import withdrawal_digest as withdrawal_digest
 from biotrial.schema.blocks import Rows
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, Problem, quote
@@ -44,15 +45,12 @@ class Conflict(BadInput):
         self.transactions = transactions  # rows of the records that were written
 
 
-def withdrawal_digest(subject: str) -> str:
-    return hashlib.sha256(f"biotrial withdrawal\0{subject}".encode()).hexdigest()
-
-
 class Writer:
     """Writes within one `database.writing()` block. After an error, roll back and drop it."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, *, as_logged: bool = False) -> None:
         self.database = database
+        self.as_logged = as_logged  # in another trial, of whose collection this plan says nothing
         self._ids: dict[tuple[str, str], int] = {}
         self.attempt_ids: Ints = np.empty(0, np.int32)  # of the last write, new or not
 
@@ -65,21 +63,15 @@ class Writer:
         source_id: int | None = None,
     ) -> Stored:
         """Store checked records, whose transactions have keys. `lines` has one per attempt."""
-        given = len(records.attempts)
-        wanted = np.arange(len(records.transactions))
-        if gone := self._withdrawn(records.names.subjects):
-            transactions = records.transactions
-            theirs = np.isin(transactions.subject, gone) | np.isin(transactions.claimed, gone)
-            kept = np.flatnonzero(~theirs[records.attempts.transaction])
-            records, wanted = records.take_attempts(kept)
-            lines = None if lines is None else lines[kept]
-            named = records.candidates.subject
-            nameless = np.where(np.isin(named, gone), UNKNOWN, named)
-            records = replace(records, candidates=replace(records.candidates, subject=nameless))
+        admitted = admit(self.database, records)
+        records, wanted = admitted.records, admitted.transactions
+        lines = None if lines is None else lines[admitted.attempts]
+        left_out = Stored(repeated=admitted.retired, withdrawn=admitted.withdrawn)
         if not len(records.attempts):
-            return Stored(withdrawn=given)
+            self.attempt_ids = np.empty(0, np.int32)
+            return left_out
 
-        records = self._under_plan(records)
+        records = records if self.as_logged else self._under_plan(records)
         added, parent_ids = 0, np.empty(0, np.int32)
         clashes: list[tuple[Columns, int, Clash]] = []
         for columns, parent in (
@@ -105,8 +97,7 @@ class Writer:
                 clashes += [(columns, row_of[clash.id], clash) for clash in done.clashes]
         if clashes:
             raise self._conflict(records, clashes, source, lines, wanted)
-        length = len(records.attempts)
-        return Stored(added=added, repeated=length - added, withdrawn=given - length)
+        return left_out + Stored(added=added, repeated=len(records.attempts) - added)
 
     def find(self, table: str, name: str) -> int | None:
         found: int | None = self.database.value(f"SELECT id FROM {table} WHERE name = ?", (name,))
@@ -120,12 +111,6 @@ class Writer:
             assert found
             self._ids[table, name] = found
         return self._ids[table, name]
-
-    def _withdrawn(self, subjects: Sequence[str]) -> list[int]:
-        digests = {digest for (digest,) in self.database.execute("SELECT digest FROM withdrawals")}
-        if not digests:
-            return []
-        return [code for code, name in enumerate(subjects) if withdrawal_digest(name) in digests]
 
     def _under_plan(self, records: Records) -> Records:
         """Transactions that bring no collection policy take the plan's as it stands now."""

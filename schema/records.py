@@ -171,6 +171,8 @@ class Ledger:
     amendments: int = 0
     withdrawals: int = 0
     skipped_rows: int = 0
+    withdrawn_imports: int = 0
+    recruited: int = 0  # people added to the crew, who may never have come
 
 
 @dataclass(frozen=True)
