@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.analysis.direction import check_direction, unlike_devices
+from biotrial.analysis.direction import check_direction, check_one_scale
 from biotrial.analysis.habituation import habituation
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import split
@@ -16,7 +16,6 @@ from biotrial.analysis.results import Analysis, Counts, Figures, PolicyInForce
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.sections import Asked, Sections
 from biotrial.analysis.timing import throughput
-from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
@@ -66,11 +65,8 @@ def analyze_sample(
 def check_scores(sample: Sample, policy: Policy) -> None:
     """Stop rather than give figures from scores that are misread."""
     check_direction(sample)
-    if policy.threshold is not None and (reason := unlike_devices(sample)):
-        raise BiotrialError(
-            f"One threshold cannot judge all devices, because {reason}. Choose a device with "
-            "--where device=NAME, or give each its own threshold in the plan."
-        )
+    if policy.threshold is not None:
+        check_one_scale(sample)
 
 
 def figures(
@@ -116,6 +112,7 @@ def _counts(sample: Sample) -> Counts:
         attempts=len(sample.attempts),
         devices=int(np.count_nonzero(devices)),
         unfinished=int(np.count_nonzero(sample.has(Caveat.UNFINISHED) & ~known(sample.outcome))),
+        kinds={kind.word: int(np.count_nonzero(sample.of_kind(kind))) for kind in Kind},
     )
 
 

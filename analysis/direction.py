@@ -81,6 +81,14 @@ def _lead(scores: Floats, better: Ints, least: int) -> int:
     return -1 if these.mean() < those.mean() and np.median(these) <= np.median(those) else 0
 
 
+def check_one_scale(sample: Sample) -> None:
+    if reason := unlike_devices(sample):
+        raise BiotrialError(
+            f"One threshold cannot judge all devices, because {reason}. Choose a device with "
+            "--where device=NAME, or give each its own threshold in the plan."
+        )
+
+
 def unlike_devices(sample: Sample) -> str | None:
     """Why this sample's scores do not lie on one scale, or None if they may be pooled."""
     if sample.transactions.device.min(initial=0) == sample.transactions.device.max(initial=0) and (

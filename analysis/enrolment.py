@@ -42,4 +42,4 @@ def _fte(counter: Counter) -> Figure:
     enrolled[person[verdict == UNDETERMINED]] = UNDETERMINED
     enrolled[person[verdict == ACCEPTED]] = ACCEPTED
     reason = "some enrolments are unfinished, or lie only partly in this group"
-    return counter.share(enrolled, REJECTED, rows[first], False, lambda: reason)
+    return counter.share(enrolled, REJECTED, counter.crew(rows[first]), lambda: reason)

@@ -171,9 +171,11 @@ def _cmc(counter: Counter) -> tuple[list[float], str | None, dict[str, Figure]]:
     if nobody := np.count_nonzero(empty & (sample.acquired[first] != 0)):
         notes.append(f"searches that returned nobody ({nobody:,}) miss at every rank")
 
+    crew = counter.crew(rows)
+
     def at(rank: int) -> Figure:
         verdict = np.where(reach < rank, UNDETERMINED, (place > ABSENT) & (place <= rank))
-        return complement(counter.share(verdict, REJECTED, rows, False, lambda: PAST_THE_LIST))
+        return complement(counter.share(verdict, REJECTED, crew, lambda: PAST_THE_LIST))
 
     by_rank = {str(rank): at(rank) for rank in RANKS_LISTED if rank <= longest}
     return (cmc / len(rows)).tolist(), "; ".join(notes) or None, by_rank

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from datetime import date
 from functools import cache
 from math import isfinite
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,8 @@ def to_plain(result: Any) -> Any:
         return {name: to_plain(getattr(result, name)) for name in _shown(kind)}
     if isinstance(result, Mapping):
         return {str(key): to_plain(value) for key, value in result.items()}
+    if isinstance(result, date):
+        return result.isoformat()
     return to_plain(result.tolist()) if hasattr(result, "tolist") else result
 
 

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import hypot
+from typing import Any
 
 import numpy as np
 
-from biotrial.analysis import intervals
+from biotrial.analysis.crew import Crew
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.intervals import Confidence, rate_in
 from biotrial.analysis.replay import Replay
-from biotrial.analysis.walk import REJECTED, Setting
-from biotrial.schema.records import Ints, Mask, known
+from biotrial.analysis.walk import REJECTED, UNDETERMINED, Setting
+from biotrial.schema.records import Ints, Mask, known, take
 from biotrial.schema.vocabulary import Caveat, Kind
 
 LIMITS_LISTED = 10
@@ -60,7 +61,11 @@ class Counter:
         return np.where(known(subject) | (sample.mated == 0), subject, claimed)
 
     def attempts_of(self, transactions: Mask) -> Mask:
-        return transactions[self.replay.sample.runs.owner]
+        spread: Mask = self._kept(self._spread, transactions)
+        return spread
+
+    def _spread(self, transactions: Mask) -> Mask:
+        return transactions.take(self.replay.sample.runs.owner)
 
     def lacking(self, transactions: Mask) -> str | None:
         """Why these transactions give no rate, if there are none."""
@@ -88,16 +93,39 @@ class Counter:
         """The share of the wanted transactions whose verdict is `error`."""
         if reason := self.lacking(wanted):
             return Figure.not_measurable(reason)
-        rows = np.flatnonzero(wanted if among is None else wanted & among)
+        rows, crew = self.trials_of(wanted) if among is None else self._trials(wanted, among)
         if not len(rows):
             return Figure.not_measurable(self._why_no_attempts())
         verdict = verdict[rows]
-        if not known(verdict).all() and self.kind != Kind.ENROL and self.unjudged:
+        if self.kind != Kind.ENROL and verdict.min() == UNDETERMINED and self.unjudged:
             return Figure.not_measurable(self.unjudged)
-        paired = wanted is self.non_mated
-        return self.share(
-            verdict, error, rows, paired, lambda: self._why_open(rows[~known(verdict)])
-        )
+        return self.share(verdict, error, crew, lambda: self._why_open(rows[~known(verdict)]))
+
+    def trials_of(self, wanted: Mask) -> tuple[Ints, Crew]:
+        """The rows of these transactions, and the people behind them."""
+        found: tuple[Ints, Crew] = self._kept(self._trials, wanted)
+        return found
+
+    def _trials(self, wanted: Mask, among: Mask | None = None) -> tuple[Ints, Crew]:
+        rows = (wanted if among is None else wanted & among).nonzero()[0]
+        return rows, self.crew(rows, paired=wanted is self.non_mated)
+
+    def _kept(self, work: Callable[[Mask], Any], transactions: Mask) -> Any:
+        """Many figures share one set of transactions, so what is worked out for it is kept."""
+        key = work.__name__, id(transactions)
+        if key not in self._memory:
+            self._memory[key] = work(transactions), transactions  # held, so its id stays its own
+        return self._memory[key][0]
+
+    @cached_property
+    def _memory(self) -> dict[tuple[str, int], Any]:
+        return {}
+
+    def crew(self, owners: Ints, *, paired: bool = False) -> Crew:
+        """`owners` are the trials' transactions; `paired` trials rest on the claimed person too."""
+        claimed = self.replay.sample.transactions.claimed
+        others = take(claimed, owners) if paired and self.kind == Kind.VERIFY else None
+        return Crew(take(self.people, owners), others)
 
     def of_attempts(
         self, transactions: Mask, wanted: Mask, verdict: Ints, error: int, why_open: str
@@ -105,31 +133,25 @@ class Counter:
         """The share of the wanted attempts of these transactions whose verdict is `error`."""
         if reason := self.lacking(transactions):
             return Figure.not_measurable(reason)
-        rows = np.flatnonzero(self.attempts_of(transactions) & wanted)
+        rows = (self.attempts_of(transactions) & wanted).nonzero()[0]
         verdict = verdict[rows]
-        if not known(verdict).any():
+        if not len(rows) or verdict.max() == UNDETERMINED:
             return Figure.not_measurable(why_open if len(rows) else self._why_no_attempts())
-        owners = self.replay.sample.runs.owner[rows]
-        return self.share(verdict, error, owners, transactions is self.non_mated, lambda: why_open)
+        crew = self.crew(self.replay.sample.runs.owner[rows], paired=transactions is self.non_mated)
+        return self.share(verdict, error, crew, lambda: why_open)
 
-    def share(
-        self, verdict: Ints, error: int, owners: Ints, paired: bool, why_open: Callable[[], str]
-    ) -> Figure:
-        """`owners` are the trials' transactions; `paired` trials rest on the claimed person too."""
+    def share(self, verdict: Ints, error: int, crew: Crew, why_open: Callable[[], str]) -> Figure:
+        """With undetermined trials, the interval runs from none of them being errors to all."""
         errors, trials = verdict == error, len(verdict)
-        claimed = self.replay.sample.transactions.claimed
-        others = claimed[owners] if paired and self.kind == Kind.VERIFY else None
-        people = self.people[owners]
-        figure = intervals.rate(errors, people, others, self.confidence)
-        if undetermined := trials - int(np.count_nonzero(known(verdict))):
-            count = int(np.count_nonzero(errors))
-            at_worst = intervals.rate(errors | ~known(verdict), people, others, self.confidence)
+        figure = rate_in(crew, errors, self.confidence)
+        if undetermined := int(np.count_nonzero(verdict == UNDETERMINED)):
+            at_worst = rate_in(crew, errors | (verdict == UNDETERMINED), self.confidence)
             figure = Figure(
-                errors=count,
+                errors=figure.errors,
                 undetermined=undetermined,
                 trials=trials,
-                at_least=count / trials,
-                at_most=(count + undetermined) / trials,
+                at_least=figure.value,
+                at_most=at_worst.value,
                 low=figure.low,
                 high=at_worst.high,
                 method=at_worst.method,

@@ -42,6 +42,7 @@ class Counts:
     attempts: int
     devices: int
     unfinished: int
+    kinds: dict[str, int]  # bona fide transactions of each
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,9 @@ _EXPORTS = {
     "When": "api.monitoring",
     "amend_plan": "api.running",
     "analyze": "api.analyzing",
+    "policies": "api.analyzing",
+    "transaction_curves": "api.analyzing",
+    "Requirement": "schema.plan",
     "compare": "api.comparing",
     "create_trial": "api.running",
     "crew": "api.running",
@@ -44,6 +47,8 @@ if TYPE_CHECKING:
     from biotrial.analysis.operations.results import Operations as Operations
     from biotrial.analysis.results import Analysis as Analysis
     from biotrial.api.analyzing import analyze as analyze
+    from biotrial.api.analyzing import policies as policies
+    from biotrial.api.analyzing import transaction_curves as transaction_curves
     from biotrial.api.comparing import compare as compare
     from biotrial.api.curves import curve as curve
     from biotrial.api.importing import import_files as import_files
@@ -69,6 +74,7 @@ if TYPE_CHECKING:
     from biotrial.collector.site_simulation import SiteScenario as SiteScenario
     from biotrial.schema.errors import BadInput as BadInput
     from biotrial.schema.errors import BiotrialError as BiotrialError
+    from biotrial.schema.plan import Requirement as Requirement
     from biotrial.schema.policy import Policy as Policy
 else:
     __all__ = sorted(_EXPORTS)

@@ -1,19 +1,27 @@
 """The figures of a trial or a log."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, Literal
 
+from biotrial.analysis import tradeoff
 from biotrial.analysis.analyze import analyze_sample
+from biotrial.analysis.direction import check_direction
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import select
+from biotrial.analysis.policies import Grid, Policies, try_policies
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.sections import Asked
+from biotrial.analysis.tradeoff import TransactionCurve
 from biotrial.api.loading import Loadable, Where, load
 from biotrial.schema.errors import UsageError
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.profiles import load_profile
+from biotrial.schema.vocabulary import Kind
 
 
 def analyze(
@@ -55,6 +63,59 @@ def analyze(
         requirements=requirements | {"as asked": require},
         detail=detail,
     )
+
+
+def policies(
+    *sources: "Loadable | Sample",
+    thresholds: Iterable[float] = (),
+    max_attempts: Iterable[int] = (),
+    time_limits: Iterable[float] = (),
+    policy: Policy | None = None,
+    target_far: float | None = None,
+    holdout: float | None = None,
+    rank: int = 1,
+    confidence: Confidence | float = 0.95,
+    where: Where | None = None,
+) -> Policies:
+    """Every combination of these settings, and the lowest FRR whose FAR bound meets a target.
+
+    `policy` holds what they share. The target is by default the plan's requirement on FAR.
+    `holdout` is the share of the crew on which the choice is then measured.
+    """
+    policy, rank = policy or Policy(), Asked(rank=rank).rank
+    sample = as_sample(sources, policy, where)
+
+    def listed(values: Iterable[Any], shared: float | None) -> list[Any]:
+        return [*values] or ([] if shared is None else [shared])
+
+    grid = Grid(
+        thresholds=listed(map(float, thresholds), policy.threshold),
+        max_attempts=listed(map(operator.index, max_attempts), policy.max_attempts),
+        time_limits=listed(map(float, time_limits), policy.time_limit),
+        policy=replace(policy, threshold=None, max_attempts=None, time_limit=None),
+        rank=rank,
+    )
+    if target_far is None:
+        on_far = (r for r in sample.plan.requirements if r.figure.split(".")[-1] in ("far", "fpir"))
+        target_far = min((requirement.limit for requirement in on_far), default=None)
+    return try_policies(sample, grid, as_confidence(confidence), target_far, holdout)
+
+
+def transaction_curves(
+    *sources: "Loadable | Sample",
+    policy: Policy | None = None,
+    kind: Literal["verify", "identify"] = "verify",
+    rank: int = 1,
+    where: Where | None = None,
+) -> list[TransactionCurve]:
+    """FRR against FAR for each attempt limit or, for searches, FNIR against FPIR.
+
+    The list is empty unless there are mated and non-mated scores on one scale.
+    """
+    policy = policy or Policy()
+    sample = as_sample(sources, policy, where)
+    check_direction(sample)
+    return tradeoff.transaction_curves(sample, policy, Kind.of(kind), Asked(rank=rank).rank)
 
 
 def as_sample(

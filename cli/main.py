@@ -39,6 +39,7 @@ COMMANDS = {
     },
     "Get figures out": {
         "analyze": "analyzing:analyze",
+        "policies": "policies:policies",
         "profiles": "analyzing:profiles",
         "compare": "comparing:compare",
         "curve": "curves:curve",

@@ -1,52 +1,70 @@
 """An analysis as the terminal shows it: one screen by default, and everything with --detail."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.results import Analysis, Figures
+from biotrial.analysis.plain import figures_in
+from biotrial.analysis.requirements import MET, NOT_MET
+from biotrial.analysis.results import Analysis
 from biotrial.analysis.timing import Spread
 from biotrial.analysis.wording import (
+    KINDS,
     NOT_MEASURABLE,
+    basis_text,
     confidence_text,
-    counts_text,
-    interval_text,
+    name_of,
     per_hour_text,
     percent,
     policy_text,
-    rate_text,
+    search_text,
     seconds_text,
+    verdict_cells,
 )
+from biotrial.cli.show_groups import cells, habituation, levels, rate_tables, worst_subjects
 from biotrial.cli.terminal import console, harmless, plural, table
 
-KINDS = {"enrol": "Enrolment", "verify": "Verification", "identify": "Identification"}
 LIMITS_ON_SCREEN = 5
+HEADLINES = (
+    "enrolment.fte",
+    *(f"verification.{name}" for name in ("fta", "fnmr", "fmr", "frr", "far")),
+    "scores.eer",
+    "scores.fmr1000",
+    *(f"identification.{name}" for name in ("fta", "cir", "fnir", "fpir")),
+    "worst_attack.iapar",
+)
 
 
 def show_analysis(analysis: Analysis, *, detail: bool = False) -> None:
+    rates = _chosen_rates(analysis, detail)
     sections = [
         _heading(analysis),
-        *_rates(analysis, detail),
+        *_rates(analysis, rates),
         *_by_attempts(analysis, detail),
+        *_predictions(analysis, detail),
         *_times(analysis, detail),
     ]
     if detail:
-        sections += _causes(analysis)
-    groups = analysis.groups or (
-        {"device": analysis.devices} if detail and analysis.devices else {}
-    )
-    for name, levels in groups.items():
-        sections += _groups(name, levels)
-    if notes := list(_notes(analysis, detail)):
+        sections += [*_distributions(analysis), *_causes(analysis)]
+        sections += [*habituation(analysis), *worst_subjects(analysis)]
+    by_device = {"device": analysis.devices} if detail and analysis.devices else {}
+    for name, groups in (analysis.groups or by_device).items():
+        sections += levels(name, groups, analysis.disparities.get(name))
+    if notes := list(_notes(analysis, rates, detail)):
         sections.append(Text(harmless("\n".join(notes))))
+    sections += _requirements(analysis)
     out = console()
     for place, section in enumerate(sections):
         if place:
             out.line()
         out.print(section)
+
+
+def _has(analysis: Analysis, kind: str) -> bool:
+    return analysis.counts.kinds[kind] > 0
 
 
 def _heading(analysis: Analysis) -> Text:
@@ -56,64 +74,71 @@ def _heading(analysis: Analysis) -> Text:
     if counts.devices > 1:
         parts.append(f"{plural(counts.devices, 'device')} pooled")
     label = "SIMULATED: " if analysis.simulated else ""
-    return Text.assemble((label + ", ".join(parts), "bold"), "\n", policy_text(analysis.policy))
+    lines = [policy_text(analysis.policy)]
+    if analysis.identification.fnir.measurable or analysis.identification.fpir.measurable:
+        lines.append(search_text(analysis.identification))
+    return Text.assemble((label + ", ".join(parts), "bold"), "\n", "\n".join(lines))
 
 
-def _named_rates(figures: Figures, detail: bool) -> dict[str, Figure]:
-    e, v = figures.enrolment, figures.verification
-    rates = {
-        "FTE, failure to enrol": (e.fte, True),
-        "FTE, by transactions": (e.fte_transactions, not e.fte.measurable and e.fta.measurable),
-        "FTA, in enrolment": (e.fta, False),
-        "FTA, failure to acquire": (v.fta, True),
-        "FTA, mated": (v.fta_mated, False),
-        "FTA, mated first attempts": (v.fta_first, False),
-        "FNMR, per attempt": (v.fnmr, True),
-        "FNMR, first attempts": (v.fnmr_first, False),
-        "FMR, per attempt": (v.fmr, True),
-        "FRR, false rejects": (v.frr, True),
-        "FAR, false accepts": (v.far, True),
-        "GFRR, with FTE": (v.gfrr, False),
-        "GFAR, with FTE": (v.gfar, False),
-        "GFAR, both enrolled": (v.gfar_both_enrolled, False),
-        "Rejection rate": (v.rejection_rate, v.rejection_rate != v.frr or not v.frr.measurable),
+def _chosen_rates(analysis: Analysis, detail: bool) -> dict[str, Figure]:
+    """By path. A section is left out if the log has no transactions of its kind."""
+    enrolment, verified, searched = (
+        analysis.enrolment,
+        analysis.verification,
+        analysis.identification,
+    )
+    present = {
+        "enrolment": _has(analysis, "enrol") or detail,
+        "verification": _has(analysis, "verify"),
+        "scores": analysis.scores.eer.measurable or verified.fmr.measurable or detail,
+        "identification": _has(analysis, "identify"),
+        "attacks": detail,
+        "worst_attack": bool(analysis.attacks),
     }
-    return {name: figure for name, (figure, headline) in rates.items() if headline or detail}
+    present["scores"] &= present["verification"]
+    also = {
+        "enrolment.fte_transactions": not enrolment.fte.measurable,
+        "verification.rejection_rate": verified.rejection_rate is not verified.frr
+        or not verified.frr.measurable,
+        "identification.rejection_rate": not searched.fnir.measurable,
+    }
+    return {
+        path: figure
+        for path, figure in figures_in(analysis)
+        if present.get(path.partition(".")[0]) and not (detail and path.startswith("worst_attack"))
+        if detail or path in HEADLINES or also.get(path) or path.startswith("scores.fnmr_at_fmr")
+    }
 
 
-def _rates(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
-    rates = table("", "Rate", "Count", confidence_text(analysis.confidence))
-    for name, figure in _named_rates(analysis, detail).items():
-        if figure.measurable:
-            rates.add_row(name, rate_text(figure), counts_text(figure), interval_text(figure))
-    if rates.row_count:
-        yield rates
+def _rates(analysis: Analysis, rates: dict[str, Figure]) -> Iterator[RenderableType]:
+    shown = {path: figure for path, figure in rates.items() if figure.measurable}
+    at = "Threshold" if any(f.threshold is not None for f in shown.values()) else ""
+    rows = table("", "Rate", "Count", confidence_text(analysis.confidence), at)
+    for path, figure in shown.items():
+        worst = path.startswith("worst_attack")
+        name = f"IAPAR, worst: {analysis.worst_attack.species}" if worst else name_of(path)
+        threshold = "" if figure.threshold is None else f"{figure.threshold:.8g}"
+        rows.add_row(harmless(name), *cells(figure), threshold)
+    if shown:
+        yield rows
+    if (cmc := analysis.identification.cmc)[1:]:
+        ranks = sorted({rank for rank in (1, 2, 5, 10, 50) if rank < len(cmc)} | {len(cmc)})
+        yield "CMC by rank: " + ", ".join(f"{rank} {percent(cmc[rank - 1])}" for rank in ranks)
 
 
 def _by_attempts(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
-    limits = analysis.verification.by_attempts
-    if not limits or (len(limits) == 1 and not detail):
-        return
-    if not detail:
-        limits = [*limits[:-1][: LIMITS_ON_SCREEN - 1], limits[-1]]
-    columns = {
-        name: figures
-        for name, figures in {
-            "FRR": [limit.frr for limit in limits],
-            "FAR": [limit.far for limit in limits],
-            "Rejected": [limit.rejection_rate for limit in limits if not limit.frr.measurable],
-        }.items()
-        if figures and figures[0].measurable
-    }
-    rows = table("Attempts", *(text for name in columns for text in (name, "", "")))
-    for place, limit in enumerate(limits):
-        rows.add_row(
-            str(limit.max_attempts), *(c for f in columns.values() for c in _cells(f[place]))
-        )
-    yield rows
-    if detail and len(limits) > 1:
+    verified, searched = analysis.verification.by_attempts, analysis.identification.by_attempts
+    for limits, names in ((verified, ("frr", "far")), (searched, ("fnir", "fpir"))):
+        if len(limits) < 2:
+            continue
+        shown = limits if detail else [*limits[:-1][: LIMITS_ON_SCREEN - 1], limits[-1]]
+        columns = {name.upper(): [getattr(limit, name) for limit in shown] for name in names}
+        if not getattr(limits[0], names[0]).measurable:
+            columns["Rejected"] = [limit.rejection_rate for limit in shown]
+        yield from rate_tables("Attempts", [str(limit.max_attempts) for limit in shown], columns)
+    if detail and len(verified) > 1 and verified[0].frr.measurable:
         rows = table("Attempts", "FRR if retries were independent", "FAR likewise")
-        for limit in limits:
+        for limit in verified:
             estimates = (limit.frr_first_order, limit.far_first_order)
             rows.add_row(
                 str(limit.max_attempts),
@@ -122,8 +147,15 @@ def _by_attempts(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
         yield rows
 
 
-def _cells(figure: Figure) -> tuple[str, str, str]:
-    return rate_text(figure), counts_text(figure), interval_text(figure)
+def _predictions(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
+    found = analysis.identification.predictions
+    if found and not found[0].fpir.measurable:
+        yield f"No FPIR can be predicted: {found[0].fpir.reason}."
+    columns = {"FNIR": [each.fnir for each in found], "FPIR": [each.fpir for each in found]}
+    sizes = [f"{each.gallery_size:,}" for each in found]
+    yield from rate_tables("Predicted, for a gallery of", sizes, columns)
+    if found and detail:
+        yield f"These are {found[0].basis}, for one attempt."
 
 
 def _spread_cells(spread: Spread) -> list[str]:
@@ -133,35 +165,50 @@ def _spread_cells(spread: Spread) -> list[str]:
 def _times(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
     rows = table("Time", "Count", "Mean", "Median", "p95")
     for kind, times in analysis.times.items():
-        if times.count and kind in KINDS:
+        if times.count:
             rows.add_row(KINDS[kind], *_spread_cells(times))
-            for outcome, spread in times.by_outcome.items() if detail else ():
-                rows.add_row(f"  {outcome}", *_spread_cells(spread))
-            for used, spread in times.by_attempts.items() if detail else ():
-                rows.add_row(f"  {used} attempt{'s' * (used != '1')}", *_spread_cells(spread))
-    if rows.row_count:
-        yield rows
-    flows = {"Per hour": analysis.throughput}
+        for outcome, spread in times.by_outcome.items() if detail else ():
+            rows.add_row(f"  {outcome}", *_spread_cells(spread))
+        for used, spread in times.by_attempts.items() if detail else ():
+            rows.add_row(f"  {used} attempt{'s' * (used != '1')}", *_spread_cells(spread))
+        if times.matching.count:
+            rows.add_row(f"Matching, in {KINDS[kind].lower()}", *_spread_cells(times.matching))
     lines = []
     for name, flow in (
-        flows | {"Accepted": analysis.throughput.accepted} if detail else flows
-    ).items():
+        ("Per hour", analysis.throughput),
+        ("Accepted", analysis.throughput.accepted),
+    ):
         figures = {
             "capacity of one lane": flow.capacity_per_hour,
             "observed": flow.observed_per_hour,
             "peak": flow.peak_per_hour,
         }
-        if parts := [f"{what} {per_hour_text(f)}" for what, f in figures.items() if f.measurable]:
+        parts = [f"{what} {per_hour_text(f)}" for what, f in figures.items() if f.measurable]
+        if parts and (detail or name == "Per hour"):
             lines.append(f"{name}: {', '.join(parts)}")
-    if lines:
-        yield "\n".join(lines)
+    if rows.row_count or lines:
+        yield Group(*[rows] * bool(rows.row_count), *lines)
+
+
+def _distributions(analysis: Analysis) -> Iterator[RenderableType]:
+    if found := analysis.scores.distributions:
+        names = ("mean", "sd", "min", "median", "max")
+        rows = table("Scores", "Count", *map(str.capitalize, names))
+        for title, side in (("Mated", found.mated), ("Non-mated", found.non_mated)):
+            values = (getattr(side, name) for name in names)
+            rows.add_row(
+                title, f"{side.count:,}", *("" if v is None else f"{v:.4g}" for v in values)
+            )
+        yield rows
 
 
 def _causes(analysis: Analysis) -> Iterator[RenderableType]:
-    verification = analysis.verification
+    verified, searched = analysis.verification, analysis.identification
     for title, tally in (
-        ("Rejected because of", verification.causes),
-        ("Failed to acquire because of", verification.fta_reasons),
+        ("Rejected because of", verified.causes),
+        ("Failed to acquire because of", verified.fta_reasons),
+        ("Searches missed because of", searched.causes),
+        ("Searches failed to acquire because of", searched.fta_reasons),
     ):
         if tally:
             rows = table(title, "Count")
@@ -170,48 +217,42 @@ def _causes(analysis: Analysis) -> Iterator[RenderableType]:
             yield rows
 
 
-def _groups(name: str, levels: Mapping[str, Figures]) -> Iterator[RenderableType]:
-    pick: dict[str, Callable[[Figures], Figure]] = {
-        "FTE": lambda group: group.enrolment.fte,
-        "FTA": lambda group: group.verification.fta,
-        "FRR": lambda group: group.verification.frr,
-        "FAR": lambda group: group.verification.far,
-    }
-    if not any(group.verification.frr.measurable for group in levels.values()):
-        pick["Rejected"] = lambda group: group.verification.rejection_rate
-    shown = [what for what in pick if any(pick[what](g).measurable for g in levels.values())]
-    for start in range(0, len(shown), 2):
-        pair = shown[start : start + 2]
-        rows = table(name, *(text for what in pair for text in (what, "", "")))
-        for level, group in levels.items():
-            rows.add_row(harmless(level), *(c for what in pair for c in _cells(pick[what](group))))
-        yield rows
-    if any(group.throughput.capacity_per_hour.measurable for group in levels.values()):
-        rows = table(name, "Median time", "p95", "Capacity/h", "Observed/h")
-        for level, group in levels.items():
-            times = max(group.times["verify"], group.times["identify"], key=lambda t: t.count)
-            flow = group.throughput
-            rows.add_row(
-                harmless(level),
-                *map(seconds_text, (times.median, times.p95)),
-                *map(per_hour_text, (flow.capacity_per_hour, flow.observed_per_hour)),
-            )
-        yield rows
-
-
-def _notes(analysis: Analysis, detail: bool) -> Iterator[str]:
-    throughput = analysis.throughput
-    figures = _named_rates(analysis, detail) | {
-        "Capacity": throughput.capacity_per_hour,
-        "Observed throughput": throughput.observed_per_hour,
-    }
+def _notes(analysis: Analysis, rates: dict[str, Figure], detail: bool) -> Iterator[str]:
+    figures = {name_of(path): figure for path, figure in rates.items()}
+    if _has(analysis, "verify") or _has(analysis, "identify"):
+        figures["Capacity"] = analysis.throughput.capacity_per_hour
+        figures["Observed throughput"] = analysis.throughput.observed_per_hour
     remarks: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for name, figure in figures.items():
         if figure.value is None:
             state = "undetermined" if figure.measurable else NOT_MEASURABLE
             remarks[f" {state}", str(figure.reason)][name.partition(",")[0]] = None
-        elif figure.caution:
+        if figure.caution:
             remarks["", figure.caution][name.partition(",")[0]] = None
     for (state, remark), names in remarks.items():
         yield f"{', '.join(names)}{state}: {remark}."
+    searched = analysis.identification
+    if searched.cmc_note and (searched.cmc or (detail and _has(analysis, "identify"))):
+        yield f"CMC: {searched.cmc_note}."
     yield from analysis.notes
+
+
+def _requirements(analysis: Analysis) -> Iterator[RenderableType]:
+    verdicts = analysis.requirements
+    for source in dict.fromkeys(each.source for each in verdicts):
+        own = [each for each in verdicts if each.source == source]
+        rows = table(
+            "", "Device" * any(v.device for v in own), "Limit", "Found", "Bound", "", left=2
+        )
+        remarks: dict[str, dict[str, None]] = defaultdict(dict)
+        for each in own:
+            name = name_of(each.figure)
+            colour = {MET: "green", NOT_MET: "red"}.get(each.verdict, "yellow")
+            verdict = Text(each.verdict, f"bold {colour}")
+            rows.add_row(harmless(name), harmless(each.device or ""), *verdict_cells(each), verdict)
+            remarks[f"judged on {basis_text(each)}"][name.partition(",")[0]] = None
+        for each in own:
+            if each.reason:
+                remarks[f"not shown: {each.reason}"][name_of(each.figure).partition(",")[0]] = None
+        lines = [harmless(f"{', '.join(names)} {remark}.") for remark, names in remarks.items()]
+        yield Group(Text(harmless(f"Requirements: {source}"), "bold"), rows, *lines)
