@@ -36,8 +36,9 @@ def distributions(ranking: Ranking) -> Distributions:
     sides = [ranking.mated, ranking.non_mated]
     if ranking.distance:
         sides = [0.0 - side[::-1] for side in sides]
-    edges = _edges(sides)
-    mated, non_mated = (_describe(side, edges) for side in sides)
+    with np.errstate(over="ignore", invalid="ignore"):  # some matchers give 1e308 for "no match"
+        edges = _edges(sides)
+        mated, non_mated = (_describe(side, edges) for side in sides)
     d_prime = None
     if mated.sd is not None and non_mated.sd is not None and (mated.sd or non_mated.sd):
         d_prime = abs(mated.mean - non_mated.mean) / math.hypot(mated.sd, non_mated.sd) * 2**0.5

@@ -198,3 +198,9 @@ def test_intervals_cover_when_people_differ():
             plain.low <= true_eer <= plain.high,
         ]
     assert covered[2] < 170 < 190 <= covered[:2].min()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_largest_float_may_stand_for_no_match():
+    found = figures([1, 2], [3, np.finfo(float).max, np.finfo(float).max], distance=True)
+    assert (found.eer.value, sum(found.distributions.non_mated.histogram)) == (0, 3)
