@@ -151,6 +151,8 @@ class _Measured:
         for path, figure in figures_in(whole):
             if path.partition(".")[0] in SECTIONS:
                 self._keep(path, figure)
+        if missed := self.trials.get("identification.fnir"):
+            self.trials["identification.cir"] = replace(missed, values=missed.values == 0)
         for path, figure in _mean_times(replay(sample, policy)):
             self._keep(path, figure)
         both_roles = np.concatenate([sample.transactions.subject, sample.transactions.claimed])

@@ -1,7 +1,7 @@
 """The score figures and the DET curve of a sample's verification attempts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from biotrial.analysis.analyze import check_scores
 from biotrial.analysis.comparison import Comparison, compare_samples, two_levels
 from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.levels import select
 from biotrial.analysis.sample import Sample
 from biotrial.api.analyzing import as_confidence, as_sample
 from biotrial.api.loading import Loadable, Where
@@ -32,6 +34,8 @@ def compare(
         by = by or "device"
         sample = as_sample(sources, policy, where, keys=by == "transaction")
         samples = two_levels(sample, by, between)
+        if policy.threshold is not None:  # it must suit both sides at once
+            check_scores(select(sample, {by: list(samples)}), policy)
     return compare_samples(samples, policy, as_confidence(confidence), by)
 
 

@@ -1,6 +1,7 @@
 """The `curve` command."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
@@ -92,10 +93,13 @@ def _write_csv(curves: "dict[str, Curve]", by: str | None, file: BinaryIO) -> No
     import pyarrow as pa
     from pyarrow import csv
 
+    from biotrial.collector.export.formats import FORMULA
+
     tables = []
     for level, each in curves.items():
         table = pa.table(each.columns())
         if by is not None:
-            table = table.add_column(0, "group", pa.repeat(level, len(table)))
+            guarded = re.sub(FORMULA, r"'\g<0>", level)
+            table = table.add_column(0, "group", pa.repeat(guarded, len(table)))
         tables.append(table)
     csv.write_csv(pa.concat_tables(tables), file)

@@ -109,3 +109,21 @@ def test_it_takes_two_levels(trials, tmp_path, options, status, words):
     result = run("compare", saved(trials, tmp_path / "log.csv"), *options)
     assert result.exit_code == status
     assert words in result.stderr
+
+
+def test_searches_are_paired_too(trials):
+    found_one = np.where(trials.decision == "match", trials.subject, "other") + ":0.9"
+    searches = trials[["device", "subject", "decision"]].assign(
+        kind="identify", mated="yes", candidates=found_one, decision="match"
+    )
+    found = api.compare(searches).frame()
+    fnir, cir = found.loc["identification.fnir"], found.loc["identification.cir"]
+    assert fnir.difference == pytest.approx(0.1)
+    assert (cir.low, cir.high) == pytest.approx((-fnir.high, -fnir.low))
+
+
+def test_one_threshold_does_not_judge_two_scales(trials):
+    scale = np.where(trials.device == "gate", 1, 1000)
+    scored = trials.drop(columns="decision").assign(score=trials.duration * scale)
+    with pytest.raises(api.BiotrialError, match="One threshold"):
+        api.compare(scored, policy=api.Policy(threshold=5))
