@@ -9,36 +9,48 @@ _EXPORTS = {
     "BadInput": "schema.errors",
     "BiotrialError": "schema.errors",
     "Confidence": "analysis.intervals",
+    "Erased": "collector.privacy.erasure",
     "Fault": "collector.site_simulation",
     "Figure": "analysis.figure",
     "Operations": "analysis.operations.results",
     "Policy": "schema.policy",
     "ReadOptions": "collector.readers",
     "Recorder": "collector.recorder",
+    "Requirement": "schema.plan",
     "Scenario": "collector.simulation",
+    "Selection": "api.correcting",
     "SiteScenario": "collector.site_simulation",
     "When": "api.monitoring",
+    "amend": "api.correcting",
     "amend_plan": "api.running",
     "analyze": "api.analyzing",
-    "policies": "api.analyzing",
-    "transaction_curves": "api.analyzing",
-    "Requirement": "schema.plan",
+    "apply_retention": "api.keeping",
+    "backup": "api.keeping",
+    "check": "api.checking",
     "compare": "api.comparing",
     "create_trial": "api.running",
     "crew": "api.running",
     "curve": "api.curves",
+    "erase": "collector.privacy.erasure",
+    "exclude": "api.correcting",
     "export": "collector.export",
+    "history": "api.correcting",
     "import_crew": "api.running",
     "import_files": "api.importing",
     "load": "api.loading",
+    "merge": "collector.merge",
     "monitor": "api.monitoring",
+    "note": "api.correcting",
     "operations": "api.monitoring",
     "plan_revisions": "api.running",
+    "policies": "api.analyzing",
     "recruit": "api.running",
+    "reinstate": "api.correcting",
     "simulate": "api.importing",
     "simulate_site": "api.monitoring",
     "size": "api.sizing",
     "status": "api.running",
+    "transaction_curves": "api.analyzing",
 }
 
 if TYPE_CHECKING:
@@ -49,10 +61,19 @@ if TYPE_CHECKING:
     from biotrial.api.analyzing import analyze as analyze
     from biotrial.api.analyzing import policies as policies
     from biotrial.api.analyzing import transaction_curves as transaction_curves
+    from biotrial.api.checking import check as check
     from biotrial.api.comparing import compare as compare
+    from biotrial.api.correcting import Selection as Selection
+    from biotrial.api.correcting import amend as amend
+    from biotrial.api.correcting import exclude as exclude
+    from biotrial.api.correcting import history as history
+    from biotrial.api.correcting import note as note
+    from biotrial.api.correcting import reinstate as reinstate
     from biotrial.api.curves import curve as curve
     from biotrial.api.importing import import_files as import_files
     from biotrial.api.importing import simulate as simulate
+    from biotrial.api.keeping import apply_retention as apply_retention
+    from biotrial.api.keeping import backup as backup
     from biotrial.api.loading import load as load
     from biotrial.api.monitoring import When as When
     from biotrial.api.monitoring import monitor as monitor
@@ -67,6 +88,9 @@ if TYPE_CHECKING:
     from biotrial.api.running import status as status
     from biotrial.api.sizing import size as size
     from biotrial.collector.export import export as export
+    from biotrial.collector.merge import merge as merge
+    from biotrial.collector.privacy.erasure import Erased as Erased
+    from biotrial.collector.privacy.erasure import erase as erase
     from biotrial.collector.readers import ReadOptions as ReadOptions
     from biotrial.collector.recorder import Recorder as Recorder
     from biotrial.collector.simulation import Scenario as Scenario

@@ -36,6 +36,16 @@ COMMANDS = {
     },
     "Look after the records": {
         "export": "records:export",
+        "amend": "correcting:amend",
+        "exclude": "correcting:exclude",
+        "reinstate": "correcting:reinstate",
+        "diary": "correcting:diary",
+        "history": "correcting:history",
+        "merge": "records:merge",
+        "backup": "records:backup",
+        "check": "records:check",
+        "erase": "privacy:erase",
+        "retention": "privacy:retention",
     },
     "Get figures out": {
         "analyze": "analyzing:analyze",

@@ -1,12 +1,87 @@
-"""The commands that copy a trial's records."""
+"""The commands that merge, copy and check a trial's records."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from biotrial.cli.options import Trial
-from biotrial.cli.terminal import plural, say
+from biotrial.cli.options import AsJson, Trial
+from biotrial.cli.terminal import plural, print_json, say, warn
+
+if TYPE_CHECKING:
+    from biotrial.analysis.findings import Finding
+    from biotrial.collector.merge import Merged
+
+EXAMPLES_SHOWN = 5
+CONFLICTS_SHOWN = 10
+
+
+def merge(
+    trial: Trial,
+    others: Annotated[
+        list[Path], typer.Argument(metavar="OTHER...", help="The trial databases to bring in.")
+    ],
+    on_conflict: Annotated[
+        Literal["refuse", "keep", "both"],
+        typer.Option(help="Merge nothing, keep this trial's version, or keep both."),
+    ] = "refuse",
+    as_json: AsJson = False,
+) -> None:
+    """Bring in other trial databases, in any order. Merging twice adds nothing.
+
+    Corrections, the diary, the crew and the plan come too, and whoever withdrew is erased here.
+
+    Example: biotrial merge all.db laptop-1.db laptop-2.db
+    """
+    from biotrial import api
+
+    results = api.merge(trial, *others, on_conflict=on_conflict)
+    if as_json:
+        print_json(list(map(asdict, results)))
+        return
+    for merged in results:
+        _tell_merged(
+            merged, "both versions kept" if on_conflict == "both" else "left as they are here"
+        )
+
+
+def _tell_merged(merged: "Merged", settled: str) -> None:
+    stored = merged.attempts
+    others = {
+        "correction": merged.corrections,
+        "diary note": merged.diary,
+        "crew member": merged.crew,
+        "plan revision": merged.plans,
+        "withdrawal": merged.withdrawals,
+    }
+    parts = [
+        f"{plural(stored.added, 'attempt')} added",
+        stored.repeated and f"{stored.repeated:,} already stored",
+        stored.withdrawn and f"{stored.withdrawn:,} left out, of people who withdrew",
+        *(count and plural(count, noun) for noun, count in others.items()),
+    ]
+    say(f"{merged.name}: {', '.join(part for part in parts if part)}.")
+    if merged.conflicts:
+        warn(f"  {plural(len(merged.conflicts), 'conflict')}, {settled}:")
+    for line in (*merged.conflicts[:CONFLICTS_SHOWN], *merged.notes):
+        warn(f"  {line}")
+
+
+def backup(
+    trial: Trial,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="PATH", help="A new file, or a folder."),
+    ],
+) -> None:
+    """Copy a trial safely, even while it is being written to.
+
+    Example: biotrial backup trial.db -o /media/stick
+    """
+    from biotrial import api
+
+    say(f"{api.backup(trial, output)}: copied and verified.")
 
 
 def export(
@@ -23,3 +98,35 @@ def export(
     from biotrial import api
 
     say(f"{output}: {plural(api.export(trial, output), 'attempt')} written.")
+
+
+def check(trial: Trial, as_json: AsJson = False) -> None:
+    """Check the file, and list what an assessor would query.
+
+    Only damage or a contradiction fails the check, with exit status 1.
+
+    Example: biotrial check trial.db
+    """
+    from biotrial import api
+
+    checked = api.check(trial)
+    if as_json:
+        print_json(asdict(checked))
+    else:
+        for finding in checked.findings:
+            _tell_finding(finding)
+        size = (
+            f"{plural(checked.transactions, 'transaction')}, {plural(checked.attempts, 'attempt')}"
+        )
+        queries = plural(len(checked.findings), "finding") if checked.findings else "no findings"
+        say(f"Passed: the file is sound; {size}, {queries}." if checked.passed else "Failed.")
+    if not checked.passed:
+        raise typer.Exit(1)
+
+
+def _tell_finding(finding: "Finding") -> None:
+    say(f"{'FAIL' if finding.fails else 'Note'}  {finding.message}.")
+    examples = [e.name + (f" on {e.device}" if e.device else "") for e in finding.examples]
+    if examples:
+        more = ", …" if len(examples) > EXAMPLES_SHOWN else ""
+        say(f"      {', '.join(examples[:EXAMPLES_SHOWN])}{more}")

@@ -167,7 +167,8 @@ def _pooled(ours: Row, theirs: Row, differences: list[Problem]) -> Row:
     own, other = (json.loads(row["demographics"] or "{}") for row in (ours, theirs))
     differences += [
         Problem(
-            f"subject {quote(ours['name'])} has {trait} {quote(other[trait])} there, and {quote(own[trait])} here"
+            f"subject {quote(ours['name'])} has {trait} {quote(other[trait])} there, "
+            f"and {quote(own[trait])} here"
         )
         for trait in sorted(own.keys() & other.keys())
         if own[trait] != other[trait]

@@ -12,6 +12,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from biotrial.collector.contradictions import faults
+from biotrial.collector.privacy.admission import withdrawn_among
+from biotrial.collector.privacy.mentions import Redactor, changed, redacted
 from biotrial.schema.clock import now
 from biotrial.schema.corrections import FIELDS
 from biotrial.schema.database import Database
@@ -123,6 +125,7 @@ def amend(
     who: str | None = None,
 ) -> None:
     """Give new values. Without `attempt`, an attempt's column or a factor changes on them all."""
+    changes = _without_the_withdrawn(database, changes)
     own = {f: v for f, v in changes.items() if FIELDS.get(f, (Attempts,))[0] is Attempts}
     shared = {field: value for field, value in changes.items() if field not in own}
     with database.writing():
@@ -131,6 +134,19 @@ def amend(
         _validate(database, transaction_ids)
         if "device" in changes:
             _refuse_shared_keys(database, transaction_ids)
+
+
+def _without_the_withdrawn(database: Database, changes: Changes) -> Changes:
+    named = [changes.get("subject"), changes.get("claimed")]
+    named += [who for who, _ in json.loads(changes.get("candidates") or "[]")]
+    if withdrawn_among(database, [name for name in named if name]):
+        raise BiotrialError("the amendment names a person who has withdrawn; it was not stored")
+    texts = {
+        f: v for f, v in changes.items() if f in ("device", "reason", "attack") or f not in FIELDS
+    }
+    values = list(texts.values())
+    values = changed(values, Redactor.of_withdrawals(database).names(values))
+    return {**changes, **dict(zip(texts, values, strict=True))}
 
 
 def reopen(database: Database, transaction_id: int, *, why: str, who: str | None = None) -> None:
@@ -207,7 +223,7 @@ def _record(
     uid: str | None = None,
 ) -> int:
     """Store one act, and return its time."""
-    why, who = stated(why, "--why"), signature(who)
+    why, who = redacted(database, [stated(why, "--why"), signature(who)])
     # It must come last even if another laptop's clock ran ahead of this one.
     latest = database.value("SELECT coalesce(max(recorded), 0) FROM corrections")
     recorded = recorded or max(now(), latest + 1)

@@ -3,6 +3,7 @@
 import uuid
 
 from biotrial.collector.corrections import signature, stated
+from biotrial.collector.privacy.mentions import redacted
 from biotrial.collector.writer import Writer
 from biotrial.schema.clock import now
 from biotrial.schema.database import Database
@@ -25,6 +26,7 @@ def note(
     text, who, recorded = stated(text, "a diary entry"), signature(who), now()
     uid = uid or uuid.uuid4().hex
     with database.writing():
+        text, who = redacted(database, [text, who])
         device_id = Writer(database).id_of("devices", device) if device else None
         database.execute(
             "INSERT INTO diary (uid, recorded, happened, who, device_id, transaction_id, text) "

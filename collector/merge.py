@@ -198,20 +198,13 @@ def _renamed(records: Records, clashing: Mask, suffix: str) -> Records:
     return replace(records, transactions=replace(records.transactions, key=keys))
 
 
-class _AsLogged(Writer):
-    """The target's plan says nothing of how another laptop's transactions were collected."""
-
-    def _under_plan(self, records: Records) -> Records:
-        return records
-
-
 def _write(target: Database, records: Records, imports: Ints, wanted: Mask) -> Stored:
     """Each import's attempts in turn. If any clash, none is stored, and all clashes are named."""
     rows = np.flatnonzero(wanted)
     rows = rows[np.argsort(imports[rows], kind="stable")]
     stored, problems, clashing = Stored(), list[Problem](), list[Ints]()
     with target.writing():
-        writer = _AsLogged(target)
+        writer = Writer(target, as_logged=True)
         for some in filter(len, np.split(rows, np.flatnonzero(np.diff(imports[rows])) + 1)):
             part, transactions = records.take_attempts(some)
             try:

@@ -153,4 +153,6 @@ def _with_set_aside(database: Database, ledger: Ledger) -> Ledger:
         ledger,
         withdrawals=database.value("SELECT count(*) FROM withdrawals"),
         skipped_rows=database.value("SELECT count(*) FROM skipped_rows"),
+        withdrawn_imports=database.value("SELECT count(withdrawn) FROM sources"),
+        recruited=database.value("SELECT count(recruited) FROM subjects"),
     )

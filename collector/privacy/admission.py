@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from biotrial.collector.privacy.mentions import Redactor, changed, withdrawal_digest
 from biotrial.schema.database import Database
+from biotrial.schema.errors import Problem
 from biotrial.schema.records import Attempts, Ints, Mask, Records, Transactions, known
 from biotrial.schema.upsert import find_ids
 from biotrial.schema.vocabulary import UNKNOWN
@@ -50,6 +51,12 @@ def withdrawn_among(database: Database, subjects: Sequence[str]) -> list[int]:
     if not digests:
         return []
     return [code for code, name in enumerate(subjects) if withdrawal_digest(name) in digests]
+
+
+def admit_bad_rows(database: Database, problems: Sequence[Problem]) -> list[Problem]:
+    """Those that may be kept: a bad row that names a person who withdrew is their data."""
+    theirs = Redactor.of_withdrawals(database).names([problem.row for problem in problems])
+    return [problem for place, problem in enumerate(problems) if place not in theirs]
 
 
 def transaction_digest(device: str, key: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from biotrial.collector.privacy import sweep
 from biotrial.collector.privacy.admission import transaction_digest, withdrawn_among
-from biotrial.collector.privacy.mentions import Redactor, Trace, changed, withdrawal_digest
+from biotrial.collector.privacy.mentions import Redactor, Trace, changed
 from biotrial.schema.clock import now
 from biotrial.schema.database import Database, open_database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
@@ -41,9 +41,9 @@ def erase(trial: Path | str, *subjects: str, unseen: bool = False, dry_run: bool
                 return _theirs(database, names)[1]
         with rewriting(database):
             database.connection.executemany(
-                "INSERT INTO withdrawals (digest, recorded, folded, length, distinctive) "
+                "INSERT INTO withdrawals (recorded, digest, folded, length, distinctive) "
                 "VALUES (?, ?, ?, ?, ?) ON CONFLICT (digest) DO NOTHING",
-                [(withdrawal_digest(name), now(), *Trace.of(name)) for name in names],
+                [(now(), *Trace.of(name)) for name in names],
             )
             erased = purge(database)
         leave_no_trace(database)
@@ -99,6 +99,10 @@ def purge(database: Database) -> Erased:
             database.execute(f"UPDATE {table} SET {column} = NULL WHERE {column} IN gone")
         database.execute("DELETE FROM subjects WHERE id IN gone")
     sweep.drop_unused(database)
+    # A bad row that names them is their data, all of it.
+    skipped = database.execute("SELECT id, text FROM skipped_rows").fetchall()
+    theirs = [skipped[place][:1] for place in redactor.names([text for _, text in skipped])]
+    database.connection.executemany("DELETE FROM skipped_rows WHERE id = ?", theirs)
     sweep.sweep_amendments(database, redactor, lambda name: None if name in gone else name)
     for table, column in sweep.swept_columns(database):
         sweep.sweep(database, redactor, table, column)

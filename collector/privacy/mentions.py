@@ -37,7 +37,8 @@ def _digest(text: bytes) -> str:
 class Trace(NamedTuple):
     """Enough to recognise a pseudonym, without holding it."""
 
-    folded: str
+    digest: str
+    folded: str  # the digest in lower case
     length: int  # in bytes
     # A short number or word such as 2 or NA is also a visit, a lane or a key, which name nobody.
     distinctive: bool
@@ -46,7 +47,7 @@ class Trace(NamedTuple):
     def of(cls, pseudonym: str) -> Self:
         text = pseudonym.encode()
         common = re.fullmatch(r"[\d.\-]{1,5}|[A-Za-z]{1,3}", pseudonym)
-        return cls(_digest(text.lower()), len(text), not common)
+        return cls(_digest(text), _digest(text.lower()), len(text), not common)
 
 
 class Redactor:
@@ -68,7 +69,7 @@ class Redactor:
             stored = (name for (name,) in database.execute("SELECT name FROM subjects"))
             return (name for name in (*stored, *also_known) if withdrawal_digest(name) not in gone)
 
-        traces = database.execute("SELECT folded, length, distinctive FROM withdrawals")
+        traces = database.execute("SELECT digest, folded, length, distinctive FROM withdrawals")
         # The same in every copy of a trial, and different for each person, so keys stay unique.
         return cls(
             map(Trace._make, traces), lambda x: f"withdrawn-{_digest(x.encode())[:8]}", others
@@ -111,12 +112,24 @@ class Redactor:
     def _replaced(self, text: bytes, spans: list[tuple[int, int]]) -> str:
         parts, done = [], 0
         for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-            if start < done or _is_decimal(text, start, end):
+            if start < done or self._is_ordinary(text, start, end):
                 continue
             if not self._is_another(text, start, end):
                 parts += [text[done:start].decode(), self._stand_in(text[start:end].decode())]
                 done = end
         return "".join([*parts, text[done:].decode()])
+
+    def _is_ordinary(self, text: bytes, start: int, end: int) -> bool:
+        """The word "a" is not subject A, and 0.7 is not subject 7."""
+        word = Trace.of(text[start:end].decode())
+        if not word.distinctive and word.digest not in self._digests:
+            return True
+        around = text[max(start - 2, 0) : start] + b"#" + text[end : end + 2]
+        return text[start:end].isdigit() and bool(re.search(rb"\d\.#|#\.\d", around))
+
+    @cached_property
+    def _digests(self) -> set[str]:
+        return {trace.digest for trace in self.traces}
 
     @cached_property
     def _others(self) -> dict[int, set[bytes]]:
@@ -140,13 +153,6 @@ def changed(texts: Sequence[Text], changes: dict[int, str]) -> list[Text | str]:
 def redacted(database: Database, texts: Sequence[Text]) -> list[Text | str]:
     """Free texts on their way into a trial, without the people who withdrew from it."""
     return changed(texts, Redactor.of_withdrawals(database).prose(texts))
-
-
-def _is_decimal(text: bytes, start: int, end: int) -> bool:
-    after_point = re.fullmatch(rb"\d\.", text[max(start - 2, 0) : start])
-    return text[start:end].isdigit() and bool(
-        after_point or re.match(rb"\.\d", text[end : end + 2])
-    )
 
 
 def _mentions(column: pa.Array, traces: list[Trace]) -> Iterator[tuple[int, int, int]]:

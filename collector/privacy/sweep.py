@@ -34,9 +34,6 @@ def swept_columns(database: Database) -> list[tuple[str, str]]:
 def sweep(
     database: Database, redactor: Redactor, table: str, column: str, where: str = "1 = 1"
 ) -> None:
-    if (table, column) == ("skipped_rows", "text"):
-        # A row that names them is their data, all of it.
-        rewrite(database, table, column, where, lambda x: dict.fromkeys(redactor.names(x), ""))
     if (table, column) in _LEVELS:
         change: Change = redactor.factors
     else:

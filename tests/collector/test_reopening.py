@@ -4,6 +4,7 @@ import pytest
 
 from biotrial.api import BadInput, Policy, Recorder
 from biotrial.collector import corrections
+from biotrial.schema.database import open_database
 from biotrial.schema.loading import load_records
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Outcome
 
@@ -15,7 +16,8 @@ def database(tmp_path):
             for score, decision in ((0.1, "non-match"), (0.2, "non-match"), (0.9, "match")):
                 with transaction.attempt() as attempt:
                     attempt.score, attempt.decision = score, decision
-        yield recorder.database
+    with open_database(tmp_path / "trial.db", write=True) as opened:
+        yield opened
 
 
 def test_an_excluded_attempt_closes_its_gap(database):

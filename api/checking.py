@@ -1,0 +1,77 @@
+"""The check of a trial: its file, then its records."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from biotrial.analysis.findings import Example, Finding, Query, clock_findings, findings, found
+from biotrial.analysis.sample import Sample, prepare
+from biotrial.collector.contradictions import faults
+from biotrial.collector.crew import refusers
+from biotrial.schema.clock import now
+from biotrial.schema.database import Database, is_database, open_database
+from biotrial.schema.errors import DatabaseError
+from biotrial.schema.loading import load_records
+from biotrial.schema.revisions import current_plan
+from biotrial.schema.upkeep import damage, unreadable_blocks
+
+
+@dataclass(frozen=True)
+class Checked:
+    passed: bool  # no damage and no contradiction
+    findings: list[Finding]  # those that fail come first
+    transactions: int = 0
+    attempts: int = 0
+
+
+def check(trial: Path | str) -> Checked:
+    """Look for damage, contradictions and whatever else an assessor would query."""
+    try:
+        with open_database(trial) as database, database.reading():
+            if faults_found := damage(database):
+                return _damaged(f"{trial} is damaged; restore it from a backup", faults_found)
+            sample = prepare(load_records(database, keys=True), current_plan(database))
+            queried = [
+                *found(sample, _impossible(sample)),
+                *findings(sample, now(), refusers(database)),
+                *_of_the_file(database, sample),
+            ]
+    except DatabaseError as error:
+        if " is damaged" not in str(error) or not is_database(Path(trial)):
+            raise
+        return _damaged(str(error), [])
+    queried.sort(key=lambda finding: not finding.fails)
+    passed = not any(finding.fails for finding in queried)
+    return Checked(passed, queried, len(sample.transactions), len(sample.attempts))
+
+
+def _damaged(message: str, details: list[str]) -> Checked:
+    return Checked(False, [Finding("damage", True, 1, message, [*map(Example, details)])])
+
+
+def _impossible(sample: Sample) -> Iterator[Query]:
+    """Rows that were each sound can still clash once joined, or amended on two laptops."""
+    rows = sample.transactions.take(sample.attempts.transaction)
+    for fault in faults(rows, sample.attempts):
+        if fault.column:
+            message = f"breaking a rule of the log: {fault.message}"
+            yield Query("impossible", sample.runs.count(fault.rows) > 0, message, fails=True)
+
+
+def _of_the_file(database: Database, sample: Sample) -> Iterator[Finding]:
+    if skipped := sample.records.ledger.skipped_rows:
+        message = (
+            f"Imports set aside {skipped:,} bad row{'s' * (skipped > 1)}; see `biotrial imports`"
+        )
+        yield Finding("skipped-rows", False, skipped, message)
+    if blocks := unreadable_blocks(database):
+        message = (
+            "Part of the derived copy fails its checksum. No record is lost, but suspect the disk"
+        )
+        yield Finding("bad-block", False, blocks, message)
+    offsets = defaultdict(list)
+    query = "SELECT station, seconds FROM clock_offsets ORDER BY station, measured"
+    for station, seconds in database.execute(query):
+        offsets[station].append(seconds)
+    yield from clock_findings(offsets)

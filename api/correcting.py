@@ -1,0 +1,251 @@
+"""Corrections, the diary and the history of a trial."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+
+from biotrial.analysis.levels import select
+from biotrial.analysis.sample import prepare
+from biotrial.collector import corrections, diary
+from biotrial.collector import history as events
+from biotrial.collector.amendments import read_changes, read_moment
+from biotrial.collector.history import Event
+from biotrial.schema.clock import to_instant
+from biotrial.schema.corrections import FIELDS
+from biotrial.schema.database import Database, open_database
+from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.loading import load_records, load_with_ids
+from biotrial.schema.records import Attempts, known
+from biotrial.schema.revisions import current_plan
+from biotrial.schema.vocabulary import UNKNOWN, Kind, Outcome
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Transactions by name, or else all that meet the conditions, excluded ones too."""
+
+    transactions: Sequence[str] = ()
+    device: str | None = None
+    where: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    since: datetime | str | None = None  # they started at or after this
+    until: datetime | str | None = None  # and before this
+    timezone: str | None = None  # of local times; by default, the plan's
+
+
+def amend(
+    trial: Path | str,
+    which: Selection | str,
+    changes: Mapping[str, object],
+    *,
+    why: str,
+    who: str | None = None,
+    attempt: int | None = None,
+    factors: Mapping[str, object] | None = None,
+) -> list[Event]:
+    """Give columns or known factors new values; None empties one. `factors` may add new ones."""
+    with _correcting(trial, which) as act:
+        new = read_changes(act.database, changes, factors or {}, act.which.timezone)
+        if own := [name for name in new if name in FIELDS and FIELDS[name][0] is Attempts]:
+            attempt = _one_attempt(act.database, act.ids, attempt, own[0])
+        with _still_consistent(act, stated=new):
+            corrections.amend(act.database, act.ids, new, attempt, why=why, who=who)
+        return act.events()
+
+
+def exclude(
+    trial: Path | str,
+    which: Selection | str,
+    *,
+    why: str,
+    who: str | None = None,
+    attempt: int | None = None,
+    outcome: str | None = None,
+) -> list[Event]:
+    """Keep transactions, or one attempt of each, out of every figure.
+
+    `outcome` is the transaction's outcome without that attempt, where the recorded one would be
+    contradicted; "" leaves it to the attempts.
+    """
+    return _toggle(trial, which, why, who, attempt, outcome, excluded=True)
+
+
+def reinstate(
+    trial: Path | str,
+    which: Selection | str,
+    *,
+    why: str,
+    who: str | None = None,
+    attempt: int | None = None,
+    outcome: str | None = None,
+) -> list[Event]:
+    """Undo `exclude`."""
+    return _toggle(trial, which, why, who, attempt, outcome, excluded=False)
+
+
+def note(
+    trial: Path | str,
+    text: str,
+    *,
+    who: str | None = None,
+    at: datetime | str | None = None,
+    device: str | None = None,
+    transaction: str | None = None,
+    timezone: str | None = None,
+) -> None:
+    """Add a diary entry about the site, a device or a transaction. `at` is when it happened."""
+    with open_database(trial, write=True) as database, database.writing():
+        id_ = corrections.find_transaction(database, transaction, device) if transaction else None
+        happened = read_moment(database, at, timezone) if at else None
+        diary.note(database, text, who=who, happened=happened, device=device, transaction_id=id_)
+
+
+def history(
+    trial: Path | str, *, transaction: str | None = None, device: str | None = None
+) -> list[Event]:
+    """Corrections, diary entries, plan revisions, imports and removals, in the site's zone."""
+    with open_database(trial) as database, database.reading():
+        id_ = corrections.find_transaction(database, transaction, device) if transaction else None
+        found = events.history(database, id_)
+        return _in_site_zone(
+            database, [e for e in found if not device or e.device in (None, device)]
+        )
+
+
+def _in_site_zone(database: Database, found: list[Event]) -> list[Event]:
+    zone = ZoneInfo(current_plan(database).timezone or "UTC")
+    return [replace(event, when=event.when.astimezone(zone)) for event in found]
+
+
+class _Act:
+    """One command's corrections."""
+
+    def __init__(self, database: Database, which: Selection | str) -> None:
+        self.database = database
+        self.which = Selection([which]) if isinstance(which, str) else which
+        self.ids = _find(database, self.which)
+        self._latest = database.value("SELECT coalesce(max(recorded), 0) FROM corrections")
+
+    def events(self) -> list[Event]:
+        touched = f"SELECT transaction_id FROM corrections WHERE recorded > {self._latest}"
+        found = events.corrections(self.database, f"transaction_id IN ({touched})")
+        return _in_site_zone(self.database, [e for e in found if to_instant(e.when) > self._latest])
+
+
+@contextmanager
+def _correcting(trial: Path | str, which: Selection | str) -> Iterator[_Act]:
+    with open_database(trial, write=True) as database, database.writing():
+        yield _Act(database, which)
+
+
+def _toggle(
+    trial: Path | str,
+    which: Selection | str,
+    why: str,
+    who: str | None,
+    attempt: int | None,
+    outcome: str | None,
+    *,
+    excluded: bool,
+) -> list[Event]:
+    if outcome is not None and attempt is None:
+        raise UsageError("--outcome goes with --attempt; `biotrial amend` changes an outcome alone")
+    with _correcting(trial, which) as act:
+        database, ids = act.database, act.ids
+        change = corrections.exclude if excluded else corrections.reinstate
+        if attempt is None:
+            change(database, ids, why=why, who=who)
+            return act.events()
+        new = {} if outcome is None else read_changes(database, {"outcome": outcome}, {})
+        with _still_consistent(act, stated=new, option="--outcome "):
+            if change(database, ids, attempt, why=why, who=who) and new:
+                corrections.amend(database, ids, new, why=why, who=who)
+        return act.events()
+
+
+def _find(database: Database, which: Selection) -> list[int]:
+    conditions = which.where or which.since or which.until
+    if bool(which.transactions) == bool(conditions):
+        raise UsageError(
+            "either name transactions, or choose them with --where, --since and --until"
+        )
+    if which.transactions:
+        keys = [which.transactions] if isinstance(which.transactions, str) else which.transactions
+        return sorted({corrections.find_transaction(database, key, which.device) for key in keys})
+    records, ids = load_with_ids(database, "amended")
+    where = {**which.where, **({} if which.device is None else {"device": which.device})}
+    if any(name.rstrip("!") == "transaction" for name in where):
+        raise UsageError("name transactions directly, not with --where")
+    # The ids take the keys' place, so that they stay with the transactions selected.
+    records = replace(records, transactions=replace(records.transactions, key=pa.array(ids)))
+    sample = select(prepare(records, current_plan(database)), where)
+    ids = np.asarray(sample.transactions.key)
+    wanted = np.ones(len(ids), bool)
+    if which.since:
+        wanted &= sample.started >= read_moment(database, which.since, which.timezone)
+    if which.until:
+        wanted &= sample.started < read_moment(database, which.until, which.timezone)
+    if not wanted.any():
+        raise BiotrialError("no transaction meets those conditions")
+    return list(ids[wanted].tolist())
+
+
+def _one_attempt(
+    database: Database, ids: list[int], attempt: int | None, column: str
+) -> int | None:
+    for id_ in ids:
+        numbers = corrections.attempt_numbers(database, id_)
+        if attempt is None and len(numbers) > 1:
+            raise UsageError(f"{column} belongs to one attempt; choose it with --attempt")
+        if attempt and corrections.is_excluded(database, id_, attempt):
+            raise BiotrialError(
+                f"attempt {attempt} is excluded. Here attempts keep the numbers under which they "
+                f"were logged: {', '.join(map(str, numbers[:20]))}"
+            )
+    return attempt
+
+
+@contextmanager
+def _still_consistent(
+    act: _Act, stated: corrections.Changes, option: str = "--set outcome="
+) -> Iterator[None]:
+    """A recorded outcome or ground truth that a correction leaves behind would outweigh it."""
+    before = set(_contradicted(act))
+    yield
+    for column, _, key in sorted(set(_contradicted(act)) - before):
+        if column in stated:
+            continue
+        if column == "outcome":
+            remedy = f"{option}accept or {option}reject"
+        else:
+            remedy = "--set mated=yes or --set mated=no"
+        raise BiotrialError(
+            f"transaction {quote(key)} would then contradict its recorded {column}, so nothing "
+            f"was changed. Say what that should be, with {remedy}"
+        )
+
+
+def _contradicted(act: _Act) -> Iterator[tuple[str, str, str]]:
+    """The column, device and key of each recorded value that the rest of its record denies."""
+    records = load_records(act.database, transaction_ids=act.ids)
+    t = records.transactions
+    if t.key is None or not len(t):
+        return
+    blank = np.full(len(t), UNKNOWN, np.int8)
+    bare = replace(records, transactions=replace(t, outcome=blank, mated=blank))
+    shown = prepare(bare, current_plan(act.database))
+    accept = Outcome.ACCEPT.value
+    outcome = (
+        known(t.outcome)
+        & known(shown.outcome)
+        & ((t.outcome == accept) != (shown.outcome == accept))
+    )
+    mated = known(t.mated) & known(shown.mated) & (t.mated != shown.mated)
+    for column, rows in (("outcome", outcome), ("mated", mated & (t.kind == Kind.VERIFY.value))):
+        for row in np.flatnonzero(rows).tolist():
+            yield column, records.names.devices[t.device[row]], t.key[row].as_py()
