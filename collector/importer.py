@@ -8,6 +8,7 @@ import numpy as np
 
 from biotrial.collector.intake import Intake
 from biotrial.collector.likeness import Keyer, LooksRepeated, Series
+from biotrial.collector.privacy.mentions import redacted
 from biotrial.collector.source import Source
 from biotrial.collector.writer import Conflict, Stored, Writer
 from biotrial.schema.blocks import last_id
@@ -94,7 +95,7 @@ _SKIPPED = "FROM skipped_rows WHERE source_id = ?"
 def _record(database: Database, source: Source) -> int:
     source_id = database.execute(
         "INSERT INTO sources (name, format, digest, imported, added) VALUES (?, ?, ?, ?, 0)",
-        (source.file_name, source.format, source.digest, now()),
+        (*redacted(database, [source.file_name]), source.format, source.digest, now()),
     ).lastrowid
     assert source_id
     return source_id
@@ -128,13 +129,15 @@ def _record_repeats(database: Database, source_id: int, parts: list[Ints]) -> No
 def _record_skipped(
     database: Database, source_id: int, problems: Sequence[Problem], *, overlaps: bool
 ) -> None:
+    texts = redacted(database, [problem.row and problem.row[:LONGEST_KEPT] for problem in problems])
     if overlaps and problems:  # a bad row in two exports of one log is one bad row
-        ours = Counter(problem.row for problem in problems if problem.row)
+        ours = Counter(filter(None, texts))
         for row, text in database.execute("SELECT id, text FROM skipped_rows").fetchall():
             if ours[text] > 0:
                 ours[text] -= 1
                 database.execute("DELETE FROM skipped_rows WHERE id = ?", (row,))
+    messages = redacted(database, list(map(str, problems)))
     database.connection.executemany(
         "INSERT INTO skipped_rows (source_id, line, problem, text) VALUES (?, ?, ?, ?)",
-        [(source_id, p.line, str(p), p.row and p.row[:LONGEST_KEPT]) for p in problems],
+        [(source_id, p.line, *kept) for p, *kept in zip(problems, messages, texts, strict=True)],
     )

@@ -78,6 +78,8 @@ class Converter:
         log = {name: self._names(name, given[name]) for name in NAMES if name in given}
         if "transaction" in given:
             log["transaction"] = self._keys(given["transaction"])
+        if whole_file and not self.layout.exact:
+            self._note_slips(log)
         unacquired = self._quantities(given, log)
         self._times(given, log)
         log |= read_words(given, unacquired, self._fault)
@@ -123,6 +125,18 @@ class Converter:
         if note not in self.notes:
             self.notes.append(note)
 
+    def _note_slips(self, log: dict[str, pa.Array]) -> None:
+        """What is sound as it stands, but seldom meant."""
+        if "transaction" in log and 0 < log["transaction"].null_count < len(log["transaction"]):
+            self._note("Some rows have an empty `transaction`: each is a transaction by itself.")
+        if people := [log[name].dictionary for name in ("subject", "claimed") if name in log]:
+            names = pa.concat_arrays(people).unique()
+            folded = pc.replace_substring_regex(pc.utf8_lower(names), r"(^|\D)0+(\d)", r"\1\2")
+            codes = folded.dictionary_encode().indices.to_numpy()
+            if len(codes) and (counts := np.bincount(codes)).max() > 1:
+                one, other = names.filter(codes == counts.argmax()).to_pylist()[:2]
+                self._note(f"{quote(one)} and {quote(other)} are read as different people.")
+
     def _fault(self, name: str, message: str, rows: Mask) -> None:
         if rows.any():
             self._faults.append((name, message, rows))
@@ -134,19 +148,19 @@ class Converter:
             self._fault(name, message, rows)
         return parsed.values
 
-    def _unfit(self, name: str, values: pa.Array) -> Mask:
+    def _unfit(self, values: pa.Array) -> Mask:
         too_long = mask(pc.greater(pc.binary_length(values), LONGEST_VALUE))
         return too_long | mask(pc.match_substring(values, "\x00"))
 
     def _keys(self, column: pa.Array) -> pa.Array:
         keys = trimmed(column)
-        self._fault("transaction", UNFIT, self._unfit("transaction", keys))
+        self._fault("transaction", UNFIT, self._unfit(keys))
         return pc.binary_join_element_wise(self.key_prefix, keys, "") if self.key_prefix else keys
 
     def _names(self, name: str, column: pa.Array) -> pa.Array:
         """A text column of few distinct values, which stays dictionary-encoded."""
         rows, values = raw.levels(column)
-        wrong = self._unfit(name, values)
+        wrong = self._unfit(values)
         self._fault(name, UNFIT, wrong[rows])
         if name in EMPTY and not self.layout.exact:
             empty = mask(pc.is_in(pc.utf8_lower(values), _value_set(name)))

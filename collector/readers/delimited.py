@@ -2,13 +2,15 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from biotrial.collector.readers import cells as raw
@@ -20,6 +22,7 @@ from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import Problem
 
 DELIMITERS = "\t,;|"
+GUARD = r"^'([=+\-@'])"
 FEW_VALUES = {None, "attempt", "kind", "subject", "claimed", "mated", "device", "acquisition"}
 FEW_VALUES |= {"reason", "decision", "outcome", "attack", "collection_policy", "caveats"}
 
@@ -59,15 +62,29 @@ def read_delimited(source: Input, dialect: Dialect) -> Iterator[Cells]:
         reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True)
         headers = raw.distinct(next(reader, []))
         line = dialect.header_line + reader.line_num
+        tidy = _unguarded if "collection_policy" in headers else lambda cells: cells
         for block in source.blocks(stream):
             count = block.count("\n") + (not block.endswith("\n"))
             table = _parse(block, headers, dialect.delimiter)
             if table is not None and len(table) == count:
-                yield raw.from_table(table, np.arange(line, line + count))
+                yield tidy(raw.from_table(table, np.arange(line, line + count)))
             else:
                 cells, count = _parse_slowly(block, stream, headers, dialect.delimiter, line)
-                yield cells
+                yield tidy(cells)
             line += count
+
+
+def _unguarded(cells: Cells) -> Cells:
+    """An export puts `'` before text that a spreadsheet would run as a formula."""
+
+    def bare(column: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(column.type):
+            return pa.DictionaryArray.from_arrays(column.indices, bare(column.dictionary))
+        guarded = raw.mask(pc.starts_with(column, "'")).any()
+        return pc.replace_substring_regex(column, GUARD, r"\1") if guarded else column
+
+    columns = {re.sub(GUARD, r"\1", h): bare(column) for h, column in cells.columns.items()}
+    return replace(cells, columns=columns)
 
 
 def _parse(block: str, headers: Sequence[str], delimiter: str) -> pa.Table | None:
@@ -109,7 +126,7 @@ def _parse_slowly(
             if reader.line_num > start + 1 and any(c.count(delimiter) >= width - 1 for c in row):
                 fault = "has a quotation mark that takes in the rows after it"
             elif any(map(str.strip, row if len(row) < least else row[width:])):
-                fault = f"has {len(row):,} cells where the header has {width:,}"
+                fault = f"the header has {width:,} cells, and this row has {len(row):,}"
         if not fault:
             rows.append(row if len(row) == width else (row + [""] * width)[:width])
             numbers.append(first_line + start)

@@ -128,6 +128,7 @@ def _table(file: Input, format: str, converter: Converter) -> Iterable[Cells]:
 
 def _device_log(file: Input, format: str, options: ReadOptions) -> Source:
     converter = Converter(options, exact=True)
+    converter.layout.fields["time"] = "time"
     cells = DEVICES[format](file, converter.notes)
     source = source_of(
         [cells],

@@ -35,7 +35,7 @@ def format_of(file: Input, options: ReadOptions) -> str:
             return "hikvision"
         if '"event_type_id"' in text or ('"eventCode"' in text and '"deviceID"' in text):
             return "suprema"
-        return "jsonl" if _is_json_lines(text) else "json"
+        return "jsonl" if _is_json_lines(file.first_lines) else "json"
     if is_zkteco(file):
         return "zkteco"
     dialect = find_dialect(file.first_lines, options)
@@ -53,12 +53,17 @@ def format_of(file: Input, options: ReadOptions) -> str:
     return "tsv" if dialect.delimiter == "\t" and len(dialect.headers) > 1 else "csv"
 
 
-def _is_json_lines(text: str) -> bool:
-    """Whether its first lines are whole objects, other than one that wraps the list of attempts."""
-    for line in text.strip().split("\n", 3)[:2]:
+def _is_json_lines(lines: list[str]) -> bool:
+    """Whether a line is a whole object, other than one that wraps the list of attempts."""
+    if "".join(lines).lstrip().startswith("["):
+        return False
+    for line in lines:
         try:
             if line.startswith("{") and (entry := json.loads(line)):
-                return not any(type(v) is list and k != "candidates" for k, v in entry.items())
+                return not any(
+                    name != "candidates" and type(value) is list and dict in map(type, value)
+                    for name, value in entry.items()
+                )
         except (ValueError, RecursionError):
             continue
     return False

@@ -90,6 +90,8 @@ def understand(header: str) -> Header:
     last = words[-1] if len(words) > 1 else None
     unit = last if last in SECONDS_IN or last == "utc" else None
     whole = key(header)
+    if re.fullmatch(r"(time|duration|elapsed)(mm?|min)(ss|sec)", whole):
+        return Header("duration")
     if field := STANDARD.get(whole) or SYNONYMS.get(whole):
         return Header(field, whole in STANDARD)
     stem = "".join(words[:-1])
@@ -98,7 +100,7 @@ def understand(header: str) -> Header:
         return Header(field, False, unit)
     stem = key(re.split(r"[(\[]", header)[0])
     field = STANDARD.get(stem) or SYNONYMS.get(stem)
-    # A remark on a time may be a unit or a zone, and is not to be passed over.
+    # A remark on a duration may be a unit that is not known here.
     return Header(None if field in SPANS else field, False, unit)
 
 

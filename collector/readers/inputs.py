@@ -103,8 +103,9 @@ class Input:
 
     @property
     def is_json(self) -> bool:
-        first = next(filter(None, map(str.strip, self.first_lines)), "")
-        return re.match(r'\{\s*("|\}|$)|\[\s*([\[{\]]|$)', first) is not None
+        lines = list(filter(None, map(str.strip, self.first_lines)))
+        opens = [bool(re.match(r'\{\s*("|\}|$)|\[\s*([\[{\]]|$)', line)) for line in lines]
+        return any(opens[:1]) or sum(opens) * 2 > len(opens)
 
     @contextmanager
     def text(self, errors: str = "strict") -> Iterator[TextIO]:

@@ -26,10 +26,12 @@ from biotrial.collector.readers.words import (
     MISSING,
     NOT_ACQUIRED,
     OF_AN_ATTEMPT,
+    VAGUE,
     WORDS,
     plain,
 )
 from biotrial.schema.errors import quote
+from biotrial.schema.log import LOG
 from biotrial.schema.vocabulary import Decision
 
 SAMPLE = 2_000  # rows that show what a column holds
@@ -81,6 +83,7 @@ class Layout:
         for rivals in claims.values():
             self._choose(rivals, cells)
         self._pair_date()
+        self._doubt_vague_words(new, cells)
         if self.fields.get("result") in new and "result" not in self._mapped():
             self._settle_result(cells)
         for header in new:
@@ -115,7 +118,7 @@ class Layout:
         """The field that a column's name and values both speak for."""
         name, standard, unit = understand(header)
         if self.exact:
-            return header if header in FIELDS and header not in ("date", "result") else None
+            return header if header in LOG.names else None
         if name == "time" and unit in SECONDS_IN and not _mostly(column, r"^\d{9}"):
             return "duration"
         if name in TIMES and not standard and _mostly(column, r"^\d+[-/.]\d+[-/.]\d+$"):
@@ -176,6 +179,29 @@ class Layout:
         if "date" in self.fields and not any(name in self.fields for name in TIMES):
             header = self.fields.pop("date")
             self.factors[header] = header
+
+    def _doubt_vague_words(self, new: list[str], cells: Cells) -> None:
+        """Beside a score, `status` = ok and `match` = 1 need not be the device's decision."""
+        for name in ("result", "decision"):
+            header = self.fields.get(name, "")
+            if header not in new or not self.fields.keys() & {"score", "decision"} - {name}:
+                continue
+            if not _only(cells.columns[header], VAGUE):
+                continue
+            truth = self.fields.keys() & {"mated", "impostor"} or {"subject", "claimed"} <= {
+                *self.fields
+            }
+            if key(header) in ("match", "ismatch") and not truth:
+                raise Unreadable(
+                    f"the column {quote(header)} could be the device's decision or the truth. "
+                    f"Add --map {quote(f'decision={header}')} or --map {quote(f'mated={header}')}."
+                )
+            if key(header) in ("status", "success"):
+                del self.fields[name]
+                self.notes.append(
+                    f"{quote(header)} is kept as a factor. If it is the device's decision, add "
+                    f"--map {quote(f'decision={header}')}."
+                )
 
     def _settle_result(self, cells: Cells) -> None:
         """Whether `result` is about each attempt or about its transaction."""
@@ -254,6 +280,10 @@ def _rivalry(name: str, first: str, second: str) -> Unreadable:
 def listed(cells: Cells) -> str:
     headers = list(cells.columns)
     return ", ".join(map(quote, headers[:20])) + (", …" if len(headers) > 20 else "")
+
+
+def _only(column: pa.Array, words: Collection[str]) -> bool:
+    return all(plain(word) in words for word in stated(levels(column)[1]).drop_null().to_pylist())
 
 
 def _mostly(column: pa.Array, pattern: str) -> bool:

@@ -48,6 +48,17 @@ def plain_numbers(column: pa.Array) -> Floats | None:
         return None
 
 
+def _may_be_thousands(column: pa.Array) -> bool:
+    """Whether 3.200 stands among numbers such as 800, with no point that must be a decimal one."""
+    if column.type != pa.string():
+        return False
+    sample = column[:1000]
+    if not matching(sample, r"^\d{3}$").any():
+        return False
+    either = matching(sample, EITHER_WAY)
+    return bool(either.any() and (either == matching(sample, "[.,]")).all())
+
+
 @dataclass
 class Numbers:
     """Reads one column, remembering which decimal mark it has shown."""
@@ -57,16 +68,18 @@ class Numbers:
     shown: set[str] = field(default_factory=set)
 
     def parse(self, column: pa.Array) -> Parsed:
-        values = None if "comma" in {self.decimal, *self.shown} else plain_numbers(column)
+        grouping = not (self.decimal or self.shown) and _may_be_thousands(column)
+        slowly = grouping or "comma" in {self.decimal, *self.shown}
+        values = None if slowly else plain_numbers(column)
         if values is None and pa.types.is_floating(column.type):
             values = floats(column)
-        parsed = self._written(stated(column)) if values is None else Parsed(values)
+        parsed = self._written(stated(column), grouping) if values is None else Parsed(values)
         if (infinite := np.isinf(parsed.values)).any():
             parsed.faults["is not a finite number"] = infinite
             parsed.values = np.where(infinite, np.nan, parsed.values)
         return parsed
 
-    def _written(self, column: pa.Array) -> Parsed:
+    def _written(self, column: pa.Array, grouping: bool) -> Parsed:
         column = pc.replace_substring(column, "−", "-")
         either = matching(column, EITHER_WAY)
         commas, points = (mask(pc.match_substring(column, mark)) for mark in ",.")
@@ -85,7 +98,7 @@ class Numbers:
         mark = self.decimal or (next(iter(self.shown)) if len(self.shown) == 1 else None)
         mark = mark or (None if self.shown else self.usual)
         # 1.234 among decimal commas may be a thousand, or typed by someone else.
-        sure = commas if mark == "comma" else points
+        sure = commas if mark == "comma" else points & (bool(self.shown) or not grouping)
         doubtful = either & ~sure if not self.decimal else np.zeros_like(either)
         if mark and grouped[mark][~either].any():
             doubtful[:] = False

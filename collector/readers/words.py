@@ -1,6 +1,7 @@
 """The words that people use for the log's values."""
 
 import re
+from unicodedata import normalize
 
 from biotrial.schema.vocabulary import TERMS, Acquisition, Decision, Kind, Mated, Outcome, Term
 
@@ -50,7 +51,9 @@ _SYNONYMS: dict[str, dict[Term, str]] = {
 
 def plain(word: str) -> str:
     """A value without its case, spacing and joining marks. A minus sign stays."""
-    return re.sub(r"[\s_]|(?<=\D)-|(?<=\d)\.0+(e\+00)?$|^\+", "", word.casefold())
+    return re.sub(
+        r"[\s_]|(?<=\D)-|(?<=\d)\.0+(e\+00)?$|^\+", "", normalize("NFKC", word).casefold()
+    )
 
 
 WORDS: dict[str, dict[str, Term]] = {
@@ -63,4 +66,7 @@ NOT_ACQUIRED = frozenset(FTA.split())
 ENDINGS = {word: term for word, term in WORDS["outcome"].items() if term > Outcome.ACCEPT}
 # Words that can only be about one attempt, where "pass" might be about its transaction.
 OF_AN_ATTEMPT = NOT_ACQUIRED | {"match", "matched", "nonmatch", "nomatch", "mismatch"}
+# Words that may only say that a call worked, or that two samples are of one person.
+VAGUE = {*YES.split(), *NO.split(), "ok", "success", "successful", "succeeded", "error", "timeout"}
+VAGUE |= {"fail", "failed", "failure"}
 ANY_WORD = frozenset(word for words in WORDS.values() for word in words)

@@ -14,6 +14,7 @@ from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
+    CellError,
     MergedCellsNotLoaded,
     MergedCellsNotSupported,
     SheetVisibleEnum,
@@ -104,7 +105,7 @@ def _header(sheet: CalamineSheet, options: ReadOptions) -> tuple[int, list[str]]
 def read_sheet(sheet: CalamineSheet, options: ReadOptions) -> Iterator[Cells]:
     with _explained():
         index, headers = _header(sheet, options)
-        rows = sheet.to_python(skip_empty_area=False)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     try:
         merged = sheet.merged_cell_ranges or []
     except MergedCellsNotLoaded:
@@ -123,9 +124,9 @@ def read_sheet(sheet: CalamineSheet, options: ReadOptions) -> Iterator[Cells]:
 
 def _column(cells: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, cells))
-    if kinds == {str}:
-        return raw.from_values([cell or None for cell in cells])
-    values = [None if cell == "" else cell for cell in cells] if str in kinds else cells
+    values = (
+        [c.value if type(c) is CellError else c for c in cells] if CellError in kinds else cells
+    )
     if {date, datetime} <= kinds:  # midnight comes as a bare date
         values = [datetime.combine(v, time()) if type(v) is date else v for v in values]
     if set(map(type, values)) - {type(None)} == {datetime}:

@@ -133,6 +133,7 @@ def test_a_device_log_sets_damage_aside_unasked_and_overlaps_add_nothing(bring, 
     bring("early.dat", "", lines[:140], "--timezone", "UTC")
     bring("late.dat", "", lines[20:], "--timezone", "UTC")
     assert (stored(trial), stored(trial, "SELECT count(*) FROM skipped_rows")) == (203, 2)
+    assert analyze_json(trial)["identification"]["rejection_rate"]["value"] is None
 
 
 def test_withdrawing_keeps_what_another_import_brought(bring, trial):

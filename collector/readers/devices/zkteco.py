@@ -43,11 +43,11 @@ def read_zkteco(file: Input, notes: list[str]) -> Cells:
         raw.trimmed(fields.values.take(bounds[rows] + place)).fill_null("") for place in range(6)
     )
     which = pc.index_in(method, raw.from_values(list(METHODS)))
-    known = mask(which.is_valid())
+    known = mask(which.is_valid()) & raw.matching(device, r"^\d+$")
     unknown = np.zeros(len(lines), bool)
     unknown[rows[~known]] = True
     problems += raw.bad_lines(
-        lines, unknown, 1, "has a method that is not one of " + ", ".join(METHODS)
+        lines, unknown, 1, "needs a terminal number, and one of the methods " + ", ".join(METHODS)
     )
     # Two rows at one instant are the same event only if all else is equal too.
     rest = pc.binary_join_element_wise(user, punch, method, work, "\t")

@@ -69,6 +69,19 @@ def test_two_columns_for_one_field_are_refused(typed, header):
         typed(f"{header},decision\n1,2,match\n")
 
 
+def test_vague_words_beside_a_score_are_not_taken_for_decisions(typed):
+    assert typed("score,status\n0.1,ok\n").content == [{"score": 0.1, "status": "ok"}]
+    assert typed("score,status\n0.1,denied\n")["decision"] == ["non-match"]
+    with pytest.raises(BiotrialError, match="mated=is_match"):
+        typed("score,is_match\n0.1,1\n")
+
+
+def test_names_that_differ_by_a_likely_slip_are_noted(typed):
+    assert typed("subject,claimed,score\nP01,p1,1\n").notes == [
+        "'P01' and 'p1' are read as different people."
+    ]
+
+
 def test_names_are_not_stored(typed):
     got = typed("Name,E-mail,subject,score\nAda Lovelace,a@example.org,P1,1\n")
     assert got.content == [{"subject": "P1", "score": 1}]
@@ -116,6 +129,7 @@ def test_a_doubtful_mark_is_not_guessed(typed):
     assert "--decimal" in typed(log).problems[0].message
     assert typed(log, decimal="point")["score"] == [1234, 12]
     assert typed(log, decimal="comma")["score"] == [1.234, 12]
+    assert typed("subject,score\nA,800\nA,3.200\n").faults == [(3, "score", "3.200")]
     assert typed("subject;score\nA;0,5\nA;1.234\n").faults == [(3, "score", "1.234")]
 
 
@@ -159,6 +173,11 @@ def test_an_export_is_read_by_its_exact_names(typed):
         "collection_policy": '{"matches": 1}', "line": 2,
     }  # fmt: skip
     assert got.faults == [(3, "caveats", "odd"), (3, "collection_policy", "{}x")]
+
+
+def test_an_exports_formula_guard_is_taken_off(typed):
+    (row,) = typed("subject,'=x,score,collection_policy\n'-7,'tis,-1,\n").content
+    assert row == {"subject": "-7", "=x": "'tis", "score": -1}
 
 
 def test_objects_hold_python_values():

@@ -21,6 +21,26 @@ def test_bob_columns(name):
     assert (rates["fnmr"]["trials"], rates["fmr"]["trials"]) == (390, 520)
 
 
+def test_bob_csv():
+    figures = analyze_json(shared("bob-bio-base/scores-dev.csv"), "--threshold", 0)
+    assert [figures["verification"][name]["trials"] for name in ("fnmr", "fmr")] == [5000, 5000]
+    assert figures["attacks"]["pai"]["trials"] == 5000
+
+
+@pytest.mark.parametrize("name", ["scores-cmc-4col.txt", "scores-cmc-5col.txt"])
+def test_bob_search(name):
+    figures = analyze_json(shared(f"bob-bio-base/{name}"), "--format", "bob-search")
+    assert figures["identification"]["cmc"][:5] == pytest.approx([0.76, 0.89, 0.96, 0.98, 1])
+
+
+def test_pyeer():
+    scores = analyze_json(shared("pyeer/exp1_false.txt"), shared("pyeer/exp1_true.txt"))["scores"]
+    names = ("eer", "fmr100", "fmr1000", "zero_fmr", "zero_fnmr")
+    assert [scores[name]["value"] for name in names] == pytest.approx(
+        [0.080862, 0.128894, 0.291443, 0.319012, 0.955758], abs=1e-6
+    )
+
+
 def test_lists_need_their_order_told_or_named(saved):
     first, second = saved("# scores\na b 0,5\n\n 1\n", "one.txt"), saved("2\nnan\n", "two.txt")
     with pytest.raises(BiotrialError, match="MATED NON_MATED"):

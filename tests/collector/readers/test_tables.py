@@ -130,6 +130,11 @@ def test_json_lines_in_bulk_keep_zones_types_and_lines(typed):
         assert sorted(p.line for p in got.problems) == [1501, 1502][: len(tail)]
 
 
+def test_json_lines_may_open_with_a_bad_line(typed):
+    got = typed('# gate 1\n{"score": 1}\n{"score": 2}\n')
+    assert (got["score"], [problem.line for problem in got.problems]) == ([1, 2], [1])
+
+
 def test_a_member_that_first_comes_late_is_read(typed, small_chunks):
     got = typed('{"score": 1}\n' * 9 + '{"score": 2, "attack": "mask", "site": "x"}\n')
     assert (got["attack"][-1], got["site"][-1]) == ("mask", "x")
@@ -180,6 +185,14 @@ def test_a_merged_cell_belongs_to_all_its_rows(tmp_path):
         sheet.merge_range(1, 0, 2, 0, "T1")
         sheet.write_column(1, 1, [1, 2])
     assert read(tmp_path / "a.xlsx")["transaction"] == ["T1", "T1"]
+
+
+def test_a_formulas_error_is_no_empty_cell(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "score")
+        sheet.write_formula("A2", "=1/0", None, "#DIV/0!")
+    assert read(tmp_path / "a.xlsx").faults == [(2, "score", "#DIV/0!")]
 
 
 def test_a_stray_far_cell_is_refused_before_it_fills_memory(tmp_path):
