@@ -96,7 +96,8 @@ def _tell(roster: "Roster", key: Path | None, as_json: bool) -> None:
     if as_json:
         print_json([{"line": v.line, **_plain(v.member)} for v in roster.volunteers])
     elif not key:
-        _print(*_key(roster, roster.left_out[:3]))
+        names = [header for header in roster.left_out if "name" in header.lower()]
+        _print(*_key(roster, names or roster.left_out[:2]))
     new = sum(volunteer.generated for volunteer in roster.volunteers)
     warn(f"Took {plural(len(people), 'volunteer')}, and made {plural(new, 'pseudonym')}.")
     taken = (

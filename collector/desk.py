@@ -90,6 +90,11 @@ class Desk:
         self.visit = step.visit if step else progress.visit_of(subject)
         self.choose(step)
 
+    @property
+    def last_finished(self) -> Sitting | None:
+        """The present subject's, which undo would reopen."""
+        return self.finished[-1] if self._undoable else None
+
     def dismiss(self) -> None:
         self._undoable, self.person, self.step = 0, None, None
 
@@ -246,7 +251,7 @@ class Desk:
     def note(self, text: str) -> None:
         """A diary entry, tied to the subject's latest transaction if there is one."""
         stored = self.sitting if self.sitting and self.sitting.attempts else None
-        about = stored or (self.finished[-1] if self._undoable else None)
+        about = stored or self.last_finished
         device = about.entry.device if about else self.step.device if self.step else self.device
         happened = self._new_stopwatch().started
 

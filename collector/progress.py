@@ -80,11 +80,9 @@ class Progress(History):
         turns = self.turns(subject)
         last = self.plan.schedule.visits
         for number in [visit] if visit else range(self.visit_of(subject), last + 1):
-            found = False
-            for step in self._steps(subject, turns, number, device):
-                found = True
-                yield step
-            if found:
+            # The next visit waits until this one is over on every device.
+            if visit or number == last or next(self._steps(subject, turns, number, None), None):
+                yield from self._steps(subject, turns, number, device)
                 return
 
     def visit_of(self, subject: str) -> int:
@@ -169,13 +167,18 @@ class Progress(History):
             code = self.code(step.claimed or step.subject)
             if not self.enrolled(step.device)[code]:
                 found.append(f"{self.subjects[code]} is not enrolled on this device.")
-        turns, least = self.turns(step.subject), self.plan.schedule.days_between_visits
-        earlier = turns["started"][known(turns["visit"]) & (turns["visit"] < step.visit)]
-        since = now() - np.nanmax(earlier, initial=0)
+        return found + list(filter(None, [self.too_soon(step)]))
+
+    def too_soon(self, step: Step) -> str | None:
+        """Why a step should not begin a new visit yet, as after a badge is scanned twice."""
+        turns, days = self.turns(step.subject), self.plan.schedule.days_between_visits
+        if turns["visit"].max(initial=0) >= step.visit:
+            return None
+        since = now() - np.nanmax(turns["started"][known(turns["visit"])], initial=0)
         # A week later is a week later, even if it is earlier in the day.
-        if least and since < max(least * 24 * HOUR - 12 * HOUR, least * 12 * HOUR):
-            found.append(
-                f"Their last visit was {since / (24 * HOUR):.1f} days ago; "
-                f"the plan asks for {least:g}."
-            )
-        return found
+        least = (24 * days - min(12 * days, 12)) * HOUR if days else VISIT_ENDS_AFTER
+        if since >= least:
+            return None
+        ago = "today" if since < VISIT_ENDS_AFTER else f"{since / (24 * HOUR):.1f} days ago"
+        asked = f"; the plan asks for {days:g} days between" if days else ""
+        return f"Their last visit was {ago}{asked}."

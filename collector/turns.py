@@ -61,6 +61,7 @@ class History:
             plan,
             () if plan.devices else self._logged_devices(),
             value("SELECT count(*) FROM withdrawals"),
+            value("SELECT count(*) FROM retentions"),
             value("SELECT count(withdrawn) FROM sources"),
             value("SELECT count(*) FROM corrections WHERE transaction_id <= ?", (self._last,)),
             value(f"SELECT sum(caveats) FROM transactions WHERE id IN ({marks})", self._watched),

@@ -60,7 +60,7 @@ class Dialogues:
         ending = ENDINGS[sitting.outcome]
         if sitting.step.kind == Kind.ENROL:
             ending = "ENROLLED" if sitting.outcome == Outcome.ACCEPT else "NOT ENROLLED"
-        self.tell(f"{last}{sitting.step.title}: {ending}.")
+        self.tell(f"{ending}. {last}")
         # More of the same needs no look at the screen; anything else does.
         step = self.desk.step
         same = step and replace(step, number=None) == replace(sitting.step, number=None)
@@ -70,8 +70,17 @@ class Dialogues:
         self.desk.pick(subject)
         self.tell("")
         self.bell |= bool(self.desk.warnings) or not self.desk.step
-        if self.desk.step and self.desk.person and not self.desk.person.consent:
-            self._ask_consent(self.desk.person)
+        step, person = self.desk.step, self.desk.person
+        if step and person and not person.consent:
+            self._ask_consent(person)
+        elif step and (why := self.desk.progress.too_soon(step)):
+            self.prompt = Menu(
+                f"{subject} is not due yet",
+                [(f"Begin visit {step.visit} anyway", lambda: None)],
+                detail=why,
+                alarming=True,
+                on_escape=self.desk.dismiss,
+            )
 
     def _ask_consent(self, person: Member) -> None:
         desk, refused = self.desk, person.consent is False
@@ -234,7 +243,7 @@ class Dialogues:
 
         results = (result_words(a.result, entry.kind, entry.subject) for a in found.attempts)
         where = f" on {entry.device}" if entry.device else ""
-        minutes = max(now() - entry.started, 0) // (60 * MICROSECONDS)
+        minutes = max((now() - entry.started) // (60 * MICROSECONDS), 1)
         ago = plural(minutes, "minute") if minutes < 120 else plural(minutes // 60, "hour")
         self.prompt = Menu(
             f"A transaction of {entry.subject} was left open",

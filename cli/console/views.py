@@ -35,7 +35,12 @@ def main(keys: Keys, height: int) -> tuple[Text, Text]:
         return line(("Who is next?", "bold")), _welcome(desk)
     visits = desk.progress.plan.schedule.visits
     visit = f" · visit {desk.visit} of {visits}" if visits > 1 else ""
-    content = _step(desk, desk.step, height) if desk.step else _nothing_due(desk)
+    content = _step(desk, desk.step) if desk.step else _nothing_due(desk)
+    if sitting := desk.sitting or desk.last_finished:
+        content.append(line())
+        if sitting.ending:
+            content.append(line((f"Before: {sitting.step.title.lower()}", FAINT)))
+        content += list(_attempts(sitting))[-max(height - len(content), 1) :]
     return line((desk.person.pseudonym, "bold"), visit), lines(*content)
 
 
@@ -56,7 +61,7 @@ def _welcome(desk: Desk) -> Text:
     )
 
 
-def _step(desk: Desk, step: Step, height: int) -> list[Text]:
+def _step(desk: Desk, step: Step) -> list[Text]:
     count = f"{step.number} of {step.of}" if step.number else "extra"
     if step.kind == Kind.ENROL and step.number:
         count = f"try {count}" if step.number > 1 else ""
@@ -65,11 +70,8 @@ def _step(desk: Desk, step: Step, height: int) -> list[Text]:
         line(("At ", FAINT), (step.device, "bold")) if step.device else line(),
         line((step.title.upper(), "bold"), (f"  {count}", FAINT)),
         line((step.instruction, f"bold {WARY}" if unusual else "")),
-        line(),
     ]
-    warnings = [line((f"! {warning}", f"bold {BAD}")) for warning in desk.warnings]
-    attempts = list(_attempts(desk.sitting)) if desk.sitting else []
-    return [*rows, *warnings, *attempts[-max(height - len(rows) - len(warnings), 1) :]]
+    return rows + [line((f"! {warning}", f"bold {BAD}")) for warning in desk.warnings]
 
 
 def _attempts(sitting: Sitting) -> Iterator[Text]:
@@ -126,6 +128,8 @@ def _prompt(desk: Desk, prompt: Prompt, height: int) -> Text:
 
 def _state(desk: Desk, subject: str) -> str:
     progress = desk.progress
+    if progress.member(subject).consent is False:
+        return "refused consent"
     if not len(progress.turns(subject)):
         return "not started"
     left = int(progress.left_in_visit(subject, progress.plan.schedule.visits).sum())

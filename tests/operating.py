@@ -1,0 +1,91 @@
+"""A small planned trial, and an operator at its console."""
+
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from biotrial import api
+from biotrial.cli.console.keys import Keys
+from biotrial.collector.desk import Desk
+from biotrial.schema.clock import now
+from biotrial.schema.database import open_database
+from biotrial.schema.loading import load_records
+from biotrial.schema.spelling import spell_cell
+
+PLAN = """
+failure_reasons = ["wet finger", "too slow"]
+[devices.gate]
+threshold = 0.5
+[enrolment]
+max_attempts = 2
+[policy]
+max_attempts = 3
+{policy}
+[schedule]
+{schedule}
+"""
+NAMED_KEYS = {"space", "enter", "escape", "tab", "backspace", "up", "down"}
+
+
+def make_trial(folder, policy="", schedule="mated = 2", crew="S1 S2 S3", plan=PLAN):
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    (folder / "plan.toml").write_text(plan.format(policy=policy, schedule=schedule))
+    api.create_trial(folder / "trial.db", folder / "plan.toml")
+    for name in crew.split():
+        api.recruit(folder / "trial.db", name, consent=True)
+    return folder / "trial.db"
+
+
+def key_presses(script):
+    """Words name keys; anything else is typed a character at a time."""
+    for word in script.split():
+        yield from [word] if word in NAMED_KEYS or word.startswith("ctrl+") else word
+
+
+class Operator:
+    """Presses keys a second apart, by a clock of its own. A scanner is quicker."""
+
+    def __init__(self, trial, **options):
+        self.time = now()
+        self.desk = Desk(trial, who="tester", stopwatch=lambda: _Watch(self), **options)
+        self.keys = Keys(self.desk)
+
+    def press(self, script, gap=1.0):
+        for key in key_presses(script):
+            self.time += int(gap * 1e6)
+            self.keys.press(key, {"space": " "}.get(key, key if len(key) == 1 else None))
+
+    def wait(self, seconds):
+        self.time += int(seconds * 1e6)
+        self.keys.tick()
+
+
+class _Watch:
+    def __init__(self, operator):
+        self.started, self.now = operator.time, lambda: operator.time
+
+
+@contextmanager
+def operating(trial, **options):
+    operator = Operator(trial, **options)
+    with operator.desk as desk:
+        yield operator
+        assert desk.outbox.drained(20)
+        assert not desk.outbox.refused
+
+
+def stored(trial, *columns):
+    """For each transaction as corrected: its outcome, and these columns of its attempts."""
+    with open_database(trial) as database:
+        records = load_records(database)
+    names, attempts = records.names, records.attempts
+    return [
+        (
+            spell_cell(names, records.transactions, "outcome", owner),
+            [
+                " ".join(filter(None, (spell_cell(names, attempts, c, row) for c in columns)))
+                for row in (attempts.transaction == owner).nonzero()[0]
+            ],
+        )
+        for owner in range(len(records.transactions))
+    ]
