@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from biotrial.schema.database import open_database, storing
-from biotrial.schema.errors import BiotrialError
+from biotrial.schema.errors import BiotrialError, quote
+from biotrial.schema.plan import Plan, parse_plan
+from biotrial.schema.profiles import load_profile
 from biotrial.schema.revisions import (
     Revision,
     current_plan,
@@ -23,8 +25,38 @@ if TYPE_CHECKING:
     from biotrial.collector.status import Status
 
 
+def _sound_plan(path: Path) -> str:
+    """Its text. What would fail only at the first attempt, or in the analysis, fails now."""
+    text = read_plan_file(path)
+    plan = parse_plan(text)
+    try:
+        _check_names(plan)
+        if plan.requirements or plan.profile:
+            from biotrial.analysis.requirements import paths_of
+
+            for requirement in plan.requirements:
+                paths_of(requirement)
+        if plan.profile:
+            load_profile(plan.profile)
+    except BiotrialError as error:
+        raise BiotrialError(f"{path}: {error}") from None
+    return text
+
+
+def _check_names(plan: Plan) -> None:
+    from biotrial.collector.crew import fold, trait_name
+    from biotrial.collector.readers.headers import STANDARD
+
+    traits = {fold(trait_name(name, plan)) for name in plan.demographics}
+    for name in plan.factors:
+        if fold(name) in STANDARD or not fold(name):
+            raise BiotrialError(f"{quote(name)} is a column of the attempt log, not a factor")
+        if fold(name) in traits:
+            raise BiotrialError(f"{quote(name)} is both a factor and a demographic")
+
+
 def create_trial(trial: Path | str, plan: Path | str | None = None) -> None:
-    text = read_plan_file(Path(plan)) if plan else None
+    text = _sound_plan(Path(plan)) if plan else None
     with storing(trial, must_be_new=True) as database:
         if text is not None:
             store_plan(database, text)
@@ -36,7 +68,7 @@ def amend_plan(
     """Put a plan file in force. None if it is the plan already."""
     from biotrial.collector.corrections import signature, stated
 
-    text, who, why = read_plan_file(Path(plan)), signature(who), stated(why, "--why")
+    text, who, why = _sound_plan(Path(plan)), signature(who), stated(why, "--why")
     with open_database(trial, write=True) as database, database.writing():
         if text == plan_text(database):
             return None

@@ -9,7 +9,7 @@ from datetime import UTC, date
 from zoneinfo import ZoneInfo
 
 from biotrial.collector import diary
-from biotrial.collector.writer import withdrawal_digest
+from biotrial.collector.privacy.mentions import withdrawal_digest
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, quote

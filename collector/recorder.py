@@ -75,6 +75,7 @@ class Recorder:
         self, trial: Path | str, *, device: str = "", policy: Policy | None = None
     ) -> None:
         self.trial = _LocalTrial(trial)
+        self.database = self.trial.database
         self.device = device
         self.policy = policy or Policy()
 

@@ -1,7 +1,7 @@
 """The test plan: what is tested, under which policies, and what it must achieve."""
 
 import tomllib
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -142,11 +142,23 @@ class Plan(Section):
         return self.policy
 
 
+def _refuse_flags_as_numbers(typed: Any, read: Any, path: str = "") -> None:
+    """`time_limit = true` would be read as one second."""
+    if isinstance(typed, bool) and not isinstance(read, bool):
+        raise ValueError(f"{path[1:]} must be a number, not {str(typed).lower()}")
+    if isinstance(typed, dict):
+        for name, value in typed.items():
+            _refuse_flags_as_numbers(value, read[name.strip()], f"{path}.{name}")
+
+
 def parse_plan(text: str, source: str = "the plan") -> Plan:
     if len(text) > LONGEST_PLAN:
         raise BiotrialError(f"{source} is over {LONGEST_PLAN:,} characters long, which no plan is")
     try:
-        return Plan.model_validate(tomllib.loads(text))
+        settings = tomllib.loads(text)
+        plan = Plan.model_validate(settings)
+        _refuse_flags_as_numbers(settings, plan.model_dump())
+        return plan
     except (ValueError, UsageError, RecursionError) as error:
         from biotrial.schema.plan_faults import explain
 

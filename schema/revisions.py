@@ -16,13 +16,18 @@ from biotrial.schema.plan import LONGEST_PLAN, Plan, parse_plan
 _parsed = lru_cache(maxsize=8)(parse_plan)  # every live attempt asks
 
 
-def read_plan_file(path: Path) -> str:
-    """The text of a sound plan."""
+def read_settings(path: Path) -> str:
+    """The text of a TOML file, cut just past the length that a plan may have."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(LONGEST_PLAN + 1)
+            return file.read(LONGEST_PLAN + 1)
     except UnicodeDecodeError:
         raise BiotrialError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+
+
+def read_plan_file(path: Path) -> str:
+    """The text of a sound plan."""
+    text = read_settings(path)
     if not parse_plan(text, str(path)).model_fields_set:
         raise BiotrialError(f"{path} holds no settings; `biotrial init --write-plan` writes a plan")
     return text

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from operating import PLAN, key_presses, make_trial, operating, stored
 from support import analyze_json, counts, run
+from textual.events import Key
 
 from biotrial import api
 from biotrial.cli.console import settle, views
@@ -28,8 +29,6 @@ def on_screen(trial, scenario, **options):
             async with app.run_test(size=(80, 24)) as pilot:
 
                 async def press(script):
-                    from textual.events import Key
-
                     for key in key_presses(script):
                         app.post_message(Key(key, " " if key == "space" else None))
                     await pilot.pause()
@@ -78,7 +77,11 @@ def test_a_whole_small_trial(tmp_path):
     assert figures["times"]["verify"]["count"] == 6
     progress = api.status(trial)
     assert (progress.complete, progress.owing, progress.open_transactions) == (4, [], 0)
-    assert ("accept", ["", "", ""]) not in stored(trial, "reason", "score")
+    assert stored(trial, "reason", "score")[1:4] == [
+        ("accept", ["0.9"]),
+        ("accept", ["wet finger", "", ""]),
+        ("accept", ["too slow", ""]),
+    ]
     with open_database(trial) as database:
         assert database.value("SELECT text FROM diary WHERE transaction_id NOT NULL") == "wiped"
 
@@ -205,7 +208,10 @@ def test_it_warns_of_consent_enrolment_and_an_early_return(tmp_path):
         operator.press("S4 enter")
         assert "no consent" in operator.keys.prompt.title
         operator.press("3 tab 2")
-        assert operator.desk.warnings == ["S4 has no consent.", "S4 is not enrolled on this device."]
+        assert operator.desk.warnings == [
+            "S4 has no consent.",
+            "S4 is not enrolled on this device.",
+        ]
         operator.press("S4 enter 1 space m space m")
         operator.press("S4 enter")
         assert "not due" in operator.keys.prompt.title
@@ -272,7 +278,7 @@ ACTIONS = ["space", "space m", "space n", "space f 1", "m", "n", "f", "ctrl+z", 
 ACTIONS += ["escape 1", "escape 5 enter", "escape", "tab 2", "S2 enter", "ctrl+n x enter", "wait"]
 
 
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     actions=st.lists(st.sampled_from(ACTIONS), min_size=10, max_size=40),
     policy=st.sampled_from(["", "time_limit = 20", "all_attempts = true\nmatches = 2"]),

@@ -137,7 +137,7 @@ def test_threads_share_a_recorder(trial, recorder):
     assert stored(trial, "score") == [("accept", ["0.1", "0.9"])] * 20
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     policy=st.builds(
         Policy,

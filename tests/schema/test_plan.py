@@ -4,6 +4,7 @@ import re
 import pytest
 from support import ROOT, run
 
+from biotrial.api import create_trial
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import Plan, parse_plan
 from biotrial.schema.plan_faults import _sections
@@ -24,7 +25,9 @@ def test_a_misspelt_key_is_refused_anywhere():
     keys = [m for m in re.finditer(r"(?m)^\[*(\w+)", UNCOMMENTED) if m[1] not in free]
     assert len(keys) > 40
     for key in keys:
-        with pytest.raises(BiotrialError, match=f"{key[1]}x is not a setting. Did you mean {key[1]}"):
+        with pytest.raises(
+            BiotrialError, match=f"{key[1]}x is not a setting. Did you mean {key[1]}"
+        ):
             parse_plan(f"{UNCOMMENTED[: key.end()]}x{UNCOMMENTED[key.end() :]}")
 
 
@@ -56,17 +59,30 @@ def test_a_misspelt_key_is_refused_anywhere():
         ('timezone = "London"', "Europe/London"),
         ("[factors]\nscore = []", "column of the attempt log"),
         ("[demographics]\nsite = []\n[factors]\nsite = []", "both"),
+        ('[[requirements]]\nfigure = "frrr"\nlimit = 0.05', "try frr"),
+        ('[[requirements]]\nfigure = "frr"\nlimit = 5', "fraction"),
+        ('profile = "fido"', "not a profile"),
+        ("[demographics]\nemail = []", "never stored"),
+        ("# nothing", "no settings"),
         ("a = " + "[" * 5000, "nested too deeply"),
     ],
 )
-def test_a_fault_names_its_cause(text, message):
-    with pytest.raises(BiotrialError, match=message):
-        parse_plan(text)
+def test_a_fault_names_its_cause(tmp_path, text, message):
+    (tmp_path / "plan.toml").write_text(text, encoding="utf-8")
+    with pytest.raises(BiotrialError, match=f"plan.toml.*{message}"):
+        create_trial(tmp_path / "trial.db", tmp_path / "plan.toml")
+    assert not (tmp_path / "trial.db").exists()
 
 
 def test_what_is_plainly_meant_is_taken():
-    plan = parse_plan('evaluation = "Scenario"\n[factors]\nfinger = [1, 2]\n[policy]\nmatches = "2"')
-    assert (plan.evaluation, plan.factors, plan.policy.matches) == ("scenario", {"finger": ["1", "2"]}, 2)
+    plan = parse_plan(
+        'evaluation = "Scenario"\n[factors]\nfinger = [1, 2]\n[policy]\nmatches = "2"'
+    )
+    assert (plan.evaluation, plan.factors, plan.policy.matches) == (
+        "scenario",
+        {"finger": ["1", "2"]},
+        2,
+    )
 
 
 def test_a_plan_is_written_used_and_amended(tmp_path):
@@ -81,5 +97,8 @@ def test_a_plan_is_written_used_and_amended(tmp_path):
     assert "devices.device-1.threshold: not set -> 0.5" in run(*amending).stdout
     assert "nothing changed" in run(*amending).stderr
     found = json.loads(run("plan", trial, "--json").stdout)
-    assert [(r["who"], r["why"]) for r in found["revisions"]] == [(None, None), ("JB", "Firmware 2")]
+    assert [(r["who"], r["why"]) for r in found["revisions"]] == [
+        (None, None),
+        ("JB", "Firmware 2"),
+    ]
     assert found["plan"]["devices"]["device-1"]["threshold"] == 0.5

@@ -1,0 +1,139 @@
+"""A durable attempt through the recorder, and a key press in a trial of a million attempts."""
+
+import asyncio
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from sqlmodel import Field, Session, SQLModel, create_engine
+from textual.events import Key
+
+from benchmarks.harness import BIOTRIAL, WORK, Run, compare, heading, measure, row
+from biotrial import api
+from biotrial.cli.console.app import ConsoleApp
+from biotrial.collector.desk import Desk
+
+ATTEMPTS, ROUNDS = 300, 7
+SUBJECTS_AT_CONSOLE = 10
+
+
+class PlainAttempt(SQLModel, table=True):
+    id: int | None = Field(default=None, primary_key=True)
+    transaction: str
+    attempt: int
+    subject: str
+    claimed: str
+    device: str
+    started: float
+    ended: float
+    score: float
+    decision: str
+
+
+def with_recorder(folder: Path) -> Callable[[int], None]:
+    """Transactions of two attempts. Starting and ending them is counted in."""
+    recorder = api.Recorder(folder / "trial.db", device="gate", policy=api.Policy(max_attempts=3))
+
+    def log(number: int) -> None:
+        name = f"S{number % 50}"
+        with recorder.transaction(subject=name, claimed=name) as transaction:
+            for score, decision in ((0.3, "non-match"), (0.8, "match")):
+                with transaction.attempt() as attempt:
+                    attempt.score, attempt.decision = score, decision
+
+    return log
+
+
+def with_sqlmodel(folder: Path) -> Callable[[int], None]:
+    engine = create_engine(f"sqlite:///{folder / 'plain.db'}")
+    SQLModel.metadata.create_all(engine)
+    session = Session(engine)
+
+    def log(number: int) -> None:
+        name = f"S{number % 50}"
+        for attempt, score, decision in ((1, 0.3, "non-match"), (2, 0.8, "match")):
+            times = {"started": time.time(), "ended": time.time()}
+            names = {"transaction": str(number), "subject": name, "claimed": name, "device": "gate"}
+            session.add(
+                PlainAttempt(attempt=attempt, score=score, decision=decision, **times, **names)
+            )
+            session.commit()
+
+    return log
+
+
+def each_attempt(*loggers: Callable[[int], None]) -> list[Run]:
+    """They take turns, so that the disk's moods fall on all alike."""
+    times: list[list[float]] = [[] for _ in loggers]
+    for _ in range(ROUNDS):
+        for log, taken in zip(loggers, times, strict=True):
+            start = time.perf_counter()
+            for number in range(ATTEMPTS // 2):
+                log(number)
+            taken.append((time.perf_counter() - start) / ATTEMPTS)
+    return [Run(statistics.median(taken)) for taken in times]
+
+
+class Watched(ConsoleApp):
+    """Notes when a frame is painted in which all that was entered is shown as saved."""
+
+    painted: asyncio.Event
+
+    def post_display_hook(self) -> None:
+        if "all saved" in str(self.parts["saving"].content) and hasattr(self, "painted"):
+            self.painted.set()
+
+
+async def key_presses(desk: Desk, subjects: list[str]) -> dict[str, list[float]]:
+    app, taken = Watched(desk), dict[str, list[float]]()
+    async with app.run_test(size=(80, 24)):
+
+        async def press(key: str, what: str) -> None:
+            await asyncio.sleep(0.03)
+            start, handled = time.perf_counter(), asyncio.Event()
+            app.post_message(Key(key, " " if key == "space" else None))
+            app.call_later(handled.set)
+            await handled.wait()
+            app.painted = asyncio.Event()
+            app.parts["saving"].refresh()  # so that there is a frame even if nothing changed
+            await app.painted.wait()
+            assert not desk.outbox.waiting
+            taken.setdefault(what, []).append(time.perf_counter() - start)
+
+        for subject in subjects:
+            for sign in subject:
+                await press(sign, "A character of a pseudonym")
+            await press("enter", "Enter picks the subject")
+            while desk.step and len(desk.finished) < 15 * (subjects.index(subject) + 1):
+                await press("space", "Space starts an attempt")
+                await press("m", "M ends it: on disk, and the next step shown")
+    return taken
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory(dir=WORK) as name:
+        folder = Path(name)
+        heading("A durable attempt")
+        ours, theirs = each_attempt(with_recorder(folder), with_sqlmodel(folder))
+        compare("`Recorder`", ours, "SQLModel `add` + `commit`", theirs, "2× as fast")
+
+        trial = folder / "million.db"
+        simulate = [*BIOTRIAL, "simulate", trial, "--attempts", "1000000"]
+        subprocess.run(simulate, check=True, capture_output=True)
+        subjects = [api.recruit(trial, consent=True).pseudonym for _ in range(SUBJECTS_AT_CONSOLE)]
+        start = time.perf_counter()
+        with Desk(trial) as desk:
+            opening = Run(time.perf_counter() - start)
+            taken = asyncio.run(key_presses(desk, subjects))
+        title = "From a key press to a painted screen, among a million attempts"
+        heading(title, "Key", "Presses", "Median", "95th percentile", "Slowest", "Target")
+        for what, times in taken.items():
+            p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
+            cells = (Run(statistics.median(times)), Run(p95), Run(max(times)))
+            row(what, len(times), *cells, "50 ms")
+        heading("Reading a million attempts", "Work", "Time")
+        row("The console loads the trial", opening)
+        row("`status`", measure([*BIOTRIAL, "status", trial]))
