@@ -16,6 +16,8 @@ _EXPORTS = {
     "Policy": "schema.policy",
     "ReadOptions": "collector.readers",
     "Recorder": "collector.recorder",
+    "Report": "api.reporting",
+    "ReportOptions": "analysis.report.options",
     "Requirement": "schema.plan",
     "Scenario": "collector.simulation",
     "Selection": "api.correcting",
@@ -43,9 +45,11 @@ _EXPORTS = {
     "note": "api.correcting",
     "operations": "api.monitoring",
     "plan_revisions": "api.running",
+    "plot": "api.reporting",
     "policies": "api.analyzing",
     "recruit": "api.running",
     "reinstate": "api.correcting",
+    "report": "api.reporting",
     "simulate": "api.importing",
     "simulate_site": "api.monitoring",
     "size": "api.sizing",
@@ -57,6 +61,7 @@ if TYPE_CHECKING:
     from biotrial.analysis.figure import Figure as Figure
     from biotrial.analysis.intervals import Confidence as Confidence
     from biotrial.analysis.operations.results import Operations as Operations
+    from biotrial.analysis.report.options import ReportOptions as ReportOptions
     from biotrial.analysis.results import Analysis as Analysis
     from biotrial.api.analyzing import analyze as analyze
     from biotrial.api.analyzing import policies as policies
@@ -79,6 +84,9 @@ if TYPE_CHECKING:
     from biotrial.api.monitoring import monitor as monitor
     from biotrial.api.monitoring import operations as operations
     from biotrial.api.monitoring import simulate_site as simulate_site
+    from biotrial.api.reporting import Report as Report
+    from biotrial.api.reporting import plot as plot
+    from biotrial.api.reporting import report as report
     from biotrial.api.running import amend_plan as amend_plan
     from biotrial.api.running import create_trial as create_trial
     from biotrial.api.running import crew as crew

@@ -49,6 +49,8 @@ COMMANDS = {
     },
     "Get figures out": {
         "analyze": "analyzing:analyze",
+        "report": "reporting:report",
+        "plot": "reporting:plot",
         "policies": "policies:policies",
         "profiles": "analyzing:profiles",
         "compare": "comparing:compare",

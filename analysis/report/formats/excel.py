@@ -35,8 +35,8 @@ FIRST_WIDTH, WIDTH, PROSE_COLUMNS = 40, 19, 6  # in characters; prose runs acros
 LINE_HEIGHT, TALLEST = 14.5, 409  # points
 RULED = {"bottom": 1, "bottom_color": "#dfe4e9"}
 HEADING = {"bold": True, "bg_color": TINT, **RULED}
-TITLE = {"bold": True, "font_color": ACCENT}
-NOTE = {"font_color": COLOURS["muted"]}
+TITLE: dict[str, Any] = {"bold": True, "font_color": ACCENT}
+NOTE: dict[str, Any] = {"font_color": COLOURS["muted"]}
 _NUMBER = re.compile(r"-?[\d,]+(?:\.(\d+))?(%| s)?")
 
 

@@ -20,7 +20,7 @@ def render(document: Document) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"svg": _svg, "kind": lambda block: type(block).__name__}
+    environment.filters.update(svg=_svg, kind=lambda block: type(block).__name__)
     colours = {**COLOURS, "accent": ACCENT, "tint": TINT, "warning": WARNING_TINT}
     template = environment.get_template("report.html")
     return template.render(document=document, colours=colours).encode()

@@ -35,8 +35,9 @@ def render(document: Document) -> bytes:
         # The charts' font alone: Matplotlib's others would be tried before the machine's own.
         for font in ("DejaVuSans.ttf", "DejaVuSans-Bold.ttf"):
             shutil.copy(Path(matplotlib.get_data_path(), "fonts", "ttf", font), folder)
+        fonts = typst.Fonts(font_paths=[folder])
         compiled = typst.compile(
-            template, root=folder, font_paths=[folder], sys_inputs={"report": json.dumps(plain)}
+            template, root=Path(folder), font_paths=fonts, sys_inputs={"report": json.dumps(plain)}
         )
     assert isinstance(compiled, bytes)
     return compiled

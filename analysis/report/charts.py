@@ -1,0 +1,278 @@
+"""Each chart of a study by name, or else why the data cannot give it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from biotrial.analysis.distributions import Distributions
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.operations.results import Trend
+from biotrial.analysis.operations.sitetime import DAY
+from biotrial.analysis.operations.traffic import traffic_of
+from biotrial.analysis.operations.trends import heat_map, trend
+from biotrial.analysis.plots import scores, site, tradeoffs, transactions
+from biotrial.analysis.plots.chart import SERIES, Chart
+from biotrial.analysis.plots.forest import forest
+from biotrial.analysis.plots.tradeoffs import Tradeoff
+from biotrial.analysis.plots.transactions import Ladder
+from biotrial.analysis.report.cells import device_name, plural
+from biotrial.analysis.report.names import TERMS, main_rates
+from biotrial.analysis.report.study import Study, pick
+from biotrial.analysis.results import Figures
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.scoring import curve_of
+from biotrial.analysis.timing import NO_CLOCK, NO_DURATIONS, NO_RECOGNITION, timed
+from biotrial.analysis.tradeoff import success_by_time, transaction_curves
+from biotrial.analysis.wording import KINDS, confidence_text
+from biotrial.schema.records import known
+from biotrial.schema.vocabulary import Kind
+
+ALL = "All devices"
+MOST_ROWS = 25  # of a forest plot: more would not fit a page
+HOURLY_FOR = 8 * DAY
+T = TypeVar("T")
+
+
+def _series(study: Study, make: Callable[[Sample, Figures], T | None]) -> dict[str, T]:
+    """One for each device if they can be told apart on a chart, else one for them all."""
+    analysis = study.analysis
+    if 0 < len(analysis.devices) <= len(SERIES):
+        made = {name: make(part, analysis.devices[name]) for name, part in study.devices.items()}
+    else:
+        made = {ALL if analysis.counts.devices > 1 else "System": make(study.sample, analysis)}
+    return {name: each for name, each in made.items() if each is not None}
+
+
+def _point(across: Figure, up: Figure) -> tuple[float, float] | None:
+    return None if across.value is None or up.value is None else (across.value, up.value)
+
+
+def _tradeoff(sample: Sample, figures: Figures) -> Tradeoff | None:
+    if not figures.scores.eer.measurable or (curve := curve_of(sample)) is None:
+        return None
+    curve, rates = curve.thinned(), figures.verification
+    return Tradeoff(curve.threshold, curve.fmr, curve.fnmr, _point(rates.fmr, rates.fnmr))
+
+
+def det(study: Study) -> Chart | str:
+    curves = _series(study, _tradeoff)
+    return tradeoffs.det(curves, study.options.axes) if curves else _no_scores(study)
+
+
+def roc(study: Study) -> Chart | str:
+    return tradeoffs.roc(curves) if (curves := _series(study, _tradeoff)) else _no_scores(study)
+
+
+def _no_scores(study: Study) -> str:
+    return study.analysis.scores.eer.reason or "no device has both mated and non-mated scores"
+
+
+def score_distributions(study: Study) -> Chart | str:
+    def panel(_: Sample, figures: Figures) -> tuple[Distributions, float | None] | None:
+        found = figures.scores.distributions
+        return (found, figures.policy.threshold) if found else None
+
+    panels = _series(study, panel)
+    return scores.score_distributions(panels) if panels else _no_scores(study)
+
+
+def transaction_det(study: Study, kind: Kind = Kind.VERIFY) -> Chart | str:
+    """A curve for each attempt limit, through the thresholds that leave nothing undetermined."""
+    found = transaction_curves(study.sample, study.policy, kind, study.asked.rank, points=120)
+    searches, whole = kind == Kind.IDENTIFY, study.analysis
+    paths = ("identification.fpir", "identification.fnir")
+    paths = paths if searches else ("verification.far", "verification.frr")
+    in_force = _point(*(pick(whole, path) for path in paths))
+    curves = {}
+    for curve in [*found[:-1][: len(SERIES) - 1], *found[-1:]]:
+        exact = (curve.frr_at_least == curve.frr_at_most) & (
+            curve.far_at_least == curve.far_at_most
+        )
+        if (exact & (curve.far_at_most > 0) & (curve.frr_at_most > 0)).any():
+            curves[plural(curve.max_attempts, "attempt")] = Tradeoff(
+                curve.threshold[exact],
+                curve.far_at_most[exact],
+                curve.frr_at_most[exact],
+                in_force if curve is found[-1] else None,
+            )
+    if not curves:
+        return "it takes mated and non-mated scores on one scale, and errors of both kinds"
+    return tradeoffs.det(
+        curves,
+        study.options.axes,
+        title=f"DET of {'searches' if searches else 'transactions'}, by attempts allowed",
+        rates=(TERMS[paths[0]].name, TERMS[paths[1]].name),
+        basis="Transactions replayed at each threshold that the records can settle",
+    )
+
+
+def cmc(study: Study) -> Chart | str:
+    if curves := _series(study, lambda _, figures: figures.identification.cmc or None):
+        return scores.cmc(curves)
+    searches = study.analysis.identification
+    return searches.cmc_note or searches.cir.reason or "the log has no candidate lists"
+
+
+def attempts(study: Study, kind: Kind | None = None) -> Chart | str:
+    """Of verifications if there are any, else of searches."""
+    verified, searched = study.analysis.verification, study.analysis.identification
+    if kind != Kind.IDENTIFY and (rows := verified.by_attempts):
+        limits = [row.max_attempts for row in rows]
+        frr, far = [row.frr_first_order for row in rows], [row.far_first_order for row in rows]
+        ladders = [
+            Ladder("Genuine users accepted", [row.frr for row in rows], frr, True),
+            Ladder("Impostors accepted", [row.far for row in rows], far, False),
+        ]
+        rejected = [row.rejection_rate for row in rows]
+    elif kind != Kind.VERIFY and (searches := searched.by_attempts):
+        limits, none = [row.max_attempts for row in searches], [None] * len(searches)
+        ladders = [
+            Ladder("Enrolled people found", [row.fnir for row in searches], none, True),
+            Ladder("Others wrongly found", [row.fpir for row in searches], none, False),
+        ]
+        rejected = [row.rejection_rate for row in searches]
+    else:
+        return verified.rejection_rate.reason or NO_RECOGNITION
+    if not ladders[0].figures[0].measurable:
+        ladders[0] = Ladder("Transactions accepted", rejected, [None] * len(limits), True)
+    ladders = [ladder for ladder in ladders if ladder.figures[0].measurable]
+    if not ladders:
+        return str(rejected[0].reason)
+    return transactions.success_by_attempts(limits, ladders, _interval(study))
+
+
+def _interval(study: Study) -> str:
+    return confidence_text(study.analysis.confidence)
+
+
+def time_allowed(study: Study) -> Chart | str:
+    found = _series(
+        study, lambda part, _: success_by_time(part, study.policy, study.asked.rank, 200)
+    )
+    if not found:
+        return "it takes accepted transactions with known times, in a log that has failures too"
+    return transactions.success_by_time({n: (it.seconds, it.share) for n, it in found.items()})
+
+
+def times(study: Study) -> Chart | str:
+    kinds = {}
+    for word, name in KINDS.items():
+        if (spread := study.analysis.times[word]).count:
+            seconds = study.replay.seconds[timed(study.replay, Kind.of(word))]
+            kinds[name] = seconds[known(seconds)], spread
+    return transactions.time_distributions(kinds) if kinds else NO_DURATIONS
+
+
+def _trend(study: Study) -> tuple[Trend, str] | str:
+    """By the hour for about a week, and by the day for longer."""
+    if done := study.operations:
+        short = (done.end - done.start).days < HOURLY_FOR // DAY
+        return (done.hourly, "hour") if done.hourly and short else (done.daily, "day")
+    started = study.sample.started[study.sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)]
+    if not known(started).any():
+        return NO_CLOCK if len(started) else NO_RECOGNITION
+    start, end, clock = np.nanmin(started), np.nanmax(started) + 1, study.clock
+    short = bool(end - start < HOURLY_FOR)
+    edges = clock.hours(start, end) if short else clock.days(start, end)
+    return trend(traffic_of(study.replay), {}, edges, clock), "hour" if short else "day"
+
+
+def throughput(study: Study) -> Chart | str:
+    if isinstance(found := _trend(study), str):
+        return found
+    return site.volumes(found[0].starts, found[0].site.transactions, found[1], study.zone)
+
+
+def _coarse_trend(study: Study) -> tuple[Trend, str] | str:
+    """An hour holds too few transactions for a rate, unless there is little else to show."""
+    done = study.operations
+    return (done.daily, "day") if done and len(done.daily.starts) > 3 else _trend(study)
+
+
+def rejections(study: Study) -> Chart | str:
+    if isinstance(found := _coarse_trend(study), str):
+        return found
+    over, unit = found
+    own = {device_name(name): series for name, series in over.devices.items()}
+    series = own if 1 < len(own) <= len(SERIES) else {ALL: over.site}
+    rates = {n: s.rejection_rate for n, s in series.items() if set(s.rejection_rate) != {None}}
+    if not rates:
+        return "the log does not show which transactions were rejected"
+    return site.trends("Rejection rate over time", over.starts, rates, unit, study.zone)
+
+
+def time_trend(study: Study) -> Chart | str:
+    if isinstance(found := _coarse_trend(study), str):
+        return found
+    over, unit = found
+    if set(over.site.median_time) == {None}:
+        return NO_DURATIONS
+    series = {"Median": over.site.median_time, "95th percentile": over.site.p95_time}
+    title = "Transaction time over time"
+    return site.trends(title, over.starts, series, unit, study.zone, seconds=True)
+
+
+def week(study: Study) -> Chart | str:
+    if study.operations:
+        return site.heat_map(study.operations.heat_map, study.zone)
+    if not study.span:
+        return NO_CLOCK
+    start, end = study.clock.midnight(study.span[0]), int(study.span[1]) + 1
+    return site.heat_map(heat_map(traffic_of(study.replay), start, end, study.clock), study.zone)
+
+
+def forests(study: Study, name: str, groups: Mapping[str, Figures]) -> Iterator[Chart]:
+    """As many as the groups need, in even parts."""
+    rates = list(main_rates(study.analysis).items())[:4]
+    if rates and len(groups) > 1:
+        for part in np.array_split(range(len(groups)), -(-len(groups) // MOST_ROWS)):
+            rows = list(groups.items())[part[0] : part[-1] + 1]
+            yield _forest(study, name, dict(rows), dict(rates))
+
+
+def _forest(
+    study: Study, name: str, groups: Mapping[str, Figures], rates: Mapping[str, Figure]
+) -> Chart:
+    panels = {
+        TERMS[path].short: ({level: pick(group, path) for level, group in groups.items()}, whole)
+        for path, whole in rates.items()
+    }
+    return forest(name, panels, _interval(study))
+
+
+def first_forest(study: Study) -> Chart | str:
+    """Of the first breakdown asked for, else of the devices, however tall it comes out."""
+    name, groups = next(iter(study.groups.items()), ("device", study.analysis.devices))
+    rates = dict(list(main_rates(study.analysis).items())[:4])
+    if not rates:
+        return "no error rate is measurable"
+    if len(groups) < 2:
+        if not study.by:
+            return "it takes groups; give --by NAME"
+        return "there are not two groups that can be shown; see --min-group and --identifiers"
+    if len(groups) > 8 * MOST_ROWS:
+        return f"{len(groups):,} groups are too many to draw; the limit is {8 * MOST_ROWS}"
+    return _forest(study, name, groups, rates)
+
+
+CHARTS: dict[str, Callable[[Study], Chart | str]] = {
+    "det": det,
+    "det-transactions": transaction_det,
+    "det-searches": lambda study: transaction_det(study, Kind.IDENTIFY),
+    "roc": roc,
+    "cmc": cmc,
+    "scores": score_distributions,
+    "attempts": attempts,
+    "time-allowed": time_allowed,
+    "times": times,
+    "throughput": throughput,
+    "forest": first_forest,
+    "rejections": rejections,
+    "time-trend": time_trend,
+    "heat-map": week,
+}
+
+
+def drawable(*charts: Chart | str) -> Iterator[Chart]:
+    return (chart for chart in charts if isinstance(chart, Chart))

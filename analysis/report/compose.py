@@ -1,0 +1,92 @@
+"""From a study to the document that reports it."""
+
+from collections.abc import Iterable
+from textwrap import shorten
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.operations.results import Operations
+from biotrial.analysis.plain import figures_in
+from biotrial.analysis.report.cells import days_text
+from biotrial.analysis.report.document import Block, Document, numbered
+from biotrial.analysis.report.sections import (
+    flow,
+    groups,
+    methods,
+    recognition,
+    requirements,
+    setting,
+    site,
+    summary,
+    timing,
+)
+from biotrial.analysis.report.study import Study
+
+SIMULATED = "Simulated data. These figures describe no real system and no real people."
+Parts = dict[str, Iterable[Block]]
+
+
+def compose(study: Study) -> Document:
+    plan, done = study.sample.plan, study.operations
+    kind = "Operational report" if study.operational else "Scenario test report"
+    name = study.options.title or plan.name
+    dates = days_text(*map(study.clock.moment, study.span)) if study.span else None
+    about = [kind if name else None, site.period_text(done) if done else dates]
+    title = name or f"Biometric {kind.lower()}"
+    marks = ["Simulated" * study.analysis.simulated, shorten(title, 60, placeholder="…")]
+    parts = _operational(study, done) if done else _scenario(study)
+    closing = {
+        "Methods": methods.methods(study),
+        "Reproducing this report": methods.reproduction(study),
+    }
+    return Document(
+        title=title,
+        subtitle=" · ".join(filter(None, [*about, plan.narrative.organisation])),
+        banner=SIMULATED if study.analysis.simulated else "",
+        footer=" · ".join(filter(None, [*marks, f"records {study.digest[:12]}"])),
+        sections=numbered(parts | closing),
+        figures=_figures(study),
+    )
+
+
+def _scenario(study: Study) -> Parts:
+    return {
+        "Summary": summary.summary(study),
+        "The test": setting.setting(study),
+        "People and records": flow.flow(study),
+        "Requirements": requirements.evidence(study.analysis),
+        "Enrolment": recognition.enrolment(study),
+        "Verification": recognition.verification(study),
+        "Scores and thresholds": recognition.scores(study),
+        "Identification": recognition.identification(study),
+        "Presentation attacks": recognition.attacks(study),
+        "Times and throughput": timing.times(study),
+        "Devices side by side": groups.devices(study),
+        "Groups": groups.groups(study),
+        "Practice and ageing": timing.practice(study),
+    }
+
+
+def _operational(study: Study, done: Operations) -> Parts:
+    return {
+        "Summary": site.summary(study, done),
+        "Against the period before": site.change(study, done),
+        "Volumes and throughput": site.volumes(study, done),
+        "Rejections": site.rejections(study, done),
+        "Times": site.times(study, done),
+        "Devices": site.devices(study, done),
+        "Alerts and events": site.alerts(study, done),
+        "Requirements": requirements.evidence(study.analysis),
+        "Enrolment": recognition.enrolment(study),
+        "Presentation attacks": recognition.attacks(study),
+        "Groups": groups.groups(study),
+        "The site": setting.setting(study),
+        "Records": flow.flow(study),
+    }
+
+
+def _figures(study: Study) -> dict[str, Figure]:
+    parts: dict[str, object] = {"": study.analysis}
+    parts |= {f"devices.{name}": own for name, own in study.analysis.devices.items()}
+    for name, found in study.groups.items():
+        parts |= {f"groups.{name}.{level}": own for level, own in found.items()}
+    return dict(pair for prefix, part in parts.items() for pair in figures_in(part, prefix))

@@ -1,0 +1,80 @@
+"""Pools groups of very few people, so that nobody can be picked out of a report."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from biotrial.analysis.levels import NOT_RECORDED, Levels
+from biotrial.analysis.sample import Sample
+from biotrial.schema.records import Ints, Mask, known
+from biotrial.schema.vocabulary import UNKNOWN, Kind
+
+
+def people(sample: Sample) -> Ints:
+    """Whom each transaction is about: who presented, or else was claimed, or else was found."""
+    transactions, candidates = sample.transactions, sample.records.candidates
+    found = np.full(len(transactions), UNKNOWN, np.int32)
+    top = candidates.rank == 1
+    found[sample.runs.owner[candidates.attempt[top]]] = candidates.subject[top]
+    named = np.where(known(transactions.claimed), transactions.claimed, found)
+    return np.where(known(transactions.subject), transactions.subject, named)
+
+
+def is_identifier(name: str) -> bool:
+    return "".join(filter(str.isalnum, name.casefold())) in ("subject", "claimed", "transaction")
+
+
+def pool(sample: Sample, found: Levels, smallest: int, *, fill: bool = True) -> Mask:
+    """For each level, and last for "not recorded": whether it goes into the pool.
+
+    With `fill`, the pool takes in the next smallest until it is not small either: a pool that was
+    hidden, or small, would follow from the totals by subtraction.
+    """
+    names = [*found.names, NOT_RECORDED]
+    codes, who = found.codes % len(names), people(sample)
+    owner = sample.runs.owner
+    crowds = [
+        _Crowd(who[owner[rows]], owner[rows], codes[rows], len(names), smallest)
+        for rows in (np.flatnonzero(role[owner]) for role in _roles(sample))
+    ]
+    small: Mask = np.logical_or.reduce([crowd.small_levels() for crowd in crowds])
+    spare = np.flatnonzero((np.bincount(codes, minlength=len(names)) > 0) & ~small).tolist()
+    spare.sort(key=lambda code: (crowds[0].sizes[code], names[code]))
+    while fill and spare and any(crowd.is_small(small) for crowd in crowds):
+        small[spare.pop(0)] = True
+    return small
+
+
+def pool_name(pooled: Mask) -> str:
+    return f"({np.count_nonzero(pooled):,} groups pooled)"
+
+
+def distinct(values: Ints) -> Ints:
+    """As `np.unique`, but quicker on the long runs of equal values that a log has."""
+    ordered = np.sort(values[np.diff(values, prepend=UNKNOWN) != 0])
+    once: Ints = ordered[np.diff(ordered, prepend=UNKNOWN) != 0]
+    return once
+
+
+def _roles(sample: Sample) -> Sequence[Mask]:
+    """A group of many may still have few who enrolled, or few genuine users among impostors."""
+    users = sample.of_kind(Kind.VERIFY, Kind.IDENTIFY) & np.not_equal(sample.mated, 0)
+    return np.ones(len(users), bool), sample.of_kind(Kind.ENROL), users
+
+
+class _Crowd:
+    """The people behind some transactions. In a log that names nobody, each one is a person."""
+
+    def __init__(self, who: Ints, transactions: Ints, codes: Ints, levels: int, smallest: int):
+        who = who if known(who).any() else transactions
+        pairs = distinct((who.astype(np.int64) * levels + codes)[known(who)])
+        self.who, self.level = np.divmod(pairs, levels)
+        self.sizes = np.bincount(self.level, minlength=levels)
+        # A group that holds everyone tells no more about a person than the totals do.
+        self.enough = min(smallest, len(distinct(self.who)))
+
+    def small_levels(self) -> Mask:
+        return (self.sizes > 0) & (self.sizes < self.enough)
+
+    def is_small(self, pooled: Mask) -> bool:
+        return 0 < len(distinct(self.who[pooled[self.level]])) < self.enough

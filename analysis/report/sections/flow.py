@@ -1,0 +1,104 @@
+"""From what was recorded to what was analysed, with nothing left unaccounted for."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from biotrial.analysis.report import cells
+from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
+from biotrial.analysis.report.pooling import distinct, people
+from biotrial.analysis.report.study import Study
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.walk import ACCEPTED
+from biotrial.schema.records import Mask, known
+from biotrial.schema.vocabulary import Kind
+
+
+def flow(study: Study) -> Iterator[Block]:
+    if study.analysis.counts.subjects and not study.operational:
+        yield Table("People", ["Stage", "People"], list(_people(study)))
+    notes = []
+    if len(study.selected.attempts) < len(study.source.attempts) and study.selected.partial.any():
+        notes = ["A transaction that the conditions cut in two is kept, and is undetermined."]
+    yield Table(
+        "Transactions and attempts",
+        ["Stage", "Transactions", "Attempts"],
+        [*_set_aside(study), *_kinds(study.sample)],
+        notes=notes,
+    )
+    ledger = study.source.records.ledger
+    changes = {
+        "Corrections applied to records": ledger.amendments,
+        "Rows skipped as unreadable, and so never recorded": ledger.skipped_rows,
+        "People who withdrew, whose records were erased": ledger.withdrawals,
+        "Imports withdrawn": ledger.withdrawn_imports,
+    }
+    if any(changes.values()):
+        rows = [[Cell(what), cells.count(number)] for what, number in changes.items()]
+        yield Table("Other changes to the records", ["Change", "Number"], rows)
+    else:
+        yield Paragraph(
+            "No record was corrected, no row was skipped, and no person or import was withdrawn."
+        )
+
+
+def _people(study: Study) -> Iterator[list[Cell]]:
+    sample, ledger, counts = study.sample, study.source.records.ledger, study.analysis.counts
+    who = people(sample)
+
+    def row(stage: str, wanted: Mask) -> Iterator[list[Cell]]:
+        if number := len(distinct(who[wanted & known(who)])):
+            yield [cells.within(stage), cells.count(number)]
+
+    recruited = ledger.recruited + ledger.withdrawals  # erasure takes a person off the list
+    yield [Cell("Recruited"), cells.count(recruited) if ledger.recruited else cells.NOT_RECORDED]
+    yield [Cell("Withdrew"), cells.count(ledger.withdrawals)]
+    if ledger.recruited > counts.subjects:
+        yield [
+            Cell("With no transaction analysed"),
+            cells.count(ledger.recruited - counts.subjects),
+        ]
+    yield [Cell("Analysed", tone="strong"), _strong(counts.subjects)]
+    enrolment, recognition = sample.of_kind(Kind.ENROL), sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)
+    yield from row("tried to enrol", enrolment)
+    yield from row("enrolled on at least one device", enrolment & (sample.outcome == ACCEPTED))
+    yield from row("made genuine transactions", recognition & (sample.mated == 1))
+    yield from row("made impostor transactions", recognition & (sample.mated == 0))
+
+
+def _strong(number: int) -> Cell:
+    return Cell(f"{number:,}", value=number, tone="strong")
+
+
+def _set_aside(study: Study) -> Iterator[list[Cell]]:
+    ledger = study.source.records.ledger
+    loaded, selected, analysed = (
+        np.array([len(sample.transactions), len(sample.attempts)])
+        for sample in (study.source, study.selected, study.sample)
+    )
+    excluded = np.array([ledger.excluded_transactions, ledger.excluded_attempts])
+    yield [Cell("Recorded"), *map(cells.count, (loaded + excluded).tolist())]
+    yield [Cell("Excluded by test staff"), *map(cells.count, excluded.tolist())]
+    for stage, left in (
+        ("Outside the conditions chosen", loaded - selected),
+        ("Outside the period, or with no sound clock time", selected - analysed),
+    ):
+        if left.any():
+            yield [Cell(stage), *map(cells.count, left.tolist())]
+    yield [Cell("Analysed", tone="strong"), *map(_strong, analysed.tolist())]
+
+
+def _kinds(sample: Sample) -> Iterator[list[Cell]]:
+    """These add up to the transactions analysed."""
+    kinds = {"enrolments": sample.of_kind(Kind.ENROL)}
+    for kind, noun in ((Kind.VERIFY, "verifications"), (Kind.IDENTIFY, "searches")):
+        wanted = sample.of_kind(kind)
+        kinds[f"genuine (mated) {noun}"] = wanted & (sample.mated == 1)
+        kinds[f"impostor (non-mated) {noun}"] = wanted & (sample.mated == 0)
+        kinds[f"{noun} of unknown truth"] = wanted & ~known(sample.mated)
+    kinds["presentation attacks"] = known(sample.transactions.attack)
+    kinds["by card or PIN"] = sample.of_kind(Kind.FALLBACK)
+    for name, wanted in kinds.items():
+        if wanted.any():
+            numbers = (int(np.count_nonzero(rows)) for rows in (wanted, wanted[sample.runs.owner]))
+            yield [cells.within(name), *map(cells.count, numbers)]

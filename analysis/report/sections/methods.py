@@ -1,0 +1,96 @@
+"""How the figures were reached, and how to reach them again."""
+
+import shlex
+from collections.abc import Iterator
+
+from biotrial.analysis.report.document import Block, Cell, Facts, Paragraph
+from biotrial.analysis.report.study import Study
+from biotrial.analysis.wording import policy_text
+from biotrial.schema.version import version
+
+
+def methods(study: Study) -> Iterator[Block]:
+    terms = (
+        "The measures follow the definitions of ISO/IEC 19795. An attempt is one presentation to "
+        "the sensor. A transaction is all that one person does to get one decision, and holds one "
+        "or more attempts."
+    )
+    if not study.operational:
+        terms += (
+            " A mated (genuine) trial sets a person against their own reference. A non-mated "
+            "(impostor) trial sets them against someone else's, with no effort at imitation."
+        )
+    yield Paragraph(terms, lead="Terms.")
+    yield Paragraph(_counting(study), lead="Counting.")
+    yield Paragraph(_intervals(study), lead="Intervals.")
+    if study.operations:
+        yield Paragraph(
+            "A sequential test (CUSUM) follows each device's rejections, failed acquisitions, "
+            "times and scores against its own earlier level, so a device needs some history "
+            "before it can raise an alert. Silence at an hour that is usually busy raises one too.",
+            lead="Alerts.",
+        )
+    privacy = f"Groups of fewer than {study.options.min_group} people are pooled."
+    privacy = privacy * (study.options.min_group > 1) + (
+        " This report may name subjects and quote the diary."
+        if study.options.identifiers
+        else " No subject identifier, diary entry or reason for a correction appears."
+    )
+    yield Paragraph(privacy.strip(), lead="Privacy.")
+
+
+def _counting(study: Study) -> str:
+    text = (
+        "Transaction rates are counted from transactions, not worked out from the rates of "
+        "attempts. Failed acquisitions, walk-aways, time-outs and errors count as rejections. "
+        "Attacks and excluded records enter none of these rates. What the records cannot support "
+        "is called not measurable, never 0%."
+    )
+    if study.operations:
+        return text + " A transaction belongs to the period, day and hour in which it started."
+    return text + (
+        " To apply another policy, each transaction's attempts are replayed in order; a score "
+        "equal to the threshold matches. If the answer would depend on an attempt that never took "
+        "place, the transaction is undetermined, and the rate is given as a range."
+    )
+
+
+def _intervals(study: Study) -> str:
+    confidence = study.analysis.confidence
+    level = f"{confidence.level * 100:g}%"
+    text = (
+        f"A two-sided {level} interval shows where the wider population's rate is likely to lie."
+        if confidence.sides == 2
+        else f"Each end of a range is a one-sided {level} bound on the wider population's rate."
+    )
+    text += " Some people fail more than others, so one person's trials are not independent. "
+    text += (
+        "The intervals come from a nested bootstrap, which resamples people first."
+        if confidence.method == "bootstrap"
+        else "The intervals are Clopper–Pearson, on an effective sample size that allows for it."
+    )
+    return text + (
+        " Where the log names nobody, they assume independence and may be too narrow. They cover "
+        "chance alone, not other people, places or settings than those seen here."
+    )
+
+
+def reproduction(study: Study) -> Iterator[Block]:
+    confidence, plan = study.analysis.confidence, study.sample.plan
+    seeds = ["None in the analysis, which draws no random numbers."]
+    if confidence.method == "bootstrap":
+        seeds = [f"Bootstrap: {confidence.seed}, with {confidence.replicates:,} replicates."]
+    if "schedule" in plan.model_fields_set:
+        seeds.append(f"The plan's schedule: {plan.schedule.seed}.")
+    conditions = [word for condition in study.conditions() for word in ("--where", condition)]
+    command = ["biotrial", "report", "SOURCE", "-o", "FILE", *conditions, *study.arguments]
+    about_digest = "SHA-256 of the records, whatever the order of their rows or their file's name"
+    yield Facts(
+        [
+            ("Software", Cell(f"biotrial {version()}")),
+            ("Command", Cell(shlex.join(command), "SOURCE is any trial or log with this digest")),
+            ("Policy", Cell(policy_text(study.analysis.policy))),
+            ("Seeds", Cell(" ".join(seeds))),
+            ("Digest", Cell(study.digest, about_digest)),
+        ]
+    )

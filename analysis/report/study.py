@@ -1,0 +1,121 @@
+"""All that a report or a chart is a view of."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from biotrial.analysis.analyze import figures
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.levels import NOT_RECORDED, levels, natural, split
+from biotrial.analysis.operations.results import Operations
+from biotrial.analysis.operations.sitetime import SiteClock
+from biotrial.analysis.replay import Replay, replay
+from biotrial.analysis.report.digest import digest
+from biotrial.analysis.report.options import ReportOptions
+from biotrial.analysis.report.pooling import is_identifier, pool, pool_name
+from biotrial.analysis.results import Analysis, Figures
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.sections import Asked
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import known
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    source: Sample  # as loaded
+    selected: Sample  # what meets the conditions
+    sample: Sample  # what of that lies in the period, if one was chosen
+    analysis: Analysis  # of `sample`; its groups are below, pooled
+    policy: Policy
+    asked: Asked
+    options: ReportOptions
+    operational: bool
+    operations: Operations | None = None  # where an operational log has clock times
+    by: Sequence[str] = ()
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    arguments: Sequence[str] = ()  # the other options that the figures depend on
+
+    @cached_property
+    def replay(self) -> Replay:
+        return replay(self.sample, self.policy)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.selected.records)
+
+    @cached_property
+    def clock(self) -> SiteClock:
+        return SiteClock.of(self.sample.plan.timezone)
+
+    @property
+    def zone(self) -> str:
+        return self.operations.timezone if self.operations else str(self.clock.zone)
+
+    @cached_property
+    def span(self) -> tuple[float, float] | None:
+        """The first and last instants at which a transaction started."""
+        started = self.sample.started[known(self.sample.started)]
+        return (started.min(), started.max()) if len(started) else None
+
+    @cached_property
+    def device_names(self) -> list[str]:
+        names = self.sample.records.names.devices
+        return sorted(compress(names, np.bincount(self.sample.transactions.device)), key=natural)
+
+    @cached_property
+    def devices(self) -> dict[str, Sample]:
+        """Those that the analysis sets side by side."""
+        return dict(split(self.sample, "device")) if self.analysis.devices else {}
+
+    @cached_property
+    def groups(self) -> dict[str, dict[str, Figures]]:
+        """The figures of each breakdown; none where it would single people out."""
+        return {name: self._grouped(name) for name in self.by}
+
+    def is_listed_device(self, name: str) -> bool:
+        return name.casefold() == "device" and bool(self.analysis.devices)
+
+    def _grouped(self, name: str) -> dict[str, Figures]:
+        if self.is_listed_device(name):
+            return self.analysis.devices
+        if is_identifier(name) and not self.options.identifiers:
+            return {}
+        sample, found = self.sample, levels(self.sample, name)
+        pooled = pool(sample, found, 1 if is_identifier(name) else self.options.min_group)
+        within = pooled[found.codes]
+        if within.all():
+            return {}
+        rest = sample.subset(np.flatnonzero(~within)) if within.any() else sample
+        groups = {level: self._figures(part) for level, part in split(rest, name)}
+        if within.any():
+            groups[pool_name(pooled)] = self._figures(sample.subset(np.flatnonzero(within)))
+        return groups
+
+    def _figures(self, part: Sample) -> Figures:
+        return figures(part, self.policy, self.analysis.confidence, self.asked)
+
+    def conditions(self) -> list[str]:
+        """The filters, without any value that would point to a person."""
+        shown = []
+        for name, values in self.where.items():
+            hidden = self._revealing(name.removesuffix("!"))
+            shown += [f"{name}={'WITHHELD' if hidden(value) else value}" for value in values]
+        return shown
+
+    def _revealing(self, name: str) -> Callable[[str], bool]:
+        if self.options.identifiers or is_identifier(name) or name.casefold() == "device":
+            return lambda _: is_identifier(name) and not self.options.identifiers
+        found = levels(self.source, name)
+        pooled = pool(self.source, found, self.options.min_group, fill=False)
+        rare = {level.casefold() for level in np.array([*found.names, NOT_RECORDED])[pooled]}
+        return lambda value: value.casefold() in rare
+
+
+def pick(whole: Figures, path: str) -> Figure:
+    """A figure by its JSON path, such as verification.frr."""
+    section, name = path.split(".")
+    figure: Figure = getattr(getattr(whole, section), name)
+    return figure

@@ -1,0 +1,232 @@
+"""Reports and charts of a trial or a log."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+
+from biotrial.analysis.intervals import Confidence
+from biotrial.analysis.levels import select
+from biotrial.analysis.operations.results import Operations
+from biotrial.analysis.plots.chart import IMAGE_FORMATS
+from biotrial.analysis.report.charts import CHARTS
+from biotrial.analysis.report.compose import compose
+from biotrial.analysis.report.formats import FORMATS, render
+from biotrial.analysis.report.options import ReportOptions
+from biotrial.analysis.report.study import Study
+from biotrial.analysis.results import Analysis
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.sections import Asked
+from biotrial.api.analyzing import analyze, as_confidence, as_sample
+from biotrial.api.loading import Loadable, Where
+from biotrial.api.monitoring import When, operations
+from biotrial.schema.clock import to_instant
+from biotrial.schema.database import is_database
+from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.output import private_output
+from biotrial.schema.plan import Requirement
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import known
+from biotrial.schema.vocabulary import Kind
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+
+class Settings(TypedDict, total=False):
+    """The first ten are as for `analyze`."""
+
+    policy: Policy
+    confidence: Confidence | float
+    by: str | Sequence[str]
+    where: Where
+    at_fmr: Sequence[float]
+    rank: int
+    gallery_size: int | None
+    predict: Sequence[int]
+    profile: str | Path | None
+    require: Mapping[str, float] | Sequence[Requirement]
+    options: ReportOptions
+    when: When  # the period of an operational report
+    origins: Sequence[Path]  # of a loaded sample: for their diaries, and not to be overwritten
+    loaded_with: Sequence[str]  # the options that loaded it, for the report's command
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    path: Path
+    kind: str  # scenario or operational
+    digest: str
+    analysis: Analysis
+    withheld: list[str]  # breakdowns that were asked for, but would single people out
+
+
+def report(
+    *sources: "Loadable | Sample", output: Path | str, **settings: Unpack[Settings]
+) -> Report:
+    """Write the report as HTML, PDF, Word or Excel, by the extension of `output`."""
+    origins = _origins(sources, settings)
+    extension = check_output(output, origins, FORMATS)
+    study = _study(sources, settings, origins, detail=True)
+    content = render(compose(study), extension)
+    with private_output(output) as draft:
+        draft.write_bytes(content)
+    return Report(
+        path=Path(output),
+        kind="operational" if study.operational else "scenario",
+        digest=study.digest,
+        analysis=study.analysis,
+        withheld=[name for name, groups in study.groups.items() if not groups],
+    )
+
+
+def plot(
+    name: str,
+    *sources: "Loadable | Sample",
+    output: Path | str | None = None,
+    **settings: Unpack[Settings],
+) -> "Canvas":
+    """One of the report's charts, as a Matplotlib figure. `output` is an SVG, PNG or PDF file."""
+    check_chart(name)
+    origins = _origins(sources, settings)
+    extension = check_output(output, origins, IMAGE_FORMATS) if output else ""
+    chart = CHARTS[name](_study(sources, settings, origins, detail=False))
+    if isinstance(chart, str):
+        raise BiotrialError(f"there is no {name} chart to draw: {chart}")
+    if output:
+        with private_output(output) as draft:
+            draft.write_bytes(chart.image(extension))
+    return chart.figure()
+
+
+def check_chart(name: str) -> None:
+    if name not in CHARTS:
+        raise UsageError(f"no chart is named {quote(name)}; choose from {', '.join(CHARTS)}")
+
+
+def check_output(output: Path | str, origins: Sequence[Path], formats: Any) -> str:
+    """Its extension, if it is one of these formats and the file is not one of the sources."""
+    path = Path(output)
+    if (extension := path.suffix.lower().removeprefix(".")) not in formats:
+        choices = ", ".join(f".{each}" for each in formats)
+        raise UsageError(f"the name of {quote(path.name)} must end in one of {choices}")
+    if path.exists() and any(origin.exists() and path.samefile(origin) for origin in origins):
+        raise UsageError(f"{path} is a source, and will not be overwritten; name another file")
+    return extension
+
+
+def _origins(sources: Sequence[object], settings: Settings) -> list[Path]:
+    named = (Path(source) for source in sources if isinstance(source, Path | str))
+    return [*named, *settings.get("origins", ())]
+
+
+def _study(
+    sources: "Sequence[Loadable | Sample]", settings: Settings, origins: list[Path], *, detail: bool
+) -> Study:
+    if unknown := settings.keys() - Settings.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    policy, options = settings.get("policy") or Policy(), settings.get("options") or ReportOptions()
+    confidence, when = (
+        as_confidence(settings.get("confidence", 0.95)),
+        settings.get("when") or When(),
+    )
+    by = _listed(settings.get("by", ()))
+    where = {name: _listed(values) for name, values in (settings.get("where") or {}).items()}
+    keys = any(name.removesuffix("!") == "transaction" for name in (*by, *where))
+    source = as_sample(sources, policy, None, keys=keys)
+    sample = selected = select(source, where)
+    if not len(sample.transactions):
+        raise BiotrialError("there are no attempts to report")
+    dated = any((when.at, when.period, when.since))
+    operational, done = _is_operational(sample, options, dated), None
+    if dated and (policy.replays or not operational):
+        raise UsageError("a period is for the operational report, which shows outcomes as recorded")
+    if dated or (operational and not policy.replays and known(sample.started).any()):
+        trials = [path for path in origins if is_database(path)]
+        done = operations(sample, when, trials=trials, confidence=confidence)
+        sample = _within(sample, done)
+    given: dict[str, Any] = dict(settings)
+    asked = {field.name: given[field.name] for field in fields(Asked) if field.name in given}
+    judged = {name: given[name] for name in ("profile", "require") if name in given}
+    analysis = analyze(
+        sample, policy=policy, confidence=confidence, detail=detail and not done, **asked, **judged
+    )
+    return Study(
+        source=source,
+        selected=selected,
+        sample=sample,
+        analysis=analysis,
+        policy=policy,
+        asked=Asked(**asked),
+        options=options,
+        operational=operational,
+        operations=done,
+        by=by,
+        where=where,
+        arguments=[*_arguments(settings, policy, confidence, options, when)],
+    )
+
+
+def _listed(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _is_operational(sample: Sample, options: ReportOptions, dated: bool) -> bool:
+    if kind := options.kind or ("operational" if dated else sample.plan.evaluation):
+        return kind == "operational"
+    used = sample.of_kind(Kind.VERIFY, Kind.IDENTIFY, Kind.FALLBACK)
+    return bool(used.any()) and not known(sample.mated[used]).any()
+
+
+def _within(sample: Sample, done: Operations) -> Sample:
+    inside = (sample.started >= to_instant(done.start)) & (sample.started < to_instant(done.end))
+    if not inside.any():
+        raise BiotrialError(
+            f"nothing was logged from {done.start:%Y-%m-%d %H:%M} to {done.end:%Y-%m-%d %H:%M}"
+        )
+    return sample if inside.all() else sample.subset(np.flatnonzero(inside[sample.runs.owner]))
+
+
+def _arguments(
+    settings: Settings, policy: Policy, confidence: Confidence, options: ReportOptions, when: When
+) -> Iterator[str]:
+    """The options of `biotrial report` that say the same, in one order and with no paths."""
+    profile, required = settings.get("profile"), settings.get("require", ())
+    if not isinstance(required, Mapping):
+        required = {each.figure: each.limit for each in required}
+    bootstrap = confidence.method == "bootstrap"
+    values: dict[str, Any] = {
+        **policy.stated,
+        "count_fta": policy.free_fta is False,
+        "similarity": policy.distance is False,
+        "all_attempts": None,
+        "by": _listed(settings.get("by", ())),
+        **{name: list(settings.get(name, ())) for name in ("at_fmr", "predict")},  # type: ignore[call-overload]
+        "rank": None if settings.get("rank") == 1 else settings.get("rank"),
+        "gallery_size": settings.get("gallery_size"),
+        "profile": Path(profile).name if profile else None,
+        "require": [f"{figure}={limit}" for figure, limit in required.items()],
+        "confidence": None if confidence.level == Confidence.level else confidence.level,
+        "one_sided": confidence.sides == 1,
+        "bootstrap": bootstrap,
+        **({"replicates": confidence.replicates, "seed": confidence.seed} if bootstrap else {}),
+        **{name: _spelt(value) for name, value in vars(when).items()},
+        **{n: value for n, value in vars(options).items() if value != getattr(ReportOptions, n)},
+    }
+    yield from options_of(values)
+    yield from settings.get("loaded_with", ())
+
+
+def _spelt(value: object) -> object:
+    return f"{value.total_seconds() / 3600:g}h" if hasattr(value, "total_seconds") else value
+
+
+def options_of(values: Mapping[str, object]) -> Iterator[str]:
+    for name, value in values.items():
+        for each in value if isinstance(value, list) else [value]:
+            if each is not None and each is not False:
+                yield f"--{name.replace('_', '-')}"
+                if each is not True:
+                    yield str(each).removesuffix(".0") if isinstance(each, float) else str(each)
