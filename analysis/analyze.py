@@ -143,5 +143,6 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
         "People who withdrew": ledger.withdrawals,
     }
     yield from (f"{what}: {count:,}." for what, count in tallies.items() if count)
-    if whole.verification.fta.errors == 0 and not known(sample.attempts.acquisition).any():
+    ftas = (whole.verification.fta, whole.identification.fta)
+    if any(fta.errors == 0 for fta in ftas) and not known(sample.attempts.acquisition).any():
         yield "The log records no acquisitions. If it omits failed ones, FTA and FRR are too low."

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.analysis.crew import runs
+from biotrial.analysis.walk import Runs
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.records import Floats, Ints, Mask, Records, blank, is_blank, known
 from biotrial.schema.vocabulary import UNKNOWN, Kind
@@ -58,7 +58,8 @@ def read_lists(records: Records, distance: Mask) -> dict[str, Any]:
     rank = np.where(known(mate) & known(attempts.returned), np.int32(ABSENT), np.int32(UNKNOWN))
     best, floor, mate_score = np.full((3, len(attempts)), np.nan)
     if len(candidates):
-        starts, lengths = runs(candidates.attempt)
+        runs = Runs(candidates.attempt)
+        starts, lengths = runs.first, runs.last - runs.first + 1
         listing = candidates.attempt[starts]
         sign = np.where(distance[attempts.transaction[listing]], -1.0, 1.0)
         scores = candidates.score * np.repeat(sign, lengths) if sign.min() < 0 else candidates.score
@@ -78,7 +79,7 @@ def _mates(scores: Floats, starts: Ints, lengths: Ints, hits: Ints) -> tuple[Int
     lists = starts.searchsorted(hits, "right") - 1
     score, rank = np.full(len(starts), np.nan), np.full(len(starts), ABSENT, np.int32)
     np.fmax.at(score, lists, scores[hits])
-    first = runs(lists)[0] if len(lists) else lists
+    first = Runs(lists).first
     rank[lists[first]] = hits[first] - starts[lists[first]] + 1
     ahead = scores >= np.repeat(score, lengths)
     ahead[hits] = False

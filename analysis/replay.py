@@ -75,12 +75,14 @@ class Replay:
     def _cut(self) -> Mask:
         """Transactions that end with their deciding attempt, whatever was recorded after it."""
         exhaustive = self.rules.all_attempts & self.sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)
-        cut: Mask = (self.replayed | exhaustive) & ~self._ran_out
-        return cut
+        cut: Mask = self.replayed | exhaustive
+        return cut & ~self._ran_out if cut.any() else cut
 
     @cached_property
     def ending(self) -> Ints:
         """The row of each transaction's final attempt."""
+        if not self._cut.any():
+            return self.sample.runs.last
         return np.where(self._cut, self.walk.deciding, self.sample.runs.last)
 
     @cached_property

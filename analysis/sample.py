@@ -6,12 +6,15 @@ that it does not change when a sample is filtered or split into groups.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, Self
 
 import numpy as np
 
 from biotrial.analysis.candidates import Lists, describe_lists, is_uncut, read_lists
+from biotrial.analysis.defaults import clock, collection_policies, truth
+from biotrial.analysis.direction import Lane, lanes_of
 from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED, Rules, Runs, Setting, walk
 from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
@@ -27,7 +30,7 @@ from biotrial.schema.records import (
     known,
     take,
 )
-from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Caveat, Kind, Outcome
+from biotrial.schema.vocabulary import Caveat, Kind, Outcome
 
 _UNSTATED = {
     "max_attempts": 1,
@@ -85,8 +88,27 @@ class Sample:
 
     def of_kind(self, *kinds: Kind) -> Mask:
         """Bona fide transactions of these kinds: attacks enter IAPAR alone."""
-        wanted: Mask = np.logical_or.reduce([self.transactions.kind == k.value for k in kinds])
-        return wanted & ~known(self.transactions.attack)
+        wanted: Mask = reduce(or_, (self.transactions.kind == kind.value for kind in kinds))
+        return wanted & self._bona_fide
+
+    @cached_property
+    def _bona_fide(self) -> Mask:
+        return ~known(self.transactions.attack)
+
+    @cached_property
+    def lanes(self) -> list[Lane]:
+        """What the scores of each device look like."""
+        return lanes_of(self)
+
+    @cached_property
+    def first_sample(self) -> Ints:
+        """The row of each transaction's first attempt that gave a sample, or a later row."""
+        rows = self.runs.first.copy()
+        later = np.flatnonzero(self.acquired[rows] != 1)
+        if len(later):
+            sampled = np.append(np.flatnonzero(self.acquired == 1), len(self.acquired))
+            rows[later] = sampled[sampled.searchsorted(rows[later])]
+        return rows
 
     def rules(self, override: Policy) -> Rules:
         """The collection policy of each transaction, overridden. Enrolments are never replayed."""
@@ -201,7 +223,7 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
     runs = Runs(attempts.transaction)
     shown = known(attempts.score) | known(attempts.decision) | known(attempts.returned)
     acquired = np.where(known(attempts.acquisition), attempts.acquisition, shown * np.int8(2) - 1)
-    policies, collected = _collection(records, plan, runs, distance)
+    policies, collected = collection_policies(records, plan, runs, distance)
     lists = read_lists(records, np.array([bool(p.distance) for p in policies])[collected])
     score, best = attempts.score, lists.pop("best")
     if not is_blank(best):
@@ -222,7 +244,7 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
         mismatch=np.zeros(len(collected), bool),
         partial=np.zeros(len(collected), bool),
         **lists,
-        **_clock(records, runs),
+        **clock(records, runs),
     )
     outcome, mismatch = _outcomes(unsettled)
     t = records.transactions
@@ -231,63 +253,9 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
         unsettled,
         outcome=outcome,
         mismatch=mismatch,
-        mated=_truth(records, outcome),
+        mated=truth(records, outcome),
         lists=describe_lists(records, enrolled),
     )
-
-
-def _collection(
-    records: Records, plan: Plan, runs: Runs, distance: bool | None
-) -> tuple[list[Policy], Ints]:
-    """Each transaction's own policy, else the plan's; with no limit, the longest of its kind."""
-    transactions, names = records.transactions, records.names
-    devices, kinds = max(len(names.devices), 1), len(Kind)
-    lengths = records.attempts.number[runs.last]
-    longest = [int(lengths[transactions.kind == kind.value].max(initial=1)) for kind in Kind]
-    combination = ((transactions.policy + 1) * devices + transactions.device) * kinds
-    combination += transactions.kind
-    present = np.flatnonzero(np.bincount(combination))
-    places: dict[Policy, int] = {}
-    code = np.zeros(present.max(initial=0) + 1, np.int32)
-    for number in present.tolist():
-        own, device, kind = number // kinds // devices, number // kinds % devices, number % kinds
-        if own:
-            policy = Policy.from_text(names.policies[own - 1])
-        else:
-            policy = plan.policy_for(names.devices[device], Kind(kind))
-        limit = policy.max_attempts or max(longest[kind], policy.matches or 1)
-        policy = Policy(max_attempts=limit, distance=distance).over(policy)
-        code[number] = places.setdefault(policy, len(places))
-    return list(places) or [Policy(max_attempts=1)], code[combination]
-
-
-def _clock(records: Records, runs: Runs) -> dict[str, Any]:
-    """Times by the clock where there is one, else by adding up the attempts' durations."""
-    transactions, attempts = records.transactions, records.attempts
-    starts, ends = attempts.started, attempts.ended
-    if not is_blank(attempts.duration):
-        duration = np.round(attempts.duration * MICROSECONDS)
-        starts = np.where(known(starts), starts, ends - duration)
-        ends = np.where(known(ends), ends, starts + duration)
-    started, ended = starts[runs.first], ends[runs.last]
-    if not is_blank(transactions.started):
-        started = np.where(known(transactions.started), transactions.started, started)
-    if not is_blank(transactions.ended):
-        ended = np.where(known(transactions.ended), transactions.ended, ended)
-    elapsed, span = ends - started[runs.owner], ended - started
-    # A clock that stepped back in mid-transaction measures nothing.
-    elapsed[elapsed < 0], span[span < 0] = np.nan, np.nan
-    if not is_blank(attempts.duration):
-        total = runs.running(np.nan_to_num(duration).astype(np.int64))
-        added = np.where(runs.running(np.isnan(duration)) > 0, np.nan, total)
-        elapsed = np.where(known(elapsed), elapsed, added)
-        span = np.where(known(span), span, added[runs.last])
-    # With no duration, a transaction still happened at some moment.
-    started = np.where(known(started), started, ended)
-    ended = np.fmax(np.fmax(ended, starts[runs.last]), started)
-    reset = transactions.caveats & np.int8(Caveat.CLOCK_RESET) != 0
-    started[reset], ended[reset] = np.nan, np.nan
-    return {"started": started, "ended": ended, "elapsed": elapsed, "seconds": span / MICROSECONDS}
 
 
 def _outcomes(sample: Sample) -> tuple[Ints, Mask]:
@@ -310,21 +278,3 @@ def _outcomes(sample: Sample) -> tuple[Ints, Mask]:
     outcome[cut_short & in_reach & unused] = Outcome.ABANDONED
     outcome[cut_short & walked.timed_out] = Outcome.TIMEOUT
     return outcome, mismatch & ~enrolment
-
-
-def _truth(records: Records, outcome: Ints) -> Ints:
-    """Ground truth as given, else as the identities show it. It is never assumed."""
-    t = records.transactions
-    named = known(t.subject) & known(t.claimed) & (t.kind == Kind.VERIFY.value)
-    shown = np.where(named, t.subject == t.claimed, np.int8(UNKNOWN))
-    searches = (t.kind == Kind.IDENTIFY.value) & known(t.subject)
-    enrolments = (t.kind == Kind.ENROL.value) & known(t.subject) & ~known(t.attack)
-    if searches.any() and enrolments.any():
-        # Lanes often share a gallery, so any enrolment counts unless the person tried this one's.
-        enrolled = enrolments & (outcome == ACCEPTED)
-        pair = t.device.astype(np.int64) << 32 | t.subject
-        here = np.isin(pair[searches], pair[enrolled])
-        anywhere = np.isin(t.subject[searches], t.subject[enrolled])
-        tried_here = np.isin(pair[searches], pair[enrolments])
-        shown[searches] = np.where(tried_here, here, anywhere)
-    return np.where(known(t.mated), t.mated, shown)

@@ -82,8 +82,10 @@ def _far_acquired(counter: Counter, far: Figure) -> Figure:
     if not far.measurable:
         return far
     replay = counter.replay
-    sampled = replay.sample.runs.running(replay.sample.acquired != 0)[replay.ending] > 0
-    sampled |= replay.verdict != REJECTED
+    sampled = (replay.sample.first_sample <= replay.ending) | (replay.verdict != REJECTED)
+    sampled |= (replay.sample.presented & ~known(replay.sample.acquired))[replay.ending]
+    if sampled[counter.non_mated].all():
+        return far
     return counter.of_transactions(counter.non_mated, replay.verdict, ACCEPTED, among=sampled)
 
 
@@ -94,7 +96,7 @@ def causes(replay: Replay, wanted: Mask) -> dict[str, int]:
     names = [outcome.word for outcome in Outcome] + ["failed acquisition", "not recorded"]
     names[Outcome.REJECT] = "non-match"
     plain = cause == Outcome.REJECT.value
-    unsampled = sample.runs.running(sample.acquired == 1)[ending] == 0
+    unsampled = sample.first_sample[rows] > ending
     cause[plain & unsampled] = names.index("failed acquisition")
     cause[plain & ~known(sample.acquired[ending])] = names.index("not recorded")
     return tally(cause, names)

@@ -25,25 +25,33 @@ class Runs:
 
     @cached_property
     def first(self) -> Ints:
-        return np.flatnonzero(np.diff(self.owner, prepend=np.int32(UNKNOWN))).astype(np.int32)
+        return self._edges[:-1]
 
     @cached_property
     def last(self) -> Ints:
-        return np.append(self.first[1:], np.int32(len(self.owner)))[: len(self.first)] - 1
+        return self._edges[1:] - 1
+
+    @cached_property
+    def _edges(self) -> Ints:
+        edge = np.ones(len(self.owner) + 1, bool)
+        np.not_equal(self.owner[1:], self.owner[:-1], out=edge[1:-1])
+        return edge.nonzero()[0].astype(np.int32)
 
     def each_attempt(self, setting: Setting) -> Setting:
-        return setting[self.owner] if np.ndim(setting) else setting
+        return setting.take(self.owner) if np.ndim(setting) else setting
 
     def running(self, values: NDArray[Any]) -> Ints:
         """The sum so far within each transaction, this attempt included."""
         total: Ints = np.cumsum(values, dtype=np.int32 if values.dtype == bool else np.int64)
         if len(self.first) < len(values):
-            total -= (total[self.first] - values[self.first])[self.owner]
+            total -= (total.take(self.first) - values.take(self.first)).take(self.owner)
             return total
         return values.astype(total.dtype)
 
     def count(self, flags: Mask) -> Ints:
-        return np.diff(np.cumsum(flags, dtype=np.int32)[self.last], prepend=np.int32(0))
+        totals: Ints = flags.cumsum(dtype=np.int32).take(self.last)
+        totals[1:] -= totals[:-1].copy()
+        return totals
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -96,7 +96,10 @@ def interval_text(figure: Figure) -> str:
         return f"{figure.undetermined:,} undetermined"
     if figure.low is None or figure.high is None:
         return ""
-    return f"{percent(figure.low).removesuffix('%')}–{percent(figure.high)}"
+    # Rounded outwards, where more digits would say nothing.
+    low = 0 if figure.low < (figure.value or 0) / 1000 else figure.low
+    high = 1 if 1 - figure.high < (1 - (figure.value or 0)) / 1000 else figure.high
+    return f"{percent(low).removesuffix('%')}–{percent(high)}"
 
 
 def seconds_text(seconds: float | None) -> str:

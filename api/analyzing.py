@@ -12,12 +12,13 @@ from biotrial.analysis.direction import check_direction
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import select
 from biotrial.analysis.policies import Grid, Policies, try_policies
+from biotrial.analysis.requirements import paths_of
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.sections import Asked
 from biotrial.analysis.tradeoff import TransactionCurve
 from biotrial.api.loading import Loadable, Where, load
-from biotrial.schema.errors import UsageError
+from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.profiles import load_profile
@@ -50,6 +51,11 @@ def analyze(
     sample = as_sample(sources, policy, where, keys="transaction" in by)
     if isinstance(require, Mapping):
         require = [Requirement(figure=name, limit=limit) for name, limit in require.items()]
+    try:
+        for requirement in require:
+            paths_of(requirement)
+    except BiotrialError as error:  # the caller's own mistake, where a plan's is bad data
+        raise UsageError(str(error)) from None
     requirements: dict[str, Sequence[Requirement]] = {"the plan": sample.plan.requirements}
     if name := profile or sample.plan.profile:
         loaded = load_profile(name)

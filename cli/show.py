@@ -10,7 +10,7 @@ from biotrial.analysis.figure import Figure
 from biotrial.analysis.plain import figures_in
 from biotrial.analysis.requirements import MET, NOT_MET
 from biotrial.analysis.results import Analysis
-from biotrial.analysis.timing import Spread
+from biotrial.analysis.timing import NO_CLOCK, Spread
 from biotrial.analysis.wording import (
     KINDS,
     NOT_MEASURABLE,
@@ -123,7 +123,7 @@ def _rates(analysis: Analysis, rates: dict[str, Figure]) -> Iterator[RenderableT
         yield rows
     if (cmc := analysis.identification.cmc)[1:]:
         ranks = sorted({rank for rank in (1, 2, 5, 10, 50) if rank < len(cmc)} | {len(cmc)})
-        yield "CMC by rank: " + ", ".join(f"{rank} {percent(cmc[rank - 1])}" for rank in ranks)
+        yield "CMC, by rank: " + ", ".join(f"{percent(cmc[rank - 1])} at {rank}" for rank in ranks)
 
 
 def _by_attempts(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
@@ -222,6 +222,9 @@ def _notes(analysis: Analysis, rates: dict[str, Figure], detail: bool) -> Iterat
     if _has(analysis, "verify") or _has(analysis, "identify"):
         figures["Capacity"] = analysis.throughput.capacity_per_hour
         figures["Observed throughput"] = analysis.throughput.observed_per_hour
+        if figures["Observed throughput"].reason == NO_CLOCK and not figures["Capacity"].value:
+            figures["Times and throughput"] = figures.pop("Capacity")
+            del figures["Observed throughput"]
     remarks: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for name, figure in figures.items():
         if figure.value is None:

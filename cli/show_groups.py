@@ -57,7 +57,8 @@ def rate_tables(
 ) -> Iterator[RenderableType]:
     """Each measured rate with its counts and interval, as many to a table as the screen holds."""
     first = [harmless(text) for text in (title, *labels)]
-    room, used, shown = console().width - max(map(len, first)), 0, []
+    room, used = console().width - max(map(len, first)), 0
+    shown: list[Sequence[str]] = []
     for name, figures in columns.items():
         if not any(figure.measurable for figure in figures):
             continue
@@ -96,6 +97,8 @@ def levels(
             )
         )
     measured = [c for c in zip(*rows, strict=True) if set(c[1:]) != {seconds_text(None)}]
+    if name != "device":  # other groups share their lanes' hours of activity
+        measured = [column for column in measured if column[0] != "Observed/h"]
     if len(measured) > 2:
         yield listing(measured)
     if summary:
