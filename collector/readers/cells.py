@@ -113,8 +113,11 @@ def joined(parts: Sequence[Cells]) -> Cells:
     columns = {}
     for name in dict.fromkeys(name for part in parts for name in part.columns):
         pieces = [part.columns.get(name, pa.nulls(len(part), pa.string())) for part in parts]
-        alike = len({piece.type for piece in pieces}) == 1
-        columns[name] = pa.concat_arrays(pieces if alike else list(map(text, pieces)))
+        if len({piece.type for piece in pieces}) > 1:
+            pieces = [
+                p if pa.types.is_dictionary(p.type) else text(p).dictionary_encode() for p in pieces
+            ]
+        columns[name] = pa.concat_arrays(pieces)
     problems = [problem for part in parts for problem in part.problems]
     return Cells(columns, np.concatenate([part.lines for part in parts]), problems)
 
@@ -163,16 +166,21 @@ def matching(column: pa.Array, pattern: str) -> Mask:
 
 
 def filled(column: pa.Array) -> Mask:
-    textual = pa.types.is_string(column.type) or pa.types.is_dictionary(column.type)
-    return mask((trimmed(column) if textual else column).is_valid())
+    if pa.types.is_dictionary(column.type):
+        return mask(trimmed(column.dictionary).is_valid().take(column.indices))
+    return mask((trimmed(column) if column.type == pa.string() else column).is_valid())
 
 
 def levels(column: pa.Array) -> tuple[Ints, pa.Array]:
     """Each row's index among the column's distinct values, and those values as trimmed text."""
-    if not pa.types.is_dictionary(column.type) or column.null_count:
+    if not pa.types.is_dictionary(column.type):
         plain = column if pa.types.is_integer(column.type) else text(column)
         column = plain.dictionary_encode(null_encoding="encode")
-    return column.indices.to_numpy(), trimmed(column.dictionary)
+    rows, values = column.indices, trimmed(column.dictionary)
+    if rows.null_count:
+        rows = rows.fill_null(len(values))
+        values = pa.concat_arrays([values, pa.nulls(1, pa.string())])
+    return rows.to_numpy(), values
 
 
 def by_level(column: pa.Array, meaning: Callable[[str], Any], dtype: type) -> Any:

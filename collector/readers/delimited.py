@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +15,14 @@ import pyarrow.csv
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.cells import Cells
 from biotrial.collector.readers.headers import find_header, is_personal, numbered, understand
-from biotrial.collector.readers.inputs import Input, next_line
+from biotrial.collector.readers.inputs import Input, count_lines, next_line
 from biotrial.collector.readers.limits import LONGEST_LINE
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import Problem
 
 DELIMITERS = "\t,;|"
 GUARD = r"^'([=+\-@'])"
+PIECE = 500_000  # characters
 FEW_VALUES = {None, "attempt", "kind", "subject", "claimed", "mated", "device", "acquisition"}
 FEW_VALUES |= {"reason", "decision", "outcome", "attack", "collection_policy", "caveats"}
 
@@ -64,13 +64,12 @@ def read_delimited(source: Input, dialect: Dialect) -> Iterator[Cells]:
         line = dialect.header_line + reader.line_num
         tidy = _unguarded if "collection_policy" in headers else lambda cells: cells
         for block in source.blocks(stream):
-            count = block.count("\n") + (not block.endswith("\n"))
-            table = _parse(block, headers, dialect.delimiter)
-            if table is not None and len(table) == count:
-                yield tidy(raw.from_table(table, np.arange(line, line + count)))
+            cells = _parse(block, headers, dialect.delimiter, line)
+            if cells is None:
+                cells, count = _parse_in_pieces(block, lines, headers, dialect.delimiter, line)
             else:
-                cells, count = _parse_slowly(block, stream, headers, dialect.delimiter, line)
-                yield tidy(cells)
+                count = len(cells)
+            yield tidy(cells)
             line += count
 
 
@@ -87,15 +86,16 @@ def _unguarded(cells: Cells) -> Cells:
     return replace(cells, columns=columns)
 
 
-def _parse(block: str, headers: Sequence[str], delimiter: str) -> pa.Table | None:
-    last_line = block[block.rfind("\n", 0, -1) + 1 :]
-    if '"' in block and (last_line.count('"') % 2 or f'{delimiter} "' in block):
+def _parse(block: str, headers: Sequence[str], delimiter: str, first_line: int) -> Cells | None:
+    """The fast path, if every line is a whole row."""
+    if block[block.rfind("\n", 0, -1) + 1 :].count('"') % 2:
         return None
     few = pa.dictionary(pa.int32(), pa.string())
     types = {h: few if understand(h).field in FEW_VALUES else pa.string() for h in headers}
+    content = block.encode()
     try:
-        return pyarrow.csv.read_csv(
-            pa.py_buffer(block.encode()),
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content),
             pyarrow.csv.ReadOptions(column_names=headers, block_size=4 * 2**20),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
@@ -104,14 +104,35 @@ def _parse(block: str, headers: Sequence[str], delimiter: str) -> pa.Table | Non
         )
     except pa.ArrowInvalid:
         return None
+    if len(table) != count_lines(content):
+        return None
+    cells = raw.from_table(table, np.arange(first_line, first_line + len(table)))
+    # Arrow leaves the quotation marks on a cell that has a space before them.
+    texts = (getattr(column, "dictionary", column) for column in cells.columns.values())
+    spaced = b'"' in content and any(pc.any(pc.starts_with(t, ' "')).as_py() for t in texts)
+    return None if spaced else cells
+
+
+def _parse_in_pieces(
+    block: str, after: Iterator[str], headers: Sequence[str], delimiter: str, first_line: int
+) -> tuple[Cells, int]:
+    """An irregular block's rows, and the lines that they took. Only its odd pieces are slow."""
+    rest, parts, line = io.StringIO(block), [], first_line
+    while piece := rest.read(PIECE) + rest.readline():
+        if (cells := _parse(piece, headers, delimiter, line)) is None:
+            cells, count = _parse_slowly(piece, chain(rest, after), headers, delimiter, line)
+        else:
+            count = len(cells)
+        parts.append(cells)
+        line += count
+    return raw.joined(parts), line - first_line
 
 
 def _parse_slowly(
-    block: str, stream: TextIO, headers: Sequence[str], delimiter: str, first_line: int
+    piece: str, more: Iterator[str], headers: Sequence[str], delimiter: str, first_line: int
 ) -> tuple[Cells, int]:
-    """The block's rows, and the lines that they took: the last may run on into `stream`."""
-    lines = io.StringIO(block).readlines()
-    more = iter(lambda: next_line(stream), "")
+    """The last row may run on into `more`."""
+    lines = io.StringIO(piece).readlines()
     reader = csv.reader(chain(lines, more), delimiter=delimiter, skipinitialspace=True, strict=True)
     width, least = len(headers), _fewest_cells(headers)
     private = any(map(is_personal, headers))
@@ -128,7 +149,7 @@ def _parse_slowly(
             elif any(map(str.strip, row if len(row) < least else row[width:])):
                 fault = f"the header has {width:,} cells, and this row has {len(row):,}"
         if not fault:
-            rows.append(row if len(row) == width else (row + [""] * width)[:width])
+            rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
             numbers.append(first_line + start)
             continue
         # Each line that a stray quotation mark swallowed is a row lost, and is counted.

@@ -139,7 +139,8 @@ def header_strength(row: Sequence[str], options: ReadOptions) -> int:
     return sum(
         name in mapped
         or (
-            plain(cell) not in ANY_WORD
+            not re.search(r"\d[-/:.]\d\d[-/:.]|\d{4}", cell)  # a time or a number
+            and plain(cell) not in ANY_WORD
             and bool(understand(cell).field or name in LOOSE or numbered(cell))
         )
         for name, cell in names.items()
@@ -167,4 +168,6 @@ def find_header(rows: Iterable[Sequence[str]], options: ReadOptions) -> tuple[in
         strength = header_strength(row, options)
         if strength > found[0] or found[1] < 0:
             found = (strength, index)
+        if strength >= max(4, len(row) / 2):
+            break
     return found[0], max(found[1], 0)

@@ -16,6 +16,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, TextIO, cast
 
+import numpy as np
+
 from biotrial.collector.readers import limits
 from biotrial.collector.readers.cells import Unreadable
 from biotrial.schema.errors import BiotrialError
@@ -151,6 +153,11 @@ def check_document(size: int) -> None:
             f"it unpacks to over {limits.LARGEST_DOCUMENT // 2**30} GiB, the limit for a file that "
             "is read whole. Save it as CSV, JSON Lines or Parquet."
         )
+
+
+def count_lines(content: bytes) -> int:
+    breaks = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+    return int(breaks) + (not content.endswith(b"\n"))
 
 
 def next_line(stream: TextIO) -> str:

@@ -10,7 +10,7 @@ import pyarrow.json
 
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.cells import Cells, Unreadable
-from biotrial.collector.readers.inputs import Input
+from biotrial.collector.readers.inputs import Input, count_lines
 from biotrial.collector.readers.objects import from_objects, in_batches
 from biotrial.schema.errors import Problem
 from biotrial.schema.log import CANDIDATES
@@ -23,8 +23,9 @@ def read_json_lines(source: Input) -> Iterator[Cells]:
     line = 1
     with source.text() as stream:
         for block in source.blocks(stream):
-            count = block.count("\n") + (not block.endswith("\n"))
-            table = _parse(block) if count > SAMPLE else None
+            content = block.encode()
+            count = count_lines(content)
+            table = _parse(content) if count > SAMPLE else None
             if table is not None and len(table) == count:
                 yield raw.from_table(table, np.arange(line, line + count))
             else:
@@ -33,21 +34,23 @@ def read_json_lines(source: Input) -> Iterator[Cells]:
             line += count
 
 
-def _parse(block: str) -> pa.Table | None:
+def _parse(block: bytes) -> pa.Table | None:
     """Arrow's reading of a regular block. It is told the types, or it would drop time zones."""
     types: dict[str, pa.DataType] = {}
     starts = np.linspace(0, len(block), SAMPLE, endpoint=False, dtype=int).tolist()
     try:
         for start in starts:
-            start = block.rfind("\n", 0, start) + 1
-            for name, value in json.loads(block[start : block.find("\n", start)]).items():
+            start = block.rfind(b"\n", 0, start) + 1
+            for name, value in json.loads(
+                block[start : block.find(b"\n", start) + 1 or None]
+            ).items():
                 if value is None:
                     types.setdefault(name, pa.null())
                 elif types.get(name) != pa.float64():
                     types[name] = TYPES[type(value)]
         schema = pa.schema({n: pa.string() if t == pa.null() else t for n, t in types.items()})
         options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
-        return pyarrow.json.read_json(pa.py_buffer(block.encode()), parse_options=options)
+        return pyarrow.json.read_json(pa.py_buffer(block), parse_options=options)
     except (ValueError, KeyError, AttributeError, RecursionError, pa.ArrowException):
         return None
 

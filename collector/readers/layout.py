@@ -151,7 +151,8 @@ class Layout:
         place = PLACE.get(rivals[0][0], rivals[0][0])
         holder = next((h for f, h in self.fields.items() if PLACE.get(f, f) == place), None)
         if holder is None:
-            rivals = [r for r in rivals if filled(cells.columns[r[1]]).any()] or rivals[:1]
+            if len(rivals) > 1:
+                rivals = [r for r in rivals if filled(cells.columns[r[1]]).any()] or rivals[:1]
             best = [r for r in rivals if understand(r[1])[:2] == (place, True)] or rivals
             if len(best) > 1:
                 raise _rivalry(*best[0], best[1][1])
@@ -258,7 +259,7 @@ class Layout:
                     f"Column {quote(header)} has no name of its own, and is not stored. "
                     f"To keep it, add --map {quote(f'NAME={header}')}."
                 )
-        elif filled(column).any() or key(header) not in LOOSE:  # else, wait for its values
+        elif key(header) not in LOOSE or filled(column).any():  # else, wait for its values
             self.factors[header] = header
 
     def require_results(self, cells: Cells) -> None:
