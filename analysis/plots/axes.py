@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from matplotlib.axis import Axis
     from matplotlib.figure import Figure as Canvas
 
+LEGEND_LINE, MARK = 98, 8  # in characters
+
 
 def percent_tick(share: float, _: object = None) -> str:
     return f"{share * 100:.8f}".rstrip("0").rstrip(".") + "%"
@@ -38,5 +40,6 @@ def line(place: int) -> dict[str, Any]:
 def legend(canvas: "Canvas", entries: "Sequence[tuple[Artist, str]]") -> None:
     """Above the axes, where it hides nothing. Naming entries keeps those that start with _."""
     names = [label(name) for _, name in entries]
-    columns = 4 if max(map(len, names)) <= 16 else 3 if max(map(len, names)) <= 22 else 2
+    widths = [len(name.partition("\n")[0]) + MARK for name in names]
+    columns = len(names) if sum(widths) <= LEGEND_LINE else max(LEGEND_LINE // max(widths), 1)
     canvas.legend([mark for mark, _ in entries], names, loc="outside upper center", ncols=columns)

@@ -1,6 +1,7 @@
 """A chart: its words, the data behind it, and how it is drawn and saved."""
 
 import io
+import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -42,7 +43,9 @@ _STYLE = {
     "grid.color": RULE,
     "grid.linewidth": 0.6,
     "legend.frameon": False,
-    "legend.handlelength": 2.8,
+    "legend.handlelength": 2.6,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
     "lines.linewidth": 1.5,
     "lines.markersize": 5,
     "xtick.color": MUTED,
@@ -97,6 +100,8 @@ class Chart:
     def _styled(self, more: Mapping[str, str] | None = None) -> Iterator[None]:
         from matplotlib import style
 
+        # A font for another script may have no bold, which is nothing to tell a user.
+        logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
         words = {cell for row in self.rows for cell in row if isinstance(cell, str)}
         own = {"font.family": _fonts("".join(words)), "svg.hashsalt": self.title, **(more or {})}
         with style.context(["default", _STYLE | own]), warnings.catch_warnings():

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Panels = Mapping[str, tuple[Distributions, float | None]]  # each with its threshold
 MOST_MARKED = 20
+TAIL = 0.005
 
 
 def score_distributions(panels: Panels) -> Chart:
@@ -24,7 +25,7 @@ def score_distributions(panels: Panels) -> Chart:
         title="Score distributions",
         caption=(
             "Acquired attempts. Each kind adds up to 100%, and the less the two overlap, the "
-            "better the system tells people apart."
+            "better the system tells people apart. The furthest tails may lie off the chart."
         ),
         columns=("device", "score from", "score to", "mated attempts", "non-mated attempts"),
         rows=[
@@ -35,17 +36,17 @@ def score_distributions(panels: Panels) -> Chart:
             )
         ],
         draw=partial(_draw_scores, panels),
-        height=2.7 if len(panels) < 3 else 1.9 * -(-len(panels) // 2) + 0.4,
+        height=2.5 if len(panels) <= 3 else 4.2,
     )
 
 
 def _draw_scores(panels: Panels, canvas: "Canvas") -> None:
-    across = min(len(panels), 2)
+    across = 2 if len(panels) == 4 else min(len(panels), 3)
     marks: dict[str, Artist] = {}
     for place, (name, (found, threshold)) in enumerate(panels.items()):
         axes = canvas.add_subplot(-(-len(panels) // across), across, place + 1, xlabel="Score")
         axes.set(
-            title=label(name) if len(panels) > 1 else "",
+            title=label(name, 60 // across) if len(panels) > 1 else "",
             ylabel="" if place % across else "Share of attempts",
         )
         mated, non_mated = (
@@ -59,8 +60,22 @@ def _draw_scores(panels: Panels, canvas: "Canvas") -> None:
         )
         if threshold is not None:
             marks["Threshold"] = axes.axvline(threshold, color=INK, linestyle="--", linewidth=1)
+        axes.set_xlim(_bulk(found, threshold))
         in_percent(axes.yaxis)
     legend(canvas, [(mark, name) for name, mark in marks.items()])
+
+
+def _bulk(found: Distributions, threshold: float | None) -> tuple[float, float]:
+    """The scores to show. A few far-off ones would squeeze all the rest into a corner."""
+    ends = [] if threshold is None else [threshold]
+    for side in (found.mated, found.non_mated):
+        below = np.cumsum(side.histogram) / side.count
+        ends += [
+            found.edges[below.searchsorted(TAIL)],
+            found.edges[below.searchsorted(1 - TAIL) + 1],
+        ]
+    margin = (max(ends) - min(ends)) * 0.15 or 1
+    return min(ends) - margin, max(ends) + margin
 
 
 def cmc(curves: Mapping[str, Sequence[float]]) -> Chart:

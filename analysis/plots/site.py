@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 MOST_MARKED = 40
+BUSY_ENOUGH = 20  # transactions; with fewer, a rate swings too far by chance to plot
 Values = Sequence[float | None]
 
 
@@ -43,6 +44,10 @@ def _draw_volumes(
     in_whole_numbers(axes.yaxis, 5)
 
 
+def when_busy(values: Values, transactions: Sequence[int]) -> Values:
+    return [v if n >= BUSY_ENOUGH else None for v, n in zip(values, transactions, strict=True)]
+
+
 def trends(
     title: str,
     starts: Sequence[datetime],
@@ -55,7 +60,7 @@ def trends(
     """Of rates, unless the values are `seconds`."""
     return Chart(
         title=title,
-        caption=f"For each {unit} ({zone}). A quiet {unit} swings further by chance alone.",
+        caption=f"For each {unit} ({zone}) with {BUSY_ENOUGH} transactions or more.",
         columns=("series", unit, "seconds" if seconds else "rate"),
         rows=[
             (name, start.isoformat(), value)

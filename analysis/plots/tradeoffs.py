@@ -1,6 +1,6 @@
 """One error rate against another: DET and ROC curves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 Scale: TypeAlias = Literal["deviate", "log"]
+Span: TypeAlias = tuple[float, float]
 SCALE_WORDS = {"deviate": "normal-deviate", "log": "logarithmic"}
 FAR_OFF = 1e-15  # stands for a rate of 0, which neither scale holds
 
@@ -37,10 +38,10 @@ def det(
     *,
     title: str = "Detection error trade-off (DET)",
     rates: tuple[str, str] = ("False match rate (FMR)", "False non-match rate (FNMR)"),
-    basis: str = "Acquired attempts",
+    basis: str = "Acquired attempts at every threshold",
 ) -> Chart:
     caption = (
-        f"{basis} at every threshold, on {SCALE_WORDS[scale]} axes. Lower and further left is "
+        f"{basis}, on {SCALE_WORDS[scale]} axes. Lower and further left is "
         "better. A curve leaves the chart where a rate falls to 0."
     )
     points = [curve.in_force for curve in curves.values() if curve.in_force]
@@ -81,8 +82,7 @@ def _draw_det(
     curves: Mapping[str, Tradeoff], scale: Scale, rates: tuple[str, str], canvas: "Canvas"
 ) -> None:
     axes = canvas.add_subplot(xlabel=rates[0], ylabel=rates[1])
-    across = _span([curve.false_accepts for curve in curves.values()], curves, 0, scale)
-    up = _span([curve.false_rejects for curve in curves.values()], curves, 1, scale)
+    across, up = (_span(curves, side, scale, _reach(curves)) for side in (0, 1))
     if scale == "log":
         axes.set(xscale="log", yscale="log")
     else:
@@ -99,7 +99,7 @@ def _draw_det(
 
 def _draw_roc(curves: Mapping[str, Tradeoff], canvas: "Canvas") -> None:
     axes = canvas.add_subplot(xlabel="False match rate (FMR)", ylabel="True match rate (1 − FNMR)")
-    across = _span([curve.false_accepts for curve in curves.values()], curves, 0, "log")
+    across = _span(curves, 0, "log", 1)
     axes.set_xscale("log")
     _ticks(axes.xaxis, across, "log")
     in_percent(axes.yaxis)
@@ -131,20 +131,25 @@ def _deviate(share: Floats) -> Floats:
     return deviate
 
 
-def _span(
-    rates: Sequence[Floats], curves: Mapping[str, Tradeoff], side: int, scale: Scale
-) -> tuple[float, float]:
-    """From under the least rate seen to a half, or further if the curves or markers lie there."""
-    every = np.concatenate(rates)
-    low = 10 ** np.floor(np.log10(min(every[every > 0].min(initial=1), 0.05) * 0.9))
-    marked = [curve.in_force[side] for curve in curves.values() if curve.in_force]
+def _span(curves: Mapping[str, Tradeoff], side: int, scale: Scale, most: float) -> Span:
+    """Of false accepts (side 0) or rejects (1), where the other rate is at most `most`."""
+    seen = [0.05]
+    for curve in curves.values():
+        pair = curve.false_accepts, curve.false_rejects
+        seen.append(pair[side][(pair[side] > 0) & (pair[1 - side] <= most)].min(initial=1))
+        seen += [curve.in_force[side] or 1] if curve.in_force else []
+    return float(10 ** np.floor(np.log10(min(seen) * 0.9))), 1.0 if scale == "log" else most
+
+
+def _reach(curves: Mapping[str, Tradeoff]) -> float:
+    """A DET stops a little past a half, unless the curves or markers lie further out."""
     poor = any(np.maximum(c.false_accepts, c.false_rejects).min() > 0.3 for c in curves.values())
-    wide = poor or max(marked, default=0) > 0.5
-    return float(low), 1.0 if scale == "log" else 0.999 if wide else 0.6
+    marked = max(max(curve.in_force or [0]) for curve in curves.values())
+    return 0.999 if poor or marked > 0.5 else 0.6
 
 
-def _ticks(axis: "Axis", span: tuple[float, float], scale: Scale) -> None:
-    ticks = [10.0**power for power in range(-12, 1)]
+def _ticks(axis: "Axis", span: Span, scale: Scale) -> None:
+    ticks = [10.0**power for power in range(-14, 1)]
     if scale == "deviate":
         ticks = [*ticks[:-2], 0.05, 0.2, 0.5, 0.8, 0.95, 0.99]
         ticks += [0.02, 0.1] if span[0] >= 1e-3 and span[1] < 0.9 else []

@@ -21,6 +21,7 @@ from biotrial.analysis.wording import (
 
 NOT_RECORDED = Cell("not recorded", tone="muted")
 UNMEASURED = Cell(NOT_MEASURABLE, tone="muted")
+FEWEST_DRAWN = 10  # transactions or scores; fewer make no chart worth its place
 LISTED = 10  # of causes and reasons
 # Not from the locale, which would make a report depend on the machine.
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -109,16 +110,14 @@ def score(value: float | None) -> Cell:
 def remarks(named: Iterable[tuple[str, Figure]]) -> list[str]:
     """Why figures have no value or need care, with each remark made once."""
     about: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    every: dict[str, None] = {}
     for name, figure in named:
-        every[name] = None
         if figure.value is None:
-            state = "undetermined" if figure.measurable else NOT_MEASURABLE
-            about[f" {state}", str(figure.reason)][name] = None
+            state = "Undetermined" if figure.measurable else "Not measurable"
+            about[state, str(figure.reason)][name] = None
         elif figure.caution:
-            about["", figure.caution][name] = None
+            about["Read with care", figure.caution][name] = None
     return [
-        f"{'All' if names == every and len(names) > 2 else '; '.join(names)}{state}: {remark}."
+        f"{state}: {'; '.join(names)}. {sentence(remark)}"
         for (state, remark), names in about.items()
     ]
 
@@ -149,9 +148,8 @@ def sentence(phrase: str) -> str:
 
 
 def plural(number: int, noun: str) -> str:
-    if noun == "person" and number != 1:
-        return f"{number:,} people"
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    many = "people" if noun == "person" else noun + ("es" if noun.endswith("ch") else "s")
+    return f"{number:,} {noun if number == 1 else many}"
 
 
 def joined(words: Sequence[str], most: int = 6) -> str:

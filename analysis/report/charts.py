@@ -173,7 +173,7 @@ def _trend(study: Study) -> tuple[Trend, str] | str:
     if not known(started).any():
         return NO_CLOCK if len(started) else NO_RECOGNITION
     start, end, clock = np.nanmin(started), np.nanmax(started) + 1, study.clock
-    short = bool(end - start < HOURLY_FOR)
+    short = bool(end - start < 3 * HOURLY_FOR)  # a trial runs in bursts, which days would hide
     edges = clock.hours(start, end) if short else clock.days(start, end)
     return trend(traffic_of(study.replay), {}, edges, clock), "hour" if short else "day"
 
@@ -196,9 +196,11 @@ def rejections(study: Study) -> Chart | str:
     over, unit = found
     own = {device_name(name): series for name, series in over.devices.items()}
     series = own if 1 < len(own) <= len(SERIES) else {ALL: over.site}
-    rates = {n: s.rejection_rate for n, s in series.items() if set(s.rejection_rate) != {None}}
-    if not rates:
-        return "the log does not show which transactions were rejected"
+    rates = {
+        name: site.when_busy(it.rejection_rate, it.transactions) for name, it in series.items()
+    }
+    if not (rates := {name: each for name, each in rates.items() if set(each) != {None}}):
+        return f"no {unit} has {site.BUSY_ENOUGH} transactions whose failures would be logged"
     return site.trends("Rejection rate over time", over.starts, rates, unit, study.zone)
 
 
@@ -206,9 +208,10 @@ def time_trend(study: Study) -> Chart | str:
     if isinstance(found := _coarse_trend(study), str):
         return found
     over, unit = found
-    if set(over.site.median_time) == {None}:
-        return NO_DURATIONS
-    series = {"Median": over.site.median_time, "95th percentile": over.site.p95_time}
+    both = {"Median": over.site.median_time, "95th percentile": over.site.p95_time}
+    series = {name: site.when_busy(each, over.site.transactions) for name, each in both.items()}
+    if set(series["Median"]) == {None}:
+        return f"no {unit} has {site.BUSY_ENOUGH} transactions with known times"
     title = "Transaction time over time"
     return site.trends(title, over.starts, series, unit, study.zone, seconds=True)
 

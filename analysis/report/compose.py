@@ -32,7 +32,7 @@ def compose(study: Study) -> Document:
     dates = days_text(*map(study.clock.moment, study.span)) if study.span else None
     about = [kind if name else None, site.period_text(done) if done else dates]
     title = name or f"Biometric {kind.lower()}"
-    marks = ["Simulated" * study.analysis.simulated, shorten(title, 60, placeholder="…")]
+    marks = ["SIMULATED" * study.analysis.simulated, shorten(title, 60, placeholder="…")]
     parts = _operational(study, done) if done else _scenario(study)
     closing = {
         "Methods": methods.methods(study),

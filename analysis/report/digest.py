@@ -21,7 +21,7 @@ def digest(records: Records) -> str:
     for columns in (ordered.transactions, ordered.attempts, ordered.candidates):
         for name, values, names in _contents(columns, ordered.names, owners=True):
             sha.update(json.dumps([columns.table, name, len(values), names]).encode())
-            sha.update(values.astype(values.dtype.newbyteorder("<"), copy=False))
+            sha.update(values.astype(values.dtype.newbyteorder("<"), copy=False).data)
     subjects = ordered.transactions.subject
     present = (ordered.names.subjects[code] for code in np.unique(subjects[known(subjects)]))
     crew = {who: levels for who in present if (levels := records.demographics.get(who))}

@@ -10,7 +10,7 @@ from biotrial.analysis.plots.chart import Chart
 from biotrial.analysis.plots.text import legible
 
 Tone: TypeAlias = Literal["plain", "strong", "muted", "good", "bad", "unsure"]
-COLOURS: dict[Tone, str] = {
+COLOURS = {
     "plain": "#1c2733",
     "strong": "#1c2733",
     "muted": "#566270",
@@ -19,6 +19,8 @@ COLOURS: dict[Tone, str] = {
     "unsure": "#8a5a00",
 }
 ACCENT, TINT, WARNING_TINT = "#12456b", "#f0f4f8", "#fff3d6"
+COLOURS |= {"accent": ACCENT, "tint": TINT, "warning": WARNING_TINT}
+LINE, WIDEST = 96, 52  # characters across a page, and across one column
 Part = TypeVar("Part")
 
 
@@ -81,6 +83,21 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     left: int = 1  # so many columns hold words, and the rest numbers
     notes: Sequence[str] = ()
+
+    @property
+    def widths(self) -> list[float]:
+        """Of the columns, in characters. Headings and long text may wrap, but numbers may not."""
+        widths = []
+        for place, heading in enumerate(self.headings):
+            cells = [row[place] for row in self.rows]
+            lines = [len(word) * 1.1 for word in heading.split()] + [min(len(heading), 12)]
+            lines += [len(cell.text) * (1.15 if cell.bold else 1) for cell in cells]
+            lines += [len(line) * 0.85 for cell in cells for line in cell.detail.splitlines()]
+            widths.append(min(max(lines), WIDEST) + 3)
+        # Where they do not all fit, the columns of words give way.
+        words, numbers = sum(widths[: self.left]), sum(widths[self.left :])
+        squeeze = min(1, max(LINE - numbers, 12 * self.left) / words) if numbers else 1
+        return [width * squeeze for width in widths[: self.left]] + widths[self.left :]
 
 
 Block: TypeAlias = Heading | Paragraph | Bullets | Facts | Tiles | Table | Chart

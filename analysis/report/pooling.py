@@ -38,10 +38,10 @@ def pool(sample: Sample, found: Levels, smallest: int, *, fill: bool = True) -> 
         for rows in (np.flatnonzero(role[owner]) for role in _roles(sample))
     ]
     small: Mask = np.logical_or.reduce([crowd.small_levels() for crowd in crowds])
-    spare = np.flatnonzero((np.bincount(codes, minlength=len(names)) > 0) & ~small).tolist()
-    spare.sort(key=lambda code: (crowds[0].sizes[code], names[code]))
-    while fill and spare and any(crowd.is_small(small) for crowd in crowds):
-        small[spare.pop(0)] = True
+    for crowd in crowds if fill else ():
+        if crowd.is_small(small):  # one more is enough, as no level outside the pool is small
+            spare = np.flatnonzero((crowd.sizes > 0) & ~small).tolist()
+            small[min(spare, key=lambda code: (crowd.sizes[code], names[code]))] = True
     return small
 
 

@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from biotrial.analysis.plots.chart import Chart
-from biotrial.analysis.report.document import ACCENT, COLOURS, TINT, WARNING_TINT, Document
+from biotrial.analysis.report.document import COLOURS, Document
 
 # Inline SVG needs no namespaces, and the ids of groups would repeat from chart to chart.
 _NEEDLESS = re.compile(r'(?<=<g) id="[^"]*"|(?<=<svg)[^>]*(?= viewBox)|(?<=") xmlns="[^"]*"(?= v)')
@@ -21,9 +21,8 @@ def render(document: Document) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters.update(svg=_svg, kind=lambda block: type(block).__name__)
-    colours = {**COLOURS, "accent": ACCENT, "tint": TINT, "warning": WARNING_TINT}
     template = environment.get_template("report.html")
-    return template.render(document=document, colours=colours).encode()
+    return template.render(document=document, colours=COLOURS).encode()
 
 
 def _svg(chart: Chart) -> Markup:

@@ -13,13 +13,9 @@ import typst
 
 from biotrial.analysis.plots.chart import Chart
 from biotrial.analysis.report.document import (
-    ACCENT,
     COLOURS,
-    TINT,
-    WARNING_TINT,
     Block,
     Document,
-    Tiles,
 )
 
 
@@ -28,16 +24,15 @@ def render(document: Document) -> bytes:
         {"title": section.title, "blocks": [*map(_plain, section.blocks)]}
         for section in document.sections
     ]
-    colours = {**COLOURS, "accent": ACCENT, "tint": TINT, "warning": WARNING_TINT}
-    plain = vars(document) | {"sections": sections, "figures": None, "colours": colours}
-    template = resources.files(__package__).joinpath("templates", "report.typ").read_bytes()
+    plain = vars(document) | {"sections": sections, "figures": None, "colours": COLOURS}
+    template: Any = resources.files(__package__).joinpath("templates", "report.typ").read_bytes()
     with tempfile.TemporaryDirectory() as folder:
         # The charts' font alone: Matplotlib's others would be tried before the machine's own.
         for font in ("DejaVuSans.ttf", "DejaVuSans-Bold.ttf"):
             shutil.copy(Path(matplotlib.get_data_path(), "fonts", "ttf", font), folder)
-        fonts = typst.Fonts(font_paths=[folder])
+        fonts: Any = [folder]
         compiled = typst.compile(
-            template, root=Path(folder), font_paths=fonts, sys_inputs={"report": json.dumps(plain)}
+            template, root=folder, font_paths=fonts, sys_inputs={"report": json.dumps(plain)}
         )
     assert isinstance(compiled, bytes)
     return compiled
@@ -48,5 +43,5 @@ def _plain(block: Block) -> dict[str, Any]:
         parts = {"title": block.title, "caption": block.caption, "svg": block.image("svg").decode()}
     else:
         parts = asdict(block)
-    across = {"across": block.across} if isinstance(block, Tiles) else {}
-    return {"kind": type(block).__name__, **parts, **across}
+    layout = {name: getattr(block, name, None) for name in ("across", "widths")}
+    return {"kind": type(block).__name__, **parts, **layout}

@@ -131,7 +131,7 @@ def _tiles(word: Any, block: Tiles) -> None:
 def _table(word: Any, block: Table) -> None:
     word.add_paragraph(block.title, "Caption")
     rows = [[Cell(heading, tone="strong") for heading in block.headings], *block.rows]
-    table = _grid(word, [_width(column) for column in zip(*rows, strict=True)])
+    table = _grid(word, block.widths)
     for number, row in enumerate(rows):
         together = number == 0 or (len(rows) <= 13 and number < len(rows) - (not block.notes))
         for column, (place, cell) in enumerate(zip(_row(table, number == 0), row, strict=True)):
@@ -143,14 +143,6 @@ def _table(word: Any, block: Table) -> None:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if column >= block.left else None
     for note in block.notes or [""]:
         word.add_paragraph(note, "Note" if note else "Table Detail")
-
-
-def _width(column: tuple[Cell, ...]) -> float:
-    """In characters. A heading may wrap, and so may long text."""
-    heading, *cells = column
-    lines = [len(word) * 1.15 for word in heading.text.split()] + [len(c.text) for c in cells]
-    lines += [len(line) * 0.85 for cell in cells for line in cell.detail.splitlines()]
-    return min(max(lines, default=0), 42) + 4
 
 
 def _grid(

@@ -17,9 +17,9 @@ from biotrial.schema.vocabulary import Kind
 def flow(study: Study) -> Iterator[Block]:
     if study.analysis.counts.subjects and not study.operational:
         yield Table("People", ["Stage", "People"], list(_people(study)))
-    notes = []
+    notes = ["A row that repeats another is recorded once."]
     if len(study.selected.attempts) < len(study.source.attempts) and study.selected.partial.any():
-        notes = ["A transaction that the conditions cut in two is kept, and is undetermined."]
+        notes.append("A transaction that the conditions cut in two is kept, as undetermined.")
     yield Table(
         "Transactions and attempts",
         ["Stage", "Transactions", "Attempts"],
@@ -38,7 +38,7 @@ def flow(study: Study) -> Iterator[Block]:
         yield Table("Other changes to the records", ["Change", "Number"], rows)
     else:
         yield Paragraph(
-            "No record was corrected, no row was skipped, and no person or import was withdrawn."
+            "The records show no correction, no skipped row, and no person or import withdrawn."
         )
 
 
@@ -78,7 +78,7 @@ def _set_aside(study: Study) -> Iterator[list[Cell]]:
     )
     excluded = np.array([ledger.excluded_transactions, ledger.excluded_attempts])
     yield [Cell("Recorded"), *map(cells.count, (loaded + excluded).tolist())]
-    yield [Cell("Excluded by test staff"), *map(cells.count, excluded.tolist())]
+    yield [Cell("Excluded"), *map(cells.count, excluded.tolist())]
     for stage, left in (
         ("Outside the conditions chosen", loaded - selected),
         ("Outside the period, or with no sound clock time", selected - analysed),

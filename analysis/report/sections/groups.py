@@ -52,7 +52,7 @@ def _breakdown(study: Study, name: str, found: Mapping[str, Figures]) -> Iterato
     paths = list(main_rates(study.analysis))
     rows = [
         [
-            Cell(level, cells.plural(own.counts.transactions, "transaction")),
+            Cell(level),
             *(cells.rate(pick(own, path), inline=len(paths) < 3) for path in paths),
         ]
         for level, own in found.items()
@@ -61,7 +61,7 @@ def _breakdown(study: Study, name: str, found: Mapping[str, Figures]) -> Iterato
     notes = [cells.key(study.analysis.confidence)]
     notes += cells.remarks((short, it) for short, it in named if it.value is None)
     if paths:
-        headings = [name, *(TERMS[path].short for path in paths)]
+        headings = [_heading(name), *(TERMS[path].short for path in paths)]
         yield Table(f"Error rates by {name}", headings, rows, notes=notes)
     if len(found) <= MOST_DRAWN:
         yield from charts.forests(study, name, found)
@@ -78,7 +78,11 @@ def _breakdown(study: Study, name: str, found: Mapping[str, Figures]) -> Iterato
     }
     if len(columns) > 1 or not paths:
         table = list(zip(map(Cell, found), *columns.values(), strict=True))
-        yield Table(f"Volumes and times by {name}", [name, *columns], table)
+        yield Table(f"Volumes and times by {name}", [_heading(name), *columns], table)
+
+
+def _heading(name: str) -> str:
+    return name[:1].upper() + name[1:]
 
 
 def _time(figures: Figures) -> Spread:

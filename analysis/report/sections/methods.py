@@ -84,12 +84,13 @@ def reproduction(study: Study) -> Iterator[Block]:
         seeds.append(f"The plan's schedule: {plan.schedule.seed}.")
     conditions = [word for condition in study.conditions() for word in ("--where", condition)]
     command = ["biotrial", "report", "SOURCE", "-o", "FILE", *conditions, *study.arguments]
+    policy = policy_text(study.analysis.policy)
     about_digest = "SHA-256 of the records, whatever the order of their rows or their file's name"
     yield Facts(
         [
             ("Software", Cell(f"biotrial {version()}")),
             ("Command", Cell(shlex.join(command), "SOURCE is any trial or log with this digest")),
-            ("Policy", Cell(policy_text(study.analysis.policy))),
+            ("Policy", Cell(policy if study.sample.recognition.any() else "As recorded")),
             ("Seeds", Cell(" ".join(seeds))),
             ("Digest", Cell(study.digest, about_digest)),
         ]

@@ -9,7 +9,8 @@ from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Figures
-from biotrial.analysis.wording import confidence_text, percent, rate_text
+from biotrial.analysis.scores import Scores
+from biotrial.analysis.wording import confidence_text, percent, rate_text, search_text
 from biotrial.schema.vocabulary import Kind
 
 
@@ -37,7 +38,8 @@ def verification(study: Study) -> Iterator[Block]:
     yield from rate_table("Single attempts", _rates(study, "verification", *names), confidence)
     if len(found.by_attempts) > 1:
         yield from _by_attempts(study)
-        yield from drawable(charts.attempts(study, Kind.VERIFY))
+        if analysis.counts.transactions >= cells.FEWEST_DRAWN:
+            yield from drawable(charts.attempts(study, Kind.VERIFY))
     yield from cells.causes(found.causes, found.fta_reasons)
     yield from _concentration(study)
 
@@ -110,21 +112,28 @@ def scores(study: Study) -> Iterator[Block]:
         headings, notes = ["Device", "EER", "FMR100", "FMR1000"], [cells.key(analysis.confidence)]
         yield Table("Operating points of each device", headings, rows, notes=notes)
     if scored or found.eer.measurable:
-        yield from drawable(charts.det(study), charts.roc(study), charts.score_distributions(study))
-        if len(analysis.verification.by_attempts) > 1:
-            yield from drawable(charts.transaction_det(study))
+        yield from _score_charts(study, [own.scores for own in scored.values()] or [found])
+
+
+def _score_charts(study: Study, scored: list[Scores]) -> Iterator[Block]:
+    spreads = [each.distributions for each in scored if each.distributions]
+    if max(min(it.mated.count, it.non_mated.count) for it in spreads) < cells.FEWEST_DRAWN:
+        yield Paragraph("There are too few scores to draw curves or distributions.")
+        return
+    if any(each.eer.value for each in scored):
+        yield from drawable(charts.det(study), charts.roc(study))
+    else:
+        yield Paragraph("Mated and non-mated scores do not overlap, so there is no curve to draw.")
+    yield from drawable(charts.score_distributions(study))
+    if len(study.analysis.verification.by_attempts) > 1:
+        yield from drawable(charts.transaction_det(study))
 
 
 def identification(study: Study) -> Iterator[Block]:
     if not study.sample.of_kind(Kind.IDENTIFY).any():
         return
     found, confidence = study.analysis.identification, study.analysis.confidence
-    size = (
-        f"{found.gallery_size:,} ({found.gallery_basis})" if found.gallery_size else "not recorded"
-    )
-    threshold = "not recorded" if found.threshold is None else cells.score(found.threshold).text
-    terms = f"Gallery size: {size}. Rank limit: {found.rank}. Threshold: {threshold}."
-    yield Paragraph(terms, lead="For every figure here.")
+    yield Paragraph(f"{search_text(found)}.")
     names = ["cir", "fnir", "fpir", "fta"]
     names += ["rejection_rate"] * (found.rejection_rate.trials != found.fnir.trials)
     yield from rate_table("Searches", _rates(study, "identification", *names), confidence)

@@ -24,6 +24,8 @@ NARRATIVE = {"organisation": "Carried out by", "guidance": "How people were guid
 def setting(study: Study) -> Iterator[Block]:
     plan = study.sample.plan
     told = {NARRATIVE.get(name, name.capitalize()): text for name, text in plan.narrative}
+    if study.operational and not plan.narrative.recruitment:
+        del told["Recruitment"]
     facts = {"Modality": plan.modality, "Dates": _dates(study), **told}
     if study.sample.of_kind(Kind.ENROL).any() or "enrolment" in plan.model_fields_set:
         facts["Enrolment policy"] = _enrolment_policy(plan)
@@ -89,10 +91,9 @@ def _systems(study: Study) -> Table:
                 Cell(name),
                 Cell(about.description) if about and about.description else NOT_RECORDED,
                 Cell("varies") if "threshold" in policy.varies else threshold,
-                cells.count(own.counts.transactions),
             ]
         )
-    return Table("Systems", ["System", "Description", "Threshold", "Transactions"], rows, left=2)
+    return Table("Systems", ["System", "Description", "Threshold"], rows, left=2)
 
 
 def _crew(study: Study) -> Iterator[Block]:

@@ -58,6 +58,7 @@ def summary(study: Study, done: Operations) -> Iterator[Block]:
     if (peak := site.throughput.peak_per_hour.value) is not None:
         tiles.append(Tile("Busiest hour", cells.count(round(peak), "transactions in 60 minutes")))
     yield Tiles(tiles)
+    yield from timing.over_time(study)
     yield Paragraph(_alert_tally(done), lead="Alerts.")
     if standing := done.alerts[:ALERTS_ON_FIRST_PAGE]:
         rows = [[Cell(device_name(it.device), tone="bad"), Cell(it.message)] for it in standing]
@@ -70,7 +71,7 @@ def summary(study: Study, done: Operations) -> Iterator[Block]:
             "Rejections include anyone who was rightly refused. Without knowing who really "
             "presented, false rejects and false accepts cannot be counted."
         )
-    yield from cautions([*notes, *done.notes])
+    yield from cautions([*notes, *done.notes, *study.analysis.notes])
 
 
 def _alert_tally(done: Operations) -> str:
@@ -145,7 +146,6 @@ def _signed(change: float, unit: str) -> Cell:
 
 
 def volumes(study: Study, done: Operations) -> Iterator[Block]:
-    yield from drawable(charts.throughput(study))
     if done.end - done.heat_map.start > timedelta(days=1):
         yield from drawable(charts.week(study))
     yield from timing.throughput(done.site.throughput, pooled=len(done.devices) > 1)
@@ -182,7 +182,7 @@ def times(study: Study, done: Operations) -> Iterator[Block]:
         for name, it in {charts.ALL: done.site, **own}.items()
     ]
     yield Table("Transaction times", ["Device", *timing.SPREAD], rows)
-    if done.site.time.count >= timing.FEWEST_DRAWN:
+    if done.site.time.count >= cells.FEWEST_DRAWN:
         yield from drawable(charts.time_trend(study), charts.times(study))
 
 

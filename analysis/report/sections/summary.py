@@ -19,18 +19,18 @@ from biotrial.analysis.report.names import TERMS, main_rates
 from biotrial.analysis.report.sections import requirements
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Analysis
-from biotrial.analysis.wording import percent, policy_text, rate_text, seconds_text
+from biotrial.analysis.wording import percent, policy_text, rate_text, search_text, seconds_text
 from biotrial.schema.vocabulary import Kind
 
 MOST_DEVICES = 4
 FEW_PEOPLE = 25  # the smallest crew that any FIDO level accepts
 SAYINGS = {
-    "verification.frr": "{} of genuine users' transactions were rejected",
-    "verification.rejection_rate": "{} of transactions were rejected",
-    "verification.far": "{} of impostors' transactions were accepted",
-    "identification.fnir": "{} of searches by enrolled people failed to find them",
-    "identification.rejection_rate": "{} of searches were rejected",
-    "identification.fpir": "{} of searches by people not enrolled returned someone",
+    "verification.frr": ("genuine transaction", "rejected"),
+    "verification.rejection_rate": ("transaction", "rejected"),
+    "verification.far": ("impostor transaction", "accepted"),
+    "identification.fnir": ("genuine search", "missed"),
+    "identification.rejection_rate": ("search", "rejected"),
+    "identification.fpir": ("impostor search", "matched to someone"),
 }
 
 
@@ -63,23 +63,33 @@ def _tested(study: Study) -> str:
     said = [cells.sentence(f"{systems}, in {work}{crew}")]
     if study.sample.recognition.any():
         how, _, rules = policy_text(analysis.policy).partition(": ")
-        said.append(f"Outcomes are {how.lower()}{' under this policy' * analysis.policy.replayed}:")
-        said.append(f"{rules}.")
+        said.append(f"Outcomes are {how.lower()}, under this policy: {rules}.")
     return " ".join(said)
 
 
 def _found(analysis: Analysis) -> str:
-    rates = main_rates(analysis)
-    parts = [SAYINGS[path].format(rate_text(rates[path])) for path in rates if path in SAYINGS]
-    said = [f"{', and '.join(parts[at : at + 2])}." for at in range(0, len(parts), 2)]
+    rates, several = main_rates(analysis), analysis.counts.devices > 1
+    said = [_saying(rates[path], *SAYINGS[path]) for path in rates if path in SAYINGS]
+    if "identification.fnir" in rates or "identification.fpir" in rates:
+        said.append(f"{search_text(analysis.identification)}.")
     if (fte := analysis.enrolment.fte).measurable:
-        each = ", counting each once per device" * (analysis.counts.devices > 1)
-        said.append(f"{rate_text(fte)} of people could not enrol{each}.")
+        said.append(_saying(fte, "person", "unable to enrol"))
+        if several:
+            said[-1] = _saying(fte, "pairing", "not enrolled", " of a person with a device")
     if (worst := analysis.worst_attack).iapar.measurable:
-        said.append(f"Attacks were accepted at most {rate_text(worst.iapar)} of the time.")
-    if said and analysis.counts.devices > 1:
+        species = f" of the most successful kind ({worst.species})" * (len(analysis.attacks) > 1)
+        said.append(_saying(worst.iapar, "attack", "accepted", species))
+    if said and several:
         said.append("These figures pool all the devices.")
     return " ".join(said)
+
+
+def _saying(figure: Figure, noun: str, fate: str, which: str = "") -> str:
+    errors, more = figure.errors or 0, figure.undetermined or 0
+    number = f"{errors:,} to {errors + more:,}" if more else f"{errors:,}"
+    share = f"{number} ({rate_text(figure)})" if errors + more else "none"
+    verb = "were" if errors + more > 1 else "was"
+    return f"Of {plural(figure.trials or 0, noun)}{which}, {share} {verb} {fate}."
 
 
 def _tiles(study: Study) -> Iterator[Tile]:
@@ -98,13 +108,13 @@ def _tiles(study: Study) -> Iterator[Tile]:
     for path, figure in rates.items():
         yield rate_tile(TERMS[path].name, figure, analysis.confidence)
     if (worst := analysis.worst_attack).species:
-        yield rate_tile(f"Worst attack: {worst.species}", worst.iapar, analysis.confidence)
+        yield rate_tile("Worst attack (IAPAR)", worst.iapar, analysis.confidence)
     word = max(("verify", "identify"), key=lambda word: analysis.times[word].count)
     if (times := analysis.times[word]).count or (times := analysis.times["enrol"]).count:
         detail = f"{plural(times.count, 'transaction')}\n95% within {seconds_text(times.p95)}"
         yield Tile("Median time", Cell(seconds_text(times.median), detail, times.median))
     if (capacity := analysis.throughput.capacity_per_hour).measurable:
-        detail = "transactions an hour,\nwith no gaps between people"
+        detail = "transactions an hour,\nwith no gaps"
         yield Tile(
             "Capacity of one lane", Cell(cells.per_hour(capacity).text, detail, capacity.value)
         )

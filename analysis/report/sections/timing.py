@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from biotrial.analysis.levels import find_factor, levels
 from biotrial.analysis.report import cells, charts
+from biotrial.analysis.report.cells import FEWEST_DRAWN
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.pooling import pool
@@ -13,7 +14,6 @@ from biotrial.analysis.wording import KINDS
 
 FAILURES = {"frr": "FRR", "fnir": "FNIR", "rejection_rate": "Rejected"}
 OUTCOMES = {"accept": "accepted", "reject": "rejected", "timeout": "timed out", "error": "in error"}
-FEWEST_DRAWN = 10  # transactions; fewer make no distribution
 SPREAD = ["Transactions", "Mean", "Median", "95th percentile"]
 
 
@@ -40,8 +40,12 @@ def times(study: Study) -> Iterator[Block]:
     if max(found.count for found in analysis.times.values()) >= FEWEST_DRAWN:
         yield from drawable(charts.times(study), charts.time_allowed(study))
     yield from throughput(analysis.throughput, pooled=analysis.counts.devices > 1)
-    if analysis.counts.transactions >= FEWEST_DRAWN:
-        yield from drawable(charts.throughput(study))
+    yield from over_time(study)
+
+
+def over_time(study: Study) -> Iterator[Block]:
+    if study.analysis.counts.transactions >= FEWEST_DRAWN:
+        yield from (chart for chart in drawable(charts.throughput(study)) if len(chart.rows) > 1)
 
 
 def spread_cells(spread: Spread) -> list[Cell]:
@@ -69,6 +73,8 @@ def throughput(flow: Throughput, *, pooled: bool) -> Iterator[Table]:
     ]
     if rows:
         notes = cells.remarks((name, pair[0]) for name, pair in pairs.items())
+        if (flow.observed_per_hour.value or 0) > (flow.peak_per_hour.value or 0):
+            notes.append("Activity came in short bursts: the observed pace never lasted an hour.")
         yield Table("Transactions per hour", ["Measure", "All", "Accepted"], rows, notes=notes)
 
 

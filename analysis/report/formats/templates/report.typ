@@ -57,13 +57,10 @@
   Tiles: it => block(above: 1.2em, below: 1.2em, breakable: false, grid(
     columns: (1fr,) * it.across, gutter: 5pt, ..it.tiles.map(tile),
   )),
-  Table: it => block(above: 1.5em, below: 1.5em, breakable: it.rows.len() > 12, {
+  Table: it => block(above: 1.5em, below: 1.5em, breakable: it.rows.len() > 6, {
     title(it.title)
-    let numbers = it.headings.len() - it.left
     tabulated(
-      columns: if numbers == 0 { (auto,) * (it.left - 1) + (1fr,) }
-        else if numbers > 3 or it.left > 1 { (1fr,) * it.left + (auto,) * numbers }
-        else { (1fr,) + (19%,) * numbers },
+      columns: it.widths.map(width => width * 1fr),
       align: (x, y) => if x < it.left { left } else { right } + if y == 0 { bottom } else { top },
       fill: (_, y) => if y == 0 { colour("tint") },
       table.header(..it.headings.map(words => text(size: 7.3pt, strong(words)))),
@@ -89,8 +86,9 @@
 
 #for (place, section) in report.sections.enumerate() {
   if place == 1 {
-    pagebreak()
-    outline(depth: 1)
+    // The contents fill out the first page if they fit, and else open the second.
+    block(breakable: false, above: 2em, [#outline(depth: 1)#metadata(none)<contents>])
+    context if query(<contents>).all(it => it.location().page() == 1) { pagebreak() }
   }
   heading(section.title)
   for it in section.blocks { layouts.at(it.kind)(it) }
