@@ -10,6 +10,7 @@ from benchmarks.harness import BIOTRIAL, WORK, compare, heading, measure, peer, 
 
 ROWS = 1_000_000
 PEOPLE = 1_000
+BOB = ("bob.bio.base", "scikit-learn<1.6", "pandas<3", "setuptools<81")  # what it still runs with
 FOLDER = WORK / "files"
 
 
@@ -51,9 +52,7 @@ def score_files() -> None:
         "bob's CSV",
         measure([*BIOTRIAL, "analyze", bob]),
         "`bob bio metrics`",
-        measure(
-            [peer("bob", "bob.bio.base", "setuptools<81") / "bob", "bio", "metrics", bob], repeats=1
-        ),
+        measure([peer("bob", *BOB) / "bob", "bio", "metrics", bob], repeats=1),
         "at least 4× as fast",
     )
 

@@ -35,17 +35,20 @@ MATED_NAME = re.compile(r"true|genuine|mated|client|target|positive|(?<![a-z])(g
 
 def recognise_scores(file: Input) -> str | None:
     """The format of a file with no header, if its lines can be only one thing."""
-    lines = [line.split() for line in file.head_lines if line.strip() and line[0] != "#"]
-    sample = lines[:100]
-    if not lines or sum(bool(SCORE.fullmatch(f[-1])) for f in sample) < 0.9 * len(sample):
+    def split(lines: list[str]) -> list[list[str]]:
+        return [line.split() for line in lines if line.strip() and line[0] != "#"]
+
+    sample = split(file.first_lines)
+    if not sample or sum(bool(SCORE.fullmatch(f[-1])) for f in sample) < 0.9 * len(sample):
         return None
     width = sorted(map(len, sample))[len(sample) // 2]
-    lines = [fields for fields in lines if len(fields) == width]
-    labelled = sum(bool(re.fullmatch(r"[-+]?[01](\.0*(e\+00)?)?", f[0])) for f in lines[:100])
-    if width == 2 and labelled >= 0.9 * len(lines[:100]):
+    labelled = sum(bool(re.fullmatch(r"[-+]?[01](\.0*(e\+00)?)?", f[0])) for f in sample)
+    if width == 2 and labelled >= 0.9 * len(sample):
         return "labelled-scores"
-    if width in (4, 5) and {f[0] for f in lines} & {f[-3] for f in lines}:
-        return "bob"
+    if width in (4, 5):
+        # Someone must be both claimed and real, or the columns could be anything.
+        spread = [f for f in split(file.head_lines[::7]) + sample if len(f) == width]
+        return "bob" if {f[0] for f in spread} & {f[-3] for f in spread} else None
     return "score-lists" if width == 1 else None
 
 
