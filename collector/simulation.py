@@ -35,6 +35,30 @@ OPENING = to_instant(datetime(2026, 3, 2, 9, tzinfo=UTC))
 DAY, SHIFT, WEEK = 86_400, 8 * 3600, 7
 MOST_TRANSACTIONS = 100_000_000
 CHUNK_TRANSACTIONS = 200_000
+PLAN = """\
+name = "Simulated face gates (seed {seed})"
+evaluation = "scenario"
+modality = "face"
+timezone = "UTC"
+failure_reasons = {reasons}
+
+[policy]
+max_attempts = {max_attempts}
+threshold = {threshold}
+
+{devices}
+
+[schedule]
+subjects = {subjects}
+visits = {visits}
+mated = {mated}
+non_mated = {non_mated}
+attacks = {{ {attacks} }}
+
+[narrative]
+purpose = "A simulation with known rates. No real person or device took part."
+recruitment = "People were drawn from a seeded model in which some are harder to recognise."
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,16 +103,13 @@ class Scenario:
 
     @property
     def plan(self) -> str:
-        devices = "".join(f"\n[devices.{name}]\n" for name in self.device_factors)
-        attacks = ", ".join(f'"{species}" = {self.attacks}' for species in ATTACK_RATES)
-        return (
-            f'name = "Simulated face gates (seed {self.seed})"\nevaluation = "scenario"\n'
-            f'modality = "face"\ntimezone = "UTC"\nfailure_reasons = {list(REASONS)}\n\n'
-            f"[policy]\nmax_attempts = {self.max_attempts}\nthreshold = {THRESHOLD}\n{devices}\n"
-            f"[schedule]\nsubjects = {self.subjects}\nvisits = {self.visits}\n"
-            f"mated = {self.mated}\nnon_mated = {self.non_mated}\n"
-            f"attacks = {{ {attacks if self.attacks else ''} }}\n"
+        devices = "\n".join(
+            f'[devices.{name}]\ndescription = "Simulated, with {factor:g} times the base rates"'
+            for name, factor in self.device_factors.items()
         )
+        attacks = ", ".join(f'"{name}" = {self.attacks}' for name in ATTACK_RATES if self.attacks)
+        made = {"devices": devices, "attacks": attacks, "reasons": list(REASONS)}
+        return PLAN.format_map(vars(self) | made | {"threshold": THRESHOLD})
 
     def sized(self, attempts: int) -> Self:
         """This scenario with the crew that gives about so many attempts."""
