@@ -17,17 +17,18 @@ from biotrial.analysis.operations.results import Against, Alert, Measure
 from biotrial.analysis.operations.silence import silences
 from biotrial.analysis.operations.sitetime import SiteClock
 from biotrial.analysis.operations.traffic import Traffic
+from biotrial.analysis.operations.wording import when
 from biotrial.analysis.wording import percent, seconds_text
 from biotrial.schema.plan import ServiceLimits
 from biotrial.schema.records import Floats, Ints, Mask, Names, known
 
 HISTORY_DAYS = 28
 # Odds of 3.3 take 4% to 12%. Rejections have most of the allowance for false alerts.
-REJECTIONS = Design(odds=3.3, limit=8.0, recovery_odds=2.5, recovery_limit=6)
-ACQUISITIONS = replace(REJECTIONS, limit=10.5)
+REJECTIONS = Design(odds=3.3, limit=8.8, recovery_odds=2.5, recovery_limit=6)
+ACQUISITIONS = replace(REJECTIONS, limit=11)
 # Times and scores move with the hour and the crowd, so it takes a larger and longer change.
-DRIFT = Design(odds=5, limit=18, recovery_odds=3, recovery_limit=14)
-TAIL = 0.2  # the share of usual times or scores that are hits
+DRIFT = Design(odds=4.5, limit=20, recovery_odds=2.2, recovery_limit=14)
+TAIL = 1 / 3  # the share of usual times or scores that are hits
 SLOWER = 1.15  # than the median, at the least, is a time that is a hit
 # In failures: more than a limit allows, and then fewer.
 EXCESS, SHORTFALL = 12, 8
@@ -49,10 +50,6 @@ def find_alerts(
         found += [*watch.failures(), *watch.times(), *watch.scores(), *watch.limits(limits)]
         found += watch.silences(traffic.started, end)
     return sorted(found, key=lambda alert: (alert.raised.timestamp(), alert.device))
-
-
-def when(moment: datetime) -> str:
-    return f"{moment:%a} {moment.day} {moment:%b %H:%M}"
 
 
 @dataclass(frozen=True)

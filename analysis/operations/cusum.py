@@ -1,6 +1,6 @@
 """Page's cumulative sum test on a run of observations, with recovery, in array operations.
 
-Each observation is a hit or not: a rejection, say, or a time in the device's slowest fifth. The
+Each observation is a hit or not: a rejection, say, or a time in the device's slowest third. The
 evidence for a change is the log likelihood ratio of "the odds of a hit have been multiplied"
 against "they are as usual", summed and never allowed below zero.
 """
@@ -96,7 +96,7 @@ def _usual_rate(hits: Mask) -> float:
         middle = int(np.sort(counts)[len(counts) // 2])
         bad = counts[counts > middle + 4 * sqrt(middle + 1)]
         count, total = count - int(bad.sum()), total - len(bad) * STRETCH
-    return (count + 1 + sqrt((count + 1) * (1 - count / total))) / (total + 2)
+    return (count + 2 + sqrt((count + 1) * (1 - count / total))) / (total + 4)
 
 
 def _evidence(hits: Mask, rate: float, odds: float) -> Floats:

@@ -21,7 +21,7 @@ _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 def parse_length(text: str) -> timedelta:
     found = re.fullmatch(rf"(\d{{1,6}}(?:\.\d+)?) ?({'|'.join(_UNITS)})", text.strip().lower())
-    if not found or not float(found[1]):
+    if not found:
         raise UsageError(f"{quote(text)} is not a length of time such as 90s, 30m, 8h, 7d or 4w")
     return timedelta(seconds=float(found[1]) * _UNITS[found[2]])
 

@@ -1,0 +1,87 @@
+"""One queue before several lanes, first come first served, simulated many times side by side."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from biotrial.schema.records import Floats, Mask
+
+SLOT = 300  # seconds
+SLOTS_AN_HOUR = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Queue:
+    """What the people who arrive in the worst hour meet. Times are seconds."""
+
+    servers: int  # lanes, or desks
+    utilisation: float  # work arriving over work that can be done; above 1, the queue grows
+    # The rest is None where a steady stream is more than they can ever serve.
+    share_waiting: float | None = None
+    within_target: float | None = None
+    mean_wait: float | None = None
+    p95_wait: float | None = None
+    mean_queue: float | None = None  # people waiting, as an arrival finds them
+    p95_queue: float | None = None
+    meets_target: bool = False
+
+
+def service_starts(arrivals: Floats, services: Floats, servers: int) -> Floats:
+    """Each column is one run, and holds its people in order of arrival."""
+    # When each server is next free, soonest first; then a row that stands for never.
+    free = np.zeros((servers + 1, arrivals.shape[1]))
+    free[-1] = np.inf
+    soonest, present, following = free[0], free[:-1], free[1:]
+    starts, done, pushed = np.empty_like(arrivals), np.empty_like(soonest), np.empty_like(present)
+    for arrival, service, start in zip(arrivals, services, starts, strict=True):
+        np.maximum(arrival, soonest, out=start)
+        np.add(start, service, out=done)
+        # Drops the soonest and inserts `done` in its order, without a sort.
+        np.maximum(present, done, out=pushed)
+        np.minimum(pushed, following, out=pushed)
+        present[...] = pushed
+    return starts
+
+
+def worst_hour(arrivals: Floats, starts: Floats) -> Mask:
+    """The arrivals of the 60 minutes with the most waiting, or failing that the most people."""
+    real = np.isfinite(arrivals)
+    slot = (arrivals[real] // SLOT).astype(np.intp)
+    waited = np.bincount(slot, starts[real] - arrivals[real] + 1e-6)
+    first = np.convolve(waited, np.ones(SLOTS_AN_HOUR))[SLOTS_AN_HOUR - 1 :].argmax() * SLOT
+    return (arrivals >= first) & (arrivals < first + SLOT * SLOTS_AN_HOUR)
+
+
+def describe(
+    arrivals: Floats,
+    starts: Floats,
+    judged: Mask,
+    *,
+    servers: int,
+    utilisation: float,
+    share: float,
+    wait: float,
+) -> Queue:
+    waits = starts[judged] - arrivals[judged]
+    # Queue lengths need a search, so they come from a part of the runs.
+    runs = [run for run in range(min(arrivals.shape[1], 256)) if judged[:, run].any()]
+    lengths = np.concatenate(
+        [_found_waiting(arrivals[:, run], starts[:, run])[judged[:, run]] for run in runs] or [[0]]
+    )
+    within = np.count_nonzero(waits < wait) / len(waits)
+    return Queue(
+        servers=servers,
+        utilisation=utilisation,
+        share_waiting=np.count_nonzero(waits) / len(waits),
+        within_target=within,
+        mean_wait=float(waits.mean()),
+        p95_wait=float(np.quantile(waits[:: len(waits) // 500_000 | 1], 0.95)),
+        mean_queue=float(lengths.mean()),
+        p95_queue=float(np.quantile(lengths, 0.95, method="higher")),
+        meets_target=within >= share,
+    )
+
+
+def _found_waiting(arrivals: Floats, starts: Floats) -> Floats:
+    ahead: Floats = np.maximum(np.arange(len(starts)) - starts.searchsorted(arrivals, "right"), 0.0)
+    return ahead

@@ -1,0 +1,175 @@
+"""The commands that watch a site, and the one that makes a site to watch."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from biotrial.cli.options import AsJson, Trial
+from biotrial.cli.periods import Dating
+from biotrial.cli.terminal import console, plural, print_json, say, warn
+from biotrial.schema.errors import DatabaseError, UsageError, quote
+
+if TYPE_CHECKING:
+    from biotrial.analysis.operations.results import Operations
+
+WebhookUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--webhook",
+        metavar="URL",
+        envvar="BIOTRIAL_WEBHOOK",
+        help="Post each alert here when it is raised and when it is cleared.",
+    ),
+]
+Zone = Annotated[
+    str | None, typer.Option("--timezone", metavar="ZONE", help="The site's, if the plan has none.")
+]
+
+
+def monitor(
+    trial: Trial,
+    once: Annotated[bool, typer.Option("--once", help="Print once and end.")] = False,
+    every: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0.1, max=86_400, help="Between refreshes.")
+    ] = 10,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="Show this one alone.")] = None,
+    timezone: Zone = None,
+    webhook: WebhookUrl = None,
+    as_json: AsJson = False,
+    *,
+    dating: Dating,
+) -> None:
+    """Each device's figures and alerts, live or for any period.
+
+    By default, the 24 hours up to now. With --once or --at, the exit status is 3 if an alert
+    stands. With --at, nothing is stored or sent.
+
+    Example: biotrial monitor site.db --once --json
+    """
+    from biotrial.api import alerting, monitoring
+
+    when, hook = dating.when(timezone), alerting.Webhook(webhook) if webhook else None
+
+    def look(on_trouble: Callable[[str], object]) -> "Operations":
+        if when.at is not None:
+            return monitoring.monitor(trial, when, device=device)
+        return alerting.watch(trial, when, device=device, webhook=hook, on_trouble=on_trouble)
+
+    if once or when.at is not None:
+        result = look(warn)
+        _print(result, as_json)
+        raise typer.Exit(3 if result.alerts else 0)
+    try:
+        if as_json or not sys.stdout.isatty():
+            _print(look(warn), as_json)
+            while True:
+                time.sleep(every)
+                try:
+                    _print(look(warn), as_json)
+                except DatabaseError as error:
+                    warn(str(error))
+        else:
+            _live(look, every)
+    except KeyboardInterrupt:
+        return
+
+
+def _print(result: "Operations", as_json: bool) -> None:
+    if as_json:
+        print_json(result.to_dict())
+        sys.stdout.flush()
+    else:
+        from biotrial.cli.site_view import site_view
+
+        out = console()
+        out.print(site_view(result, out.width))
+
+
+def _live(look: Callable[[Callable[[str], object]], "Operations"], every: float) -> None:
+    from rich.live import Live
+
+    from biotrial.cli.site_view import live_view
+
+    troubles: list[str] = []
+    out, result = console(), look(troubles.append)
+    with Live(console=out, screen=True, auto_refresh=False) as screen:
+        while True:
+            screen.update(live_view(result, troubles, out), refresh=True)
+            time.sleep(every)
+            troubles.clear()
+            try:
+                result = look(troubles.append)
+            except DatabaseError as error:
+                troubles.append(f"Not up to date: {error}")
+
+
+def alerts(trial: Trial, timezone: Zone = None, as_json: AsJson = False) -> None:
+    """List the alerts that `monitor` and `serve` have stored.
+
+    Example: biotrial alerts site.db
+    """
+    from biotrial.analysis.operations.wording import alert_text
+    from biotrial.analysis.plain import to_plain
+    from biotrial.api.alerting import stored_alerts
+
+    stored = stored_alerts(trial, timezone)
+    if as_json:
+        print_json({"alerts": to_plain(stored)})
+        return
+    for alert in stored:
+        say(f"{alert.raised:%Y-%m-%d %H:%M}  {alert_text(alert)}")
+    if not stored:
+        warn("No alert has been stored.")
+
+
+def simulate_site(
+    trial: Trial,
+    devices: Annotated[int, typer.Option(metavar="N", help="Gates at the site.")] = 4,
+    days: Annotated[int, typer.Option(metavar="N", help="Days of history, up to now.")] = 35,
+    per_day: Annotated[int, typer.Option(metavar="N", help="Transactions a gate a day.")] = 1000,
+    fault: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GATE:KIND:AGE",
+            help="Such as gate-2:rejections:2d, or none. The kinds are rejections, acquisition, "
+            "slow, scores and silence. Repeatable. By default, gate-1:acquisition:3d.",
+        ),
+    ] = None,
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="The site's.")] = "UTC",
+    seed: Annotated[int, typer.Option(metavar="N", help="Another gives other people.")] = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Create a simulated site whose log runs up to now, to try `monitor` on.
+
+    Example: biotrial simulate-site site.db --devices 6 --fault gate-2:rejections:2d
+    """
+    from biotrial.analysis.operations.sitetime import SiteClock, parse_length
+    from biotrial.api import monitoring
+    from biotrial.collector.site_simulation import Fault, SiteScenario
+    from biotrial.schema.clock import now
+
+    clock, faults = SiteClock.of(timezone), []
+    for text in fault or ["gate-1:acquisition:3d"]:
+        if text == "none":
+            continue
+        if text.count(":") != 2:
+            raise UsageError(f"--fault {quote(text)} should be written like gate-2:rejections:2d")
+        gate, trouble, age = text.split(":")
+        start = clock.moment(clock.earlier(now(), parse_length(age)))
+        faults.append(Fault(device=gate, trouble=trouble, start=start))  # type: ignore[arg-type]
+    scenario = SiteScenario(
+        devices=devices,
+        days=days,
+        per_day=per_day,
+        timezone=str(clock.zone),
+        faults=faults,
+        seed=seed,
+    )
+    attempts = monitoring.simulate_site(trial, scenario)
+    if as_json:
+        print_json({"simulated": True, "attempts": attempts})
+    else:
+        say(f"Simulated {plural(attempts, 'attempt')} into {trial}. Try: biotrial monitor {trial}")

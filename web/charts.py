@@ -1,0 +1,183 @@
+"""The geometry of the dashboard's charts, which its template draws as SVG."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from biotrial.analysis.operations.results import Operations, Series, Trend
+from biotrial.analysis.operations.wording import WEEKDAYS, alert_text, event_text, when
+from biotrial.analysis.wording import percent
+
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 400, 190, 44, 392, 14, 166
+HOURLY_UP_TO = 8 * 24
+FEW = 20  # transactions, whose rates jump about too much to set the scale
+SHADES = 6
+
+Values = Sequence[float | None]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A stretch of the time axis, with the words that go with it."""
+
+    x: float
+    width: float
+    text: str
+    y: float = TOP
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    levels: list[tuple[float, str]]  # of the vertical axis
+    ticks: list[tuple[float, str]]
+    bars: list[Mark]
+    lines: list[tuple[str, str]]  # each one's name and path
+    readings: list[Mark]
+    alerts: list[Mark]
+    events: list[Mark]
+
+
+class Timeline:
+    """Draws one period's trends, by hour where those fit and otherwise by day."""
+
+    def __init__(self, result: Operations) -> None:
+        self.result = result
+        hourly = result.hourly
+        self.trend: Trend = hourly if hourly and len(hourly.starts) <= HOURLY_UP_TO else result.daily
+        self.unit = "hour" if self.trend is hourly else "day"
+        edges = [self._x(start) for start in (*self.trend.starts, result.end)]
+        self.spans = list(zip(edges, edges[1:], strict=False))
+
+    def _x(self, moment: datetime) -> float:
+        start, end = self.result.start.timestamp(), self.result.end.timestamp()
+        share = min(max((moment.timestamp() - start) / (end - start), 0), 1)
+        return round(LEFT + share * (RIGHT - LEFT), 1)
+
+    def charts(self) -> list[Chart]:
+        series = self.trend.site
+        volume = {"Transactions": series.transactions}
+        rates = {"Rejected": series.rejection_rate, "FTA": series.fta}
+        times = {"Median": series.median_time, "p95": series.p95_time}
+        charts = [
+            self._chart("Volume", volume, "{:,.10g}".format, ["silence"], bars=True),
+            self._chart("Failures", rates, lambda v: f"{v * 100:.3g}%", ["rejection_rate", "fta"]),
+            self._chart("Time", times, "{:.3g} s".format, ["time"]),
+        ]
+        return [chart for chart in charts if chart.bars or chart.lines]
+
+    def _chart(
+        self,
+        title: str,
+        named: dict[str, Values] | dict[str, list[int]] | dict[str, list[float | None]],
+        show: Callable[[float], str],
+        measures: Sequence[str],
+        bars: bool = False,
+    ) -> Chart:
+        counts = self.trend.site.transactions
+        drawn = {name: values for name, values in named.items() if set(values) != {None}}
+        enough = 0 if bars or max(counts) < FEW else FEW
+        sure = [v or 0 for vs in drawn.values() for v, n in zip(vs, counts, strict=True) if n >= enough]
+        step = _round_step(max(sure, default=0) or 0.04, whole=bars)
+        steps = max(1, math.ceil(max(sure, default=0) / step))
+
+        def y(value: float) -> float:
+            return round(BOTTOM - min(value / step / steps, 1.05) * (BOTTOM - TOP), 1)
+
+        def reading(place: int) -> str:
+            start = when(self.trend.starts[place])
+            told = [f"{n} {show(v)}" for n, vs in drawn.items() if (v := vs[place]) is not None]
+            of = "" if bars else f" (of {counts[place]:,})"
+            return f"{start if self.unit == 'hour' else start[:-6]}: {', '.join(told)}{of}"
+
+        busy = [(place, a, b - a) for place, (a, b) in enumerate(self.spans) if counts[place]]
+        result = self.result
+        return Chart(
+            title=f"{title} by {self.unit}",
+            levels=[(y(step * level), show(step * level)) for level in range(steps + 1)],
+            ticks=self._ticks(),
+            bars=[Mark(x, width * 0.85, "", y(counts[at])) for at, x, width in busy if bars],
+            lines=[] if bars else [(name, self._path(vs, y)) for name, vs in drawn.items()],
+            readings=[Mark(x, width, reading(place)) for place, x, width in busy],
+            alerts=[
+                Mark(x := self._x(a.since), self._x(a.cleared or result.end) - x, alert_text(a))
+                for a in (*result.alerts, *result.past_alerts)
+                if a.measure in measures
+            ],
+            events=[Mark(self._x(event.happened), 0, event_text(event)) for event in result.diary],
+        )
+
+    def _path(self, values: Values, y: Callable[[float], float]) -> str:
+        """It breaks where there is no value. A value by itself is a dot."""
+        steps, joined = [], False
+        for (left, right), value in zip(self.spans, values, strict=True):
+            if value is not None:
+                steps.append(f"{'L' if joined else 'M'}{(left + right) / 2:.1f} {y(value)}h0")
+            joined = value is not None
+        return "".join(steps)
+
+    def _ticks(self) -> list[tuple[float, str]]:
+        starts = [s for s in self.trend.starts if s.timestamp() >= self.result.start.timestamp()]
+        if self.unit == "hour" and len(starts) <= 48:
+            every = next(hours for hours in (1, 2, 4, 12) if len(starts) <= 6 * hours)
+            return [
+                (self._x(start), f"{start:%H:%M}" if start.hour else f"{start:%a} {start.day}")
+                for start in starts
+                if start.hour % every == 0
+            ]
+        days = [start for start in starts if self.unit == "day" or start.hour == 0]
+        return [(self._x(day), f"{day.day} {day:%b}") for day in days[:: len(days) // 8 + 1]]
+
+    def sparklines(self) -> dict[str, str]:
+        """Each device's rejection rate, all on one scale, in the charts' coordinates."""
+
+        def steady(series: Series) -> Values:
+            pairs = zip(series.rejection_rate, series.transactions, strict=True)
+            return [rate if count >= FEW else None for rate, count in pairs]
+
+        rates = {name: steady(series) for name, series in self.trend.devices.items()}
+        top = max((rate or 0 for values in rates.values() for rate in values), default=0) or 1
+        return {
+            name: self._path(values, lambda rate: round(BOTTOM - rate / top * (BOTTOM - TOP), 1))
+            for name, values in rates.items()
+        }
+
+
+def _round_step(top: float, whole: bool) -> float:
+    """Two to five steps of it reach the top."""
+    power = 10.0 ** math.floor(math.log10(top / 5))
+    step = next(power * m for m in (1, 2, 5, 10) if power * m * 5 >= top)
+    return max(step, 1) if whole else step
+
+
+@dataclass(frozen=True)
+class Heat:
+    title: str
+    top: str
+    days: list[tuple[str, list[tuple[int, str]]]]  # each hour's shade and words
+
+
+def heat_maps(result: Operations) -> list[Heat]:
+    heat = result.heat_map
+    maps = [
+        _heat("Transactions an hour", heat.per_hour, "{:,.0f}".format),
+        _heat("Rejection rate", heat.rejection_rate, percent),
+    ]
+    return [each for each in maps if each]
+
+
+def _heat(title: str, week: Sequence[Values], show: Callable[[float], str]) -> Heat | None:
+    top = max(value or 0 for day in week for value in day)
+    if not top:
+        return None
+
+    def cell(day: str, hour: int, value: float | None) -> tuple[int, str]:
+        shade = math.ceil((value or 0) / top * SHADES)
+        return shade, f"{day} {hour:02}:00: {'no records' if value is None else show(value)}"
+
+    days = [
+        (day, [cell(day, hour, value) for hour, value in enumerate(values)])
+        for day, values in zip(WEEKDAYS, week, strict=True)
+    ]
+    return Heat(title, show(top), days)
