@@ -8,7 +8,9 @@ _EXPORTS = {
     "Analysis": "analysis.results",
     "BadInput": "schema.errors",
     "BiotrialError": "schema.errors",
+    "Capacity": "analysis.operations.capacity",
     "Confidence": "analysis.intervals",
+    "Demand": "analysis.operations.capacity",
     "Erased": "collector.privacy.erasure",
     "Fault": "collector.site_simulation",
     "Figure": "analysis.figure",
@@ -22,12 +24,14 @@ _EXPORTS = {
     "Scenario": "collector.simulation",
     "Selection": "api.correcting",
     "SiteScenario": "collector.site_simulation",
+    "Webhook": "api.webhook",
     "When": "api.monitoring",
     "amend": "api.correcting",
     "amend_plan": "api.running",
     "analyze": "api.analyzing",
     "apply_retention": "api.keeping",
     "backup": "api.keeping",
+    "capacity": "api.queueing",
     "check": "api.checking",
     "compare": "api.comparing",
     "create_trial": "api.running",
@@ -54,15 +58,21 @@ _EXPORTS = {
     "simulate_site": "api.monitoring",
     "size": "api.sizing",
     "status": "api.running",
+    "stored_alerts": "api.alerting",
     "transaction_curves": "api.analyzing",
+    "watch": "api.alerting",
 }
 
 if TYPE_CHECKING:
     from biotrial.analysis.figure import Figure as Figure
     from biotrial.analysis.intervals import Confidence as Confidence
+    from biotrial.analysis.operations.capacity import Capacity as Capacity
+    from biotrial.analysis.operations.capacity import Demand as Demand
     from biotrial.analysis.operations.results import Operations as Operations
     from biotrial.analysis.report.options import ReportOptions as ReportOptions
     from biotrial.analysis.results import Analysis as Analysis
+    from biotrial.api.alerting import stored_alerts as stored_alerts
+    from biotrial.api.alerting import watch as watch
     from biotrial.api.analyzing import analyze as analyze
     from biotrial.api.analyzing import policies as policies
     from biotrial.api.analyzing import transaction_curves as transaction_curves
@@ -84,6 +94,7 @@ if TYPE_CHECKING:
     from biotrial.api.monitoring import monitor as monitor
     from biotrial.api.monitoring import operations as operations
     from biotrial.api.monitoring import simulate_site as simulate_site
+    from biotrial.api.queueing import capacity as capacity
     from biotrial.api.reporting import Report as Report
     from biotrial.api.reporting import plot as plot
     from biotrial.api.reporting import report as report
@@ -95,6 +106,7 @@ if TYPE_CHECKING:
     from biotrial.api.running import recruit as recruit
     from biotrial.api.running import status as status
     from biotrial.api.sizing import size as size
+    from biotrial.api.webhook import Webhook as Webhook
     from biotrial.collector.export import export as export
     from biotrial.collector.merge import merge as merge
     from biotrial.collector.privacy.erasure import Erased as Erased

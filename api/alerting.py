@@ -1,12 +1,9 @@
 """Keeps a trial's record of alerts up to date, and tells a webhook of each change."""
 
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import fields
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
 
 from biotrial.analysis.operations.following import follow
 from biotrial.analysis.operations.overview import Site
@@ -15,6 +12,7 @@ from biotrial.analysis.operations.sitetime import SiteClock
 from biotrial.analysis.operations.wording import alert_text
 from biotrial.analysis.plain import to_plain
 from biotrial.api.monitoring import When, observe
+from biotrial.api.webhook import Webhook
 from biotrial.schema.clock import now, to_instant
 from biotrial.schema.database import Database, open_database
 from biotrial.schema.errors import BiotrialError, UsageError
@@ -24,39 +22,6 @@ NEWS_FOR = timedelta(days=1)  # an alert cleared longer ago is neither stored no
 RAISED, CLEARED = 1, 2  # how much of an alert has been delivered
 _COLUMNS = [field.name for field in fields(Alert) if field.name not in ("device", "event")]
 _INSTANTS = ("since", "raised", "cleared")
-
-
-@dataclass(frozen=True)
-class Webhook:
-    """An address that is sent a JSON object when an alert is raised and when it is cleared."""
-
-    url: str
-    pauses: Sequence[float] = (1, 3)  # seconds before each retry
-    timeout: float = 5
-
-    def __post_init__(self) -> None:
-        try:
-            parts = urlsplit(self.url)
-            sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            sound = False
-        if not sound or not self.url.isprintable():
-            raise UsageError("the webhook must be an http:// or https:// address")
-
-    def post(self, body: dict[str, Any]) -> None:
-        import httpx
-
-        for pause in (0, *self.pauses):
-            time.sleep(pause)
-            try:
-                with httpx.stream("POST", self.url, json=body, timeout=self.timeout) as answer:
-                    if answer.is_success:
-                        return
-                    fault = f"answered {answer.status_code}"
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                fault = f"could not be reached ({type(error).__name__})"
-        # The rest of the address is often a secret.
-        raise BiotrialError(f"the webhook at {urlsplit(self.url).hostname} {fault}")
 
 
 def watch(

@@ -25,10 +25,14 @@ def _option(metavar: str, help: str) -> Any:
 class Demanding:
     arrivals: Annotated[
         str | None,
-        _option("RATES", "People an hour, or one rate for each hour: '200 900 400'. Else as logged."),
+        _option(
+            "RATES", "People an hour, or one rate for each hour: '200 900 400'. Else as logged."
+        ),
     ] = None
     growth: Annotated[float, _option("FACTOR", "Multiply the arrivals by this.")] = 1.0
-    share: Annotated[str, _option("PERCENT", "This share of people must wait under --wait.")] = "95%"
+    share: Annotated[str, _option("PERCENT", "This share of people must wait under --wait.")] = (
+        "95%"
+    )
     wait: Annotated[str, _option("LENGTH", "Such as 30s or 2m.")] = "2m"
     lanes: Annotated[int | None, _option("N", "List 1 to N lanes.")] = None
     gap: Annotated[str, _option("LENGTH", "Add this to each time, for walking through.")] = "0s"
@@ -48,7 +52,7 @@ class Demanding:
         rates = re.split(r"[,\s]+", self.arrivals.strip()) if self.arrivals is not None else None
         share = _number("--share", self.share.removesuffix("%"))
         return Demand(
-            arrivals=rates and [_number("--arrivals", rate) for rate in rates],
+            arrivals=[_number("--arrivals", rate) for rate in rates] if rates else None,
             growth=self.growth,
             share=share / 100 if share > 1 or self.share.endswith("%") else share,
             wait=_seconds(self.wait),
@@ -90,10 +94,10 @@ def capacity(
 
     Example: biotrial capacity site.db --arrivals 2400 --share 95% --wait 2m --max-attempts 2
     """
-    from biotrial.api import capacity as planning
+    from biotrial.api import queueing
 
     demand, policy = demanding.demand(), replaying.policy()
-    result = planning.capacity(selecting.load(sources, reading), demand=demand, policy=policy)
+    result = queueing.capacity(selecting.load(sources, reading), demand=demand, policy=policy)
     if as_json:
         print_json(result.to_dict())
     else:
@@ -109,7 +113,9 @@ def _show(result: "Capacity") -> None:
     target = f"{demand.share * 100:g}% wait under {wait}"
     out.print(f"{plural(result.lanes_needed, 'lane')}{desks} for: {target}.", style="bold")
     out.print(f"\nArrivals: {result.peak_per_hour:,.0f} an hour at the peak; {result.arrivals}.")
-    out.print(f"Time in a lane: mean {seconds_text(service.mean)}, p95 {seconds_text(service.p95)}.\n")
+    out.print(
+        f"Time in a lane: mean {seconds_text(service.mean)}, p95 {seconds_text(service.p95)}.\n"
+    )
     out.print(_queues("Lanes", result.lanes, result.lanes_needed, wait))
     if result.to_desk is None:
         out.print("\nThe log records successes only, so the desk's load is not measurable.")

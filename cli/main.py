@@ -56,7 +56,12 @@ COMMANDS = {
         "compare": "comparing:compare",
         "curve": "curves:curve",
     },
-    "Run a site": {},
+    "Run a site": {
+        "monitor": "monitoring:monitor",
+        "alerts": "monitoring:alerts",
+        "capacity": "capacity:capacity",
+        "simulate-site": "monitoring:simulate_site",
+    },
 }
 _PLACES = {name: (panel, at) for panel, names in COMMANDS.items() for name, at in names.items()}
 

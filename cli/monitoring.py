@@ -50,8 +50,9 @@ def monitor(
     Example: biotrial monitor site.db --once --json
     """
     from biotrial.api import alerting, monitoring
+    from biotrial.api.webhook import Webhook
 
-    when, hook = dating.when(timezone), alerting.Webhook(webhook) if webhook else None
+    when, hook = dating.when(timezone), Webhook(webhook) if webhook else None
 
     def look(on_trouble: Callable[[str], object]) -> "Operations":
         if when.at is not None:

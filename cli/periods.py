@@ -22,9 +22,9 @@ class Dating:
     period: Annotated[
         str | None, _option("--period", "LENGTH", "Its length, such as 8h, 7d or 4w.")
     ] = None
-    since: Annotated[
-        str | None, _option("--since", "TIME", "Its start, in place of a length.")
-    ] = None
+    since: Annotated[str | None, _option("--since", "TIME", "Its start, in place of a length.")] = (
+        None
+    )
 
     def when(self, timezone: str | None = None) -> "When":
         from biotrial.api.monitoring import When

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from biotrial.cli.monitoring import WebhookUrl, Zone
 from biotrial.cli.options import Trial
 from biotrial.cli.terminal import say, warn
 from biotrial.schema.errors import UsageError
@@ -30,6 +31,8 @@ def serve(
     new_tokens: Annotated[
         bool, typer.Option("--new-tokens", help="Replace the generated tokens.")
     ] = False,
+    webhook: WebhookUrl = None,
+    timezone: Zone = None,
 ) -> None:
     """Collect attempts over HTTP, and serve the station page and the dashboard.
 
@@ -41,6 +44,8 @@ def serve(
     """
     import sys
 
+    from biotrial.analysis.operations.sitetime import SiteClock
+    from biotrial.api.webhook import Webhook
     from biotrial.schema.database import open_or_create
     from biotrial.web.listening import Listener
     from biotrial.web.settings import Settings
@@ -48,6 +53,8 @@ def serve(
 
     if tls_key and not tls_cert:
         raise UsageError("--tls-key needs --tls-cert")
+    hook = Webhook(webhook) if webhook else None
+    SiteClock.of(timezone)  # refuses an unknown zone now, not at the first look
     with Listener(host, port, tls_cert, tls_key, plain_http=plain_http) as listener:
         open_or_create(trial).close()
         tokens = tokens_for(trial, renew=new_tokens)
@@ -66,4 +73,4 @@ def serve(
                 warn("Plain HTTP: anyone on this network can read the tokens and the attempts.")
             warn("Ctrl+C stops it.")
 
-        listener.serve(Settings(trial, tokens), announce)
+        listener.serve(Settings(trial, tokens, hook, timezone), announce)

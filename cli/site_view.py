@@ -16,6 +16,7 @@ from biotrial.analysis.wording import counts_text, interval_text, percent, rate_
 from biotrial.cli.terminal import harmless, plural, table
 
 BARS, SHADES = "▁▂▃▄▅▆▇█", "·░▒▓█"
+BLANK = Text()
 LISTED = 8  # people, past alerts and diary entries; --json has them all
 WIDE = 128  # columns, at which all figures fit in one table
 LABEL, SCALE = 10, 13  # columns beside a trend
@@ -52,15 +53,16 @@ def _parts(result: Operations, width: int) -> Iterator[RenderableType]:
     if result.devices:
         seen = {"Last seen": lambda of: wording.seen_text(of, result.end)}
         for columns in [QUALITY | FLOW | seen] if width >= WIDE else [QUALITY | seen, FLOW]:
-            yield from ("", _figures(result, columns))
+            yield Group(BLANK, _figures(result, columns))
     if result.site.transactions:
-        yield from ("", *_site(result.site), "", *_trends(result, width), "", _heat_map(result))
+        yield from (BLANK, *_site(result.site), BLANK, *_trends(result, width))
+        yield Group(BLANK, _heat_map(result))
     people = [f"{each.subject}: {wording.struggler_text(each)}" for each in result.re_enrol]
     yield from _listing("Candidates for re-enrolment", people)
     yield from _listing("Cleared", [wording.alert_text(a) for a in reversed(result.past_alerts)])
     yield from _listing("Diary", [wording.event_text(event) for event in reversed(result.diary)])
     if notes := [*wording.absences(result.site), *result.notes]:
-        yield from ("", *(_line(note, "dim") for note in notes))
+        yield Group(BLANK, *(_line(note, "dim") for note in notes))
 
 
 def _alerts(result: Operations) -> Iterator[RenderableType]:
@@ -141,6 +143,6 @@ def _heat_map(result: Operations) -> Group:
 
 def _listing(title: str, items: list[str]) -> Iterator[RenderableType]:
     if items:
-        yield from ("", _line(title, "bold"), *map(_item, items[:LISTED]))
+        yield Group(BLANK, _line(title, "bold"), *map(_item, items[:LISTED]))
     if len(items) > LISTED:
         yield _item(f"and {len(items) - LISTED:,} more, which --json lists", "dim")

@@ -8,11 +8,12 @@ from fastapi.staticfiles import StaticFiles
 
 from biotrial.schema.errors import BiotrialError, DatabaseError
 from biotrial.schema.version import version
+from biotrial.web import dashboard
 from biotrial.web.pages import STATIC, Guarded
 from biotrial.web.settings import Settings
 
 # A router's `lifespan` runs for as long as the server does.
-ROUTERS: list[APIRouter] = []
+ROUTERS: list[APIRouter] = [dashboard.router]
 
 
 def create_app(settings: Settings) -> FastAPI:

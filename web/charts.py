@@ -1,9 +1,10 @@
 """The geometry of the dashboard's charts, which its template draws as SVG."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 
 from biotrial.analysis.operations.results import Operations, Series, Trend
 from biotrial.analysis.operations.wording import WEEKDAYS, alert_text, event_text, when
@@ -45,10 +46,12 @@ class Timeline:
     def __init__(self, result: Operations) -> None:
         self.result = result
         hourly = result.hourly
-        self.trend: Trend = hourly if hourly and len(hourly.starts) <= HOURLY_UP_TO else result.daily
+        self.trend: Trend = (
+            hourly if hourly and len(hourly.starts) <= HOURLY_UP_TO else result.daily
+        )
         self.unit = "hour" if self.trend is hourly else "day"
         edges = [self._x(start) for start in (*self.trend.starts, result.end)]
-        self.spans = list(zip(edges, edges[1:], strict=False))
+        self.spans = list(pairwise(edges))
 
     def _x(self, moment: datetime) -> float:
         start, end = self.result.start.timestamp(), self.result.end.timestamp()
@@ -70,7 +73,7 @@ class Timeline:
     def _chart(
         self,
         title: str,
-        named: dict[str, Values] | dict[str, list[int]] | dict[str, list[float | None]],
+        named: Mapping[str, Values],
         show: Callable[[float], str],
         measures: Sequence[str],
         bars: bool = False,
@@ -78,7 +81,9 @@ class Timeline:
         counts = self.trend.site.transactions
         drawn = {name: values for name, values in named.items() if set(values) != {None}}
         enough = 0 if bars or max(counts) < FEW else FEW
-        sure = [v or 0 for vs in drawn.values() for v, n in zip(vs, counts, strict=True) if n >= enough]
+        sure = [
+            v or 0 for vs in drawn.values() for v, n in zip(vs, counts, strict=True) if n >= enough
+        ]
         step = _round_step(max(sure, default=0) or 0.04, whole=bars)
         steps = max(1, math.ceil(max(sure, default=0) / step))
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from starlette.requests import HTTPConnection
 
+from biotrial.api.webhook import Webhook
 from biotrial.web.tokens import Tokens
 
 
@@ -12,6 +13,8 @@ from biotrial.web.tokens import Tokens
 class Settings:
     trial: Path
     tokens: Tokens
+    webhook: Webhook | None = None
+    timezone: str | None = None  # in place of the plan's
 
 
 def settings_of(request: HTTPConnection) -> Settings:

@@ -1,8 +1,8 @@
 """How many lanes a site needs, from the service times that it has logged."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,14 @@ from biotrial.analysis.replay import Replay
 from biotrial.analysis.timing import HOUR, NO_CLOCK, NO_DURATIONS, Spread, spread, timed
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.records import Floats, Mask, known
-from biotrial.schema.vocabulary import MICROSECONDS, Caveat, Kind
+from biotrial.schema.vocabulary import MICROSECONDS, Caveat
 
 MOST_SERVERS = 200
 MOST_ARRIVALS = 500_000  # in a day
 PEOPLE_SIMULATED = 1_000_000  # for each number of lanes, through a day
 STEADY_RUNS, FEWEST_STEPS, MOST_STEPS = 512, 4_000, 16_000
+DESK_RUNS = 32
+NEARLY_FULL = 0.95
 SHORT_OF_NEED = 3  # how many overloaded rows lead a table that would have more
 
 
@@ -99,13 +101,16 @@ def plan_capacity(replay: Replay, demand: Demand, clock: SiteClock) -> Capacity:
     desks_needed, shown = None, not replay.sample.has(Caveat.SUCCESSES_ONLY).all()
     if turned_away.any():
         comers = np.sort(np.where(turned_away, starts + services, np.inf), axis=0)
-        counted = turned_away.sum(axis=0)
-        comers = comers[: counted.max()]
+        comers = comers[: turned_away.sum(axis=0).max()]
+        if steady:
+            comers = _end_to_end(comers, arrivals[-1])
         desk_load = peak * float(rejected.mean()) * demand.desk_time / HOUR
         helped = random.exponential(demand.desk_time, comers.shape)
         desks, desks_needed, _ = _table(comers, helped, desk_load, steady, demand, None)
     elif shown:
         desks_needed = 0
+    if steady and load / needed > NEARLY_FULL:
+        notes.append("The lanes are so nearly full that a very long peak would bring longer waits.")
     if demand.arrivals is None:
         notes.append(
             "The log shows when people reached a lane. If they had queued, the true peak was "
@@ -178,9 +183,17 @@ def _stream(per_hour: float, load: float, random: np.random.Generator) -> Floats
     # The fuller the lanes, the longer a queue remembers.
     spare = 1 - load / (math.floor(load) + 1)
     steps = int(np.clip(400 / spare**2, FEWEST_STEPS, MOST_STEPS))
-    gaps = random.standard_exponential((steps, STEADY_RUNS))
+    gaps = random.standard_exponential((steps, STEADY_RUNS if load < 32 else STEADY_RUNS // 4))
     gaps *= HOUR / per_hour
     return np.cumsum(gaps, axis=0, out=gaps)
+
+
+def _end_to_end(comers: Floats, lengths: Floats) -> Floats:
+    """Fewer and longer runs: a desk sees few people, and its queue needs many to settle."""
+    lengths = lengths.reshape(-1, DESK_RUNS)
+    joined = comers + (np.cumsum(lengths, axis=0) - lengths).ravel()
+    joined = np.sort(joined.reshape(-1, DESK_RUNS), axis=0)
+    return joined[: np.isfinite(joined).sum(axis=0).max()]
 
 
 def _day(counts: Floats, random: np.random.Generator) -> Floats:
@@ -204,18 +217,14 @@ def _table(
         if steady and servers <= load:
             rows.append(Queue(servers=servers, utilisation=load / servers))
             continue
-        starts = service_starts(arrivals, services, servers)
-        rows.append(
-            describe(
-                arrivals,
-                starts,
-                _settled(arrivals) if steady else worst_hour(arrivals, starts),
-                servers=servers,
-                utilisation=load / servers,
-                share=demand.share,
-                wait=demand.wait,
+        if enough and rows[-1].share_waiting == 0:
+            rows.append(replace(rows[-1], servers=servers, utilisation=load / servers))
+        else:
+            starts = service_starts(arrivals, services, servers)
+            judged = _settled(arrivals) if steady else worst_hour(arrivals, starts)
+            rows.append(
+                describe(arrivals, starts, judged, servers, load, demand.share, demand.wait)
             )
-        )
         if enough is None and rows[-1].meets_target:
             enough = servers, starts
         if enough and servers >= (most or enough[0] + 1):
@@ -227,6 +236,6 @@ def _table(
 
 def _settled(arrivals: Floats) -> Mask:
     """Leaves out the first of each run, who found the site empty."""
-    judged = np.isfinite(arrivals)
-    judged[: len(arrivals) // 5] = False
+    real = np.isfinite(arrivals)
+    judged: Mask = real & (np.arange(len(arrivals))[:, None] >= real.sum(axis=0) // 5)
     return judged

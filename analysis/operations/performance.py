@@ -10,7 +10,7 @@ from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.operations.results import Performance
 from biotrial.analysis.operations.sitetime import SiteClock
 from biotrial.analysis.operations.traffic import Recognitions, Traffic
-from biotrial.analysis.rates import SUCCESSES_ONLY, tally
+from biotrial.analysis.rates import SUCCESSES_ONLY
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.timing import NO_DURATIONS, Flow, Throughput, spread, throughput
@@ -69,7 +69,6 @@ class Meter:
         counter = Recognitions.of(replayed, self.confidence)
         users, used = counter.genuine_or_unknown, sample.attempts.number[replayed.ending]
         at_once = np.where(used > 1, np.int8(REJECTED), replayed.verdict)
-        failed = counter.attempts_of(counter.all) & (sample.acquired == 0)
         return replace(
             quiet,
             transactions=len(rows),
@@ -77,9 +76,7 @@ class Meter:
             rejection_rate=counter.rejection_rate(),
             causes=causes(replayed, users),
             fta=counter.fta(counter.all),
-            fta_reasons=tally(
-                sample.attempts.reason[failed], [*sample.records.names.labels, "not recorded"]
-            ),
+            fta_reasons=counter.fta_reasons(),
             first_attempt_success=counter.of_transactions(users, at_once, ACCEPTED),
             attempts_per_transaction=Figure(value=float(used[users].mean()))
             if users.any()

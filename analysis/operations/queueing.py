@@ -56,23 +56,23 @@ def describe(
     arrivals: Floats,
     starts: Floats,
     judged: Mask,
-    *,
     servers: int,
-    utilisation: float,
+    load: float,
     share: float,
     wait: float,
 ) -> Queue:
+    """`load` is in servers' worth of work. The target is that `share` wait less than `wait`."""
     waits = starts[judged] - arrivals[judged]
     # Queue lengths need a search, so they come from a part of the runs.
-    runs = [run for run in range(min(arrivals.shape[1], 256)) if judged[:, run].any()]
+    runs = np.flatnonzero(judged.any(axis=0))[: 500_000 // len(arrivals) + 1]
     lengths = np.concatenate(
-        [_found_waiting(arrivals[:, run], starts[:, run])[judged[:, run]] for run in runs] or [[0]]
+        [_found_waiting(arrivals[:, run], starts[:, run])[judged[:, run]] for run in runs]
     )
-    within = np.count_nonzero(waits < wait) / len(waits)
+    within = float(np.mean(waits < wait))
     return Queue(
         servers=servers,
-        utilisation=utilisation,
-        share_waiting=np.count_nonzero(waits) / len(waits),
+        utilisation=load / servers,
+        share_waiting=float(np.mean(waits > 0)),
         within_target=within,
         mean_wait=float(waits.mean()),
         p95_wait=float(np.quantile(waits[:: len(waits) // 500_000 | 1], 0.95)),

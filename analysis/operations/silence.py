@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from biotrial.analysis.operations.sitetime import DAY, HOUR, MINUTE, SiteClock, weekday
-from biotrial.schema.records import Floats, Mask
+from biotrial.schema.records import Floats, Ints, Mask
 
 MISSED = 25  # transactions
 SHORTEST = 15 * MINUTE
@@ -57,7 +57,7 @@ def silences(seen: Floats, site: Floats, end: int, clock: SiteClock) -> Iterator
             yield Silence(seen[gap], raised, cleared, int(np.median(counts[counts >= MISSED])))
 
 
-def _overdue(history: Floats, opened: Floats, shifts: Floats, usable: Mask, slack: int) -> Floats:
+def _overdue(history: Floats, opened: Floats, shifts: Ints, usable: Mask, slack: int) -> Floats:
     """When each gap has missed enough by most of the usable comparisons; infinite if never."""
     padded = np.append(history, np.full(MISSED, np.inf))
     latest = np.zeros(usable.shape)

@@ -13,7 +13,7 @@ from biotrial.analysis.replay import Replay
 from biotrial.analysis.timing import timed
 from biotrial.analysis.walk import REJECTED
 from biotrial.schema.records import Floats, Ints, Mask, known
-from biotrial.schema.vocabulary import UNKNOWN, Kind, Outcome
+from biotrial.schema.vocabulary import UNKNOWN, Kind
 
 RECOGNITION = (Kind.VERIFY, Kind.IDENTIFY)
 
@@ -102,13 +102,10 @@ def _flags(flags: Mask, measured: Mask) -> Ints:
 
 def _acquisitions(counter: Counter) -> dict[str, Ints]:
     sample = counter.replay.sample
-    runs, told = sample.runs, known(sample.acquired)
-    failures = runs.count(sample.acquired == 0) * counter.all
-    presentations = runs.last - runs.first + 1
-    if not told.all():
-        untold, gave_up = runs.count(~told), sample.transactions.outcome >= Outcome.ABANDONED.value
-        presentations -= untold * gave_up
-        failures[(untold > 0) & ~gave_up & counter.all] = UNKNOWN
+    failures = sample.runs.count(sample.acquired == 0) * counter.all
+    presentations = sample.runs.count(sample.presented)
+    if (untold := sample.presented & ~known(sample.acquired)).any():
+        failures[(sample.runs.count(untold) > 0) & counter.all] = UNKNOWN
     return {"presentations": presentations * counter.all, "failures": failures}
 
 
