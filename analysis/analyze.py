@@ -34,19 +34,23 @@ def analyze_sample(
     asked: Asked = USUAL,
     requirements: Mapping[str, Sequence[Requirement]] | None = None,
     detail: bool = False,
+    devices: bool = True,
 ) -> Analysis:
     """`requirements` are listed under the name of their source."""
     check_scores(sample, policy)
     replayed = replay(sample, policy)
     verdicts = judge(replayed, confidence, asked, requirements or {})
     whole = _figures(Sections(replayed, confidence, asked))
+    worst = worst_subjects(replayed, asked.rank)
+    trends = habituation(replayed, confidence, asked.rank) if detail else None
+    del replayed  # groups need the memory
 
     def grouped(name: str) -> dict[str, Figures]:
         parts = split(sample, name)
         return {level: figures(part, policy, confidence, asked) for level, part in parts}
 
     groups = {name: grouped(name) for name in by}
-    several = 1 < whole.counts.devices <= DEVICES_LISTED
+    several = devices and 1 < whole.counts.devices <= DEVICES_LISTED
     return Analysis(
         **vars(whole),
         simulated=bool(sample.has(Caveat.SIMULATED).any()),
@@ -56,8 +60,8 @@ def analyze_sample(
         devices=groups.get("device") or (grouped("device") if several else {}),
         groups=groups,
         disparities={name: disparities(levels) for name, levels in groups.items()},
-        worst_subjects=worst_subjects(replayed, asked.rank),
-        habituation=habituation(replayed, confidence, asked.rank) if detail else None,
+        worst_subjects=worst,
+        habituation=trends,
         requirements=verdicts,
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 from biotrial.analysis.walk import ACCEPTED, Runs
 from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import Ints, Records, is_blank, known
+from biotrial.schema.records import Floats, Ints, Mask, Records, is_blank, known
 from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Caveat, Kind
 
 
@@ -57,6 +57,9 @@ def clock(records: Records, runs: Runs) -> dict[str, Any]:
         added = np.where(runs.running(np.isnan(duration)) > 0, np.nan, total)
         elapsed = np.where(known(elapsed), elapsed, added)
         span = np.where(known(span), span, added[runs.last])
+    # Where only the whole was timed, the last attempt ends with it.
+    untimed = np.flatnonzero(np.isnan(elapsed[runs.last]))
+    elapsed[runs.last[untimed]] = span[untimed]
     # With no duration, a transaction still happened at some moment.
     started = np.where(known(started), started, ended)
     ended = np.fmax(np.fmax(ended, starts[runs.last]), started)
@@ -65,8 +68,11 @@ def clock(records: Records, runs: Runs) -> dict[str, Any]:
     return {"started": started, "ended": ended, "elapsed": elapsed, "seconds": span / MICROSECONDS}
 
 
-def truth(records: Records, outcome: Ints) -> Ints:
-    """Ground truth as given, else as the identities show it. It is never assumed."""
+def truth(records: Records, outcome: Ints, started: Floats, listed: Mask) -> Ints:
+    """Ground truth as given, else as the identities show it. It is never assumed.
+
+    `listed` marks the searches that returned their own subject.
+    """
     t = records.transactions
     named = known(t.subject) & known(t.claimed) & (t.kind == Kind.VERIFY.value)
     shown = np.where(named, t.subject == t.claimed, np.int8(UNKNOWN))
@@ -79,5 +85,9 @@ def truth(records: Records, outcome: Ints) -> Ints:
         here = np.isin(pair[searches], pair[enrolled])
         anywhere = np.isin(t.subject[searches], t.subject[enrolled])
         tried_here = np.isin(pair[searches], pair[enrolments])
-        shown[searches] = np.where(tried_here, here, anywhere)
+        # Searching for people before they enrol is a usual way to get non-mated searches.
+        since = np.full(len(records.names.subjects), np.inf)
+        np.minimum.at(since, t.subject[enrolled], np.nan_to_num(started[enrolled], nan=-np.inf))
+        early = (started[searches] < since[t.subject[searches]]) & ~listed[searches]
+        shown[searches] = np.where(tried_here, here, anywhere) & ~early
     return np.where(known(t.mated), t.mated, shown)

@@ -10,7 +10,7 @@ import numpy as np
 from biotrial.analysis.candidates import ABSENT
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.intervals import Confidence
-from biotrial.analysis.rates import Counter, combined, complement
+from biotrial.analysis.rates import Counter, cautioned, combined, complement
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.searches import Searches
 from biotrial.analysis.verification import Verification, causes
@@ -126,8 +126,8 @@ def _fnir(counter: Counter, searches: Searches, verdict: Ints) -> Figure:
     figure = counter.of_transactions(counter.mated, verdict, REJECTED)
     if figure.undetermined and searches.rank > sample.lists.longest:
         return replace(figure, reason=PAST_THE_LIST)
-    if figure.value is not None and not figure.caution and searches.by_rank_alone[attempts].any():
-        return replace(figure, caution="by rank alone, as there is no threshold or decision")
+    if figure.measurable and searches.by_rank_alone[attempts].any():
+        return cautioned(figure, "by rank alone, as there is no threshold or decision")
     return figure
 
 

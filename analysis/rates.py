@@ -18,6 +18,7 @@ from biotrial.schema.vocabulary import Caveat, Kind
 
 LIMITS_LISTED = 10
 NO_TRUTH = "the log does not say who really presented; log subject and claimed, or mated"
+NO_SEARCH_TRUTH = "the log does not say who really presented; log subject and mated"
 SUCCESSES_ONLY = "the log records successes only; export the device's failures too"
 NO_VERDICTS = "the log has no decisions; give --threshold to judge its scores, or log decision"
 NO_SCORES = "the log has no scores to judge at another threshold; log score"
@@ -75,7 +76,7 @@ class Counter:
         if not self.all.any():
             return SUCCESSES_ONLY if self.logged.any() else f"the log has no {noun}"
         if not (self.mated.any() or self.non_mated.any()):
-            return NO_TRUTH
+            return NO_SEARCH_TRUTH if self.kind == Kind.IDENTIFY else NO_TRUTH
         return f"the log has no {'non-mated' if transactions is self.non_mated else 'mated'} {noun}"
 
     @cached_property
@@ -157,7 +158,7 @@ class Counter:
                 method=at_worst.method,
                 reason=why_open(),
             )
-        return replace(figure, caution=self._caution) if self._caution else figure
+        return cautioned(figure, self._caution) if self._caution else figure
 
     def fta(self, transactions: Mask, *, first: bool = False) -> Figure:
         sample = self.replay.sample
@@ -212,6 +213,10 @@ class Counter:
             ),
         }
         return "; ".join(cause for cause, applies in causes.items() if applies)
+
+
+def cautioned(figure: Figure, caution: str) -> Figure:
+    return replace(figure, caution="; ".join(filter(None, [caution, figure.caution])))
 
 
 def combined(formula: Callable[[float, float], float], first: Figure, second: Figure) -> Figure:

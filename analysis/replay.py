@@ -90,10 +90,7 @@ class Replay:
         """Each transaction's time; NaN where it was not logged or its end is undetermined."""
         sample, seconds = self.sample, self.sample.seconds
         if self._cut.any():
-            elapsed = sample.elapsed[self.ending] / MICROSECONDS
-            # With times for whole transactions only, one that still runs to its end keeps its own.
-            whole = np.isnan(elapsed) & (self.ending == sample.runs.last)
-            seconds = np.where(self._cut & ~whole, elapsed, seconds)
+            seconds = np.where(self._cut, sample.elapsed[self.ending] / MICROSECONDS, seconds)
         return np.where(self.open_ended, np.nan, seconds)
 
     @cached_property

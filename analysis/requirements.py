@@ -1,9 +1,8 @@
 """Verdicts on requirements: met, not met or not shown."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
-from functools import cache
 from math import isfinite
 from typing import Literal
 
@@ -38,10 +37,10 @@ _SECTIONS = {
 # A last part that stands in several means the first whose transactions the log has.
 PATHS = [
     *(
-        f"{name}.{field.name}"
+        f"{name}.{each.name}"
         for name, section in _SECTIONS.items()
-        for field in fields(section)
-        if field.type is Figure and field.name != "cir"
+        for each in fields(section)
+        if each.type is Figure and each.name != "cir"
     ),
     *(
         f"times.{kind}.{statistic}"
@@ -112,26 +111,45 @@ def judge(
     listed = [(each, paths_of(each), by) for by, some in requirements.items() for each in some]
     if not listed:
         return []
-    devices: dict[str | None, Replay] = {None: whole}
-    if np.ptp(whole.sample.transactions.device) if len(whole.verdict) else False:
-        devices = {name: replay(part, whole.policy) for name, part in split(whole.sample, "device")}
+    found: list[list[Verdict]] = [[] for _ in listed]
+    for device, part in _devices(whole):
+        judged = _Judge(part, confidence, asked, device)
+        for verdicts, (requirement, paths, source) in zip(found, listed, strict=True):
+            # A device that never did this job, such as an enrolment desk, is not judged on it.
+            if path := _tested(part, paths):
+                verdicts += judged.verdicts(requirement, path, source)
+    judged = _Judge(whole, confidence, asked, None)
+    return [
+        verdict
+        for verdicts, (requirement, paths, source) in zip(found, listed, strict=True)
+        for verdict in verdicts or judged.verdicts(requirement, paths[0], source)
+    ]
 
-    @cache
-    def sections(device: str | None, level: float, at_fmr: tuple[float, ...]) -> Sections:
-        one_sided = replace(confidence, level=level, sides=1)
-        return Sections(devices.get(device, whole), one_sided, replace(asked, at_fmr=at_fmr))
 
-    verdicts = []
-    for requirement, paths, source in listed:
-        at_fmr = (float(paths[0].removeprefix(AT_FMR)),) if paths[0].startswith(AT_FMR) else ()
-        # A device that never did this job, such as an enrolment desk, is not judged on it.
-        tested = {name: path for name, part in devices.items() if (path := _tested(part, paths))}
-        for device, path in (tested or {None: paths[0]}).items():
-            found = sections(device, requirement.confidence, at_fmr)
-            for name, figure in _figures(found, path):
-                subjects = _subjects(found.replay, name)
-                verdicts.append(_verdict(requirement, name, figure, subjects, device, source))
-    return verdicts
+def _devices(whole: Replay) -> Iterator[tuple[str | None, Replay]]:
+    devices = whole.sample.transactions.device
+    if len(devices) and np.ptp(devices):
+        parts = split(whole.sample, "device")
+        yield from ((name, replay(part, whole.policy)) for name, part in parts)
+    else:
+        yield None, whole
+
+
+@dataclass(frozen=True)
+class _Judge:
+    replay: Replay
+    confidence: Confidence
+    asked: Asked
+    device: str | None
+    _sections: dict[object, Sections] = field(default_factory=dict)
+
+    def verdicts(self, requirement: Requirement, path: str, source: str) -> Iterator[Verdict]:
+        at_fmr = (float(path.removeprefix(AT_FMR)),) if path.startswith(AT_FMR) else ()
+        one_sided = replace(self.confidence, level=requirement.confidence, sides=1)
+        fresh = Sections(self.replay, one_sided, replace(self.asked, at_fmr=at_fmr))
+        for name, figure in _figures(self._sections.setdefault((one_sided, at_fmr), fresh), path):
+            subjects = _subjects(self.replay, name)
+            yield _verdict(requirement, name, figure, subjects, self.device, source)
 
 
 def _kind(path: str) -> Kind:

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from biotrial.analysis.candidates import Lists, describe_lists, is_uncut, read_lists
+from biotrial.analysis.candidates import ABSENT, Lists, describe_lists, is_uncut, read_lists
 from biotrial.analysis.defaults import clock, collection_policies, truth
 from biotrial.analysis.direction import Lane, lanes_of
 from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED, Rules, Runs, Setting, walk
@@ -247,13 +247,14 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
         **clock(records, runs),
     )
     outcome, mismatch = _outcomes(unsettled)
-    t = records.transactions
-    enrolled = t.subject[unsettled.of_kind(Kind.ENROL) & (outcome == ACCEPTED)]
+    listed = np.zeros(len(outcome), bool)
+    listed[runs.owner[unsettled.mate_rank > ABSENT]] = True
+    enrolled = records.transactions.subject[unsettled.of_kind(Kind.ENROL) & (outcome == ACCEPTED)]
     return replace(
         unsettled,
         outcome=outcome,
         mismatch=mismatch,
-        mated=truth(records, outcome),
+        mated=truth(records, outcome, unsettled.started, listed),
         lists=describe_lists(records, enrolled),
     )
 

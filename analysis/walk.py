@@ -98,7 +98,10 @@ def walk(
     if np.isfinite(rules.time_limit).any():
         limit = runs.each_attempt(np.round(rules.time_limit * MICROSECONDS))
         late = runs.running(elapsed > limit) > 0
-        hit &= ~late & ~(np.isnan(elapsed) & np.isfinite(limit))
+        timely = (elapsed <= limit) | ~np.isfinite(limit)
+        if (hit & ~late & ~timely).any():  # untimed, yet in time if a later attempt was
+            timely |= runs.each_attempt(runs.count(timely)) > runs.running(timely)
+        hit &= timely & ~late
         miss |= late
     if np.any(rules.free_fta):
         free = failed & runs.each_attempt(rules.free_fta)

@@ -38,11 +38,13 @@ def analyze(
     profile: str | Path | None = None,
     require: Mapping[str, float] | Sequence[Requirement] = (),
     detail: bool = False,
+    devices: bool = True,
 ) -> Analysis:
     """Every figure. With no `policy`, the recorded outcomes stand.
 
     `predict` holds gallery sizes. `profile` takes the place of the plan's, and `require` adds to
-    the plan's requirements. `detail` adds habituation.
+    the plan's requirements. `detail` adds habituation; `devices=False` saves working out
+    the figures of each device.
 
     For reading options, or to analyse one source many times, pass what `load` returns.
     """
@@ -68,6 +70,7 @@ def analyze(
         asked=asked,
         requirements=requirements | {"as asked": require},
         detail=detail,
+        devices=devices,
     )
 
 

@@ -95,7 +95,13 @@ def analyze(
     policy, confidence, settings = replaying.policy(), estimating.settings(), measuring.settings()
     sample = selecting.load(sources, reading, keys="transaction" in (by or ()))
     analysis = analyzing.analyze(
-        sample, policy=policy, confidence=confidence, by=by or (), detail=detail, **settings
+        sample,
+        policy=policy,
+        confidence=confidence,
+        by=by or (),
+        detail=detail,
+        devices=as_json or detail,
+        **settings,
     )
     if as_json:
         print_json(analysis.to_dict())

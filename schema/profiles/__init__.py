@@ -4,11 +4,11 @@ import tomllib
 from importlib.resources import files
 from pathlib import Path
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from biotrial.schema.errors import BiotrialError, UsageError, quote
-from biotrial.schema.plan import Requirement, Section
-from biotrial.schema.revisions import read_plan_file
+from biotrial.schema.plan import LONGEST_PLAN, Requirement, Section
+from biotrial.schema.revisions import read_settings
 
 
 class Profile(Section):
@@ -38,14 +38,17 @@ def profile_text(name: str | Path) -> str:
     if Path(name).suffix.casefold() != ".toml":
         choices = ", ".join(shipped)
         raise UsageError(f"{quote(name)} is not a profile; name a .toml file or one of {choices}")
-    return read_plan_file(Path(name))
+    return read_settings(Path(name))
 
 
 def load_profile(name: str | Path) -> Profile:
+    text = profile_text(name)
+    if len(text) > LONGEST_PLAN:
+        raise BiotrialError(f"{name} is over {LONGEST_PLAN:,} characters long, which no profile is")
     try:
-        return Profile.model_validate(tomllib.loads(profile_text(name)))
-    except tomllib.TOMLDecodeError as error:
-        raise BiotrialError(f"{name}: {error}") from None
-    except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        return Profile.model_validate(tomllib.loads(text))
+    except (ValueError, RecursionError) as error:
+        from biotrial.schema.plan_faults import explain
+
+        faults = explain(error, text, Profile)
         raise BiotrialError("\n".join(f"{name}: {fault}" for fault in faults)) from None

@@ -174,3 +174,14 @@ def test_the_terminal_states_gallery_rank_and_threshold():
     shown = run("analyze", file, "--format", "bob-search", "--distance", "--threshold", 4000)
     assert "gallery of 10 or more, rank 1, threshold 4000" in shown.stdout
     assert len(shown.stdout.splitlines()) <= 24
+
+
+def test_a_search_before_enrolment_is_non_mated():
+    def at(hour):
+        return {"time": f"2026-01-01T{hour}:00:00Z"}
+
+    rows = [{"kind": "enrol", "subject": who, "outcome": "accept", **at(11)} for who in "AB"]
+    rows += [search("A", "none", None, **at(10)), search("A", "none", None, **at(12))]
+    rows += [search("B", "B:0.9", None, **at(10))]  # so this one was enrolled already
+    found = identified(rows)
+    assert (tally(found.fpir), tally(found.fnir)) == ((0, 0, 1), (1, 0, 2))

@@ -160,3 +160,14 @@ def test_ranges_are_exact():
 @pytest.mark.parametrize("text", ["", "a", "1:2:0", "2:1", "0:1:1e-9", "nan", "inf", "1:2:3:4"])
 def test_a_bad_range_is_wrong_usage(text):
     assert run("policies", WORKED_EXAMPLE, "--thresholds", text).exit_code == 2
+
+
+def test_a_time_limit_where_only_whole_transactions_were_timed():
+    rows = [
+        {"transaction": key, "mated": "yes", "score": score}
+        | {"transaction_started": "2026-01-01T09:00:00Z", "transaction_ended": f"2026-01-01T{end}Z"}
+        for key, end in enumerate(("09:00:05", "09:00:20"))
+        for score in (0.45, 0.9)
+    ]
+    found = api.policies(sample_of(rows), thresholds=[0.4, 0.5], max_attempts=[2], time_limits=[10])
+    assert [tally(tried.frr) for tried in found.policies] == [(0, 1, 2), (1, 0, 2)]
