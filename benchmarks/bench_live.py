@@ -96,10 +96,10 @@ async def key_presses(desk: Desk, subjects: list[str]) -> dict[str, list[float]]
             start, handled = time.perf_counter(), asyncio.Event()
             app.post_message(Key(key, " " if key == "space" else None))
             app.call_later(handled.set)
-            await handled.wait()
+            await asyncio.wait_for(handled.wait(), 10)
             app.painted = asyncio.Event()
             app.parts["saving"].refresh()  # so that there is a frame even if nothing changed
-            await app.painted.wait()
+            await asyncio.wait_for(app.painted.wait(), 10)
             assert not desk.outbox.waiting
             taken.setdefault(what, []).append(time.perf_counter() - start)
 

@@ -1,6 +1,7 @@
 """The Textual screen. It passes keys on and draws; no widget takes the focus."""
 
 import time
+from pathlib import Path
 
 from rich.text import Text
 from textual import events
@@ -23,7 +24,7 @@ class Written(Message):
 
 
 class ConsoleApp(App[None], inherit_bindings=False):
-    CSS_PATH = "console.tcss"
+    CSS_PATH = Path(__file__).with_name("console.tcss")
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
 
