@@ -9,7 +9,7 @@ from biotrial.analysis.crew import runs
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import find_factor, levels, natural
-from biotrial.analysis.rates import Counter
+from biotrial.analysis.rates import Counter, busier
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.searches import mated_verdict, verdicts_of_mated
 from biotrial.analysis.timing import NO_CLOCK, Spread, spread
@@ -56,9 +56,7 @@ class Habituation:
 
 
 def habituation(replay: Replay, confidence: Confidence, rank: int) -> Habituation:
-    """Of verifications or of searches, whichever are more."""
-    counters = (Counter(replay, kind, confidence) for kind in (Kind.VERIFY, Kind.IDENTIFY))
-    counter = max(counters, key=lambda counter: int(np.count_nonzero(counter.genuine_or_unknown)))
+    counter = busier(replay, confidence)
     wanted, name = counter.genuine_or_unknown, "rejection_rate"
     if counter.mated.any():
         wanted, name = counter.mated, "frr" if counter.kind == Kind.VERIFY else "fnir"

@@ -13,7 +13,7 @@ from biotrial.analysis.figure import Figure
 from biotrial.analysis.identification import NO_IDENTITIES
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.plain import flat_frame, to_plain
-from biotrial.analysis.rates import NO_SCORES, NO_VERDICTS, Counter
+from biotrial.analysis.rates import NO_SCORES, NO_VERDICTS, Counter, busier
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.sweep import Sweep
@@ -132,11 +132,8 @@ def try_policies(
 
 
 def _counter(sample: Sample, grid: Grid, confidence: Confidence) -> Counter:
-    """Of verifications or of searches, whichever are more."""
     widest = Policy(max_attempts=max(grid.max_attempts, default=None))
-    replayed = replay(sample, widest.over(grid.policy))
-    counters = (Counter(replayed, kind, confidence) for kind in (Kind.VERIFY, Kind.IDENTIFY))
-    counter = max(counters, key=lambda counter: int(np.count_nonzero(counter.logged)))
+    counter = busier(replay(sample, widest.over(grid.policy)), confidence)
     if reason := counter.lacking(counter.all) if counter.logged.any() else NO_RECOGNITION:
         raise BiotrialError(f"no policy can be replayed: {reason}")
     ranked = counter.kind == Kind.IDENTIFY and counter.mated.any()

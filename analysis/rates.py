@@ -56,10 +56,7 @@ class Counter:
 
     @cached_property
     def people(self) -> Ints:
-        """Who presented. Where that is unknown, the identity claimed is the best guide."""
-        sample = self.replay.sample
-        subject, claimed = sample.transactions.subject, sample.transactions.claimed
-        return np.where(known(subject) | (sample.mated == 0), subject, claimed)
+        return self.replay.sample.people
 
     def attempts_of(self, transactions: Mask) -> Mask:
         spread: Mask = self._kept(self._spread, transactions)
@@ -213,6 +210,12 @@ class Counter:
             ),
         }
         return "; ".join(cause for cause, applies in causes.items() if applies)
+
+
+def busier(replay: Replay, confidence: Confidence) -> Counter:
+    """Of verifications or of searches, whichever are more."""
+    counters = (Counter(replay, kind, confidence) for kind in (Kind.VERIFY, Kind.IDENTIFY))
+    return max(counters, key=lambda counter: int(np.count_nonzero(counter.logged)))
 
 
 def cautioned(figure: Figure, caution: str) -> Figure:

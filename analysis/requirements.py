@@ -18,6 +18,8 @@ from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import Replay, replay
 from biotrial.analysis.scores import Scores
 from biotrial.analysis.sections import Asked, Sections
+from biotrial.analysis.time_bounds import percentile_bound
+from biotrial.analysis.timing import timed
 from biotrial.analysis.verification import Verification
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.plan import Requirement
@@ -85,9 +87,9 @@ def paths_of(requirement: Requirement) -> list[str]:
             f"a requirement is an upper limit on an error rate or a time, and {quote(name)} names "
             f"none; try {near[0] if near else 'frr, far, fte, fnir, iapar or times.verify.p95'}"
         )
-    timed = paths[0].startswith("times.")
-    if not (isfinite(requirement.limit) and 0 <= requirement.limit < (np.inf if timed else 1)):
-        unit = "seconds" if timed else "a fraction under 1, such as 0.05 for 5%"
+    a_time = paths[0].startswith("times.")
+    if not (isfinite(requirement.limit) and 0 <= requirement.limit < (np.inf if a_time else 1)):
+        unit = "seconds" if a_time else "a fraction under 1, such as 0.05 for 5%"
         raise BiotrialError(f"the limit on {quote(name)} must be {unit}")
     if requirement.confidence < 0.5:
         raise BiotrialError(f"the confidence for {quote(name)} must be at least 0.5")
@@ -172,15 +174,30 @@ def _figures(found: Sections, path: str) -> Iterator[tuple[str, Figure]]:
             figure = found.attacks.get(species) or Figure.not_measurable(absent)
             yield f"{section}.{species}" if species else section, figure
     elif section == "times":
-        kind, statistic = name.split(".")
-        times = found.times[kind]
-        reason = times.reason or "some transactions' times are undetermined"
-        value = None if times.undetermined else getattr(times, statistic)
-        yield path, Figure.not_measurable(reason) if value is None else Figure(value=value)
+        yield path, _time(found, *name.split("."))
     elif path.startswith(AT_FMR):
         yield path, next(iter(found.scores.fnmr_at_fmr.values()))
     else:
         yield path, getattr(getattr(found, section), name)
+
+
+def _time(found: Sections, kind: str, statistic: str) -> Figure:
+    times, part = found.times[kind], found.replay
+    if times.reason:
+        return Figure.not_measurable(times.reason)
+    if statistic == "mean" and times.undetermined:
+        return Figure.not_measurable("it is not known when some transactions would have ended")
+    if statistic == "mean":
+        return Figure(value=times.mean, high=times.mean_high, method="Student's t, by subject")
+    # One whose end is undetermined may have taken any time.
+    wanted = timed(part, Kind.of(kind)) & (known(part.seconds) | part.open_ended)
+    seconds = np.where(part.open_ended, np.inf, part.seconds)[wanted]
+    share, tail = {"median": 0.5, "p95": 0.95}[statistic], found.confidence.tail
+    return Figure(
+        value=getattr(times, statistic),
+        high=percentile_bound(seconds, part.sample.people[wanted], share, tail),
+        method="the rate of longer transactions, by subject",
+    )
 
 
 def _subjects(part: Replay, path: str) -> int:
@@ -210,18 +227,18 @@ def _verdict(
     source: str,
 ) -> Verdict:
     limit, fewest = requirement.limit, requirement.min_subjects
-    by_bound = requirement.judge == "bound" and not path.startswith("times.")  # times have none
+    by_bound = requirement.judge == "bound"
     least, most = (figure.at_least, figure.at_most) if figure.value is None else [figure.value] * 2
     verdict, reason = NOT_SHOWN, None
     if least is None or most is None:
         reason = figure.reason
     elif least > limit:
         verdict = NOT_MET
-    elif most > limit or (by_bound and figure.high is None):
+    elif most > limit or (by_bound and figure.high is None and figure.value is None):
         reason = f"it is undetermined: {figure.reason}"
     elif fewest and subjects < fewest:
         reason = f"it takes {fewest:,} subjects, and the log shows {subjects:,}"
-    elif by_bound and figure.high is not None and figure.high > limit:
+    elif by_bound and (figure.high is None or figure.high > limit):
         reason = "the estimate is inside the limit but its bound is not; test more people"
     else:
         verdict = MET

@@ -96,6 +96,13 @@ class Sample:
         return ~known(self.transactions.attack)
 
     @cached_property
+    def people(self) -> Ints:
+        """Who presented. Where that is unknown, the identity claimed is the best guide."""
+        subject, claimed = self.transactions.subject, self.transactions.claimed
+        named = known(subject)
+        return subject if named.all() else np.where(named | (self.mated == 0), subject, claimed)
+
+    @cached_property
     def lanes(self) -> list[Lane]:
         """What the scores of each device look like."""
         return lanes_of(self)

@@ -72,4 +72,4 @@ class Sections:
     @cached_property
     def times(self) -> dict[str, Times]:
         kinds = (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)
-        return {kind.word: times(self.replay, kind) for kind in kinds}
+        return {kind.word: times(self.replay, kind, self.confidence) for kind in kinds}

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from biotrial.analysis.figure import Figure
+from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.sample import Sample
+from biotrial.analysis.time_bounds import mean_interval
 from biotrial.schema.records import Floats, Ints, Mask, is_blank, known
 from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
 
@@ -30,6 +32,8 @@ class Spread:
 
 @dataclass(frozen=True, kw_only=True)
 class Times(Spread):
+    mean_low: float | None = None
+    mean_high: float | None = None
     undetermined: int = 0  # left out, because it is not known when they would have ended
     reason: str | None = None
     by_outcome: dict[str, Spread] = field(default_factory=dict)
@@ -70,7 +74,8 @@ def timed(replay: Replay, *kinds: Kind) -> Mask:
     return sample.of_kind(*kinds) & (np.not_equal(sample.mated, 0) | (kinds == (Kind.ENROL,)))
 
 
-def times(replay: Replay, kind: Kind) -> Times:
+def times(replay: Replay, kind: Kind, confidence: Confidence | None = None) -> Times:
+    """With a `confidence`, the mean gets an interval."""
     rows, matching = np.flatnonzero(timed(replay, kind)), _matching(replay.sample, kind)
     if not len(rows):
         reason = f"the log has no {kind.word} transactions to time"
@@ -82,8 +87,13 @@ def times(replay: Replay, kind: Kind) -> Times:
         return Times(count=0, undetermined=undetermined, reason=reason, matching=matching)
     used = np.minimum(replay.sample.attempts.number[replay.ending[rows]], ATTEMPTS_LISTED)
     counts = [*map(str, range(ATTEMPTS_LISTED)), f"{ATTEMPTS_LISTED} or more"]
+    has_time, people = known(seconds), replay.sample.people[rows]
+    interval = confidence and mean_interval(seconds[has_time], people[has_time], confidence.tail)
+    low, high = interval or (None, None)
     return Times(
         **vars(overall),
+        mean_low=low,
+        mean_high=high,
         undetermined=undetermined,
         by_outcome=_split(seconds, replay.outcome[rows], [outcome.word for outcome in Outcome]),
         by_attempts=_split(seconds, used, counts),

@@ -82,25 +82,29 @@ def levels(
         if any(figure.measurable for figure in columns[rate]):
             del columns[stand_in]
     yield from rate_tables(name, [*groups], columns)
-    rows = [(harmless(name), "Transactions", "Median time", "p95", "Capacity/h", "Observed/h")]
+    rows = [(harmless(name), "Timed", "Mean time", "", "p95", "Capacity/h", "Observed/h")]
     for level, group in groups.items():
         times = max(group.times["verify"], group.times["identify"], key=lambda t: t.count)
         flow = group.throughput
         rows.append(
             (
                 harmless(level),
-                f"{group.counts.transactions:,}",
-                seconds_text(times.median),
+                f"{times.count:,}",
+                seconds_text(times.mean),
+                f"{seconds_text(times.mean_low)[:-2]}–{seconds_text(times.mean_high)}"
+                if times.mean_low
+                else "",
                 seconds_text(times.p95),
                 per_hour_text(flow.capacity_per_hour),
                 per_hour_text(flow.observed_per_hour),
             )
         )
-    measured = [c for c in zip(*rows, strict=True) if set(c[1:]) != {seconds_text(None)}]
+    first, *columns_of_times = zip(*rows, strict=True)
+    measured = [c for c in columns_of_times if set(c[1:]) - {seconds_text(None), "", "0"}]
     if name != "device":  # other groups share their lanes' hours of activity
         measured = [column for column in measured if column[0] != "Observed/h"]
-    if len(measured) > 2:
-        yield listing(measured)
+    if measured:
+        yield listing([first, *measured])
     if summary:
         yield from _disparities(summary, {GROUPED[what] for what in columns})
 

@@ -38,6 +38,8 @@ def profile_text(name: str | Path) -> str:
     if Path(name).suffix.casefold() != ".toml":
         choices = ", ".join(shipped)
         raise UsageError(f"{quote(name)} is not a profile; name a .toml file or one of {choices}")
+    if not Path(name).is_file():
+        raise BiotrialError(f"the profile {name} is not here; give its path with --profile")
     return read_settings(Path(name))
 
 

@@ -1,10 +1,12 @@
 import json
 
+import numpy as np
 import pytest
 from logs import sample_of
 from support import WORKED_EXAMPLE, run
 
 from biotrial import api
+from biotrial.analysis.time_bounds import mean_interval
 from biotrial.api import Policy, Requirement
 from biotrial.schema.profiles import load_profile
 
@@ -105,7 +107,9 @@ def test_a_printed_profile_can_be_edited_and_used(tmp_path):
 def test_the_plans_requirements_set_the_exit_status(tmp_path):
     plan = tmp_path / "plan.toml"
     for limit, status, word in ((12, 0, " met"), (10, 3, "not met")):
-        plan.write_text(f'[[requirements]]\nfigure = "times.verify.p95"\nlimit = {limit}\n')
+        plan.write_text(
+            f'[[requirements]]\nfigure = "times.verify.p95"\nlimit = {limit}\njudge = "estimate"'
+        )
         result = run("analyze", WORKED_EXAMPLE, "--plan", plan)
         assert (result.exit_code, word in result.stdout) == (status, True)
     result = run("analyze", WORKED_EXAMPLE, "--require", "frr=50%")
@@ -127,3 +131,17 @@ def test_the_plans_requirements_set_the_exit_status(tmp_path):
 def test_a_senseless_request_is_refused(arguments, words):
     result = run("analyze", WORKED_EXAMPLE, *arguments)
     assert (result.exit_code, words in result.stderr) == (2, True)
+
+
+def test_a_percentile_is_judged_by_its_bound():
+    """With none longer, 59 independent people show that 95% are within a time, and 58 do not."""
+    for people, expected in ((59, "met"), (58, "not shown")):
+        assert verdict(crew(people, duration=3), figure="p95", limit=4).verdict == expected
+
+
+def test_the_interval_on_a_mean_time_covers_when_people_differ():
+    rng, people = np.random.default_rng(0), np.repeat(np.arange(25), 10)
+    truth = np.exp((0.3**2 + 0.4**2) / 2)
+    draws = (np.exp(rng.normal(0, 0.3, 25)[people] + rng.normal(0, 0.4, 250)) for _ in range(1000))
+    ends = np.array([mean_interval(seconds, people, 0.025) for seconds in draws])
+    assert 0.93 <= np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1])) <= 0.97
