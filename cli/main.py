@@ -26,6 +26,7 @@ COMMANDS = {
         "withdraw-import": "imports:withdraw_import",
         "log": "logging:log",
         "serve": "serving:serve",
+        "forward": "serving:forward",
     },
     "Run a trial": {
         "plan": "planning:plan",

@@ -1,4 +1,4 @@
-"""`biotrial serve`."""
+"""`biotrial serve`, and `biotrial forward` at the other end of the network."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +7,7 @@ import typer
 
 from biotrial.cli.monitoring import WebhookUrl, Zone
 from biotrial.cli.options import Trial
-from biotrial.cli.terminal import say, warn
+from biotrial.cli.terminal import plural, say, warn
 from biotrial.schema.errors import UsageError
 
 
@@ -74,3 +74,28 @@ def serve(
             warn("Ctrl+C stops it.")
 
         listener.serve(Settings(trial, tokens, hook, timezone), announce)
+
+
+def forward(
+    url: Annotated[str, typer.Argument(metavar="URL", help="The collector.")],
+    spool: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="If the recorder was given one.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Move them to a new .jsonl instead."),
+    ] = None,
+) -> None:
+    """Send the attempts that a recorder left in its spool.
+
+    Takes the token from BIOTRIAL_STATION_TOKEN. Attempts that were refused are tried again. With
+    --output, nothing is sent: they go to a file that can be mended and imported.
+
+    Example: biotrial forward https://collector.example:8000
+    """
+    from biotrial.collector.forwarding import forward_spool, unload_spool
+
+    if output:
+        say(f"Moved {plural(unload_spool(url, spool, output), 'row')} to {output}.")
+    else:
+        say(f"Sent {plural(forward_spool(url, spool), 'row')}; the spool is empty.")

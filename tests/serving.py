@@ -2,18 +2,23 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx
 import pytest
-
 from support import spawn
 
 STATION_TOKEN, VIEWER_TOKEN = "station-secret", "viewer-secret"
 TOKENS = {"BIOTRIAL_STATION_TOKEN": STATION_TOKEN, "BIOTRIAL_VIEWER_TOKEN": VIEWER_TOKEN}
 AS_STATION = {"Authorization": f"Bearer {STATION_TOKEN}"}
 AS_VIEWER = {"Authorization": f"Bearer {VIEWER_TOKEN}"}
+
+
+def query(trial, sql):
+    with closing(sqlite3.connect(trial)) as connection:
+        return connection.execute(sql).fetchall()
 
 
 class Server:
@@ -37,7 +42,8 @@ class Server:
 
     def kill(self):
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
+        self.process.stdout.close()
 
     def client(self, headers=AS_STATION, **options):
         return httpx.Client(

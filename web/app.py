@@ -1,6 +1,7 @@
 """The collector as an ASGI application."""
 
 import mimetypes
+from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import JSONResponse
@@ -8,17 +9,32 @@ from fastapi.staticfiles import StaticFiles
 
 from biotrial.schema.errors import BiotrialError, DatabaseError
 from biotrial.schema.version import version
-from biotrial.web import dashboard
+from biotrial.web import attempts, dashboard, front, receiving, remarks, station
+from biotrial.web.description import describe_attempts
 from biotrial.web.pages import STATIC, Guarded
 from biotrial.web.settings import Settings
 
 # A router's `lifespan` runs for as long as the server does.
-ROUTERS: list[APIRouter] = [dashboard.router]
+ROUTERS: list[APIRouter] = [front.router, remarks.router, station.router, dashboard.router]
+
+
+class _Collector(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        description = super().openapi()
+        describe_attempts(description)
+        return description
 
 
 def create_app(settings: Settings) -> FastAPI:
-    app = FastAPI(title="biotrial", version=version(), docs_url=None, redoc_url=None)
+    app = _Collector(
+        title="biotrial",
+        version=version(),
+        docs_url=None,  # these pages load their scripts from the internet
+        redoc_url=None,
+        lifespan=receiving.lifespan,
+    )
     app.state.settings = settings
+    app.add_route(attempts.PATH, attempts.post_attempts, ["POST"])
     for router in ROUTERS:
         app.include_router(router)
     # Windows may have these registered as plain text, which browsers refuse to run.
