@@ -37,7 +37,8 @@ class Clocks:
 
     def read(self, station: str, sent: float, arrived: int) -> Offset | None:
         """Take a request's two instants. Returns an offset when there is a new one to keep."""
-        clock = self._clocks[station] = self._clocks.pop(station, None) or _Clock()
+        clock = self._clocks.pop(station) if station in self._clocks else _Clock()
+        self._clocks[station] = clock
         if len(self._clocks) > MOST_STATIONS:
             del self._clocks[next(iter(self._clocks))]  # the longest silent
         clock.readings.append((sent - arrived) / MICROSECONDS)

@@ -6,8 +6,9 @@ a cookie, so another site that makes the operator's browser send a request gains
 
 from urllib.parse import urlsplit
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException
 from fastapi.security import HTTPBearer
+from starlette.requests import HTTPConnection
 
 from biotrial.web.settings import settings_of
 from biotrial.web.tokens import Role
@@ -15,7 +16,7 @@ from biotrial.web.tokens import Role
 _RIGHTS = {"station": "may log attempts", "viewer": "may read results"}
 
 
-def demand(role: Role, request: Request) -> None:
+def demand(role: Role, request: HTTPConnection) -> None:
     if _from_another_site(request):
         raise HTTPException(403, "requests from other web sites are refused")
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -27,7 +28,7 @@ def demand(role: Role, request: Request) -> None:
         raise HTTPException(403, f"this is the {held} token; only the {role} token {_RIGHTS[role]}")
 
 
-def _from_another_site(request: Request) -> bool:
+def _from_another_site(request: HTTPConnection) -> bool:
     headers = request.headers
     if site := headers.get("sec-fetch-site"):  # browsers send it only to secure origins
         return site not in ("same-origin", "none")
@@ -45,7 +46,7 @@ class _Demand(HTTPBearer):
         super().__init__(scheme_name=role, description=f"The {role} token, which {_RIGHTS[role]}.")
         self.role = role
 
-    async def __call__(self, request: Request) -> None:
+    async def __call__(self, request: HTTPConnection) -> None:
         demand(self.role, request)
 
 

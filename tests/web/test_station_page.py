@@ -70,7 +70,8 @@ class Operator:
 @pytest.fixture
 def operator(request, browser, tmp_path):
     (tmp_path / "plan.toml").write_text(getattr(request, "param", PLAN))
-    assert run("init", trial := tmp_path / "t.db", "--plan", tmp_path / "plan.toml").exit_code == 0
+    trial = tmp_path / "t.db"
+    assert run("init", trial, "--plan", tmp_path / "plan.toml").exit_code == 0
     for subject, consent in (("S1", "--consent"), ("S2", "--consent"), ("S3", "--no-consent")):
         assert run("recruit", trial, "--id", subject, consent).exit_code == 0
     with Server(trial) as server, browser.new_context(has_touch=True) as context:
