@@ -91,7 +91,7 @@ class Progress(History):
         turns = turns[turns["task"] != ENROL]  # which may have a day of its own
         away = now() - np.nanmax(turns["started"], initial=0) > VISIT_ENDS_AFTER
         latest = int(turns["visit"].max(initial=0))
-        return min(max(latest + away, 1), self.plan.schedule.visits)
+        return min(max(latest + int(away), 1), self.plan.schedule.visits)
 
     def _steps(self, subject: str, turns: Turns, visit: int, only: str | None) -> Iterator[Step]:
         plan, (done, enrolled) = self.plan, self._standing(turns)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,9 @@ from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
 from biotrial.schema.revisions import current_plan
 from biotrial.schema.vocabulary import MICROSECONDS, Acquisition, Decision, Kind, Outcome, Term
+
+if TYPE_CHECKING:
+    from biotrial.collector.forwarding import Forwarder
 
 KindWord = Literal["enrol", "verify", "identify"]
 OutcomeWord = Literal["accept", "reject", "abandoned", "timeout", "error"]
@@ -68,14 +71,26 @@ class _LocalTrial:
 class Recorder:
     """Logs live transactions into a trial, which it creates if need be. Threads may share it.
 
-    `policy` overrides the plan's, and is stored with each transaction.
+    `policy` overrides the plan's, and is stored with each transaction. `trial` may be the URL of
+    a `biotrial serve`, which takes `token`; attempts wait in `spool` until it has them.
     """
 
     def __init__(
-        self, trial: Path | str, *, device: str = "", policy: Policy | None = None
+        self,
+        trial: Path | str,
+        *,
+        device: str = "",
+        policy: Policy | None = None,
+        token: str | None = None,
+        spool: Path | str | None = None,
     ) -> None:
-        self.trial = _LocalTrial(trial)
-        self.database = self.trial.database
+        self.trial: Forwarder | _LocalTrial
+        if isinstance(trial, str) and "://" in trial:
+            from biotrial.collector import forwarding
+
+            self.trial = forwarding.Forwarder(trial, token, spool, station=device)
+        else:
+            self.trial = _LocalTrial(trial)
         self.device = device
         self.policy = policy or Policy()
 
