@@ -37,6 +37,8 @@ def check(trial: Path | str) -> Checked:
                 *findings(sample, now(), refusers(database)),
                 *_of_the_file(database, sample),
             ]
+            if database.value("SELECT 1 FROM retentions"):  # enrolments may have lost their names
+                queried = [finding for finding in queried if "enrolment" not in finding.code]
     except DatabaseError as error:
         if " is damaged" not in str(error) or not is_database(Path(trial)):
             raise

@@ -15,7 +15,7 @@ from biotrial.collector.contradictions import faults
 from biotrial.collector.privacy.admission import withdrawn_among
 from biotrial.collector.privacy.mentions import Redactor, changed, redacted
 from biotrial.schema.clock import now
-from biotrial.schema.corrections import FIELDS
+from biotrial.schema.corrections import FIELDS, TEXT_FIELDS
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, BiotrialError, UsageError, quote
 from biotrial.schema.loading import load_records
@@ -141,9 +141,7 @@ def _without_the_withdrawn(database: Database, changes: Changes) -> Changes:
     named += [who for who, _ in json.loads(changes.get("candidates") or "[]")]
     if withdrawn_among(database, [name for name in named if name]):
         raise BiotrialError("the amendment names a person who has withdrawn; it was not stored")
-    texts = {
-        f: v for f, v in changes.items() if f in ("device", "reason", "attack") or f not in FIELDS
-    }
+    texts = {f: v for f, v in changes.items() if f in TEXT_FIELDS or f not in FIELDS}
     values = list(texts.values())
     values = changed(values, Redactor.of_withdrawals(database).names(values))
     return {**changes, **dict(zip(texts, values, strict=True))}
@@ -152,11 +150,6 @@ def _without_the_withdrawn(database: Database, changes: Changes) -> Changes:
 def reopen(database: Database, transaction_id: int, *, why: str, who: str | None = None) -> None:
     """Take back a transaction's ending. From then on, only `conclude` can end it."""
     _set_ending(database, transaction_id, None, None, Caveat.UNFINISHED, why, who)
-
-
-def was_reopened(database: Database, transaction_id: int) -> bool:
-    query = "SELECT 1 FROM corrections WHERE transaction_id = ? AND field = 'caveats'"
-    return bool(database.value(query, (transaction_id,)))
 
 
 def conclude(

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from biotrial.collector.privacy.admission import admit
-from biotrial.collector.privacy.mentions import withdrawal_digest as withdrawal_digest
 from biotrial.schema.blocks import Rows
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, Problem, quote

@@ -41,8 +41,8 @@ def erase(trial: Path | str, *subjects: str, unseen: bool = False, dry_run: bool
                 return _theirs(database, names)[1]
         with rewriting(database):
             database.connection.executemany(
-                "INSERT INTO withdrawals (recorded, digest, folded, length, distinctive) "
-                "VALUES (?, ?, ?, ?, ?) ON CONFLICT (digest) DO NOTHING",
+                "INSERT INTO withdrawals (recorded, digest, folded, length, sieve, distinctive) "
+                "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (digest) DO NOTHING",
                 [(now(), *Trace.of(name)) for name in names],
             )
             erased = purge(database)

@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from operator import mul
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -34,12 +35,17 @@ def _digest(text: bytes) -> str:
     return hashlib.sha256(b"biotrial withdrawal\0" + text).hexdigest()
 
 
+def _weights(length: int) -> range:
+    return range(1, 22 * length, 22)
+
+
 class Trace(NamedTuple):
     """Enough to recognise a pseudonym, without holding it."""
 
     digest: str
     folded: str  # the digest in lower case
     length: int  # in bytes
+    sieve: int  # a one-byte sum, which spares hashing nearly every other word
     # A short number or word such as 2 or NA is also a visit, a lane or a key, which name nobody.
     distinctive: bool
 
@@ -47,7 +53,13 @@ class Trace(NamedTuple):
     def of(cls, pseudonym: str) -> Self:
         text = pseudonym.encode()
         common = re.fullmatch(r"[\d.\-]{1,5}|[A-Za-z]{1,3}", pseudonym)
-        return cls(_digest(text), _digest(text.lower()), len(text), not common)
+        return cls(
+            _digest(text),
+            _digest(text.lower()),
+            len(text),
+            sum(map(mul, text.lower(), _weights(len(text)))) % 256,
+            not common,
+        )
 
 
 class Redactor:
@@ -69,7 +81,9 @@ class Redactor:
             stored = (name for (name,) in database.execute("SELECT name FROM subjects"))
             return (name for name in (*stored, *also_known) if withdrawal_digest(name) not in gone)
 
-        traces = database.execute("SELECT digest, folded, length, distinctive FROM withdrawals")
+        traces = database.execute(
+            "SELECT digest, folded, length, sieve, distinctive FROM withdrawals"
+        )
         # The same in every copy of a trial, and different for each person, so keys stay unique.
         return cls(
             map(Trace._make, traces), lambda x: f"withdrawn-{_digest(x.encode())[:8]}", others
@@ -162,6 +176,8 @@ def _mentions(column: pa.Array, traces: list[Trace]) -> Iterator[tuple[int, int,
     data = bytes((column.buffers()[2] or b"")[offsets[0] : offsets[-1]]).lower()
     letters, offsets = np.frombuffer(data, np.uint8), offsets - offsets[0]
     wanted = {trace.folded for trace in traces}
+    sieves = np.zeros(256, bool)
+    sieves[[trace.sieve for trace in traces]] = True
     edges: dict[bool, Mask] = {}
     for length in {trace.length for trace in traces if trace.length <= len(data)}:
         if (loose := length >= UNMISTAKABLE) not in edges:
@@ -171,6 +187,10 @@ def _mentions(column: pa.Array, traces: list[Trace]) -> Iterator[tuple[int, int,
         within = starts + length <= offsets[places + 1]
         starts, places = starts[within], places[within]
         windows = np.lib.stride_tricks.sliding_window_view(letters, length)[starts]
+        sums = windows @ np.array(_weights(length)).astype(np.uint8)  # which wraps at 256
+        if not (likely := sieves[sums]).any():
+            continue
+        starts, places, windows = starts[likely], places[likely], windows[likely]
         words = pa.FixedSizeBinaryArray.from_buffers(
             pa.binary(length), len(starts), [None, pa.py_buffer(windows.ravel())]
         ).dictionary_encode()

@@ -5,6 +5,7 @@ and a claim still equals its subject.
 """
 
 import hmac
+import re
 import secrets
 import uuid
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from biotrial.schema.upkeep import listed
 from biotrial.schema.vocabulary import Caveat, Kind
 
 STAND_IN = "anon-"
+_STAND_INS = re.compile(STAND_IN + "[0-9a-f]{20}")
 _OF_OLD = "transaction_id IN old"
 _OLD_CANDIDATES = f"attempt_id IN (SELECT id FROM attempts WHERE {_OF_OLD})"
 _SHARED_TEXT = (
@@ -105,13 +107,13 @@ def retire(database: Database, ids: Ints, horizon: int, secret: bytes | None = N
     del originals
     with listed(database, "old", ids):
         names = {*sweep.subject_names(database).values(), *sweep.amended_names(database)}
-        names = {name for name in names if not name.startswith(STAND_IN)}
-        redactor = Redactor(map(Trace.of, names), stand_in, tuple)
+        traces = {name: Trace.of(name) for name in names if not _STAND_INS.fullmatch(name)}
+        redactor = Redactor(traces.values(), stand_in, tuple)
         _rename(database, dict(zip(ids.tolist(), keys, strict=True)), stand_in)
         _sweep_old(database, redactor, stand_in, horizon)
     left = _drop_unnamed(database, horizon)
-    if gone := names - left:
-        redactor = Redactor(map(Trace.of, gone), stand_in, lambda: left)
+    if gone := traces.keys() - left:
+        redactor = Redactor((traces[name] for name in gone), stand_in, lambda: left)
         for table, column in sweep.swept_columns(database):
             # Rewriting a newer record would make its file conflict when imported again.
             if table not in ("transactions", "factors", "labels", "devices", "plans"):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 
 from biotrial.collector.privacy.mentions import Redactor
+from biotrial.schema.corrections import FIELDS, TEXT_FIELDS
 from biotrial.schema.database import Database
 from biotrial.schema.upkeep import text_columns
 
@@ -69,9 +70,8 @@ def sweep_amendments(
             new = rename(old)
         if new != old:
             database.execute("UPDATE corrections SET value = ? WHERE id = ?", (new, id_))
-    typed = "'started', 'ended', 'transaction_started', 'transaction_ended', 'score', 'quality', "
-    typed += "'duration', 'matching_time', 'kind', 'decision', 'outcome', 'collection_policy'"
-    texts = f"NOT {_NAMING} AND field NOT IN ({typed}) AND ({where})"
+    typed = ", ".join(f"'{field}'" for field in FIELDS if field not in TEXT_FIELDS)
+    texts = f"field NOT IN ({typed}) AND ({where})"
     rewrite(database, "corrections", "value", texts, redactor.names)
 
 

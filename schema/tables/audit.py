@@ -47,6 +47,7 @@ class Withdrawal(Table, table=True):
     # What finds the pseudonym inside other text; see `collector.privacy.mentions`.
     folded: str
     length: int
+    sieve: int
     distinctive: bool
 
 

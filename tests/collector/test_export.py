@@ -35,7 +35,7 @@ def test_a_simulated_trial_imports_back_to_the_same_figures(tmp_path, extension,
     assert figures(round_trip(trial, extension), "--by", "visit") == figures(trial, "--by", "visit")
 
 
-@pytest.mark.parametrize("extension", FORMATS[1:])
+@pytest.mark.parametrize("extension", FORMATS)
 def test_every_value_survives(tmp_path, extension):
     rows = [
         {

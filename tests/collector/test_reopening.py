@@ -12,10 +12,11 @@ from biotrial.schema.vocabulary import UNKNOWN, Caveat, Outcome
 @pytest.fixture
 def database(tmp_path):
     with Recorder(tmp_path / "trial.db", policy=Policy(max_attempts=3)) as recorder:
-        with recorder.transaction(subject="A", claimed="A", key="t") as transaction:
-            for score, decision in ((0.1, "non-match"), (0.2, "non-match"), (0.9, "match")):
-                with transaction.attempt() as attempt:
-                    attempt.score, attempt.decision = score, decision
+        transaction = recorder.transaction(subject="A", claimed="A", key="t")
+        for score, decision in ((0.1, "non-match"), (0.2, "non-match"), (0.9, "match")):
+            with transaction.attempt() as attempt:
+                attempt.score, attempt.decision = score, decision
+        transaction.finish()
     with open_database(tmp_path / "trial.db", write=True) as opened:
         yield opened
 
@@ -41,7 +42,6 @@ def test_an_ending_is_taken_back_and_given_again(database):
     corrections.reopen(database, 1, why="undo")
     reopened = load_records(database).transactions
     assert (reopened.outcome[0], reopened.caveats[0]) == (UNKNOWN, Caveat.UNFINISHED)
-    assert corrections.was_reopened(database, 1)
     corrections.conclude(database, 1, Outcome.REJECT, None)
     ended = load_records(database).transactions
     assert (ended.outcome[0], ended.caveats[0]) == (Outcome.REJECT, 0)
