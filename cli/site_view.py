@@ -132,7 +132,7 @@ def _shade(value: float | None, top: float, shades: str) -> str:
 def _heat_map(result: Operations) -> Group:
     heat = result.heat_map
     top = max(value or 0 for day in heat.per_hour for value in day)
-    title = f"Transactions an hour since {when(heat.start)[:-6]}; █ is {top:,.0f}"
+    title = f"Transactions an hour since {wording.day_text(heat.start)}; █ is {top:,.0f}"
     hours = "".join(f"{hour:<6}" for hour in range(0, 24, 3))
     days = (
         f"{name:<{LABEL}}" + "".join(_shade(value or None, top, SHADES) * 2 for value in values)

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from biotrial.analysis.operations.results import Operations, Series, Trend
-from biotrial.analysis.operations.wording import WEEKDAYS, alert_text, event_text, when
+from biotrial.analysis.operations.wording import WEEKDAYS, alert_text, day_text, event_text, when
 from biotrial.analysis.wording import percent
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 400, 190, 44, 392, 14, 166
@@ -43,12 +43,9 @@ class Chart:
 class Timeline:
     """Draws one period's trends, by hour where those fit and otherwise by day."""
 
-    def __init__(self, result: Operations) -> None:
-        self.result = result
-        hourly = result.hourly
-        self.trend: Trend = (
-            hourly if hourly and len(hourly.starts) <= HOURLY_UP_TO else result.daily
-        )
+    def __init__(self, result: Operations, most_hours: int = HOURLY_UP_TO) -> None:
+        self.result, hourly = result, result.hourly
+        self.trend: Trend = hourly if hourly and len(hourly.starts) <= most_hours else result.daily
         self.unit = "hour" if self.trend is hourly else "day"
         edges = [self._x(start) for start in (*self.trend.starts, result.end)]
         self.spans = list(pairwise(edges))
@@ -91,10 +88,10 @@ class Timeline:
             return round(BOTTOM - min(value / step / steps, 1.05) * (BOTTOM - TOP), 1)
 
         def reading(place: int) -> str:
-            start = when(self.trend.starts[place])
+            start = (when if self.unit == "hour" else day_text)(self.trend.starts[place])
             told = [f"{n} {show(v)}" for n, vs in drawn.items() if (v := vs[place]) is not None]
             of = "" if bars else f" (of {counts[place]:,})"
-            return f"{start if self.unit == 'hour' else start[:-6]}: {', '.join(told)}{of}"
+            return f"{start}: {', '.join(told)}{of}"
 
         busy = [(place, a, b - a) for place, (a, b) in enumerate(self.spans) if counts[place]]
         result = self.result

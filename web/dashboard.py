@@ -92,7 +92,6 @@ def panels(request: Request, result: Result) -> HTMLResponse:
         "panels.html",
         result=result,
         device=request.query_params.get("device"),
-        timeline=charts.Timeline(result),
         charts=charts,
         words=wording,
         figures=figures,

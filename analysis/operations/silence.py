@@ -15,6 +15,7 @@ from biotrial.schema.records import Floats, Ints, Mask
 MISSED = 25  # transactions
 SHORTEST = 15 * MINUTE
 SLACK = 20 * MINUTE  # by which opening, closing and rushes may move
+CLOSURE = 2 * HOUR
 WEEKS = np.arange(7, 29, 7) * DAY
 DAYS = np.arange(1, 7) * DAY
 SATURDAY = 5
@@ -63,7 +64,9 @@ def _overdue(history: Floats, opened: Floats, shifts: Ints, usable: Mask, slack:
     latest = np.zeros(usable.shape)
     for moved in (shifts - slack, shifts, shifts + slack):
         enough = padded[history.searchsorted(opened[:, None] - moved, "right") + MISSED - 1]
-        latest = np.maximum(latest, enough + moved)
+        # A device that closed early may also open late.
+        reopening = enough + moved - opened[:, None] > CLOSURE
+        latest = np.maximum(latest, enough + np.where(reopening, shifts + slack, moved))
     ordered = np.sort(np.where(usable, latest, np.inf), axis=1)
     due: Floats = ordered[np.arange(len(opened)), usable.sum(axis=1) // 2]
     return due

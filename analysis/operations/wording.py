@@ -11,8 +11,12 @@ ABSENT = "–"  # in a table, for a figure that is not measurable
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
+def day_text(moment: datetime) -> str:
+    return f"{moment:%a} {moment.day} {moment:%b}"
+
+
 def when(moment: datetime) -> str:
-    return f"{moment:%a} {moment.day} {moment:%b %H:%M}"
+    return f"{day_text(moment)} {moment:%H:%M}"
 
 
 def device_text(device: str) -> str:
@@ -20,7 +24,9 @@ def device_text(device: str) -> str:
 
 
 def period_text(period: Period) -> str:
-    return f"{when(period.start)} to {when(period.end)} {period.end:%Y %Z}"
+    start, end = period.start, period.end
+    year = f" {start.year}" if start.year != end.year else ""
+    return f"{day_text(start)}{year} {start:%H:%M} to {day_text(end)} {end:%Y %H:%M %Z}"
 
 
 def length_text(seconds: float) -> str:
