@@ -17,6 +17,13 @@ from biotrial.collector.desk import Desk
 TICK_SECONDS = 0.1
 SLOW_SECONDS = 1.0  # a write that waits longer is shown as waiting
 OTHER_ROWS = 11  # all but the inside of the panels
+MOODS = {  # text and background
+    "asking": ("#ffffff", "#3a3a3a"),
+    "ready": ("#ffffff", "#005fd7"),
+    "running": ("#000000", "#00d75f"),
+    "again": ("#000000", "#ffaf00"),
+    "alarm": ("#ffffff", "#af0000"),
+}
 
 
 class Written(Message):
@@ -34,7 +41,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self.keys = Keys(desk, blind=blind)
         names = ("trial", "saving", "main", "side", "banner", "message", "totals", "hints")
         self.parts = {name: Static(id=name) for name in names}
-        self._shown: dict[str, Text] = {}
+        self._shown: dict[str, object] = {}
         self._last_clear = time.monotonic()  # when nothing was waiting to be written
         self._alarms: tuple[object, ...] = ()
         self._leaving = False
@@ -89,9 +96,10 @@ class ConsoleApp(App[None], inherit_bindings=False):
     def draw(self) -> None:
         keys, height = self.keys, self.size.height - OTHER_ROWS
         for name, panel in (("main", views.main(keys, height)), ("side", views.side(keys, height))):
-            self.parts[name].display = panel is not None
+            if self._changed(f"{name} title", panel and panel[0]):
+                self.parts[name].display = panel is not None
+                self.parts[name].border_title = panel and panel[0]
             if panel:
-                self.parts[name].border_title = panel[0]
                 self.show(name, panel[1])
         self.parts["side"].set_class(keys.prompt is not None, "asking")
         self.show("trial", views.conditions(self.desk))
@@ -106,8 +114,9 @@ class ConsoleApp(App[None], inherit_bindings=False):
             self._last_clear = time.monotonic()
         slow = time.monotonic() - self._last_clear > SLOW_SECONDS
         mood, text = views.banner(keys)
-        if not self.parts["banner"].has_class(mood):
-            self.parts["banner"].set_classes(mood)
+        if self._changed("mood", mood):
+            styles = self.parts["banner"].styles  # a change of class would take longer
+            styles.color, styles.background = MOODS[mood]
         self.show("banner", text)
         self.show("saving", views.saving(self.desk, slow=slow))
         self.show("message", views.message(keys, slow=slow))
@@ -117,6 +126,10 @@ class ConsoleApp(App[None], inherit_bindings=False):
         keys.bell, self._alarms = False, alarms
 
     def show(self, name: str, text: Text) -> None:
-        if self._shown.get(name) != text:
-            self._shown[name] = text
+        if self._changed(name, text):
             self.parts[name].update(text, layout=False)
+
+    def _changed(self, name: str, value: object) -> bool:
+        """Painting takes most of a key's time, so nothing is painted twice."""
+        earlier, self._shown[name] = self._shown.get(name, self), value
+        return earlier != value
