@@ -23,7 +23,10 @@ def to_plain(result: Any) -> Any:
     if isinstance(result, float):
         return float(result) if isfinite(result) else None  # JSON has no NaN
     if isinstance(result, Figure):
-        return {k: to_plain(v) for k, v in vars(result).items() if v is not None or k == "value"}
+        stated = vars(result).items()
+        return {"value": None} | {
+            k: v if type(v) in _AS_THEY_ARE else to_plain(v) for k, v in stated if v is not None
+        }
     if isinstance(result, list | tuple):
         return [to_plain(item) for item in result]
     if is_dataclass(result):

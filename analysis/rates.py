@@ -1,14 +1,16 @@
 """Counts errors among chosen attempts or transactions, and says when that cannot be done."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from math import hypot
+from hashlib import sha256
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from biotrial.analysis.crew import Crew
+from biotrial.analysis.derived import cautioned
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.intervals import Confidence, rate_in
 from biotrial.analysis.replay import Replay
@@ -141,9 +143,9 @@ class Counter:
     def share(self, verdict: Ints, error: int, crew: Crew, why_open: Callable[[], str]) -> Figure:
         """With undetermined trials, the interval runs from none of them being errors to all."""
         errors, trials = verdict == error, len(verdict)
-        figure = rate_in(crew, errors, self.confidence)
+        figure = self._rate(crew, errors)
         if undetermined := int(np.count_nonzero(verdict == UNDETERMINED)):
-            at_worst = rate_in(crew, errors | (verdict == UNDETERMINED), self.confidence)
+            at_worst = self._rate(crew, errors | (verdict == UNDETERMINED))
             figure = Figure(
                 errors=figure.errors,
                 undetermined=undetermined,
@@ -156,6 +158,17 @@ class Counter:
                 reason=why_open(),
             )
         return cautioned(figure, self._caution) if self._caution else figure
+
+    def _rate(self, crew: Crew, errors: Mask) -> Figure:
+        """Neighbouring limits and thresholds often make the very same errors."""
+        found, key = self._rates.setdefault(crew, {}), sha256(np.packbits(errors).data).digest()
+        if key not in found:
+            found[key] = rate_in(crew, errors, self.confidence)
+        return found[key]
+
+    @cached_property
+    def _rates(self) -> WeakKeyDictionary[Crew, dict[bytes, Figure]]:
+        return WeakKeyDictionary()
 
     def fta(self, transactions: Mask, *, first: bool = False) -> Figure:
         sample = self.replay.sample
@@ -216,69 +229,6 @@ def busier(replay: Replay, confidence: Confidence) -> Counter:
     """Of verifications or of searches, whichever are more."""
     counters = (Counter(replay, kind, confidence) for kind in (Kind.VERIFY, Kind.IDENTIFY))
     return max(counters, key=lambda counter: int(np.count_nonzero(counter.logged)))
-
-
-def cautioned(figure: Figure, caution: str) -> Figure:
-    return replace(figure, caution="; ".join(filter(None, [caution, figure.caution])))
-
-
-def combined(formula: Callable[[float, float], float], first: Figure, second: Figure) -> Figure:
-    """A figure made of two independent rates, in each of which the formula is monotone.
-
-    Its interval adds the effects of their intervals in quadrature (the MOVER method).
-    """
-    for part in (first, second):
-        if not part.measurable:
-            return Figure.not_measurable(str(part.reason))
-    if first.value is None or second.value is None:
-        corners = [formula(a, b) for a in _bounds(first) for b in _bounds(second)]
-        return Figure(
-            at_least=min(corners), at_most=max(corners), reason=first.reason or second.reason
-        )
-    value = formula(first.value, second.value)
-    moves = [
-        sorted(formula(end, second.value) - value for end in _interval(first)),
-        sorted(formula(first.value, end) - value for end in _interval(second)),
-    ]
-    return Figure(
-        value=value,
-        low=max(0.0, value - hypot(moves[0][0], moves[1][0])),
-        high=min(1.0, value + hypot(moves[0][1], moves[1][1])),
-        method="the intervals of its two rates, combined in quadrature",
-        caution=first.caution or second.caution,
-    )
-
-
-def _bounds(figure: Figure) -> list[float]:
-    return [end for end in (figure.value, figure.at_least, figure.at_most) if end is not None]
-
-
-def _interval(figure: Figure) -> tuple[float, float]:
-    return figure.low or 0.0, 1.0 if figure.high is None else figure.high
-
-
-def complement(figure: Figure) -> Figure:
-    """The share of trials that are not errors. `errors` then counts those."""
-
-    def rest(share: float | None) -> float | None:
-        return None if share is None else 1 - share
-
-    if figure.errors is None or figure.trials is None:
-        return figure
-    count = figure.trials - figure.errors - (figure.undetermined or 0)
-    return Figure(
-        value=None if figure.value is None else count / figure.trials,
-        errors=count,
-        undetermined=figure.undetermined,
-        trials=figure.trials,
-        low=rest(figure.high),
-        high=rest(figure.low),
-        at_least=rest(figure.at_most),
-        at_most=rest(figure.at_least),
-        method=figure.method,
-        reason=figure.reason,
-        caution=figure.caution,
-    )
 
 
 def tally(codes: Ints, names: list[str]) -> dict[str, int]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
+from biotrial.analysis.derived import combined
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.intervals import Confidence
-from biotrial.analysis.rates import Counter, combined, tally
+from biotrial.analysis.rates import Counter, tally
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.walk import ACCEPTED, REJECTED
 from biotrial.schema.records import Mask, known

@@ -24,7 +24,14 @@ from biotrial.analysis.wording import (
     seconds_text,
     verdict_cells,
 )
-from biotrial.cli.show_groups import cells, habituation, levels, rate_tables, worst_subjects
+from biotrial.cli.show_groups import (
+    cells,
+    habituation,
+    levels,
+    listing,
+    rate_tables,
+    worst_subjects,
+)
 from biotrial.cli.terminal import console, harmless, plural, table
 
 LIMITS_ON_SCREEN = 5
@@ -112,15 +119,16 @@ def _chosen_rates(analysis: Analysis, detail: bool) -> dict[str, Figure]:
 
 def _rates(analysis: Analysis, rates: dict[str, Figure]) -> Iterator[RenderableType]:
     shown = {path: figure for path, figure in rates.items() if figure.measurable}
-    at = "Threshold" if any(f.threshold is not None for f in shown.values()) else ""
-    rows = table("", "Rate", "Count", confidence_text(analysis.confidence), at)
+    rows = [("", "Rate", "Count", confidence_text(analysis.confidence))]
     for path, figure in shown.items():
         worst = path.startswith("worst_attack")
         name = f"IAPAR, worst: {analysis.worst_attack.species}" if worst else name_of(path)
-        threshold = "" if figure.threshold is None else f"{figure.threshold:.8g}"
-        rows.add_row(harmless(name), *cells(figure), threshold)
+        rate, count, interval = cells(figure)
+        at = "" if figure.threshold is None else f" at {figure.threshold:.8g}"
+        rows.append((harmless(name), rate, count, interval + at))
     if shown:
-        yield rows
+        *columns, last = zip(*rows, strict=True)
+        yield listing([*columns, [text.ljust(max(map(len, last))) for text in last]])
     if (cmc := analysis.identification.cmc)[1:]:
         ranks = sorted({rank for rank in (1, 2, 5, 10, 50) if rank < len(cmc)} | {len(cmc)})
         yield "CMC, by rank: " + ", ".join(f"{percent(cmc[rank - 1])} at {rank}" for rank in ranks)
@@ -207,7 +215,7 @@ def _causes(analysis: Analysis) -> Iterator[RenderableType]:
     for title, tally in (
         ("Rejected because of", verified.causes),
         ("Failed to acquire because of", verified.fta_reasons),
-        ("Searches missed because of", searched.causes),
+        ("Searches failed because of", searched.causes),
         ("Searches failed to acquire because of", searched.fta_reasons),
     ):
         if tally:

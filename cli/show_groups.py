@@ -15,7 +15,7 @@ from biotrial.analysis.wording import (
     interval_text,
     per_hour_text,
     percent,
-    rate_text,
+    range_text,
     seconds_text,
 )
 from biotrial.cli.terminal import console, harmless, plural
@@ -37,7 +37,7 @@ STAND_INS = {"Rejected": "FRR", "Searches rejected": "FNIR"}  # shown only in th
 
 
 def cells(figure: Figure) -> tuple[str, str, str]:
-    return rate_text(figure), counts_text(figure), interval_text(figure)
+    return range_text(figure), counts_text(figure), interval_text(figure)
 
 
 def listing(columns: Sequence[Sequence[str]], left: int = 1) -> Text:
@@ -150,7 +150,7 @@ def habituation(analysis: Analysis) -> Iterator[RenderableType]:
             (
                 harmless(s.level),
                 *cells(s.failure),
-                rate_text(s.first_attempt),
+                range_text(s.first_attempt),
                 seconds_text(s.time.mean),
             )
             for s in trend.stages
