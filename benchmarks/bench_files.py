@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ ROWS = 1_000_000
 PEOPLE = 1_000
 BOB = ("bob.bio.base", "scikit-learn<1.6", "pandas<3", "setuptools<81")  # what it still runs with
 FOLDER = WORK / "files"
+LISTS = FOLDER / "genuine.txt", FOLDER / "impostor.txt"
+BOB_CSV = FOLDER / "scores-dev.csv"
 
 
 def comparisons(rows: int) -> pd.DataFrame:
@@ -25,42 +28,16 @@ def comparisons(rows: int) -> pd.DataFrame:
     return pd.DataFrame({"claimed": names[claimed], "subject": names[real], "score": score})
 
 
-def score_files() -> None:
+def write_files() -> None:
     scores = comparisons(ROWS)
     mated = scores["claimed"] == scores["subject"]
-    lists = FOLDER / "genuine.txt", FOLDER / "impostor.txt"
-    for path, rows in zip(lists, (mated, ~mated), strict=True):
+    for path, rows in zip(LISTS, (mated, ~mated), strict=True):
         scores["score"][rows].to_csv(path, index=False, header=False)
-    bob = FOLDER / "scores-dev.csv"
-    scores.set_axis(["bio_ref_subject_id", "probe_subject_id", "score"], axis=1).assign(
-        probe_key=scores.index,
-        probe_template_id=scores.index,
-        bio_ref_template_id=scores["claimed"],
-    ).to_csv(bob, index=False)
+    bob = scores.set_axis(["bio_ref_subject_id", "probe_subject_id", "score"], axis=1)
+    bob = bob.assign(probe_template_id=scores.index, bio_ref_template_id=scores["claimed"])
+    bob.to_csv(BOB_CSV, index=False)
 
-    heading("A million scores, from text to figures")
-    pyeer = peer("pyeer", "pyeer", "setuptools<81") / "geteerinf"
-    theirs = [pyeer, "-p", FOLDER, "-g", lists[0].name, "-i", lists[1].name, "-e", "x"]
-    compare(
-        "Two score lists",
-        measure([*BIOTRIAL, "analyze", *lists]),
-        "PyEER `geteerinf -np`",
-        measure([*theirs, "-sp", FOLDER, "-np"]),
-        "at least 2× as fast",
-    )
-    compare(
-        "bob's CSV",
-        measure([*BIOTRIAL, "analyze", bob]),
-        "`bob bio metrics`",
-        measure([peer("bob", *BOB) / "bob", "bio", "metrics", bob], repeats=1),
-        "at least 4× as fast",
-    )
-
-
-def table_formats() -> None:
-    log = comparisons(ROWS).assign(
-        time=pd.date_range("2026-05-14", periods=ROWS, freq="s", tz="UTC")
-    )
+    log = scores.assign(time=pd.date_range("2026-05-14", periods=ROWS, freq="s", tz="UTC"))
     local = log.assign(time=log["time"].dt.tz_localize(None))
     log.to_csv(FOLDER / "clean.csv", index=False)
     local.to_csv(
@@ -71,6 +48,28 @@ def table_formats() -> None:
     log.to_parquet(FOLDER / "log.parquet")
     local[: ROWS // 10].to_excel(FOLDER / "log.xlsx", index=False, engine="xlsxwriter")
 
+
+def score_files() -> None:
+    heading("A million scores, from text to figures")
+    pyeer = peer("pyeer", "pyeer", "setuptools<81") / "geteerinf"
+    theirs = [pyeer, "-p", FOLDER, "-g", LISTS[0].name, "-i", LISTS[1].name, "-e", "x"]
+    compare(
+        "Two score lists",
+        measure([*BIOTRIAL, "analyze", *LISTS]),
+        "PyEER `geteerinf -np`",
+        measure([*theirs, "-sp", FOLDER, "-np"]),
+        "at least 2× as fast",
+    )
+    compare(
+        "bob's CSV",
+        measure([*BIOTRIAL, "analyze", BOB_CSV]),
+        "`bob bio metrics`",
+        measure([peer("bob", *BOB) / "bob", "bio", "metrics", BOB_CSV], repeats=1),
+        "at least 4× as fast",
+    )
+
+
+def table_formats() -> None:
     heading("`analyze` straight from a file", "File", "Rows", "biotrial")
     for what, name, rows in (
         ("CSV", "clean.csv", ROWS),
@@ -87,6 +86,9 @@ def table_formats() -> None:
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     try:
+        # Elsewhere, since a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_files).result()
         score_files()
         table_formats()
     finally:

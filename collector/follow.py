@@ -163,6 +163,8 @@ class Follower:
                 return []
             resumed = earlier and Resumed(earlier.number, _lines(file, earlier.size, format))
         name = earlier.name if earlier else self._name_for(path, file.size)
+        if not earlier and name != path.name:  # a log begun afresh, however like the last it looks
+            options = replace(options, as_new=True)
         with self.database.writing():
             writer = Writer(self.database)
             return [

@@ -7,7 +7,8 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from biotrial.collector.intake import Intake
-from biotrial.collector.likeness import Keyer, LooksRepeated, Series
+from biotrial.collector.likeness import Keyer, LooksRepeated
+from biotrial.collector.privacy.admission import admit_bad_rows
 from biotrial.collector.privacy.mentions import redacted
 from biotrial.collector.source import Source
 from biotrial.collector.writer import Conflict, Stored, Writer
@@ -57,14 +58,17 @@ def import_source(
     try:
         stored = intake.store(writer, source_id=source_id, keyer=keyer)
     except Conflict as conflict:
-        remedy = CONFLICT_REMEDY.format(option="--as-new" if keyer.series else "--keys-per-file")
+        remedy = CONFLICT_REMEDY.format(
+            option="--as-new" if keyer.keys.series else "--keys-per-file"
+        )
         raise BadInput(source.name, conflict.problems, remedy) from None
+    series = keyer.finish()
     problems = sorted(intake.skipped.values(), key=lambda problem: problem.line or 0)
     if twin and not (resumed or source.as_new):
         if not stored.added:
             database.execute("DELETE FROM sources WHERE id = ?", (source_id,))
             name = database.value("SELECT name FROM sources WHERE id = ?", (twin,))
-            if keyer.series and name != source.file_name:
+            if series and name != source.file_name:
                 source.notes.append(
                     f"It is the same as import {twin}, {quote(name)}. If its attempts are new ones "
                     "that went the same way, add --as-new."
@@ -80,7 +84,7 @@ def import_source(
         "series = ?, series_length = ?, series_sample = ? WHERE id = ?",
         (
             *(source.digest, source.size, now(), stored.added),
-            *(astuple(keyer.series) if keyer.series else [None] * 3),
+            *(astuple(series) if series else [None] * 3),
             source_id,
         ),
     )
@@ -104,10 +108,8 @@ def _record(database: Database, source: Source) -> int:
 def _resume(database: Database, resumed: Resumed, keyer: Keyer, intake: Intake) -> None:
     """Pass over what is stored, and try again the rows that were set aside."""
     which = (resumed.source_id,)
-    series = database.execute(
-        "SELECT series, series_length, series_sample FROM sources WHERE id = ?", which
-    ).fetchone()
-    keyer.series, keyer.sure = Series(*series) if series[0] else None, True
+    keyer.keys.series = database.value("SELECT series FROM sources WHERE id = ?", which) or ""
+    keyer.sure = True
     skipped = [line for (line,) in database.execute(f"SELECT line {_SKIPPED}", which)]
     intake.wanted = lambda lines: (lines > resumed.lines) | np.isin(lines, skipped)
     database.execute(f"DELETE {_SKIPPED}", which)
@@ -129,6 +131,7 @@ def _record_repeats(database: Database, source_id: int, parts: list[Ints]) -> No
 def _record_skipped(
     database: Database, source_id: int, problems: Sequence[Problem], *, overlaps: bool
 ) -> None:
+    problems = admit_bad_rows(database, problems)
     texts = redacted(database, [problem.row and problem.row[:LONGEST_KEPT] for problem in problems])
     if overlaps and problems:  # a bad row in two exports of one log is one bad row
         ours = Counter(filter(None, texts))

@@ -72,13 +72,14 @@ def withdraw_import(database: Database, number: int, *, who: str, why: str) -> W
     runs = database.execute(
         "SELECT source_id, first_attempt, last_attempt FROM repeats ORDER BY source_id"
     ).fetchall()
-    kept = sum(
-        database.execute(
+    kept = 0
+    for heir, first, last in runs:
+        taken = database.execute(
             "UPDATE attempts SET source_id = ? WHERE id BETWEEN ? AND ? AND source_id = ?",
-            (*run, number),
+            (heir, first, last, number),
         ).rowcount
-        for run in runs
-    )
+        database.execute("UPDATE sources SET added = added + ? WHERE id = ?", (taken, heir))
+        kept += taken
     removed, corrections = _remove_attempts(database, number)
     database.execute(
         "UPDATE sources SET withdrawn = ?, withdrawn_by = ?, withdrawn_why = ? WHERE id = ?",

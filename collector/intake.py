@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.assembly import Assembled, assemble
-from biotrial.collector.keys import number_after_stored, with_keys
+from biotrial.collector.keys import Keys, number_after_stored
+from biotrial.collector.readers.limits import CHUNK_ROWS
 from biotrial.collector.source import Source
 from biotrial.collector.writer import Stored, Writer
 from biotrial.schema.errors import BadInput, BiotrialError, Problem
@@ -49,7 +50,7 @@ class Intake:
         self._refuse_if_bad()
         if assembled is None or not len(assembled.lines):
             raise BiotrialError(f"{self.source.name} holds no attempts")
-        records = with_keys(assembled.records, self.source.digest) if keys else assembled.records
+        records = Keys(self.source.digest)(assembled.records) if keys else assembled.records
         return replace(records, ledger=Ledger(skipped_rows=len(self.skipped)))
 
     def store(
@@ -65,12 +66,12 @@ class Intake:
         `live` says that no row can be a repeat unless its number or time shows it.
         """
         name, stored = self.source.name, Stored()
+        keyer = keyer or Keys(self.source.digest)
         batches = map(self._assemble, self._batches())
         for assembled in batches if source_id is None else _read_ahead(batches):
             if (self.problems and not self.skip_bad) or not len(assembled.lines):
                 continue  # to count them all
-            records = number_after_stored(writer, assembled, name, live=live)
-            records = keyer(records) if keyer else with_keys(records, self.source.digest)
+            records = keyer(number_after_stored(writer, assembled, name, live=live))
             lines = assembled.lines
             if self.wanted:
                 owner = records.attempts.transaction
@@ -97,12 +98,16 @@ class Intake:
     def _batches(self) -> Iterator[pa.Table]:
         """Tables of whole transactions, as far as can be told.
 
-        Rows with no key or no number come last and together, as theirs depend on one another.
+        Where a file has keys, rows that lack one or lack a number come last and together.
         """
         waiting: pa.Table | None = None
         unkeyed = []
         for rows in self._tables():
-            if not {"transaction", "attempt"} <= set(rows.column_names):
+            if "transaction" not in rows.column_names:
+                step = len(rows) if "attempt" in rows.column_names else CHUNK_ROWS  # wide: uncut
+                yield from (rows.slice(start, step) for start in range(0, len(rows), step))
+                continue
+            if "attempt" not in rows.column_names:
                 unkeyed.append(rows)
                 continue
             if waiting is not None:

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -58,24 +58,49 @@ class Keyless:
         return bool(known(self.attempts.score).any() or known(self.attempts.duration).any())
 
 
-def with_keys(records: Records, series: str, keyless: Keyless | None = None) -> Records:
-    """Give a key to each transaction that has none.
+@dataclass
+class Keys:
+    """Gives a key to each transaction of one source that has none, a batch at a time.
 
     A row with a time is keyed by time and content, so overlapping exports agree on it; equal rows
     of one source stay separate trials. A row with no time is keyed by its place in a series.
     """
-    keyless = keyless or Keyless.of(records)
-    if keyless is None:
-        return records
-    transactions = records.transactions
-    keys = [] if transactions.key is None else [transactions.key]
-    if keyless.timed.any():
-        instant = pa.array(keyless.moment, from_pandas=True).cast(pa.int64())
-        keys.append(_joined(instant, pa.array(_set_apart(keyless.content) >> 20)))
-    if keyless.placed.any():
-        place = pc.utf8_lpad(pa.array(np.cumsum(keyless.placed)).cast(pa.string()), 8, "0")
-        keys.append(_joined(pa.scalar(series[:12]), place))
-    return replace(records, transactions=replace(transactions, key=pc.coalesce(*keys)))
+
+    series: str
+    _placed: int = 0
+    _timed: list[tuple[float, float, Hashes]] = field(default_factory=list)  # span, sorted content
+
+    def __call__(self, records: Records) -> Records:
+        keyless = Keyless.of(records)
+        return records if keyless is None else self.given_to(keyless)
+
+    def given_to(self, keyless: Keyless) -> Records:
+        transactions = keyless.records.transactions
+        keys = [] if transactions.key is None else [transactions.key]
+        if keyless.timed.any():
+            instant = pa.array(keyless.moment, from_pandas=True).cast(pa.int64())
+            keys.append(_joined(instant, pa.array(self._set_apart(keyless) >> 20)))
+        if keyless.placed.any():
+            places = self._placed + np.cumsum(keyless.placed)
+            self._placed = int(places[-1])
+            place = pc.utf8_lpad(pa.array(places).cast(pa.string()), 8, "0")
+            keys.append(_joined(pa.scalar(self.series[:12]), place))
+        return replace(keyless.records, transactions=replace(transactions, key=pc.coalesce(*keys)))
+
+    def _set_apart(self, keyless: Keyless) -> Hashes:
+        """Equal rows differ by how many came before."""
+        order = np.argsort(keyless.content, kind="stable")
+        ordered = keyless.content[order]
+        place = np.arange(len(order))
+        before = place - np.maximum.accumulate(place * np.append(True, np.diff(ordered) != 0))
+        first, last = np.nanmin(keyless.moment), np.nanmax(keyless.moment)
+        for start, end, earlier in self._timed:
+            if start <= last and first <= end:
+                before += earlier.searchsorted(ordered, "right") - earlier.searchsorted(ordered)
+        self._timed.append((first, last, ordered))
+        hashes = np.empty_like(ordered)
+        hashes[order] = ordered + before.astype(np.uint64)
+        return _mix(hashes)
 
 
 def _joined(*parts: pa.Array) -> pa.Array:
@@ -98,16 +123,6 @@ def _content(records: Records, attempts: Attempts, moment: Floats) -> Hashes:
             # A sum, so that a column of blanks and an absent column hash alike.
             hashes += _mix(value ^ _text_hashes([name])) * known(column)
     return hashes
-
-
-def _set_apart(hashes: Hashes) -> Hashes:
-    """Equal rows differ by how many came before."""
-    hashes = hashes.copy()
-    order = np.argsort(hashes, kind="stable")
-    place = np.arange(len(order))
-    opens = np.append(True, hashes[order][1:] != hashes[order][:-1])
-    hashes[order] += (place - np.maximum.accumulate(place * opens)).astype(np.uint64)
-    return _mix(hashes)
 
 
 def _text_hashes(texts: Sequence[str]) -> Hashes:

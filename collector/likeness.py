@@ -6,12 +6,13 @@ Such a file takes the keys of its earlier import where that is sure, and is refu
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.keys import Hashes, Keyless, with_keys
+from biotrial.collector.keys import Hashes, Keyless, Keys
 from biotrial.collector.source import Source
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, quote
@@ -22,10 +23,10 @@ TELLING_ROWS = 5  # equal scores that chance does not explain
 
 
 class LooksRepeated(BiotrialError):
-    def __init__(self, source: Source, likeness: str, earlier: int | None) -> None:
+    def __init__(self, source: Source, likeness: str, earlier: int) -> None:
         super().__init__(
             f"{source.name} {likeness}. Nothing was stored. If it replaces that import, first run "
-            f"`biotrial withdraw-import DB {earlier or 'NUMBER'}`. If its attempts are new ones, "
+            f"`biotrial withdraw-import DB {earlier}`. If its attempts are new ones, "
             "add --as-new."
         )
 
@@ -41,53 +42,59 @@ class Series:
 
 @dataclass
 class Keyer:
-    """Gives keys to the rows of one import that have none."""
+    """Gives keys to the rows of one import that have none. Call `finish` after the last batch."""
 
     database: Database
     source: Source
     source_id: int
-    sure: bool  # the source is known to be new, or known to continue `series`
-    series: Series | None = None
+    sure: bool  # the source is known to be new, or known to continue a series
+    keys: Keys = field(default_factory=lambda: Keys(""))
+    _placed: list[Hashes] = field(default_factory=list)
+    _measured: bool = False
+    _recognised: bool = False
 
     def __call__(self, records: Records) -> Records:
         keyless = Keyless.of(records)
         if keyless is None:
             return records
         if keyless.placed.any():
-            hashes = keyless.content[keyless.placed]
-            name = self.series.name if self.series else self._series_for(hashes, keyless)
-            self.series = Series(name, len(hashes), hashes[_sampled(len(hashes))].tobytes())
-        keyed = with_keys(records, self.series.name if self.series else "", keyless)
+            self._placed.append(keyless.content[keyless.placed])
+            self._measured |= keyless.measured
+            self.keys.series = self.keys.series or self._series_for(self._placed[0])
+        keyed = self.keys.given_to(keyless)
         if keyless.timed.any() and not self.sure:
             self._refuse_edits(keyed, keyless)
         return keyed
 
-    def _series_for(self, hashes: Hashes, keyless: Keyless) -> str:
-        if self.sure:
-            return hashlib.sha256(f"{self.source.digest}{self.source_id}".encode()).hexdigest()
-        doubt = None
-        for number, name, digest, series in self._earlier():
-            if digest == self.source.digest:
-                return series.name
-            places, sample = _sampled(series.length), np.frombuffer(series.sample, np.uint64)
-            shared = places < len(hashes)
-            in_place = hashes[places[shared]] == sample[shared]
-            telling = keyless.measured and len(set(sample[shared])) >= max(
-                TELLING_ROWS, 0.8 * shared.sum()
-            )
-            namesake = _stem(name) == _stem(self.source.file_name)
-            if in_place.all() and (telling or namesake):
-                return series.name
-            if in_place.all() or (
-                (telling or namesake) and np.isin(sample[shared], hashes).mean() >= 0.5
-            ):
+    def finish(self) -> Series | None:
+        """The series of the rows that were keyed by place, if they are like no other's."""
+        if not self._placed:
+            return None
+        hashes = np.concatenate(self._placed)
+        for number, name, _, series in () if self.sure or self._recognised else self._earlier():
+            sample, in_place = _compared(series, hashes)
+            if in_place or (self._telling(name, sample) and _share(sample, hashes) >= 0.5):
                 likeness = f"has rows like those of import {number}, {quote(name)}"
-                doubt = LooksRepeated(
+                raise LooksRepeated(
                     self.source, f"{likeness}, and no times or keys to tell them apart", number
                 )
-        if doubt:
-            raise doubt
+        return Series(self.keys.series, len(hashes), hashes[_sampled(len(hashes))].tobytes())
+
+    def _series_for(self, hashes: Hashes) -> str:
+        """That of an earlier import, if its rows surely open this file too."""
+        for _, name, digest, series in () if self.sure else self._earlier():
+            sample, in_place = _compared(series, hashes)
+            if digest == self.source.digest or (in_place and self._telling(name, sample)):
+                self._recognised = True
+                return series.name
+        if self.source.as_new:
+            return hashlib.sha256(f"{self.source.digest}{self.source_id}".encode()).hexdigest()
         return self.source.digest
+
+    def _telling(self, name: str, sample: Hashes) -> bool:
+        """Whether it would be more than chance for these rows of that file to be here too."""
+        varied = len(np.unique(sample)) >= max(TELLING_ROWS, 0.8 * len(sample))
+        return (self._measured and varied) or _stem(name) == _stem(self.source.file_name)
 
     def _earlier(self) -> Iterator[tuple[int, str, str, Series]]:
         for number, name, digest, *series in self.database.execute(
@@ -122,8 +129,8 @@ class Keyer:
     def _refuse_edit(self, transaction: int) -> None:
         found = self.database.execute(
             "SELECT s.id, s.name FROM attempts a JOIN sources s ON s.id = a.source_id "
-            "WHERE a.transaction_id = ?",
-            (transaction,),
+            "WHERE a.transaction_id = ? AND s.id <> ?",
+            (transaction, self.source_id),
         ).fetchone()
         if found:
             likeness = (
@@ -131,6 +138,19 @@ class Keyer:
                 f"{quote(found[1])}, but with other content"
             )
             raise LooksRepeated(self.source, likeness, found[0])
+
+
+def _compared(series: Series, hashes: Hashes) -> tuple[Hashes, bool]:
+    """The series' sample as far as `hashes` reach, and whether they hold it in the same places."""
+    places = _sampled(series.length)
+    shared = places < len(hashes)
+    sample = np.frombuffer(series.sample, np.uint64)[shared]
+    return sample, bool((hashes[places[shared]] == sample).all())
+
+
+def _share(sample: Hashes, hashes: Hashes) -> float:
+    found = pc.is_in(pa.array(hashes), pa.array(sample))  # far quicker than the other way round
+    return float(np.isin(sample, hashes[np.asarray(found)]).mean())
 
 
 def _sampled(length: int) -> Ints:

@@ -36,7 +36,10 @@ def parse_candidates(column: pa.Array, numbers: Numbers) -> tuple[pa.Array, dict
     bad[owners[wrong]] = True
     too_long = lengths > MOST_CANDIDATES
     lists = candidate_lists(ids, values, lengths, mask(column.is_null()) | bad | too_long)
-    return lists, {NOT_A_LIST: bad, f"has more than {MOST_CANDIDATES:,} candidates": too_long}
+    return lists, {
+        NOT_A_LIST: bad & ~too_long,
+        f"has more than {MOST_CANDIDATES:,} candidates": too_long,
+    }
 
 
 def candidate_lists(ids: pa.Array, scores: Floats, lengths: Ints, absent: Mask) -> pa.Array:

@@ -1,7 +1,6 @@
 """From a file's cells to the typed attempt log: the one conversion that every format shares."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -10,26 +9,25 @@ import pyarrow.compute as pc
 
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.candidates import parse_candidates
-from biotrial.collector.readers.cells import Cells, Unsettled, by_level, mask, nulled, trimmed
+from biotrial.collector.readers.cells import Cells, Unsettled, by_level, mask, nulled
 from biotrial.collector.readers.dates import Dates
 from biotrial.collector.readers.headers import FIELDS, SPANS, TIMES
 from biotrial.collector.readers.layout import Layout, field_named
-from biotrial.collector.readers.limits import LONGEST_VALUE
+from biotrial.collector.readers.names import Names
 from biotrial.collector.readers.numbers import Numbers, Parsed, floats
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.collector.readers.results import read_words
 from biotrial.collector.readers.times import Clock
-from biotrial.collector.readers.words import BONA_FIDE, MISSING, NOBODY, NOT_ACQUIRED, plain
+from biotrial.collector.readers.words import MISSING, NOT_ACQUIRED, plain
 from biotrial.collector.source import Chunk
-from biotrial.schema.errors import BiotrialError, Problem, quote
+from biotrial.schema.errors import Problem, quote
 from biotrial.schema.log import INSTANT
-from biotrial.schema.policy import MOST_ATTEMPTS, Policy
+from biotrial.schema.policy import MOST_ATTEMPTS
 from biotrial.schema.records import Floats, Mask
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat
 
 MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
 NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy")
-EMPTY = {"subject": NOBODY, "claimed": NOBODY, "attack": BONA_FIDE, "reason": NOBODY - {"unknown"}}
 CAVEATS = {caveat.words: caveat.value for caveat in Caveat}
 
 
@@ -75,11 +73,12 @@ class Converter:
             self.layout.require_results(cells)
         self._faults, self._patient = [], patient
         given, factors = self._given(cells)
-        log = {name: self._names(name, given[name]) for name in NAMES if name in given}
+        names = Names(self.layout.exact, self._fault, self._note)
+        log = {name: names.read(name, given[name]) for name in NAMES if name in given}
         if "transaction" in given:
-            log["transaction"] = self._keys(given["transaction"])
+            log["transaction"] = names.keys(given["transaction"], self.key_prefix)
         if whole_file and not self.layout.exact:
-            self._note_slips(log)
+            names.note_slips(log)
         unacquired = self._quantities(given, log)
         self._times(given, log)
         log |= read_words(given, unacquired, self._fault)
@@ -90,7 +89,7 @@ class Converter:
         if "transaction_duration" in log:
             _span_transactions(log)
         if factors:
-            kept = [self._names(name, column) for name, column in factors.items()]
+            kept = [names.read(name, column) for name, column in factors.items()]
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
         log["line"] = pa.array(cells.lines)
         return Chunk(pa.table(log), [*cells.problems, *self._problems(cells, given | factors)])
@@ -103,39 +102,34 @@ class Converter:
             {name: cells.columns[h] for name, h in places.items() if h in cells.columns}
             for places in (layout.fields, layout.factors)
         )
+        for name in given.keys() & {"score", "quality", *SPANS, *TIMES}:
+            if pa.types.is_dictionary(given[name].type):  # its header looked like a factor's
+                given[name] = raw.text(given[name])
         for name, words in self.options.values.items():
             name = field_named(name)
             name = "result" if name in ("decision", "outcome") and name not in given else name
             for columns in (given, factors):
                 if name in columns:
                     columns[name] = _translated(columns[name], dict(words))
+            if name not in given and name not in factors:
+                self._note(f"--map gives values for {quote(name)}, which is not here.")
         for name, value in self.options.set.items():
             name = field_named(name)
-            if name in self.headers and not layout.exact:
+            if name in given | factors and not layout.exact:
                 self._note(
                     f"--set {name} takes the place of the column {quote(self.headers[name])}."
                 )
             if name not in FIELDS or (name == "date" and not given.keys() & {*TIMES}):
                 factors[name] = raw.constant(value, len(cells))
+                self.headers.setdefault(name, name)
             else:
+                given.pop("time" if name == "started" else name, None)
                 given[name] = raw.constant(value, len(cells))
         return given, factors
 
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
-
-    def _note_slips(self, log: dict[str, pa.Array]) -> None:
-        """What is sound as it stands, but seldom meant."""
-        if "transaction" in log and 0 < log["transaction"].null_count < len(log["transaction"]):
-            self._note("Some rows have an empty `transaction`: each is a transaction by itself.")
-        if people := [log[name].dictionary for name in ("subject", "claimed") if name in log]:
-            names = pa.concat_arrays(people).unique()
-            folded = pc.replace_substring_regex(pc.utf8_lower(names), r"(^|\D)0+(\d)", r"\1\2")
-            codes = folded.dictionary_encode().indices.to_numpy()
-            if len(codes) and (counts := np.bincount(codes)).max() > 1:
-                one, other = names.filter(codes == counts.argmax()).to_pylist()[:2]
-                self._note(f"{quote(one)} and {quote(other)} are read as different people.")
 
     def _fault(self, name: str, message: str, rows: Mask) -> None:
         if rows.any():
@@ -147,33 +141,6 @@ class Converter:
         for message, rows in parsed.faults.items():
             self._fault(name, message, rows)
         return parsed.values
-
-    def _unfit(self, values: pa.Array) -> Mask:
-        too_long = mask(pc.greater(pc.binary_length(values), LONGEST_VALUE))
-        return too_long | mask(pc.match_substring(values, "\x00"))
-
-    def _keys(self, column: pa.Array) -> pa.Array:
-        keys = trimmed(column)
-        self._fault("transaction", UNFIT, self._unfit(keys))
-        return pc.binary_join_element_wise(self.key_prefix, keys, "") if self.key_prefix else keys
-
-    def _names(self, name: str, column: pa.Array) -> pa.Array:
-        """A text column of few distinct values, which stays dictionary-encoded."""
-        rows, values = raw.levels(column)
-        wrong = self._unfit(values)
-        self._fault(name, UNFIT, wrong[rows])
-        if name in EMPTY and not self.layout.exact:
-            empty = mask(pc.is_in(pc.utf8_lower(values), _value_set(name)))
-            if name != "attack" and empty.any():
-                word = quote(values[int(empty.argmax())].as_py())
-                self._note(f"{word} in `{name}` is read as an empty cell.")
-            wrong |= empty
-        if name == "collection_policy":
-            texts = [value and _policy(value) for value in values.to_pylist()]
-            self._fault(name, "is not a policy", np.array([t == "" for t in texts], bool)[rows])
-            values = pa.array([text or None for text in texts], pa.string())
-        tidy = nulled(values, wrong).dictionary_encode()  # trimming may have made two values one
-        return pa.DictionaryArray.from_arrays(tidy.indices.take(rows), tidy.dictionary, safe=False)
 
     def _quantities(self, given: dict[str, pa.Array], log: dict[str, pa.Array]) -> Mask | None:
         """Add the numbers to `log`. Returns the rows whose score says that none was acquired."""
@@ -232,9 +199,6 @@ class Converter:
                 yield Problem(message + origin, line, column, value, row)
 
 
-UNFIT = f"is binary, or longer than {LONGEST_VALUE:,} bytes"
-
-
 def _span_transactions(log: dict[str, pa.Array]) -> None:
     """Turn a stopwatch total into a start and an end, on a clock marked as wrong if need be."""
     seconds = floats(log.pop("transaction_duration"))
@@ -249,11 +213,6 @@ def _span_transactions(log: dict[str, pa.Array]) -> None:
     log["transaction_started"] = pc.if_else(clockless, pa.scalar(0, INSTANT), started)
     log["transaction_ended"] = pc.coalesce(ended, pc.add(log["transaction_started"], length))
     log["caveats"] = pa.array(clockless * Caveat.CLOCK_RESET.value, pa.int8())
-
-
-@lru_cache
-def _value_set(name: str) -> pa.Array:
-    return pa.array(EMPTY[name], pa.string())
 
 
 def _translated(column: pa.Array, words: dict[str, str]) -> pa.Array:
@@ -279,11 +238,3 @@ def _attempt_number(text: str) -> int:
 def _caveats(text: str) -> int:
     words = {word.strip().casefold() for word in text.split("|")} - MISSING
     return sum(CAVEATS[word] for word in words) if words <= CAVEATS.keys() else -1
-
-
-@lru_cache
-def _policy(text: str) -> str:
-    try:
-        return Policy.from_text(text).text
-    except (BiotrialError, RecursionError):
-        return ""

@@ -93,6 +93,9 @@ def _parse(block: str, headers: Sequence[str], delimiter: str, first_line: int) 
     few = pa.dictionary(pa.int32(), pa.string())
     types = {h: few if understand(h).field in FEW_VALUES else pa.string() for h in headers}
     content = block.encode()
+    count = count_lines(content)
+    if count * len(headers) > 2 * len(content):  # empty lines, which Arrow would make whole rows
+        return None
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(content),
@@ -104,7 +107,7 @@ def _parse(block: str, headers: Sequence[str], delimiter: str, first_line: int) 
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != count_lines(content):
+    if len(table) != count:
         return None
     cells = raw.from_table(table, np.arange(first_line, first_line + len(table)))
     # Arrow leaves the quotation marks on a cell that has a space before them.
@@ -148,6 +151,8 @@ def _parse_slowly(
                 fault = "has a quotation mark that takes in the rows after it"
             elif any(map(str.strip, row if len(row) < least else row[width:])):
                 fault = f"the header has {width:,} cells, and this row has {len(row):,}"
+        if not fault and not row:
+            continue
         if not fault:
             rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
             numbers.append(first_line + start)

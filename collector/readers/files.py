@@ -130,6 +130,8 @@ def _device_log(file: Input, format: str, options: ReadOptions) -> Source:
     converter = Converter(options, exact=True)
     converter.layout.fields["time"] = "time"
     cells = DEVICES[format](file, converter.notes)
+    if cells.problems and not len(cells):
+        raise Unreadable(f"none of it is a {format} event; {cells.problems[0]}")
     source = source_of(
         [cells],
         converter,

@@ -38,6 +38,8 @@ def format_of(file: Input, options: ReadOptions) -> str:
         return "jsonl" if _is_json_lines(file.first_lines) else "json"
     if is_zkteco(file):
         return "zkteco"
+    if "\0" in file.first_lines[0]:
+        raise Unreadable("it is binary. If it is UTF-16 text, add --encoding utf-16-le.")
     dialect = find_dialect(file.first_lines, options)
     if {"eventCode", "deviceID"} <= {*dialect.headers}:
         return "suprema"
@@ -48,8 +50,6 @@ def format_of(file: Input, options: ReadOptions) -> str:
             format == "score-lists" and dialect.strength and scores.is_mated_name(file.name) is None
         ):
             return format
-        if "\0" in text:
-            raise Unreadable("it is binary. If it is UTF-16 text, add --encoding utf-16-le.")
     return "tsv" if dialect.delimiter == "\t" and len(dialect.headers) > 1 else "csv"
 
 

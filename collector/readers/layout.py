@@ -42,6 +42,7 @@ VOCABULARY: dict[str, Collection[str]] = {
     "impostor": WORDS["mated"],
     "fta": WORDS["acquisition"],
 }
+COUNTS = {"attempts", "tries", "attemptsused", "attemptcount", "numberofattempts", "noofattempts"}
 # Fields that take one place in the log.
 PLACE = {"time": "started", "impostor": "mated", "fta": "acquisition"}
 
@@ -103,6 +104,11 @@ class Layout:
 
         told = {header for wanted in self.options.ignore for header in find(wanted)}
         self.left_out |= told
+        self.notes += [
+            f"--ignore names {quote(wanted)}, which is not here."
+            for wanted in self.options.ignore
+            if not (find(wanted) or self.fields)
+        ]
         for name, wanted in self._mapped().items():
             if not (found := find(wanted)):
                 if name in self.fields or name in self.factors:
@@ -208,7 +214,8 @@ class Layout:
         """Whether `result` is about each attempt or about its transaction."""
         header = self.fields["result"]
         column = cells.columns[header]
-        if "decision" in self.fields:
+        # Beside a count of attempts, the row is a whole transaction, and no one comparison.
+        if "decision" in self.fields or COUNTS & {*map(key, cells.columns)}:
             del self.fields["result"]
             self.fields.setdefault("outcome", header)
             return

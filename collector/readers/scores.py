@@ -35,8 +35,12 @@ MATED_NAME = re.compile(r"true|genuine|mated|client|target|positive|(?<![a-z])(g
 
 def recognise_scores(file: Input) -> str | None:
     """The format of a file with no header, if its lines can be only one thing."""
+
     def split(lines: list[str]) -> list[list[str]]:
-        return [line.split() for line in lines if line.strip() and line[0] != "#"]
+        mark = _separator(file.first_lines) or " "
+        return [
+            line.replace(mark, " ").split() for line in lines if line.strip() and line[0] != "#"
+        ]
 
     sample = split(file.first_lines)
     if not sample or sum(bool(SCORE.fullmatch(f[-1])) for f in sample) < 0.9 * len(sample):

@@ -78,6 +78,16 @@ def test_rotation_loses_no_last_lines(database, tmp_path, restart, packed):
     assert scores(database) == [1, 2, 3]
 
 
+def test_a_rotated_log_may_open_as_the_last_did(database, tmp_path):
+    log = tmp_path / "log.csv"
+    follower = Follower(database, [log], ReadOptions())
+    for day in (1, 2, 3):
+        append(log, "mated,score\n1,1\n" + "1,2\n" * (3 - day))
+        assert not errors(follower)
+        log.rename(tmp_path / f"log.csv.{day}")
+    assert scores(database) == [1, 1, 1, 2, 2, 2]
+
+
 def test_a_drop_folder_carries_on_past_a_bad_file(database, tmp_path, monkeypatch):
     follower = Follower(database, [tmp_path], ReadOptions())
     append(tmp_path / "a.csv", "subject,score\nA,high\n")

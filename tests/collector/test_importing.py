@@ -117,6 +117,14 @@ def test_timed_rows_overlap_but_do_not_change(bring, trial):
     assert stored(trial) == 4
 
 
+@pytest.mark.parametrize("header", ["time,score\n", "note,score\n"])
+def test_keys_do_not_depend_on_how_a_file_is_cut_in_batches(bring, trial, monkeypatch, header):
+    rows = [f"2026-05-04T09:00:0{n // 4}Z,{n // 3}\n" for n in range(12)]
+    bring("a.csv", header, rows[:8])
+    monkeypatch.setattr("biotrial.collector.intake.CHUNK_ROWS", 2)
+    assert "4 attempts added, 8 already" in bring("a.csv", header, rows)
+
+
 def test_a_wide_sheet_gives_transactions(bring, trial):
     header = "Participant,Claimed,Attempt 1,Attempt 2,Attempt 3,Time (s)\n"
     rows = ["A,A,pass,,,2\n", "B,B,fail,FTA,pass,9\n", "C,C,fail,fail,fail,10\n"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from biotrial.collector.readers.cells import Cells, Unreadable
+from biotrial.collector.readers.cells import Cells
 from biotrial.collector.readers.devices.events import Event, Meaning, event_cells, note_others
 from biotrial.collector.readers.inputs import Input
 from biotrial.collector.readers.jsonfiles import documents
@@ -71,8 +71,6 @@ def read_suprema(file: Input, notes: list[str]) -> Cells:
             events.append((serial, Event(line, f"#{serial}", time, device, user, meaning)))
         else:
             others.append(f"0x{code:04X}")
-    if problems and not events and not others:
-        raise Unreadable("it holds no Suprema events, with eventCode or event_type_id")
     note_others(others, notes)
     events.sort(key=lambda numbered: numbered[0])
     return event_cells([event for _, event in events], problems)

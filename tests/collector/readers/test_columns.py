@@ -42,6 +42,14 @@ def test_an_outcome_repeated_on_each_row_is_not_taken_for_decisions(typed):
     assert typed(log, map={"outcome": "result"})["outcome"] == ["accept", "accept", "reject"]
 
 
+def test_a_result_beside_a_count_of_attempts_is_an_outcome(typed):
+    assert typed("Attempts,result\n3,pass\n").content == [{"Attempts": "3", "outcome": "accept"}]
+
+
+def test_an_identifier_that_a_spreadsheet_rounded_is_a_problem(typed):
+    assert typed("subject,score\n1.23457E+11,1\n").faults == [(2, "subject", "1.23457E+11")]
+
+
 def test_to_pass_an_enrolment_is_no_match(typed):
     got = typed("type,result\nenroll,pass\nenroll,fail\nverify,fail\n")
     assert got["decision"] == [None, None, "non-match"]
