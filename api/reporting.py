@@ -15,7 +15,7 @@ from biotrial.analysis.report.charts import CHARTS
 from biotrial.analysis.report.compose import compose
 from biotrial.analysis.report.formats import FORMATS, render
 from biotrial.analysis.report.options import ReportOptions
-from biotrial.analysis.report.study import Study
+from biotrial.analysis.report.study import Study, has_truth
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.sections import Asked
@@ -177,7 +177,7 @@ def _is_operational(sample: Sample, options: ReportOptions, dated: bool) -> bool
     if kind := options.kind or ("operational" if dated else sample.plan.evaluation):
         return kind == "operational"
     used = sample.of_kind(Kind.VERIFY, Kind.IDENTIFY, Kind.FALLBACK)
-    return bool(used.any()) and not known(sample.mated[used]).any()
+    return bool(used.any()) and not has_truth(sample)
 
 
 def _within(sample: Sample, done: Operations) -> Sample:

@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
+    from matplotlib.layout_engine import LayoutEngine
 
 WIDTH = 6.6  # inches: that of the text on a page
 FONT = "DejaVu Sans"  # comes with Matplotlib, so every machine lays a chart out alike
@@ -86,7 +87,11 @@ class Chart:
         """In SVG, text stays text unless `outlines` asks for its shapes."""
         saved = io.BytesIO()
         with self._styled({"svg.fonttype": "path" if outlines else "none"}):
-            self._drawn().savefig(saved, format=format, metadata=dict(_METADATA[format]))
+            canvas = self._drawn()
+            # Laid out here, since savefig would draw it once more just to do that.
+            cast("LayoutEngine", canvas.get_layout_engine()).execute(canvas)
+            canvas.set_layout_engine(None)
+            canvas.savefig(saved, format=format, metadata=dict(_METADATA[format]))
         return saved.getvalue()
 
     def _drawn(self) -> "Canvas":

@@ -79,7 +79,7 @@ def score_distributions(study: Study) -> Chart | str:
 
 def transaction_det(study: Study, kind: Kind = Kind.VERIFY) -> Chart | str:
     """A curve for each attempt limit, through the thresholds that leave nothing undetermined."""
-    found = transaction_curves(study.sample, study.policy, kind, study.asked.rank, points=120)
+    found = transaction_curves(study.sample, study.policy, kind, study.asked.rank, points=80)
     searches, whole = kind == Kind.IDENTIFY, study.analysis
     paths = ("identification.fpir", "identification.fnir")
     paths = paths if searches else ("verification.far", "verification.frr")

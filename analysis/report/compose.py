@@ -77,6 +77,8 @@ def _operational(study: Study, done: Operations) -> Parts:
         "Alerts and events": site.alerts(study, done),
         "Requirements": requirements.evidence(study.analysis),
         "Enrolment": recognition.enrolment(study),
+        "Verification": recognition.verification(study) if study.has_truth else (),
+        "Identification": recognition.identification(study) if study.has_truth else (),
         "Presentation attacks": recognition.attacks(study),
         "Groups": groups.groups(study),
         "The site": setting.setting(study),

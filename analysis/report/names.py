@@ -42,7 +42,7 @@ _TERMS = {
     ),
     "verification.far_acquired": (
         "FAR, acquired",
-        "FAR, acquired only",
+        "False accept rate, acquired only",
         "The same, of impostor transactions that gave a sample",
     ),
     "verification.gfrr": ("GFRR", "Generalised FRR", "FRR, counting those who could not enrol"),

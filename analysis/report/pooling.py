@@ -31,18 +31,19 @@ def pool(sample: Sample, found: Levels, smallest: int, *, fill: bool = True) -> 
     hidden, or small, would follow from the totals by subtraction.
     """
     names = [*found.names, NOT_RECORDED]
-    codes, who = found.codes % len(names), people(sample)
-    owner = sample.runs.owner
-    crowds = [
-        _Crowd(who[owner[rows]], owner[rows], codes[rows], len(names), smallest)
-        for rows in (np.flatnonzero(role[owner]) for role in _roles(sample))
-    ]
+    crowds = [_Crowd(sample, found, role, smallest) for role in _roles(sample)]
     small: Mask = np.logical_or.reduce([crowd.small_levels() for crowd in crowds])
     for crowd in crowds if fill else ():
         if crowd.is_small(small):  # one more is enough, as no level outside the pool is small
             spare = np.flatnonzero((crowd.sizes > 0) & ~small).tolist()
             small[min(spare, key=lambda code: (crowd.sizes[code], names[code]))] = True
     return small
+
+
+def personal(sample: Sample, found: Levels) -> set[str]:
+    """The levels that only one person has, and that may therefore describe them."""
+    sizes = _Crowd(sample, found, np.ones(len(sample.transactions), bool), 2).sizes
+    return {found.names[code] for code in np.flatnonzero(sizes[:-1] == 1).tolist()}
 
 
 def pool_name(pooled: Mask) -> str:
@@ -65,8 +66,11 @@ def _roles(sample: Sample) -> Sequence[Mask]:
 class _Crowd:
     """The people behind some transactions. In a log that names nobody, each one is a person."""
 
-    def __init__(self, who: Ints, transactions: Ints, codes: Ints, levels: int, smallest: int):
-        who = who if known(who).any() else transactions
+    def __init__(self, sample: Sample, found: Levels, transactions: Mask, smallest: int) -> None:
+        rows, levels = np.flatnonzero(transactions[sample.runs.owner]), len(found.names) + 1
+        owners, codes = sample.runs.owner[rows], found.codes[rows] % levels
+        who = people(sample)[owners]
+        who = who if known(who).any() else owners
         pairs = distinct((who.astype(np.int64) * levels + codes)[known(who)])
         self.who, self.level = np.divmod(pairs, levels)
         self.sizes = np.bincount(self.level, minlength=levels)

@@ -15,12 +15,13 @@ from biotrial.analysis.operations.sitetime import SiteClock
 from biotrial.analysis.replay import Replay, replay
 from biotrial.analysis.report.digest import digest
 from biotrial.analysis.report.options import ReportOptions
-from biotrial.analysis.report.pooling import is_identifier, pool, pool_name
+from biotrial.analysis.report.pooling import is_identifier, personal, pool, pool_name
 from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.sections import Asked
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
+from biotrial.schema.vocabulary import Kind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,10 @@ class Study:
     @cached_property
     def clock(self) -> SiteClock:
         return SiteClock.of(self.sample.plan.timezone)
+
+    @property
+    def has_truth(self) -> bool:
+        return has_truth(self.sample)
 
     @property
     def zone(self) -> str:
@@ -97,6 +102,15 @@ class Study:
     def _figures(self, part: Sample) -> Figures:
         return figures(part, self.policy, self.analysis.confidence, self.asked)
 
+    def public_reasons(self, tally: Mapping[str, int]) -> dict[str, int]:
+        """Without text that was typed about one person, unless it is on the plan's list."""
+        if self.options.identifiers or self.options.min_group == 1 or not tally:
+            return dict(tally)
+        typed = personal(self.sample, levels(self.sample, "reason")) & tally.keys()
+        typed -= {*self.sample.plan.failure_reasons}
+        rest = {"(reasons given for one person only)": sum(tally[reason] for reason in typed)}
+        return {r: n for r, n in tally.items() if r not in typed} | (rest if typed else {})
+
     def conditions(self) -> list[str]:
         """The filters, without any value that would point to a person."""
         shown = []
@@ -112,6 +126,10 @@ class Study:
         pooled = pool(self.source, found, self.options.min_group, fill=False)
         rare = {level.casefold() for level in np.array([*found.names, NOT_RECORDED])[pooled]}
         return lambda value: value.casefold() in rare
+
+
+def has_truth(sample: Sample) -> bool:
+    return bool(known(sample.mated[sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)]).any())
 
 
 def pick(whole: Figures, path: str) -> Figure:

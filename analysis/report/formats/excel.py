@@ -31,7 +31,7 @@ from biotrial.analysis.report.document import (
     Tiles,
 )
 
-FIRST_WIDTH, WIDTH, PROSE_COLUMNS = 40, 19, 6  # in characters; prose runs across several columns
+FIRST_WIDTH, WIDTH, PROSE_COLUMNS = 54, 17, 6  # in characters; prose runs across several columns
 LINE_HEIGHT, TALLEST = 14.5, 409  # points
 RULED = {"bottom": 1, "bottom_color": "#dfe4e9"}
 HEADING = {"bold": True, "bg_color": TINT, **RULED}
@@ -105,20 +105,30 @@ class _Sheet:
                 for tile in block.tiles:
                     self.write(0, tile.label, **HEADING)
                     self.cell(1, tile.cell, bold=True, align="right", bg_color=TINT)
-                    self.prose(tile.cell.detail.replace("\n", "; "), 2, **NOTE, **RULED, indent=1)
+                    self.prose(
+                        tile.cell.detail.replace("\n", "; "),
+                        2,
+                        **NOTE,
+                        **RULED,
+                        align="left",
+                        indent=1,
+                    )
             case Table():
                 self.table(block)
             case Chart():
                 self.prose(f"{block.title}: see the sheet “{_number_of(block)}”.", **NOTE)
 
     def table(self, table: Table) -> None:
-        """A cell's detail gets a column of its own, so that the number stays a number."""
+        """A number's detail gets a column of its own, so that the number stays a number."""
         self.prose(table.title, bold=True)
         detailed = [any(cell.detail for cell in column) for column in zip(*table.rows, strict=True)]
+        detailed[: table.left] = [False] * table.left
         for row in (None, *table.rows):
             column, lines = 0, 1
             for place, cell in enumerate(row or map(Cell, table.headings)):
                 style = {"align": "left" if place < table.left else "right"}
+                if place < table.left and cell.detail:
+                    cell = Cell(f"{cell.text}\n{cell.detail}", tone=cell.tone)
                 beside = [Cell(cell.detail, tone="muted")] if detailed[place] else []
                 for part in (cell, *beside):
                     self.cell(column, part, **style, **({} if row else HEADING))

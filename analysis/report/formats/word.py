@@ -11,7 +11,7 @@ from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.opc.part import Part
 from docx.oxml import parse_xml
-from docx.oxml.ns import nsdecls
+from docx.oxml.ns import nsdecls, qn
 from docx.shared import Emu, Mm, Pt, RGBColor
 
 from biotrial.analysis.plots.chart import Chart
@@ -35,17 +35,17 @@ TEXT_WIDTH = Mm(168)
 INK, MUTED = COLOURS["plain"], COLOURS["muted"]
 # Name -> points, colour, bold, points before and after.
 STYLES = {
-    "Normal": (10.5, INK, False, 0, 6),
-    "Title": (24, ACCENT, True, 6, 4),
+    "Normal": (10, INK, False, 0, 6),
+    "Title": (22, ACCENT, True, 6, 4),
     "Subtitle": (12, MUTED, False, 0, 6),
-    "Heading 1": (15, ACCENT, True, 18, 6),
+    "Heading 1": (14, ACCENT, True, 18, 6),
     "Heading 2": (11.5, ACCENT, True, 12, 4),
-    "Caption": (10, INK, True, 12, 4),
+    "Caption": (9.5, INK, True, 12, 4),
     "Footer": (8, MUTED, False, 0, 0),
     "Banner": (10.5, INK, True, 0, 10),
-    "Note": (9, MUTED, False, 3, 5),
-    "Table Text": (9.5, INK, False, 2, 2),
-    "Table Detail": (8, MUTED, False, 0, 2),
+    "Note": (8.5, MUTED, False, 3, 5),
+    "Table Text": (8.5, INK, False, 2.5, 2.5),
+    "Table Detail": (7.5, MUTED, False, 0, 2),
     "Headline": (18, ACCENT, True, 0, 0),
 }
 _W = nsdecls("w")
@@ -56,7 +56,10 @@ def render(document: Document) -> bytes:
     _set_up(word, document)
     if document.banner:
         banner = word.add_paragraph(document.banner, "Banner")
-        banner._p.get_or_add_pPr().append(_shading(WARNING_TINT))
+        pen = f'w:val="single" w:sz="4" w:space="5" w:color="{WARNING_TINT[1:]}"'
+        padding = "".join(f"<w:{side} {pen}/>" for side in ("top", "left", "bottom", "right"))
+        banner._p.get_or_add_pPr().append(parse_xml(f"<w:pBdr {_W}>{padding}</w:pBdr>"))
+        banner._p.pPr.append(_shading(WARNING_TINT))
     word.add_paragraph(document.title, "Title")
     word.add_paragraph(document.subtitle, "Subtitle")
     for place, section in enumerate(document.sections):
@@ -77,7 +80,7 @@ def _set_up(word: Any, document: Document) -> None:
         else:
             word.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
         font, spacing = word.styles[name].font, word.styles[name].paragraph_format
-        font.name, font.size, font.bold, font.color.rgb = "Calibri", Pt(size), bold, _rgb(colour)
+        font.name, font.size, font.bold, font.color.rgb = "Arial", Pt(size), bold, _rgb(colour)
         spacing.space_before, spacing.space_after, spacing.line_spacing = Pt(before), Pt(after), 1
     word.styles["Caption"].paragraph_format.keep_with_next = True
     page = word.sections[0]
@@ -86,6 +89,8 @@ def _set_up(word: Any, document: Document) -> None:
     footer = page.footer.paragraphs[0]
     footer.add_run(f"{document.footer} · page ")
     footer._p.append(parse_xml(f'<w:fldSimple {_W} w:instr="PAGE"><w:r><w:t/></w:r></w:fldSimple>'))
+    for setting in word.settings.element.xpath("//w:compatSetting[@w:name='compatibilityMode']"):
+        setting.set(qn("w:val"), "15")  # in an older mode, Word shows no SVG
     about = word.core_properties
     about.title, about.author, about.comments = document.title[:255], "biotrial", ""
     about.created = about.modified = datetime(1980, 1, 1, tzinfo=UTC)
@@ -133,7 +138,7 @@ def _table(word: Any, block: Table) -> None:
     rows = [[Cell(heading, tone="strong") for heading in block.headings], *block.rows]
     table = _grid(word, block.widths)
     for number, row in enumerate(rows):
-        together = number == 0 or (len(rows) <= 13 and number < len(rows) - (not block.notes))
+        together = number == 0 or (len(rows) <= 9 and number < len(rows) - (not block.notes))
         for column, (place, cell) in enumerate(zip(_row(table, number == 0), row, strict=True)):
             if number == 0:
                 place._tc.get_or_add_tcPr().append(_shading(TINT))
@@ -186,6 +191,7 @@ def _chart(word: Any, chart: Chart) -> None:
     paragraph = word.add_paragraph()
     paragraph.paragraph_format.keep_with_next = True
     picture = paragraph.add_run().add_picture(io.BytesIO(chart.image("png")), TEXT_WIDTH)._inline
+    picture.attrib.update({"distL": "0", "distR": "0"})
     picture.docPr.set("descr", chart.title)
     package = word.part.package
     name = package.next_partname("/word/media/chart%d.svg")

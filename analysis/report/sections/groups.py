@@ -82,7 +82,7 @@ def _breakdown(study: Study, name: str, found: Mapping[str, Figures]) -> Iterato
 
 
 def _heading(name: str) -> str:
-    return name[:1].upper() + name[1:]
+    return name.capitalize() if name.isalpha() and name.islower() else name
 
 
 def _time(figures: Figures) -> Spread:

@@ -40,7 +40,7 @@ def verification(study: Study) -> Iterator[Block]:
         yield from _by_attempts(study)
         if analysis.counts.transactions >= cells.FEWEST_DRAWN:
             yield from drawable(charts.attempts(study, Kind.VERIFY))
-    yield from cells.causes(found.causes, found.fta_reasons)
+    yield from cells.causes(found.causes, study.public_reasons(found.fta_reasons))
     yield from _concentration(study)
 
 
@@ -153,7 +153,7 @@ def identification(study: Study) -> Iterator[Block]:
     if len(found.cmc) > 1:
         yield from drawable(charts.cmc(study))
     yield from drawable(charts.transaction_det(study, Kind.IDENTIFY))
-    yield from cells.causes(found.causes, found.fta_reasons)
+    yield from cells.causes(found.causes, study.public_reasons(found.fta_reasons))
     if predicted := [each for each in found.predictions if each.fpir.measurable]:
         rows = [[cells.count(p.gallery_size), rate(p.fnir), rate(p.fpir)] for p in predicted]
         notes = [f"Not counted, but {predicted[0].basis}, as if comparisons were independent."]

@@ -34,14 +34,17 @@ def verdicts(analysis: Analysis) -> Iterator[Block]:
     tally = [f"{outcomes.count(word):,} {word}" for word in TONES if word in outcomes]
     said = f"Of {len(rows):,}: {cells.joined(tally[::-1])}." if len(rows) > 1 else ""
     if NOT_SHOWN in outcomes:
-        said += " “Not shown” means that the test gave too little evidence either way."
+        said += " “Not shown” means that no result is over the limit, but the evidence is too thin."
     lead = "Every requirement is met."
     if not analysis.requirements_met:
         lead = f"Not every requirement is {'met' if NOT_MET in outcomes else 'shown to be met'}."
     yield Paragraph(said.strip(), lead=lead)
+    sources = [*dict.fromkeys(each.source for each in analysis.requirements)]
     several = any(each.device for each in analysis.requirements)
     headings = ["Requirement", "Limit", "Worst device" if several else "Result", "Verdict"]
-    yield Table("Verdicts", headings, rows)
+    yield Table(
+        "Verdicts", headings, rows, notes=[f"Source of the limits: {cells.joined(sources)}."]
+    )
 
 
 def evidence(analysis: Analysis) -> Iterator[Block]:
@@ -72,7 +75,9 @@ def evidence(analysis: Analysis) -> Iterator[Block]:
         for each in listed:
             if each.reason:
                 why[each.reason][name_of(each.figure)] = None
-        notes = [f"{'; '.join(names)} not shown: {reason}." for reason, names in why.items()]
+        notes = [
+            f"Not shown: {'; '.join(names)}. {cells.sentence(text)}" for text, names in why.items()
+        ]
         headings = ["Requirement", "Limit", "Result", "Upper bound", "People", "Verdict"]
         title = "Requirements " + (source if source.startswith("as ") else f"of {source}")
         yield Table(title, headings, rows, notes=notes)

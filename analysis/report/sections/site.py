@@ -66,7 +66,7 @@ def summary(study: Study, done: Operations) -> Iterator[Block]:
     if study.analysis.requirements:
         yield from requirements.verdicts(study.analysis)
     notes = [f"Only records with {text} are analysed." for text in study.conditions()]
-    if site.rejection_rate.measurable:
+    if site.rejection_rate.measurable and not study.has_truth:
         notes.append(
             "Rejections include anyone who was rightly refused. Without knowing who really "
             "presented, false rejects and false accepts cannot be counted."
@@ -157,7 +157,7 @@ def rejections(study: Study, done: Operations) -> Iterator[Block]:
     headings = ["Measure", "Rate", "Count", confidence_text(study.analysis.confidence)]
     yield Table("Rates", headings, rows, notes=cells.remarks(rates.items()))
     yield from drawable(charts.rejections(study))
-    yield from cells.causes(done.site.causes, done.site.fta_reasons)
+    yield from cells.causes(done.site.causes, study.public_reasons(done.site.fta_reasons))
     if done.re_enrol:
         yield Paragraph(
             f"{plural(len(done.re_enrol), 'person')} failed again and again. That points to poor "

@@ -73,9 +73,8 @@ def _found(analysis: Analysis) -> str:
     if "identification.fnir" in rates or "identification.fpir" in rates:
         said.append(f"{search_text(analysis.identification)}.")
     if (fte := analysis.enrolment.fte).measurable:
-        said.append(_saying(fte, "person", "unable to enrol"))
-        if several:
-            said[-1] = _saying(fte, "pairing", "not enrolled", " of a person with a device")
+        each = " who tried, counting each once per device" * several
+        said.append(_saying(fte, "person", "unable to enrol", each))
     if (worst := analysis.worst_attack).iapar.measurable:
         species = f" of the most successful kind ({worst.species})" * (len(analysis.attacks) > 1)
         said.append(_saying(worst.iapar, "attack", "accepted", species))

@@ -57,7 +57,7 @@
   Tiles: it => block(above: 1.2em, below: 1.2em, breakable: false, grid(
     columns: (1fr,) * it.across, gutter: 5pt, ..it.tiles.map(tile),
   )),
-  Table: it => block(above: 1.5em, below: 1.5em, breakable: it.rows.len() > 6, {
+  Table: it => block(above: 1.5em, below: 1.5em, breakable: it.rows.len() > 7, {
     title(it.title)
     tabulated(
       columns: it.widths.map(width => width * 1fr),
