@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+
 from biotrial.schema.database import Database, open_database
 from biotrial.schema.errors import DatabaseError
 
@@ -29,6 +31,7 @@ class Outbox:
         self.trouble: str | None = None  # why the first in line is being tried again
         self.on_change: Callable[[], object] = lambda: None  # called on the writing thread
         self._database = open_database(trial, write=True)
+        pa.array([""])  # its first call is slow, and would hold up the first key
         self._changed = threading.Condition()
         self._closing = False
         self._thread = threading.Thread(target=self._run, daemon=True)

@@ -24,7 +24,8 @@ TURN = np.dtype(
         ("started", np.float64),
     ]
 )
-MOST_FOLLOWED = 3000  # new transactions; past this, the sealed blocks are quicker to read
+UNSETTLED = 100  # of the latest transactions, which are likeliest to change and are read afresh
+MOST_FOLLOWED = 20_000  # new transactions; past this, the sealed blocks are quicker to read
 MOST_WATCHED = 200  # of the latest open transactions
 
 Turns = NDArray[np.void]
@@ -39,6 +40,7 @@ class History:
         self._own = set() if device is None else {device}
         self._settled: tuple[object, ...] = ()
         self._last = 0
+        self._followed: Turns = np.empty(0, TURN)
         self._watched: list[int] = []
         self.refresh()
 
@@ -50,9 +52,24 @@ class History:
             if self._state() != self._settled or not 0 <= last - self._last <= MOST_FOLLOWED:
                 self._reload(last)
             self.meet_subjects()
-            ids = range(self._last + 1, last + 1)
-            self._recent = self._turns(load_records(database, transaction_ids=ids)) if ids else None
+            if last - self._last > 2 * UNSETTLED:
+                self._settle(last - UNSETTLED)
+            self._recent = np.concatenate([self._followed, self._load(last)])
         self._unsaved: dict[str, tuple[Any, ...]] = {}
+
+    def _load(self, last: int) -> Turns:
+        if ids := range(self._last + 1, last + 1):
+            return self._turns(load_records(self.database, transaction_ids=ids))
+        return np.empty(0, TURN)
+
+    def _settle(self, last: int) -> None:
+        """Stop reading transactions up to `last` again, and watch for changes to them instead."""
+        self._followed = np.concatenate([self._followed, self._load(last)])
+        self._watch(last, [id_ for id_ in possibly_open(self.database, self._last) if id_ <= last])
+
+    def _watch(self, last: int, ids: list[int]) -> None:
+        self._last, self._watched = last, (ids + self._watched)[:MOST_WATCHED]
+        self._settled = self._state()
 
     def _state(self) -> tuple[object, ...]:
         value, plan = self.database.value, current_plan(self.database)
@@ -84,8 +101,8 @@ class History:
         self._owners = np.ascontiguousarray(self._base["subject"])
         self._enrolments = self._base[self._base["enrolled"]]
         self._claims = self._count_claims(self._base)
-        self._last, self._watched = last, possibly_open(self.database)[:MOST_WATCHED]
-        self._settled = self._state()
+        self._followed, self._watched = np.empty(0, TURN), []
+        self._watch(last, possibly_open(self.database))
 
     def meet_subjects(self) -> None:
         query = "SELECT id, name FROM subjects WHERE id > ? ORDER BY id"
@@ -158,7 +175,7 @@ class History:
 
     def _new(self) -> Turns:
         unsaved = np.array(list(self._unsaved.values()), TURN)
-        return unsaved if self._recent is None else np.concatenate([self._recent, unsaved])
+        return np.concatenate([self._recent, unsaved])
 
     def turns(self, subject: str | None = None) -> Turns:
         """One subject's, or everybody's."""

@@ -26,13 +26,14 @@ class Unfinished:
     next_number: int
 
 
-def possibly_open(database: Database) -> list[int]:
-    """Newest first. Corrections may have closed, reopened or excluded any of them."""
+def possibly_open(database: Database, after: int = 0) -> list[int]:
+    """Ids, newest first. Corrections may have closed, reopened or excluded any of them."""
     query = (
-        "SELECT id FROM transactions WHERE outcome IS NULL AND caveats & ? <> 0 "
-        "UNION SELECT transaction_id FROM corrections WHERE field = 'caveats' ORDER BY 1 DESC"
+        "SELECT id FROM transactions WHERE id > ? AND outcome IS NULL AND caveats & ? <> 0 UNION "
+        "SELECT transaction_id FROM corrections WHERE transaction_id > ? AND field = 'caveats' "
+        "ORDER BY 1 DESC"
     )
-    return [found for (found,) in database.execute(query, (Caveat.UNFINISHED,))]
+    return [found for (found,) in database.execute(query, (after, Caveat.UNFINISHED, after))]
 
 
 def _open(t: Transactions) -> Mask:

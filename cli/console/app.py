@@ -15,6 +15,7 @@ from biotrial.cli.console.keys import Keys
 from biotrial.collector.desk import Desk
 
 TICK_SECONDS = 0.1
+BRIEF_SECONDS = 0.02
 SLOW_SECONDS = 1.0  # a write that waits longer is shown as waiting
 OTHER_ROWS = 11  # all but the inside of the panels
 MOODS = {  # text and background
@@ -67,13 +68,20 @@ class ConsoleApp(App[None], inherit_bindings=False):
                 self.leave()
             else:
                 self._leaving = False
-                self.keys.press(event.key, event.character if event.is_printable else None)
+                self.press(event.key, event.character if event.is_printable else None)
             self.draw()
         elif isinstance(event, events.Paste):
             self.keys.paste(event.text)
             self.draw()
         else:
             await super().on_event(event)
+
+    def press(self, key: str, character: str | None) -> None:
+        outbox = self.desk.outbox
+        was_idle = not outbox.waiting
+        self.keys.press(key, character)
+        if was_idle:  # most writes are done by then, and one frame shows the result as saved
+            outbox.drained(BRIEF_SECONDS)
 
     def leave(self) -> None:
         if self.desk.sitting and not self._leaving:

@@ -179,11 +179,17 @@ class Keys(Dialogues):
 
     def _in_menu(self, menu: Menu, key: str, character: str | None) -> None:
         chosen = menu.cursor if key == "enter" else None
+        if character:
+            menu.cursor = None
         if self._is_stray(character):
             return
         if character and character in menu.DIGITS[: len(menu.options)]:
             chosen = int(character) - 1
-        if chosen is not None:
+        if chosen is not None and character and menu.alarming:
+            # Enter confirms, so that a numeric badge scanned twice gives nobody's consent.
+            menu.cursor, self._ignoring_until = chosen, self.desk.clock.now() + SCAN_GAP
+        elif chosen is not None:
+            self._ignoring_until = 0
             self.prompt = None
             menu.options[chosen][1]()
         elif key in ("up", "down"):

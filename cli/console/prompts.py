@@ -20,7 +20,7 @@ class Prompt:
 
 @dataclass
 class Menu(Prompt):
-    """A digit chooses at once; so do the arrows and Enter."""
+    """A digit chooses at once, unless the menu is alarming. So do the arrows and Enter."""
 
     options: Sequence[tuple[str, Callable[[], object]]]
     optional: bool = False  # any other key dismisses it, and then acts as usual

@@ -180,7 +180,11 @@ def banner(keys: Keys) -> tuple[str, Text]:
     sitting, running, left = desk.sitting, desk.running, desk.seconds_left()
     if prompt and not (isinstance(prompt, Menu) and prompt.optional):
         todo = "Choose by number" if isinstance(prompt, Menu) else "Type, then press Enter"
-        return "alarm" if prompt.alarming else "asking", line(todo)
+        return (
+            ("alarm", line(f"{todo}, then press Enter"))
+            if prompt.alarming
+            else ("asking", line(todo))
+        )
     if not desk.step:
         return "asking", line("Type or scan the next pseudonym")
     policy = sitting.entry.policy if sitting else None

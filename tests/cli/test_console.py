@@ -164,10 +164,10 @@ def test_every_attempt_is_taken_and_an_accept_stands(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "outcomes", "frr"),
     [
-        ("1 space m", ["accept"], {"value": 0.0}),
-        ("2", [""], {"value": None, "undetermined": 1}),
-        ("3", ["abandoned"], {"value": 1.0}),
-        ("4", [], None),
+        ("1 enter space m", ["accept"], {"value": 0.0}),
+        ("2 enter", [""], {"value": None, "undetermined": 1}),
+        ("3 enter", ["abandoned"], {"value": 1.0}),
+        ("4 enter", [], None),
     ],
 )
 def test_after_a_crash(tmp_path, keys, outcomes, frr):
@@ -206,13 +206,14 @@ def test_it_warns_of_consent_enrolment_and_an_early_return(tmp_path):
     api.recruit(trial, "S4")
     with operating(trial) as operator:
         operator.press("S4 enter")
+        operator.press("1011 enter", gap=0.01)
         assert "no consent" in operator.keys.prompt.title
-        operator.press("3 tab 2")
+        operator.press("3 enter tab 2")
         assert operator.desk.warnings == [
             "S4 has no consent.",
             "S4 is not enrolled on this device.",
         ]
-        operator.press("S4 enter 1 space m space m")
+        operator.press("S4 enter 1 enter space m space m")
         operator.press("S4 enter")
         assert "not due" in operator.keys.prompt.title
     assert api.crew(trial)[-1].consent

@@ -1,4 +1,5 @@
 import json
+import random
 from collections import Counter
 from itertools import pairwise
 
@@ -10,6 +11,7 @@ from support import WORKED_EXAMPLE, run
 
 from biotrial import api
 from biotrial.collector import progress as progress_module
+from biotrial.collector import turns
 from biotrial.collector.corrections import exclude
 from biotrial.collector.progress import HOUR, Progress
 from biotrial.collector.schedule import device_order
@@ -102,6 +104,25 @@ def test_progress_follows_new_closed_and_excluded_transactions(tmp_path):
         assert next_step() == (Kind.VERIFY, 2)
         exclude(database, [1], why="wrong person")
         assert next_step() == (Kind.ENROL, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_following_agrees_with_loading_afresh(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(turns, "UNSETTLED", 2)
+    trial, chance, left_open = make_trial(tmp_path), random.Random(seed), []
+    with api.Recorder(trial) as recorder, open_database(trial, write=True) as database:
+        following = Progress(database)
+        for count in range(1, 50):
+            transaction = recorder.transaction(subject="S1", claimed=chance.choice(["S1", "S2"]))
+            transaction.attempt().score = 0.9
+            assert not transaction.wants_attempt
+            left_open.append(transaction)
+            while left_open and chance.random() < 0.6:
+                left_open.pop(chance.randrange(len(left_open))).finish()
+            if chance.random() < 0.1:
+                exclude(database, [chance.randint(1, count)], why="test")
+            following.refresh()
+            assert sorted(following.turns().tolist()) == sorted(Progress(database).turns().tolist())
 
 
 @pytest.fixture
