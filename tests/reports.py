@@ -50,8 +50,9 @@ def html_report(folder, *arguments):
 
 
 def sheets_of(path):
-    book = CalamineWorkbook.from_path(path, load_merged_cells=False)
-    return {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    book = CalamineWorkbook.from_path(path)
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+    return {sheet.name: sheet.to_python() for sheet in sheets}
 
 
 def words_of(path):
