@@ -42,9 +42,9 @@ def between(log, start, end=None):
     return (log.started >= start) & (log.started < (end or day(9999)))
 
 
-def rejecting(log, rate, start, end=None):
+def rejecting(log, rate, start, end=None, seed=1):
     rows = between(log, start, end)
-    rejected = np.random.default_rng(1).random(rows.sum()) < rate
+    rejected = np.random.default_rng(seed).random(rows.sum()) < rate
     log.loc[rows, "decision"] = np.where(rejected, "non-match", "match")
     return log
 

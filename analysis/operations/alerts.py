@@ -15,7 +15,7 @@ from biotrial.analysis.operations.cusum import Design, Episode, against_history,
 from biotrial.analysis.operations.people import Repeats
 from biotrial.analysis.operations.results import Against, Alert, Measure
 from biotrial.analysis.operations.silence import silences
-from biotrial.analysis.operations.sitetime import SiteClock
+from biotrial.analysis.operations.sitetime import HOUR, SiteClock
 from biotrial.analysis.operations.traffic import Traffic
 from biotrial.analysis.operations.wording import when
 from biotrial.analysis.wording import percent, seconds_text
@@ -64,6 +64,10 @@ class _Watch:
         return Repeats(self.traffic)
 
     @cached_property
+    def hours(self) -> Ints:
+        return self.clock.wall(self.traffic.started).astype(np.int64) // HOUR % 24
+
+    @cached_property
     def fresh(self) -> Mask:
         return ~self.repeats.of_any(self.traffic.rejected == 1)
 
@@ -79,7 +83,9 @@ class _Watch:
         for measure, what, flags, design in tests:
             rows = self.telling(flags)
             values = flags[rows].astype(np.float64)
-            for episode, usual in against_history(values, lambda _: _is_set, design):
+            for episode, usual in against_history(
+                values, self.hours[rows], lambda _: _is_set, design
+            ):
                 during = rows[episode.onset : episode.relief]
                 before, after = float(usual.mean()), float(flags[during].mean())
                 change = f"{what} rose from {percent(before)} to {percent(after)}"
@@ -114,7 +120,7 @@ class _Watch:
             return lambda values: values > cut
 
         rows = np.flatnonzero(known(column) & self.fresh)
-        for episode, usual in against_history(sign * column[rows], learn, DRIFT):
+        for episode, usual in against_history(sign * column[rows], self.hours[rows], learn, DRIFT):
             during = column[rows[episode.onset : episode.relief]]
             # The median says nothing of a change that only some people meet.
             shares = (0.5, 0.9) if sign > 0 else (0.5, 0.1)

@@ -11,9 +11,10 @@ from math import log, sqrt
 
 import numpy as np
 
-from biotrial.schema.records import Floats, Mask
+from biotrial.schema.records import Floats, Ints, Mask
 
 WARM_UP = 100  # observations that only teach
+RELAPSE = 3000  # observations
 STRETCH = 400  # observations, of which an unusually bad run is left out of the baseline
 
 # From ordinary observations to the test of whether one is a hit.
@@ -40,40 +41,43 @@ class Episode:
 
 
 def against_history(
-    values: Floats, learn: Learner, design: Design
+    values: Floats, hours: Ints, learn: Learner, design: Design
 ) -> Iterator[tuple[Episode, Floats]]:
-    """Each episode, with the ordinary observations before it.
+    """Each episode, with the ordinary observations before it. `hours` are those of the day.
 
     The baseline is learnt afresh whenever they have grown by half. Those of an episode never
     enter it, nor those that may be the start of one.
     """
     ordinary = np.ones(len(values), bool)
     at = onset = WARM_UP
-    carried = 0.0
+    carried, relief = 0.0, None
     while at < len(values):
-        usual = values[:onset][ordinary[:onset]]
+        taught = slice(onset) if relief is None else np.flatnonzero(ordinary[:onset])
+        usual = values[taught]
         is_hit = learn(usual)
-        rate = _usual_rate(is_hit(usual))
+        rates = _usual_rates(is_hit(usual), hours[taught])
         end = min(len(values), at + max(WARM_UP, len(usual) // 2))
-        sums = _sums(_evidence(is_hit(values[at:end]), rate, design.odds), carried)
+        sums = _sums(_evidence(is_hit(values[at:end]), hours[at:end], rates, design.odds), carried)
         alarm = _first(sums >= design.limit)
-        if len(zeros := np.flatnonzero(sums[:alarm] == 0)):
-            onset = at + int(zeros[-1]) + 1
+        if zero := _after_last_zero(sums[:alarm]):
+            onset = at + zero
         if alarm is None:
             at, carried = end, float(sums[-1])
             continue
-        fading = -_evidence(is_hit(values[at + alarm + 1 :]), rate, design.recovery_odds)
-        episode = _episode(onset, at + alarm, fading, design.recovery_limit)
-        onset = _likeliest_onset(is_hit(values[onset : episode.relief]), rate, episode)
-        yield (
-            Episode(onset, episode.alarm, episode.relief, episode.recovery),
-            values[:onset][ordinary[:onset]],
-        )
+        alarm += at
+        run = slice(onset, alarm + 1)
+        onset += _likeliest_onset(is_hit(values[run]), float(rates[hours[run]].mean()))
+        # A fault that comes straight back had not gone, and must now fade further to be cleared.
+        relapse = relief is not None and onset - relief < RELAPSE
+        odds = design.recovery_odds ** (0.5 if relapse else 1)
+        fading = -_evidence(is_hit(values[alarm + 1 :]), hours[alarm + 1 :], rates, odds)
+        episode = _episode(onset, alarm, fading, design.recovery_limit)
+        ordinary[relief if relapse else onset : episode.relief] = False
+        yield episode, values[:onset][ordinary[:onset]]
         if episode.recovery is None:
             return
-        ordinary[onset : episode.relief] = False
         at = onset = episode.recovery + 1
-        carried = 0.0
+        carried, relief = 0.0, episode.relief
 
 
 def over_limit(excess: Floats, limit: float, recovery_limit: float) -> Iterator[Episode]:
@@ -99,8 +103,22 @@ def _usual_rate(hits: Mask) -> float:
     return (count + 2 + sqrt((count + 1) * (1 - count / total))) / (total + 4)
 
 
-def _evidence(hits: Mask, rate: float, odds: float) -> Floats:
-    return hits * log(odds) - log(1 + rate * (odds - 1))
+def _usual_rates(hits: Mask, hours: Ints) -> Floats:
+    """For each hour of the day. Hours differ only as far as chance does not explain."""
+    rate = _usual_rate(hits)
+    seen = np.bincount(hours[hits], minlength=24)
+    expected = np.bincount(hours, minlength=24) * (seen.sum() / len(hits))
+    used = expected > 0
+    freedom = max(int(used.sum()) - 1, 1)
+    scatter = np.sum((seen - expected)[used] ** 2 / expected[used])
+    spread = max(scatter - freedom - sqrt(2 * freedom), 0) / max(seen.sum(), 1)
+    rates: Floats = np.minimum(rate * (1 + spread * seen) / (1 + spread * expected), 0.999)
+    return rates
+
+
+def _evidence(hits: Mask, hours: Ints, rates: Floats, odds: float) -> Floats:
+    evidence: Floats = hits * log(odds) - np.log1p(rates * (odds - 1)).take(hours)
+    return evidence
 
 
 def _sums(steps: Floats, start: float = 0.0) -> Floats:
@@ -125,11 +143,10 @@ def _episode(onset: int, alarm: int, fading: Floats, limit: float) -> Episode:
     return Episode(onset, alarm, alarm + 1 + _after_last_zero(sums[:shown]), alarm + 1 + shown)
 
 
-def _likeliest_onset(hits: Mask, rate: float, episode: Episode) -> int:
+def _likeliest_onset(hits: Mask, rate: float) -> int:
     """A severe fault began later than the sum's last zero suggests."""
-    hits = hits[: episode.alarm - episode.onset + 1]
     lengths = np.arange(len(hits), 0, -1)
     counts = np.cumsum(hits[::-1])[::-1]
     level = np.clip(counts / lengths, 1e-9, 1 - 1e-9)
     gain = counts * np.log(level / rate) + (lengths - counts) * np.log((1 - level) / (1 - rate))
-    return episode.onset + int(np.where(level > rate, gain, 0).argmax())
+    return int(np.where(level > rate, gain, 0).argmax())

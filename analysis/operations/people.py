@@ -13,7 +13,7 @@ from biotrial.schema.records import Floats, Ints, Mask, Names, known
 # In transactions of the device: for how long after a person's failure, and after any transaction
 # of theirs, they say nothing new about the device.
 AFTER_FAILURE, AFTER_ANY = 100, 20
-RETRY_GAP, RETRY_SLOT = MINUTE, 2 * MINUTE
+QUICK_RETRY, SLOW_RETRY, RETRY_SLOT = MINUTE // 4, MINUTE, 2 * MINUTE
 LATEST, FEWEST_REJECTIONS, LEAST_SHARE, BY_CHANCE = 20, 4, 1 / 3, 0.001
 
 
@@ -44,7 +44,9 @@ class Repeats:
         """An unbroken run of failures may be one person's, so it counts once every few minutes."""
         rows = np.flatnonzero(failed & ~self.named)
         times = self.started[rows]
-        follows = (np.diff(rows, prepend=-2) == 1) & (np.diff(times, prepend=0) < RETRY_GAP)
+        gaps = np.where(np.diff(rows, prepend=-2) == 1, np.diff(times, prepend=0), np.inf)
+        # Two in a row may well be two people; three seldom are.
+        follows = (gaps < QUICK_RETRY) | (np.maximum(gaps, np.roll(gaps, 1)) < SLOW_RETRY)
         slot = (times - np.maximum.accumulate(np.where(follows, -np.inf, times))) // RETRY_SLOT
         repeats = np.zeros(len(failed), bool)
         repeats[rows] = follows & (np.diff(slot, prepend=-1) == 0)

@@ -127,6 +127,22 @@ def test_with_no_identities_a_burst_of_retries_is_no_fault_but_a_dead_sensor_is(
     assert named(judge(busy).alerts) == [("A", "rejection_rate")]
 
 
+def test_an_hour_that_is_always_a_little_worse_is_learnt():
+    log = gate(40, per_hour=200)
+    sunlit = log.started.dt.hour.isin([8, 9]) & (log.index % 33 == 0)
+    log.loc[sunlit, "decision"] = "non-match"
+    assert [alert for alert in judge(log).past_alerts if alert.raised > day(14)] == []
+
+
+def test_a_slow_decline_is_caught_and_does_not_flap():
+    log = gate(36)
+    for number in range(20):
+        rejecting(log, 0.04 + 0.004 * (number + 1), day(16 + number), seed=number)
+    result = judge(log)
+    assert named(result.alerts) == [("A", "rejection_rate")]
+    assert len(result.past_alerts) <= 2
+
+
 def test_a_long_healthy_run_is_quiet():
     assert every_alert(gate(60), gate(60, device="B", seed=1, per_hour=8)) == []
 
