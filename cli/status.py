@@ -53,6 +53,8 @@ def _headline(found: "Status", most: int | None) -> None:
         f"{plural(found.subjects, 'subject')}{planned}: {found.complete:,} complete, "
         f"{begun:,} under way, {found.not_started:,} not started."
     )
+    if not found.scheduled:
+        say("With no [schedule] in a plan, each owes an enrolment and one mated transaction.")
     if found.withdrawn:
         say(f"Withdrawn and erased: {found.withdrawn:,}")
     listed("No consent recorded", found.no_consent)

@@ -15,8 +15,9 @@ from biotrial.collector.readers.cells import Cells, Unreadable, as_text
 from biotrial.collector.readers.dates import EPOCH, Dates
 from biotrial.collector.readers.delimited import find_dialect, read_delimited
 from biotrial.collector.readers.formats import SIGNATURES
-from biotrial.collector.readers.headers import is_personal
+from biotrial.collector.readers.headers import is_personal, understand
 from biotrial.collector.readers.inputs import Input, named_errors
+from biotrial.collector.readers.tables import SUMMARY
 from biotrial.collector.readers.words import MISSING, NO, YES
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, UsageError, quote
@@ -70,8 +71,11 @@ def read_roster(path: Path, plan: Plan, options: ReadOptions) -> Roster:
         column = [row.get(stored.get("consent_date", ""), "") for row in rows.values()]
         days = Dates(options.date_order).days(pa.array(map(_day_part, column), pa.string()))
     volunteers, seen, recruited = [], dict[str, int](), now()
+    spellings: dict[tuple[str, str], str] = {}
     for (line, row), day in zip(rows.items(), days.tolist(), strict=True):
         values = {name: row[header] for name, header in stored.items()}
+        for name in values.keys() - _OWN.keys():  # "MALE" is the same group as "male"
+            values[name] = spellings.setdefault((name, values[name].casefold()), values[name])
         try:
             member = checked(replace(_member(values, day), recruited=recruited), plan)
             if seen.setdefault(member.pseudonym, line) != line:
@@ -116,7 +120,7 @@ def _rows(batches: Iterable[Cells]) -> tuple[dict[int, dict[str, str]], list[Pro
             # A key saved earlier has a quotation mark before cells that look like formulas.
             bare = (re.sub(r"^'(?=[=+\-@'])", "", text) for text in texts)
             row = dict(zip(cells.columns, bare, strict=True))
-            if any(texts) and any(text != header for header, text in row.items() if text):
+            if _is_a_person(row):
                 rows[line] = row
     else:
         if not rows:
@@ -124,6 +128,13 @@ def _rows(batches: Iterable[Cells]) -> tuple[dict[int, dict[str, str]], list[Pro
         if len(rows) <= MOST_PEOPLE:
             return rows, problems
     raise Unreadable(f"it lists over {MOST_PEOPLE:,} people, which is the limit")
+
+
+def _is_a_person(row: Mapping[str, str]) -> bool:
+    """Not an empty row, a repeated header, a row of units or a total."""
+    filled = [text for header, text in row.items() if text not in ("", "-", header)]
+    units = all(re.fullmatch(r"[(\[].*[)\]]", text) for text in filled)
+    return not units and not re.match(SUMMARY, filled[0])
 
 
 def _columns(headers: Sequence[str], plan: Plan, chosen: Mapping[str, str]) -> dict[str, str]:
@@ -142,6 +153,8 @@ def _columns(headers: Sequence[str], plan: Plan, chosen: Mapping[str, str]) -> d
         own = next((own for own in _OWN if fold(own) == fold(name)), None)
         stored = {n: header for n, header in stored.items() if header != by_key[fold(column)]}
         stored[own or trait_name(name, plan)] = by_key[fold(column)]
+    if not stored and not any(is_personal(h) or understand(h).field for h in headers):
+        raise Unreadable("it needs a header row, with columns such as name and consent")
     return stored
 
 

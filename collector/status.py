@@ -39,6 +39,7 @@ class Debt:
 @dataclass(frozen=True, kw_only=True)
 class Status:
     name: str | None
+    scheduled: bool  # or else the plan has no [schedule], and the defaults apply
     visits: int
     subjects: int  # without those who refused consent
     planned_subjects: int | None
@@ -76,6 +77,7 @@ def status(database: Database) -> Status:
     people = [crew[code] for code in np.flatnonzero(active)]
     return Status(
         name=plan.name,
+        scheduled="schedule" in plan.model_fields_set,
         visits=plan.schedule.visits,
         subjects=len(people),
         planned_subjects=plan.schedule.subjects,

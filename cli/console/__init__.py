@@ -68,5 +68,5 @@ def settle(outbox: "Outbox") -> None:
     if unsaved:
         raise BiotrialError(
             f"{plural(len(unsaved), 'record')} above did not reach the trial. Copy them now: "
-            "`biotrial log` takes the JSON lines on standard input."
+            "`biotrial log` takes the JSON lines, and the others say what to do by hand."
         )

@@ -9,7 +9,7 @@ from biotrial.cli.terminal import plural
 from biotrial.collector.crew import Member, fold, new_pseudonym, today, trait_level
 from biotrial.collector.desk import Desk
 from biotrial.collector.rules import Result
-from biotrial.collector.schedule import ENROL, Step, each_visit
+from biotrial.collector.schedule import FIRST_ATTACK, Step, each_visit
 from biotrial.collector.sitting import INTERRUPTED, Sitting
 from biotrial.collector.turns import VISIT
 from biotrial.schema.clock import now
@@ -158,12 +158,14 @@ class Dialogues:
         self.prompt = Question("Note", save, detail="Write no names.", on_escape=restore)
 
     def ask_step(self) -> None:
-        """What is owed comes first; then anything else that the plan knows of."""
+        """What is owed comes first; then anything else that could be done."""
         desk, progress = self.desk, self.desk.progress
         assert desk.person
         subject, visit = desk.person.pseudonym, desk.visit
         owed = list(progress.steps(subject, desk.device, visit=visit))
-        tasks = [t for t, count in enumerate(each_visit(progress.plan)) if count or t == ENROL]
+        tasks = [
+            t for t, count in enumerate(each_visit(progress.plan)) if count or t < FIRST_ATTACK
+        ]
         devices = progress.devices if desk.device is None else [desk.device]
         listed = {(step.device, step.title) for step in owed}
         others = (progress.step(subject, name, task, visit) for name in devices for task in tasks)

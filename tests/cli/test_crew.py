@@ -13,10 +13,12 @@ from biotrial.collector.crew import is_generated
 PLAN = '[demographics]\nage_band = ["18-30", "31-50"]\nheight = []'
 LIST = """Volunteers in May
 Participant;Name;E-mail;Phone;Age band;Height;Consent;Consent date;Notes
+;;;;(years);(cm);;;
 Ann Quill;Ann Quill;ann@example.org;+44 20 7946;18-30;170;Y;24/05/2020;=wife of Zebedee
 ;;;;;;;;
 Zebedee;Zebedee;zeb@example.org;;31 - 50;;no;03/05/2020 10:22;
 Cé;Cé;;;;;;;
+Total;;;;;170;;;
 """
 STORED = [
     (True, date(2020, 5, 24), {"age_band": "18-30", "height": "170"}),
@@ -86,7 +88,7 @@ def test_a_workbook(trial, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "options", "cause"),
     [
-        ("18-30", "18-29", [], "line 3: age_band '18-29' is not one of"),
+        ("18-30", "18-29", [], "line 4: age_band '18-29' is not one of"),
         (";Y;", ";maybe;", [], "consent must be yes or no"),
         ("24/05", "04/05", [], "--date-order"),
         ("24/05/2020", "24/05/2920", [], "in the future"),
@@ -94,6 +96,7 @@ def test_a_workbook(trial, tmp_path):
         ("", "", ["--map", "pseudonym=Name"], "would identify"),
         ("", "", ["--map", "height=Size"], "no column 'Size'"),
         (LIST, "", [], "empty"),
+        (LIST, "Ann Quill\nZebedee\n", [], "needs a header row"),
     ],
 )
 def test_a_bad_list_adds_nobody(trial, listing, old, new, options, cause):
