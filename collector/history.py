@@ -1,6 +1,7 @@
 """Everything that was done to a trial beside logging, in order of time."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -54,19 +55,16 @@ def corrections(database: Database, where: str) -> Iterator[Event]:
         ORDER BY recorded, action, who, why, d.name, t.key, attempt DESC, field"""
     ).fetchall()
     values = _Values(database, sorted({row[6] for row in rows if row[1] == "amend"}))
-    # An amendment is told for each transaction; an exclusion once for all on a device.
-    for _, group in groupby(rows, lambda row: (row[:5], row[6] if row[1] == "amend" else row[5])):
-        acts = list(group)
-        recorded, action, who, why, device = acts[0][:5]
+    # What one command did alike to many transactions is one event.
+    alike: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for (act, id_, key), group in groupby(rows, lambda row: (row[:5], *row[6:8])):
+        parts = list(group)
+        changes = tuple(values.change(id_, part[5], *part[8:]) for part in parts if part[8])
+        attempt = next((part[5] for part in parts if part[5]), None)
+        alike[*act, attempt, changes].append(key)
+    for (recorded, action, who, why, device, attempt, changes), keys in alike.items():
         yield Event(
-            to_datetime(recorded),
-            action,
-            who,
-            why,
-            device=device or None,
-            transactions=list(dict.fromkeys(act[7] for act in acts)),
-            attempt=next((act[5] for act in acts if act[5]), None),
-            changes=[values.change(act[6], act[5], *act[8:]) for act in acts if act[8]],
+            to_datetime(recorded), action, who, why, None, device or None, keys, attempt, changes
         )
 
 

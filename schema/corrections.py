@@ -66,6 +66,9 @@ class Corrector:
         self.new_names: dict[str, dict[str, int]] = defaultdict(dict)
         self._copied: set[tuple[type[Columns], str]] = set()
         self._lists: dict[int, list[Any]] = {}  # amended candidates, by attempt id
+        # Worked out once, since one command may give many records the same value.
+        self._ids: dict[tuple[str, str], int] = {}
+        self._combined: dict[tuple[int, str, str | None], str | None] = {}
 
     def apply(self, *, exclude: bool = True) -> Ledger:
         ids = self.transactions["id"]
@@ -120,10 +123,15 @@ class Corrector:
             cells[row] = UNKNOWN if value is None else len(listed)
             return
         if column == "factors":
-            levels = json.loads(self._name("factors", int(cells[row])) or "{}") | {field: value}
-            levels = {name: level for name, level in levels.items() if level}
-            value = factors_text(levels) if levels else None
+            if (change := (int(cells[row]), field, value)) not in self._combined:
+                self._combined[change] = self._combine(*change)
+            value = self._combined[change]
         cells[row] = self._stored(Attempts, column, value)
+
+    def _combine(self, factors_id: int, factor: str, level: str | None) -> str | None:
+        levels = json.loads(self._name("factors", factors_id) or "{}") | {factor: level}
+        levels = {name: text for name, text in levels.items() if text}
+        return factors_text(levels) if levels else None
 
     def _replace_lists(self) -> None:
         if not self._lists:
@@ -162,10 +170,11 @@ class Corrector:
 
     def _id(self, table: str, name: str) -> int:
         new, value = self.new_names[table], self.database.value
-        found = new.get(name) or value(f"SELECT id FROM {table} WHERE name = ?", (name,))
+        query = f"SELECT id FROM {table} WHERE name = ?"
+        found = self._ids.get((table, name)) or value(query, (name,))
         if not found:
             found = new[name] = value(f"SELECT coalesce(max(id), 0) FROM {table}") + len(new) + 1
-        return int(found)
+        return self._ids.setdefault((table, name), found)
 
     def _name(self, table: str, id_: int) -> str | None:
         stored: str | None = self.database.value(f"SELECT name FROM {table} WHERE id = ?", (id_,))

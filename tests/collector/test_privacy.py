@@ -49,6 +49,8 @@ def test_no_byte_is_left_and_none_comes_back(tmp_path):
     for again in (
         lambda: None,
         lambda: ok("import", trial, file, "--skip-bad"),
+        lambda: file.write_text(HIDING_PLACES + "late,verify,ZQ17,,,,,,,also-theirs\n"),
+        lambda: ok("import", trial, file, "--skip-bad"),
         lambda: api.merge(trial, laptop),
         lambda: api.note(trial, "ZQ17 rang"),
         lambda: refused("log", trial, "--subject", "ZQ17", "--decision", "match"),
