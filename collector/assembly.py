@@ -82,7 +82,9 @@ def _key_faults(flat: Records, group: Ints) -> Iterator[Fault]:
     yield Fault(keyless & (attempts.number > 1), attempts, "number", message)
     if transactions.key is not None and len(flat.names.devices) > 1 and not flat.names.devices[0]:
         unnamed = transactions.device == 0
-        torn = unnamed & np.isin(group >> 32, group[~unnamed] >> 32)
+        key, opened = group >> 32, np.isin(group, group[attempts.number == 1])
+        # Two transactions may share a key, but then each has a first attempt.
+        torn = unnamed & np.isin(key, key[~unnamed]) & np.isin(key, key[~opened])
         yield Fault(torn, transactions, "device", "other rows of this transaction name a device")
 
 

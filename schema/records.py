@@ -52,7 +52,8 @@ def recode(column: Ints, codes: Sequence[int] | Ints) -> Ints:
         return column
     table: Ints = np.empty(len(codes) + 1, np.int32)
     table[:-1], table[-1] = codes, UNKNOWN
-    return table.take(column)
+    recoded: Ints = table.take(column)
+    return recoded
 
 
 def take(column: NDArray[Any], rows: Ints) -> NDArray[Any]:

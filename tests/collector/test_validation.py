@@ -109,6 +109,11 @@ def test_a_skipped_row_never_turns_into_a_rejection(trial):
     assert (frr["value"], frr["errors"], frr["undetermined"]) == (None, 0, 1)
 
 
+def test_the_unnamed_device_may_share_a_key_with_a_named_one(trial):
+    store(trial, "transaction,attempt,device,decision\nT,1,,match\nT,1,g,match\n")
+    assert analyze_json(trial)["counts"]["transactions"] == 2
+
+
 def test_identifiers_are_text(trial):
     store(trial, "subject,claimed,decision\n007,7,non-match\nNA,NA,match\n")
     found = analyze_json(trial)
