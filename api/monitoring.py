@@ -79,7 +79,7 @@ def observe(database: Database, when: When, device: str | None = None) -> tuple[
         site = Site(sample, clock, _diary(database, clock, earliest, end))
         result = site.operations(start, end, device)
         if not len(site.traffic.between(start, end)):
-            result = replace(result, notes=[_why_empty(database, clock), *result.notes])
+            result = _explained(result, database, clock)
     return result, site
 
 
@@ -131,13 +131,15 @@ def _check_device(database: Database, device: str | None, planned: list[str]) ->
             raise BiotrialError(f"no device is named {quote(device)}; the trial has {listed}")
 
 
-def _why_empty(database: Database, clock: SiteClock) -> str:
-    if (last := latest_time(database)) is not None:
-        moment = clock.moment(last)
-        return f"Nothing was logged in this period. The last record is of {moment:%Y-%m-%d %H:%M}."
-    if database.value("SELECT 1 FROM attempts LIMIT 1"):
-        return f"Nothing can be monitored: {NO_CLOCK}."
-    return "Nothing has been logged yet."
+def _explained(empty: Operations, database: Database, clock: SiteClock) -> Operations:
+    last = None if (instant := latest_time(database)) is None else clock.moment(instant)
+    if last:
+        why = f"Nothing was logged in this period. The last record is of {last:%Y-%m-%d %H:%M}."
+    elif database.value("SELECT 1 FROM attempts LIMIT 1"):
+        why = f"Nothing can be monitored: {NO_CLOCK}."
+    else:
+        why = "Nothing has been logged yet."
+    return replace(empty, notes=[why, *empty.notes], last_record=last)
 
 
 def simulate_site(trial: Path | str, scenario: "SiteScenario") -> int:

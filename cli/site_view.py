@@ -50,7 +50,7 @@ def _parts(result: Operations, width: int) -> Iterator[RenderableType]:
     if result.simulated and not (result.name or "").startswith("Simulated"):
         yield _line("These records are simulated.", "yellow")
     yield from _alerts(result)
-    if result.devices:
+    if result.site.last_seen:
         seen = {"Last seen": lambda of: wording.seen_text(of, result.end)}
         for columns in [QUALITY | FLOW | seen] if width >= WIDE else [QUALITY | seen, FLOW]:
             yield Group(BLANK, _figures(result, columns))
@@ -63,6 +63,8 @@ def _parts(result: Operations, width: int) -> Iterator[RenderableType]:
     yield from _listing("Diary", [wording.event_text(event) for event in reversed(result.diary)])
     if notes := [*wording.absences(result.site), *result.notes]:
         yield Group(BLANK, *(_line(note, "dim") for note in notes))
+    if result.last_record:
+        yield _line("To see the period up to that record, give --at last.")
 
 
 def _alerts(result: Operations) -> Iterator[RenderableType]:

@@ -13,6 +13,7 @@ from biotrial.analysis.operations.queueing import (
     Queue,
     describe,
     service_starts,
+    settled_backlog,
     worst_hour,
 )
 from biotrial.analysis.operations.sitetime import SiteClock
@@ -109,8 +110,10 @@ def plan_capacity(replay: Replay, demand: Demand, clock: SiteClock) -> Capacity:
         desks, desks_needed, _ = _table(comers, helped, desk_load, steady, demand, None)
     elif shown:
         desks_needed = 0
-    if steady and load / needed > NEARLY_FULL:
-        notes.append("The lanes are so nearly full that a very long peak would bring longer waits.")
+    if load / needed > NEARLY_FULL:
+        notes.append(
+            "These lanes are nearly full: a few more people would bring much longer waits."
+        )
     if demand.arrivals is None:
         notes.append(
             "The log shows when people reached a lane. If they had queued, the true peak was "
@@ -220,7 +223,8 @@ def _table(
         if enough and rows[-1].share_waiting == 0:
             rows.append(replace(rows[-1], servers=servers, utilisation=load / servers))
         else:
-            starts = service_starts(arrivals, services, servers)
+            backlog = settled_backlog(services, servers, load) if steady else 0.0
+            starts = service_starts(arrivals, services, servers, backlog)
             judged = _settled(arrivals) if steady else worst_hour(arrivals, starts)
             rows.append(
                 describe(arrivals, starts, judged, servers, load, demand.share, demand.wait)
@@ -235,7 +239,7 @@ def _table(
 
 
 def _settled(arrivals: Floats) -> Mask:
-    """Leaves out the first of each run, who found the site empty."""
+    """Leaves out the first of each run, whose waits depend on how it began."""
     real = np.isfinite(arrivals)
     judged: Mask = real & (np.arange(len(arrivals))[:, None] >= real.sum(axis=0) // 5)
     return judged

@@ -20,6 +20,7 @@ from biotrial.analysis.operations.trends import heat_map, trend
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
 from biotrial.schema.policy import Policy
+from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Caveat
 
 WEEK = 7 * DAY
@@ -153,6 +154,8 @@ class Site:
             yield "Some logs record successes only, and so can show no rise in failures."
         if sample.has(Caveat.JOINED)[within.row].any():
             yield "Attempts were joined by a retry window, so the transactions are an estimate."
+        if within.presentations.any() and not known(sample.attempts.acquisition).any():
+            yield "The log records no acquisitions. If it omits failed ones, the rates are too low."
         if unclocked := len(sample.transactions) - len(self.traffic):
             yield f"Transactions with no clock time or a reset clock, left out: {unclocked:,}."
 

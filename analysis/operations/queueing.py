@@ -26,10 +26,15 @@ class Queue:
     meets_target: bool = False
 
 
-def service_starts(arrivals: Floats, services: Floats, servers: int) -> Floats:
-    """Each column is one run, and holds its people in order of arrival."""
+def service_starts(
+    arrivals: Floats, services: Floats, servers: int, backlog: Floats | float = 0.0
+) -> Floats:
+    """Each column is one run, and holds its people in order of arrival.
+
+    `backlog` is the time until which each run's servers are busy with earlier people.
+    """
     # When each server is next free, soonest first; then a row that stands for never.
-    free = np.zeros((servers + 1, arrivals.shape[1]))
+    free = np.zeros((servers + 1, arrivals.shape[1])) + backlog
     free[-1] = np.inf
     soonest, present, following = free[0], free[:-1], free[1:]
     starts, done, pushed = np.empty_like(arrivals), np.empty_like(soonest), np.empty_like(present)
@@ -41,6 +46,17 @@ def service_starts(arrivals: Floats, services: Floats, servers: int) -> Floats:
         np.minimum(pushed, following, out=pushed)
         present[...] = pushed
     return starts
+
+
+def settled_backlog(services: Floats, servers: int, load: float) -> Floats:
+    """Waits as Kingman's heavy-traffic limit has them, one for each run.
+
+    From empty, a nearly full queue would take longer to settle than any run lasts.
+    """
+    some, runs = services[:200], services.shape[1]
+    mean = np.mean(some**2) / np.mean(some) / (2 * (servers - load))
+    waits: Floats = -mean * np.log((np.arange(runs) + 0.5) / runs)
+    return waits
 
 
 def worst_hour(arrivals: Floats, starts: Floats) -> Mask:

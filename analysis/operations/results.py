@@ -123,6 +123,7 @@ class Operations(Period):
     re_enrol: list[Struggler]
     diary: list[Event]
     notes: list[str]
+    last_record: datetime | None = None  # of the whole trial, if this period is empty
 
     def to_dict(self) -> dict[str, Any]:
         """What `monitor --json` prints."""

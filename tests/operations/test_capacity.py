@@ -54,6 +54,15 @@ def test_exponential_times_agree_with_erlang_c(per_hour, lanes):
     assert (result.to_desk, result.desks_needed) == (0, 0)
 
 
+def test_lanes_that_only_just_keep_up_are_not_enough():
+    demand = api.Demand(arrivals=[11_994], service_time=3)
+    result = api.capacity(timed([1.0]), demand=demand)
+    assert result.lanes_needed == 11
+    assert result.lanes[-3].within_target == pytest.approx(
+        1 - erlang_c(10, 9.995) * math.exp(-0.2), abs=0.05
+    )
+
+
 def test_fixed_times_agree_with_pollaczek_and_khinchine_and_the_desk_with_erlang():
     log = timed([4.0] * 20, ["non-match"] + ["match"] * 19)
     result = api.capacity(log, demand=api.Demand(arrivals=[360], gap=1, desk_time=100))
