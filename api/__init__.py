@@ -43,6 +43,8 @@ _EXPORTS = {
     "history": "api.correcting",
     "import_crew": "api.running",
     "import_files": "api.importing",
+    "list_imports": "api.importing",
+    "withdraw_import": "api.importing",
     "load": "api.loading",
     "merge": "collector.merge",
     "monitor": "api.monitoring",
@@ -86,7 +88,9 @@ if TYPE_CHECKING:
     from biotrial.api.correcting import reinstate as reinstate
     from biotrial.api.curves import curve as curve
     from biotrial.api.importing import import_files as import_files
+    from biotrial.api.importing import list_imports as list_imports
     from biotrial.api.importing import simulate as simulate
+    from biotrial.api.importing import withdraw_import as withdraw_import
     from biotrial.api.keeping import apply_retention as apply_retention
     from biotrial.api.keeping import backup as backup
     from biotrial.api.loading import load as load

@@ -7,6 +7,7 @@ file's bytes continue.
 """
 
 import hashlib
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -143,8 +144,8 @@ class Follower:
             if whole.is_packed and not (still or rotated_from):
                 return []
             content = whole.whole()
-            earlier = self._continued(content)
-            if earlier and not earlier.name.startswith(path.name):
+            earlier = self._continued(path, content, rotated=rotated_from is not None)
+            if earlier and _base(earlier.name) != path.name:
                 self._rotated.add(earlier.name)
             if (earlier and earlier.size == len(content)) or (rotated_from and not earlier):
                 seen.done = True
@@ -174,18 +175,25 @@ class Follower:
                 for source in read_input(file, format, options, name)
             ]
 
-    def _continued(self, content: bytes) -> Earlier | None:
-        """The import that read the longest start of these bytes."""
+    def _continued(self, path: Path, content: bytes, *, rotated: bool) -> Earlier | None:
+        """The import that read the longest start of these bytes, when they were this file's."""
         found, digest, hashed = None, hashlib.sha256(), 0
-        for number, name, size, expected in self.database.execute(
-            "SELECT id, name, size, digest FROM sources "
-            "WHERE size BETWEEN 1 AND ? AND withdrawn IS NULL ORDER BY size",
+        for number, name, size, expected, added in self.database.execute(
+            "SELECT id, name, size, digest, added FROM sources "
+            "WHERE size BETWEEN 1 AND ? AND withdrawn IS NULL ORDER BY size, id",
             (len(content),),
         ).fetchall():
             digest.update(memoryview(content)[hashed:size])
             hashed = size
-            if digest.hexdigest() == expected:
-                found = Earlier(number, name, size)
+            if digest.hexdigest() != expected:
+                continue
+            # Two files may open alike: with a header, or with the same few passes.
+            if _base(name) == path.name:
+                same = name not in self._rotated
+            else:
+                elsewhere = not rotated and _opens_with(path.parent / _base(name), content[:size])
+                same = added > 0 and not elsewhere
+            found = Earlier(number, name, size) if same else found
         return found
 
     def _name_for(self, path: Path, size: int) -> str:
@@ -199,6 +207,16 @@ class Follower:
         # With no sign of a rotation, it may be the old file with an edit.
         rotated = name == previous or previous in self._rotated or size < was / 2
         return name if rotated else previous
+
+
+def _base(name: str) -> str:
+    return re.sub(r" \(\d+\)$", "", name)
+
+
+def _opens_with(path: Path, start: bytes) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(start)) == start
+    return False
 
 
 def _by_age(paths: list[Path]) -> list[Path]:

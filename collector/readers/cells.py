@@ -15,6 +15,9 @@ from biotrial.schema.errors import BiotrialError, Problem
 from biotrial.schema.log import CANDIDATES
 from biotrial.schema.records import Ints, Mask
 
+SPACE = " \t\r\n\xa0\u200b\ufeff"
+FEW = 32  # values, as in a live request, for which Python is quicker than a call to Arrow
+
 
 class Unreadable(BiotrialError):
     """A fault of the whole file. Whoever knows the file's name puts it in front."""
@@ -147,7 +150,10 @@ def text(column: pa.Array) -> pa.Array:
 
 def trimmed(column: pa.Array) -> pa.Array:
     """Text without the space around it; null where nothing is left."""
-    column = pc.utf8_trim(text(column), " \t\r\n\xa0\u200b\ufeff")
+    column = text(column)
+    if len(column) <= FEW:
+        return pa.array([(v or "").strip(SPACE) or None for v in column.to_pylist()], pa.string())
+    column = pc.utf8_trim(column, SPACE)
     return nulled(column, mask(pc.equal(pc.binary_length(column), 0)))
 
 
@@ -173,6 +179,8 @@ def filled(column: pa.Array) -> Mask:
 
 def levels(column: pa.Array) -> tuple[Ints, pa.Array]:
     """Each row's index among the column's distinct values, and those values as trimmed text."""
+    if len(column) == 1:
+        return np.zeros(1, np.int32), trimmed(column)
     if not pa.types.is_dictionary(column.type):
         plain = column if pa.types.is_integer(column.type) else text(column)
         column = plain.dictionary_encode(null_encoding="encode")

@@ -88,6 +88,8 @@ class Converter:
             log["caveats"] = pa.array(bits, mask=bits < 0)
         if "transaction_duration" in log:
             _span_transactions(log)
+            if "caveats" in log and pc.any(pc.not_equal(log["caveats"], 0)).as_py():
+                self._note("Stopwatch totals have no clock, so they count as after a clock reset.")
         if factors:
             kept = [names.read(name, column) for name, column in factors.items()]
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))

@@ -45,11 +45,12 @@ def format_of(file: Input, options: ReadOptions) -> str:
         return "suprema"
     if {"bio_ref_subject_id", "probe_subject_id"} <= {*dialect.headers}:
         return "bob"
-    if not tells_results(dialect.headers, options) or len(dialect.headers) == 1:
-        if (format := scores.recognise_scores(file)) and not (
-            format == "score-lists" and dialect.strength and scores.is_mated_name(file.name) is None
-        ):
-            return format
+    headless = not tells_results(dialect.headers, options) or len(dialect.headers) == 1
+    format = scores.recognise_scores(file) if headless else None
+    # One column headed `score` is a table, unless the file's name gives its truth.
+    table = format == "score-lists" and dialect.strength and scores.is_mated_name(file.name) is None
+    if format and not table:
+        return format
     return "tsv" if dialect.delimiter == "\t" and len(dialect.headers) > 1 else "csv"
 
 

@@ -193,7 +193,8 @@ class Layout:
             header = self.fields.get(name, "")
             if header not in new or not self.fields.keys() & {"score", "decision"} - {name}:
                 continue
-            if not _only(cells.columns[header], VAGUE):
+            suspect = key(header) in ("match", "ismatch", "status", "success")
+            if not (suspect and _only(cells.columns[header], VAGUE)):
                 continue
             truth = self.fields.keys() & {"mated", "impostor"} or {"subject", "claimed"} <= {
                 *self.fields

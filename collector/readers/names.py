@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.readers.cells import levels, mask, matching, nulled, trimmed
+from biotrial.collector.readers.cells import FEW, levels, mask, matching, nulled, trimmed
 from biotrial.collector.readers.limits import LONGEST_VALUE
 from biotrial.collector.readers.results import Fault
 from biotrial.collector.readers.words import BONA_FIDE, NOBODY
@@ -70,6 +70,9 @@ class Names:
 
 
 def _unfit(values: pa.Array) -> Mask:
+    if len(values) <= FEW:
+        texts = [(value or "").encode() for value in values.to_pylist()]
+        return np.array([len(text) > LONGEST_VALUE or b"\0" in text for text in texts], bool)
     too_long = mask(pc.greater(pc.binary_length(values), LONGEST_VALUE))
     return too_long | mask(pc.match_substring(values, "\x00"))
 

@@ -103,6 +103,9 @@ def _flattened(entry: dict[str, Any]) -> dict[str, Any]:
 def _digest(cells: Cells) -> str:
     digest = hashlib.sha256(json.dumps(sorted(cells.columns)).encode())
     for header in sorted(cells.columns):
-        values = raw.text(cells.columns[header]).fill_null("")
-        digest.update(raw.content(values))
+        values = raw.text(cells.columns[header])
+        few = len(values) <= raw.FEW
+        digest.update(
+            repr(values.to_pylist()).encode() if few else raw.content(values.fill_null(""))
+        )
     return digest.hexdigest()

@@ -48,7 +48,7 @@ class Wide:
         return Cells(columns, cells.lines[rows], cells.problems)
 
 
-NUMBER = "(the attempt's column)"
+NUMBER = "(its column)"
 
 
 def find_wide(cells: Cells, layout: Layout) -> Wide | None:

@@ -88,6 +88,16 @@ def test_a_rotated_log_may_open_as_the_last_did(database, tmp_path):
     assert scores(database) == [1, 1, 1, 2, 2, 2]
 
 
+def test_files_that_open_alike_are_not_taken_for_one_another(database, tmp_path):
+    follower = Follower(database, [tmp_path], ReadOptions())
+    append(tmp_path / "a.csv", "mated,score\n")
+    append(tmp_path / "b.csv", "mated,score\n1,1\n")
+    assert not errors(follower)
+    append(tmp_path / "c.csv", "mated,score\n1,1\n1,2\n")
+    assert "--as-new" in errors(follower)[0]
+    assert database.value("SELECT name FROM sources WHERE added = 1") == "b.csv"
+
+
 def test_a_drop_folder_carries_on_past_a_bad_file(database, tmp_path, monkeypatch):
     follower = Follower(database, [tmp_path], ReadOptions())
     append(tmp_path / "a.csv", "subject,score\nA,high\n")
