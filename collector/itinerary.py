@@ -81,7 +81,7 @@ def itinerary(progress: Progress, subject: str, device: str | None) -> list[tupl
     """
     person, steps, assumed = progress.member(subject), list[tuple[Step, list[str]]](), []
     step = progress.next_step(subject, device)
-    visit = int(step.visit if step else progress.visit_of(subject))
+    visit = step.visit if step else progress.visit_of(subject)
     while step and len(steps) < MOST_STEPS:
         steps.append((step, progress.warnings(step, person)))
         key = f"{subject}\0{len(steps)}"

@@ -62,7 +62,9 @@ class Guide:
     def setup(self) -> Plain:
         progress = self.progress()
         plan, kinds = progress.plan, (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)
-        withdrawals = self.database.value("SELECT count(*) FROM withdrawals")
+        erasures = self.database.value(
+            "SELECT (SELECT count(*) FROM withdrawals) + (SELECT count(*) FROM retentions)"
+        )
         return {
             "name": plan.name or self.database.path.stem,
             "devices": progress.devices,
@@ -74,7 +76,7 @@ class Guide:
                 for device in progress.devices
             ],
             # When this changes, a station must drop the crew that it holds.
-            "edition": hashlib.sha256(f"{plan!r}{withdrawals}".encode()).hexdigest()[:16],
+            "edition": hashlib.sha256(f"{plan!r}{erasures}".encode()).hexdigest()[:16],
         }
 
     def crew(self, device: str | None, start: int) -> Plain:
@@ -100,7 +102,7 @@ class Guide:
 
 
 def _person(progress: Progress, subject: str, device: str | None) -> Plain:
-    visit, code = int(progress.visit_of(subject)), progress.code(subject)
+    visit, code = progress.visit_of(subject), progress.code(subject)
     anything = Step(subject=subject, device=progress.devices[0], kind=Kind.ENROL)
     lacking = [name for name in progress.devices if not progress.enrolled(name)[code]]
     steps = [_step(s) | {"warnings": w} for s, w in itinerary(progress, subject, device)]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,9 @@ from fastapi.testclient import TestClient
 from serving import AS_STATION, AS_VIEWER, STATION_TOKEN, VIEWER_TOKEN, query
 from support import WORKED_EXAMPLE, analyze_json, run
 
+from biotrial.collector.grouping import store_postings
+from biotrial.collector.postings import Posting
+from biotrial.collector.writer import Stored
 from biotrial.schema.database import open_database
 from biotrial.schema.log import LOG
 from biotrial.web import bodies
@@ -183,6 +187,7 @@ def test_a_station_clock_is_kept_and_check_reports_its_drift(client, trial):
     post(client, ROW)
     kept = query(trial, "SELECT station, seconds FROM clock_offsets ORDER BY id")
     assert kept == [("Süd", pytest.approx(60, abs=5)), ("Süd", pytest.approx(180, abs=5))]
+    assert re.search("Süd.*drift|drift.*Süd", run("check", trial).stdout, re.DOTALL)
     assert post(client, ROW, Biotrial_Station="x", Biotrial_Clock="noon").status_code == 400
 
 
@@ -213,3 +218,17 @@ def test_the_description_covers_the_log_and_no_page_loads_from_elsewhere(client)
     for path in ("/", "/docs", "/station"):
         answer = client.get(path)
         assert (answer.status_code, "//" in answer.text) == (200, False)
+
+
+def test_a_person_who_withdrew_is_not_stored_or_offered_again(client, trial):
+    post(client, [ROW, ROW | {"transaction": "t2", "subject": "P2"}])
+    edition = client.get("/api/station/setup").json()["edition"]
+    assert run("erase", trial, "--subject", "P1", "--yes").exit_code == 0
+    postings = [Posting([ROW]), Posting([ROW | {"transaction": "t3", "subject": "P2"}])]
+    with open_database(trial, write=True) as database:
+        results = store_postings(database, postings)
+    assert [results[p].stored for p in postings] == [Stored(withdrawn=1), Stored(added=1)]
+    assert post(client, ROW).json()["withdrawn"] == 1
+    assert client.get("/api/station/setup").json()["edition"] != edition
+    assert [p["subject"] for p in client.get("/api/station/crew").json()["people"]] == ["P2"]
+    assert "withdrawn" in client.get("/api/station/subject?name=P1").json()["detail"]

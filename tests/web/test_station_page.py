@@ -216,6 +216,27 @@ def test_searches_time_limits_and_interruptions_go_by_the_tablets_clock(operator
     ) == (1, 1)
 
 
+@pytest.mark.parametrize("operator", ['name = "Ad hoc"'], indirect=True, ids=["no plan"])
+def test_with_no_plan_the_operator_names_the_subject_the_step_and_the_end(operator):
+    page = operator.page
+    operator.open(show_totals=True)
+    page.get_by_label("Subject", exact=True).fill("<u>Zoë</u>")
+    operator.tap("Go", "Log <u>Zoë</u> anyway", "Other step")
+    page.locator("#other-step").select_option(label="Non-mated verification")
+    page.get_by_label("Claiming to be").fill("$& {subject}")
+    operator.tap("Choose")
+    expect(page.locator("#work")).to_be_focused()
+    operator.sees("instruction", "SOMEONE ELSE: $& {subject}")
+    operator.keys(" n n")
+    page.keyboard.press("Shift+U")  # a scanner's letter, and no undo
+    operator.keys("e")
+    operator.sees("totals", "0 accepted, 1 rejected")
+    operator.sees("announcement", "<u>Zoë</u> rejected")
+    assert operator.exported("subject", "claimed", "attempt", "outcome") == [
+        ("<u>Zoë</u>", "$& {subject}", number, "reject") for number in (1, 2)
+    ]
+
+
 def test_a_typed_token_failed_enrolments_and_attempts_held_for_another_trial(operator, tmp_path):
     page = operator.page
     page.goto(f"{operator.server.url}/station")

@@ -22,7 +22,8 @@ export class Desk {
   }
 
   get step() {
-    return this.state.open?.step ?? this.state.person?.steps[0];
+    const planned = (step) => this.setup.devices.includes(step.device); // the plan may have changed
+    return this.state.open?.step ?? this.state.person?.steps.find(planned);
   }
 
   get phase() {
@@ -36,7 +37,7 @@ export class Desk {
 
   get rules() {
     const { step, setup } = this;
-    return this.state.open?.rules ?? setup.rules[setup.devices.indexOf(step.device)]?.[step.kind];
+    return this.state.open?.rules ?? setup.rules[setup.devices.indexOf(step.device)][step.kind];
   }
 
   get standing() {
@@ -111,6 +112,11 @@ export class Desk {
     const limit = open.started + Math.round(open.rules.time_limit * 1000);
     const ended = Math.max(Math.min(at, limit + GRACE), this.latest);
     this.#finish(this.standing.closed[1], ended, { byAttempt: true });
+  }
+
+  /** Where the policy sets no limit, it is for the operator to stop. */
+  finish(at) {
+    this.#finish(this.standing.closed[this.late(at)], at, { byAttempt: false });
   }
 
   abandon(at) {

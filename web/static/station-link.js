@@ -139,7 +139,7 @@ export class Link {
         this.online = false;
         pause = RETRY * (0.5 + Math.random());
       }
-      this.changed();
+      queueMicrotask(this.changed); // so that no fault in drawing can stop the sending
       if (pause) await Promise.race([woken, sleep(pause)]);
     }
   }

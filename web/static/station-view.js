@@ -67,6 +67,7 @@ export function drawDesk(desk) {
   $("leave").disabled = $("other").disabled = !person || Boolean(open);
   $("leave").classList.toggle("primary", phase === "done");
   $("abandon").disabled = !open || !["ready", "running"].includes(phase);
+  $("finish").hidden = open?.rules.max_attempts !== null;
   $("undo").disabled = !desk.canUndo;
   $("settings").disabled = Boolean(open);
   const counts = Object.entries(OUTCOMES).map(([outcome, word]) => `${totals[outcome] ?? 0} ${word}`);

@@ -180,6 +180,7 @@ function taken(id) {
 function listen() {
   const clicks = {
     start: () => act(["ready"], (next, at) => next.start(at)),
+    finish: () => act(["ready"], (next, at) => next.state.open && next.finish(at)),
     abandon: () => act(["ready", "running"], (next, at) => next.state.open && next.abandon(at)),
     undo: () => act(null, (next) => next.canUndo && next.undo()),
     leave: () => act(["ready", "done"], (next) => next.state.open || next.leave()),
@@ -230,7 +231,9 @@ function listen() {
 
 /** A key does what the button that shows it does. It waits its turn, as the buttons may change. */
 function pressed(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("dialog, form")) return;
+  // Not with Shift either, or the letters of a badge scanned too early would be commands.
+  if (event.ctrlKey || event.metaKey || event.altKey || event.shiftKey) return;
+  if (event.target.closest("dialog, form")) return;
   const key = event.key === " " ? "Space" : event.key.toUpperCase();
   const onButton = event.target.closest("button") && ["Space", "ENTER"].includes(key);
   if (onButton || !/^(Space|ENTER|\w)$/.test(key)) return;
