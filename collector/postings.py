@@ -15,11 +15,13 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from biotrial.collector.readers.headers import LOOSE, is_personal, key, understand
+from biotrial.collector.readers.names import NO_IDENTIFIER
 from biotrial.schema.log import LOG
 
 MOST_SHARED = 200  # rows; a longer posting gains little from company
 _TIMES = ("time", "started", "ended", "transaction_started")  # those that key a row
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)", re.ASCII)
+_MANGLED = re.compile(NO_IDENTIFIER)  # the readers look for these in the first rows only
 
 
 class Plain(NamedTuple):
@@ -109,7 +111,7 @@ def _is_factor(name: str) -> bool:
 def _is_tidy(value: object) -> bool:
     """Text that trimming leaves alone, so that two spellings are two names."""
     if type(value) is str:
-        return value.isprintable() and value.strip() == value != ""
+        return value.isprintable() and value.strip() == value != "" and not _MANGLED.match(value)
     return type(value) is int
 
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 from serving import STATION_TOKEN, Server, query
+from support import run
 
 from biotrial.api import Recorder
 from biotrial.collector import recorder as recording
 from biotrial.schema.database import open_database
 from biotrial.schema.errors import BiotrialError
-from support import run
 
 PLAN = "policy = { max_attempts = 2, threshold = 0.5 }"
 LOG = "SELECT * FROM attempt_log WHERE device = '{}'"
@@ -112,5 +112,8 @@ def test_mistakes_are_raised_where_they_are_made(server, spool):
         Recorder(f"{server.url}/station", spool=spool)
     with pytest.raises(BiotrialError, match="not a spool"):
         Recorder(server.url, spool=server.trial)
-    with Recorder(server.url, spool=spool) as recorder, pytest.raises(BiotrialError, match="finite"):
+    with (
+        Recorder(server.url, spool=spool) as recorder,
+        pytest.raises(BiotrialError, match="finite"),
+    ):
         verify(recorder, "bad", float("inf"))

@@ -10,12 +10,12 @@ import subprocess
 import httpx
 import pytest
 from serving import STATION_TOKEN, TOKENS, Server, query
+from support import run, spawn
 
 from benchmarks.bench_http import survive_kills
 from biotrial.api import Recorder
 from biotrial.schema.errors import BiotrialError
 from biotrial.web.tokens import token_file, tokens_for
-from support import run, spawn
 
 
 @pytest.fixture

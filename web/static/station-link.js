@@ -121,6 +121,7 @@ export class Link {
   async run() {
     for (let setupAt = -Infinity; !this.#stopped; ) {
       let pause = 0;
+      const crewEvery = Math.max(CREW_EVERY, this.crew.size * 1000); // a large crew is work for the collector
       const woken = new Promise((resolve) => (this.#wake = resolve));
       try {
         if (!this.online || !navigator.onLine || performance.now() - setupAt > SETUP_EVERY) {
@@ -129,7 +130,7 @@ export class Link {
         }
         if (this.waiting.length) {
           await this.#send(this.waiting[0]);
-        } else if (this.settings() && performance.now() - this.#crewAt > CREW_EVERY) {
+        } else if (this.settings() && performance.now() - this.#crewAt > crewEvery) {
           await this.#fetchCrew();
         } else {
           pause = SETUP_EVERY;
