@@ -1,5 +1,6 @@
 """The Textual screen. It passes keys on and draws; no widget takes the focus."""
 
+import gc
 import time
 from pathlib import Path
 
@@ -57,8 +58,10 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self.desk.outbox.on_change = lambda: self.post_message(Written())
         self.set_interval(TICK_SECONDS, self.tick)
         self.draw()
+        gc.freeze()  # a full collection would otherwise walk every library, in mid-attempt
 
     def on_unmount(self) -> None:
+        gc.unfreeze()
         self.desk.outbox.on_change = lambda: None
 
     async def on_event(self, event: events.Event) -> None:
