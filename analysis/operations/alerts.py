@@ -65,7 +65,8 @@ class _Watch:
 
     @cached_property
     def hours(self) -> Ints:
-        return self.clock.wall(self.traffic.started).astype(np.int64) // HOUR % 24
+        hours = self.clock.wall(self.traffic.started).astype(np.int64) // HOUR
+        return (hours % 24).astype(np.int8)
 
     @cached_property
     def fresh(self) -> Mask:

@@ -106,8 +106,8 @@ def _usual_rate(hits: Mask) -> float:
 def _usual_rates(hits: Mask, hours: Ints) -> Floats:
     """For each hour of the day. Hours differ only as far as chance does not explain."""
     rate = _usual_rate(hits)
-    seen = np.bincount(hours[hits], minlength=24)
-    expected = np.bincount(hours, minlength=24) * (seen.sum() / len(hits))
+    missed, seen = np.bincount(hours + hits * np.int8(24), minlength=48).reshape(2, 24)
+    expected = (missed + seen) * (seen.sum() / len(hits))
     used = expected > 0
     freedom = max(int(used.sum()) - 1, 1)
     scatter = np.sum((seen - expected)[used] ** 2 / expected[used])

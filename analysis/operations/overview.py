@@ -73,7 +73,7 @@ class Site:
         if device is not None:
             listed = {device}
             code = names.devices.index(device) if device in names.devices else -1
-            traffic = traffic[traffic.device == code]
+            traffic = traffic[np.flatnonzero(traffic.device == code)]
         devices = sorted(listed, key=_in_natural_order)
         within = traffic.between(start, end)
         parts = self._split(within, devices)

@@ -55,8 +55,9 @@ class Traffic:
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, rows: Ints | Mask | slice) -> "Traffic":
-        return Traffic(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def __getitem__(self, rows: Ints | slice) -> "Traffic":
+        columns = (getattr(self, field.name) for field in fields(self))
+        return Traffic(*(c[rows] if isinstance(rows, slice) else c.take(rows) for c in columns))
 
     def between(self, start: float, end: float) -> "Traffic":
         return self[slice(*self.started.searchsorted([start, end]))]
@@ -65,9 +66,10 @@ class Traffic:
         counts = np.bincount(self.device)
         # Narrow codes are sorted by radix.
         order = np.argsort(self.device.astype(np.min_scalar_type(len(counts))), kind="stable")
-        ends = np.cumsum(counts)
+        # One gather for all, since each device's rows are scattered over the whole of a column.
+        grouped, ends = self[order], np.cumsum(counts)
         for code in np.flatnonzero(counts).tolist():
-            yield code, self[order[ends[code] - counts[code] : ends[code]]]
+            yield code, grouped[ends[code] - counts[code] : ends[code]]
 
 
 def traffic_of(replay: Replay) -> Traffic:
@@ -93,7 +95,7 @@ def traffic_of(replay: Replay) -> Traffic:
         **_acquisitions(counter),
     }
     order = _in_order(columns)
-    return Traffic(row=order, **{name: column[order] for name, column in columns.items()})
+    return Traffic(row=order, **{name: column.take(order) for name, column in columns.items()})
 
 
 def _flags(flags: Mask, measured: Mask) -> Ints:
