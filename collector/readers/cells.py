@@ -214,7 +214,24 @@ def native(column: pa.Array) -> pa.Array:
         return nulled(column, mask(pc.is_nan(column)))
     if pa.types.is_timestamp(kind):
         return column.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)
-    return column if pa.types.is_integer(kind) or kind == CANDIDATES else text(column)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return _native_list(column)
+    return column if pa.types.is_integer(kind) else text(column)
+
+
+def _native_list(column: pa.Array) -> pa.Array:
+    """Candidates, whatever types their ids and scores were given. Any other list is text."""
+    entry = column.type.value_type
+    types = {m.name: m.type for m in entry} if pa.types.is_struct(entry) else {}
+    if "id" not in types or not pa.types.is_floating(types.get("score", pa.null())):
+        return text(column)
+    members = dict(zip(types, column.flatten().flatten(), strict=True))
+    ids, scores = text(members["id"]), native(members["score"]).cast(pa.float64())
+    offsets = np.append(0, np.cumsum(column.value_lengths().fill_null(0).to_numpy()))
+    entries = pa.StructArray.from_arrays([ids, scores], ["id", "score"])
+    return pa.ListArray.from_arrays(
+        offsets.astype(np.int32), entries, CANDIDATES, mask=column.is_null()
+    )
 
 
 def content(values: pa.Array) -> bytes:

@@ -14,6 +14,8 @@ from biotrial.collector.readers.inputs import Input, check_unpacked
 from biotrial.collector.readers.limits import CHUNK_ROWS
 from biotrial.schema.errors import quote
 
+BATCH_VALUES = 5_000_000
+
 
 def read_parquet(file: Input) -> Iterator[Cells]:
     """`line` is the row's number, from 1."""
@@ -25,7 +27,7 @@ def _batches(file: Input, stream: IO[bytes]) -> Iterator[Cells]:
     line, unpacked = 1, 0
     try:
         table = pyarrow.parquet.ParquetFile(stream, pre_buffer=False)
-        for batch in table.iter_batches(CHUNK_ROWS):
+        for batch in table.iter_batches(_batch_rows(table.metadata)):
             check_unpacked(unpacked := unpacked + batch.nbytes, file.size)
             names, columns = [], []
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
@@ -41,3 +43,10 @@ def _batches(file: Input, stream: IO[bytes]) -> Iterator[Cells]:
             file.on_progress(file.size * (line - 1) // max(table.metadata.num_rows, 1))
     except pa.ArrowException as error:
         raise Unreadable(f"it cannot be read as Parquet: {quote(error)}") from None
+
+
+def _batch_rows(metadata: pyarrow.parquet.FileMetaData) -> int:
+    """Fewer rows where they hold long candidate lists."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    values = sum(g.column(n).num_values for g in groups for n in range(g.num_columns))
+    return int(np.clip(BATCH_VALUES * metadata.num_rows // max(values, 1), 1, CHUNK_ROWS))

@@ -15,7 +15,6 @@ from python_calamine import (
     CalamineSheet,
     CalamineWorkbook,
     CellError,
-    MergedCellsNotLoaded,
     MergedCellsNotSupported,
     SheetVisibleEnum,
 )
@@ -108,7 +107,7 @@ def read_sheet(sheet: CalamineSheet, options: ReadOptions) -> Iterator[Cells]:
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     try:
         merged = sheet.merged_cell_ranges or []
-    except MergedCellsNotLoaded:
+    except MergedCellsNotSupported:
         merged = []
     # A name merged down beside its attempts belongs to each of them.
     for (top, left), (bottom, _) in merged:

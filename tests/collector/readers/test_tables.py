@@ -4,13 +4,16 @@ import csv
 import gzip
 import io
 import json
+import zipfile
 from datetime import date, datetime, time
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pyarrow import parquet
 from reading import drain, read, utc
 from support import WORKED_EXAMPLE
 
@@ -185,6 +188,27 @@ def test_a_merged_cell_belongs_to_all_its_rows(tmp_path):
         sheet.merge_range(1, 0, 2, 0, "T1")
         sheet.write_column(1, 1, [1, 2])
     assert read(tmp_path / "a.xlsx")["transaction"] == ["T1", "T1"]
+
+
+def test_an_opendocument_sheet(tmp_path):
+    cells = ('string"><text:p>score</text:p>', 'float" office:value="0.5">')
+    cell = '<table:table-row><table:table-cell office:value-type="{}</table:table-cell>'
+    rows = "".join(cell.format(value) + "</table:table-row>" for value in cells)
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
+    assert read(tmp_path / "a.ods")["score"] == [0.5]
+
+
+def test_parquet_candidates_of_any_types(tmp_path):
+    lists = [[{"id": 7, "score": 0.7, "rank": 1}], None, []]
+    entry = pa.struct([("rank", pa.int8()), ("score", pa.float32()), ("id", pa.int64())])
+    table = pa.table(
+        {"kind": ["identify"] * 3, "candidates": pa.array(lists, pa.large_list(entry))}
+    )
+    parquet.write_table(table, tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet")["candidates"] == [[{"id": "7", "score": 0.7}], None, []]
 
 
 def test_a_formulas_error_is_no_empty_cell(tmp_path):
