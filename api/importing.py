@@ -59,4 +59,6 @@ def simulate(trial: Path | str, scenario: "Scenario | None" = None) -> Stored:
     scenario = scenario or simulation.Scenario()
     with storing(trial, must_be_new=True) as database:
         store_plan(database, scenario.plan)
-        return import_source(Writer(database), simulation.simulate(scenario)).stored
+        stored = import_source(Writer(database), simulation.simulate(scenario)).stored
+        database.execute("UPDATE subjects SET recruited = ?, consent = 1", (simulation.OPENING,))
+    return stored

@@ -1,5 +1,6 @@
 """The `biotrial` command: its table of subcommands, and how errors reach the user."""
 
+import inspect
 import os
 import sys
 from importlib import import_module
@@ -67,6 +68,12 @@ COMMANDS = {
 _PLACES = {name: (panel, at) for panel, names in COMMANDS.items() for name, at in names.items()}
 
 
+def _help(command: Any) -> str:
+    """Its docstring, with prose left for the terminal to wrap."""
+    paragraphs = inspect.cleandoc(command.__doc__).split("\n\n")
+    return "\n\n".join(p if p.startswith("Example") else " ".join(p.split()) for p in paragraphs)
+
+
 class Commands(TyperGroup):
     """Builds only the subcommand that is asked for, so that each starts quickly."""
 
@@ -82,7 +89,7 @@ class Commands(TyperGroup):
         module, function = place.split(":")
         command = typer.Typer(add_completion=False)
         callback = getattr(import_module(f"biotrial.cli.{module}"), function)
-        command.command(cmd_name, rich_help_panel=panel)(grouped(callback))
+        command.command(cmd_name, help=_help(callback), rich_help_panel=panel)(grouped(callback))
         return typer.main.get_command(command)
 
     def invoke(self, ctx: Any) -> Any:
@@ -107,17 +114,17 @@ def _version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(no_args_is_help=True)
+@app.callback(
+    no_args_is_help=True,
+    epilog="Exit status: 0 done, 1 bad data or a failed check, 2 wrong usage, "
+    "3 a requirement not met or an alert raised.",
+)
 def biotrial(
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Scenario and operational tests of biometric systems.
-
-    Exit status: 0 done, 1 bad data or a failed check, 2 wrong usage, 3 a requirement not met or an
-    alert raised.
-    """
+    """Scenario and operational tests of biometric systems."""
 
 
 def main() -> None:

@@ -61,6 +61,16 @@ class AttemptEntry:
 
 
 def store_entry(database: Database, transaction: TransactionEntry, attempt: AttemptEntry) -> None:
+    records = checked_records(transaction, attempt)
+    with database.writing():
+        if Writer(database).write(records).withdrawn:
+            raise BiotrialError(
+                f"transaction {quote(transaction.key)} names a person who has withdrawn; "
+                "it was not stored"
+            )
+
+
+def checked_records(transaction: TransactionEntry, attempt: AttemptEntry) -> Records:
     source = f"transaction {quote(transaction.key)}"
     try:
         records = _records(transaction, attempt)
@@ -68,9 +78,7 @@ def store_entry(database: Database, transaction: TransactionEntry, attempt: Atte
         raise BiotrialError(f"{source}, attempt {attempt.number}: {error}") from None
     if found := list(faults(records.transactions, records.attempts)):
         raise BadInput(source, [fault.problem(records, 0) for fault in found])
-    with database.writing():
-        if Writer(database).write(records).withdrawn:
-            raise BiotrialError(f"{source} names a person who has withdrawn; it was not stored")
+    return records
 
 
 def _records(transaction: TransactionEntry, attempt: AttemptEntry) -> Records:

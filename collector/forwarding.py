@@ -10,10 +10,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from biotrial.collector.contradictions import faults
-from biotrial.collector.entries import AttemptEntry, TransactionEntry, _records
+from biotrial.collector.entries import AttemptEntry, TransactionEntry, checked_records
 from biotrial.collector.link import Link, Unreachable, latest, log, spool_path
-from biotrial.schema.errors import BadInput, BiotrialError, UsageError, quote
+from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.output import private_output
 from biotrial.schema.plan import Plan
 from biotrial.schema.spelling import spell
@@ -55,7 +54,8 @@ class Forwarder:
 
     def store(self, transaction: TransactionEntry, attempt: AttemptEntry) -> None:
         """In the spool, on disk, when it returns."""
-        self.spool.add(self._told.get("trial"), _checked_row(transaction, attempt))
+        checked_records(transaction, attempt)  # here, where the harness can still hear of a fault
+        self.spool.add(self._told.get("trial"), _row(transaction, attempt))
         self._wake.set()
 
     def close(self) -> None:
@@ -103,18 +103,6 @@ class Forwarder:
                 if last_try:
                     return
                 self._wake.wait(PLAN_SECONDS)
-
-
-def _checked_row(transaction: TransactionEntry, attempt: AttemptEntry) -> dict[str, Any]:
-    """Held to the collector's checks here, where the harness can still hear of a fault."""
-    source = f"transaction {quote(transaction.key)}"
-    try:
-        records = _records(transaction, attempt)
-    except (TypeError, ValueError) as error:
-        raise BiotrialError(f"{source}, attempt {attempt.number}: {error}") from None
-    if found := list(faults(records.transactions, records.attempts)):
-        raise BadInput(source, [fault.problem(records, 0) for fault in found])
-    return _row(transaction, attempt)
 
 
 def _row(transaction: TransactionEntry, attempt: AttemptEntry) -> dict[str, Any]:
