@@ -78,7 +78,10 @@ def _key_faults(flat: Records, group: Ints) -> Iterator[Fault]:
     """Rows that seem to belong to a transaction that they do not name in full."""
     transactions, attempts = flat.transactions, flat.attempts
     keyless = True if transactions.key is None else np.asarray(transactions.key.is_null())
-    message = "a retry must name its transaction, or it would count as a transaction of its own"
+    message = (
+        "a retry must name its transaction; if each row is a transaction of its own, "
+        "add --ignore with this column's name"
+    )
     yield Fault(keyless & (attempts.number > 1), attempts, "number", message)
     if transactions.key is not None and len(flat.names.devices) > 1 and not flat.names.devices[0]:
         unnamed = transactions.device == 0
