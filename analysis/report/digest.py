@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,37 +17,45 @@ _OWNERS = ("transaction", "attempt")  # row numbers, which do depend on the orde
 
 def digest(records: Records) -> str:
     """Transactions' keys are left out: no figure depends on them, and many are made up."""
-    ordered = _in_order(records)
     sha = hashlib.sha256()
+    parts = {}
+    for columns in (records.transactions, records.attempts, records.candidates):
+        parts[columns.table], names = _canonical(columns, records.names)
+        sha.update(json.dumps(names).encode())
+    ordered = _in_order(replace(records, **parts))
     for columns in (ordered.transactions, ordered.attempts, ordered.candidates):
-        for name, values, names in _contents(columns, ordered.names, owners=True):
-            sha.update(json.dumps([columns.table, name, len(values), names]).encode())
+        for name, values in _filled(columns):
+            sha.update(json.dumps([columns.table, name, len(values)]).encode())
             sha.update(values.astype(values.dtype.newbyteorder("<"), copy=False).data)
-    subjects = ordered.transactions.subject
-    present = (ordered.names.subjects[code] for code in np.unique(subjects[known(subjects)]))
-    crew = {who: levels for who in present if (levels := records.demographics.get(who))}
+    present = np.flatnonzero(np.bincount(records.transactions.subject + 1)[1:]).tolist()
+    people = (records.names.subjects[code] for code in present)
+    crew = {who: levels for who in people if (levels := records.demographics.get(who))}
     sha.update(json.dumps(crew, sort_keys=True).encode())
     return sha.hexdigest()
 
 
 def _in_order(records: Records) -> Records:
     """Transactions sorted by a quick hash of all that they hold."""
-    marks, below = None, None
-    for columns, owner in (
-        (records.candidates, records.candidates.attempt),
-        (records.attempts, records.attempts.transaction),
-        (records.transactions, None),
-    ):
-        own = np.zeros(len(columns), np.uint64)
-        if marks is not None and below is not None:
-            np.add.at(own, below, marks)
-        for _, values, _ in _contents(columns, records.names, owners=False):
-            own += values.view(np.uint64) if values.dtype.kind == "f" else values.astype(np.uint64)
-            _stir(own)
-        marks, below = own, owner
-    rank = np.empty(len(own), np.int32)
-    rank[np.argsort(own)] = np.arange(len(own))
-    return records.take_attempts(np.argsort(rank[records.attempts.transaction], kind="stable"))[0]
+    attempts, candidates = records.attempts, records.candidates
+    marks = _marks(candidates, np.empty(0, np.int32), np.empty(0, np.uint64))
+    marks = _marks(attempts, candidates.attempt, marks)
+    marks = _marks(records.transactions, attempts.transaction, marks)
+    rank = np.empty(len(marks), np.int32)
+    rank[np.argsort(marks)] = np.arange(len(marks))
+    return records.take_attempts(np.argsort(rank[attempts.transaction], kind="stable"))[0]
+
+
+def _marks(columns: Columns, owners: Ints, below: Words) -> Words:
+    """A hash of each row, and of the rows below that it owns."""
+    marks = np.zeros(len(columns), np.uint64)
+    np.add.at(marks, owners, below)
+    for name, values in _filled(columns):
+        if name not in _OWNERS:
+            marks += (
+                values.view(np.uint64) if values.dtype.kind == "f" else values.astype(np.uint64)
+            )
+            _stir(marks)
+    return marks
 
 
 def _stir(words: Words) -> None:
@@ -56,20 +65,23 @@ def _stir(words: Words) -> None:
     words ^= words >> np.uint64(29)
 
 
-def _contents(
-    columns: Columns, names: Names, *, owners: bool
-) -> Iterator[tuple[str, NDArray[Any], list[str]]]:
-    """Each column that holds anything, in the one form that its values have."""
-    for name in columns.dtypes():
-        values = getattr(columns, name)
-        if (name in _OWNERS and not owners) or is_blank(values) or not known(values).any():
+def _filled(columns: Columns) -> Iterator[tuple[str, NDArray[Any]]]:
+    named = ((name, getattr(columns, name)) for name in columns.dtypes())
+    return ((name, values) for name, values in named if not is_blank(values))
+
+
+def _canonical(columns: Columns, names: Names) -> tuple[Any, dict[str, list[str]]]:
+    """These columns in the one form that their values have, and the names that they use."""
+    kept, used = {}, {}
+    for name, values in _filled(columns):
+        if not known(values).any():
             continue
         if table := columns.coded().get(name):
-            yield name, *_by_name(values, getattr(names, table))
+            values, used[name] = _by_name(values, getattr(names, table))
         elif values.dtype.kind == "f":
-            yield name, np.where(known(values), values + 0.0, np.nan), []  # one zero and one NaN
-        else:
-            yield name, values, []
+            values = np.where(known(values), values + 0.0, np.nan)  # one zero and one NaN
+        kept[name] = values
+    return columns.of(len(columns), **kept), used
 
 
 def _by_name(codes: Ints, names: list[str]) -> tuple[Ints, list[str]]:
