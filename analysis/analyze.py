@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from biotrial.analysis.candidates import ABSENT
 from biotrial.analysis.direction import check_direction, check_one_scale
 from biotrial.analysis.habituation import habituation
 from biotrial.analysis.intervals import Confidence
@@ -19,7 +20,7 @@ from biotrial.analysis.timing import throughput
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
-from biotrial.schema.vocabulary import Caveat, Kind
+from biotrial.schema.vocabulary import Caveat, Kind, Outcome
 
 DEVICES_LISTED = 24  # more are listed only when asked for, with --by device
 USUAL = Asked()
@@ -108,7 +109,7 @@ def policy_in_force(replayed: Replay) -> PolicyInForce:
 def _counts(sample: Sample) -> Counts:
     transactions, names = sample.transactions, sample.records.names
     people, devices = np.zeros(len(names.subjects) + 1, bool), np.zeros(len(names.devices), bool)
-    people[transactions.subject] = people[transactions.claimed] = True  # UNKNOWN marks the spare
+    people[sample.people] = True  # UNKNOWN marks the spare
     devices[transactions.device] = True
     return Counts(
         subjects=int(np.count_nonzero(people[:-1])),
@@ -132,6 +133,7 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
         "Verifications of unknown truth, left out of FRR and FAR": (
             np.count_nonzero(unknown_truth) if whole.verification.fta_mated.measurable else 0
         ),
+        **(_doubtful_searches(sample) if whole.identification.fpir.measurable else {}),
         "Transactions after a clock reset, left out of throughput": np.count_nonzero(
             sample.has(Caveat.CLOCK_RESET)
         ),
@@ -150,3 +152,17 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
     ftas = (whole.verification.fta, whole.identification.fta)
     if any(fta.errors == 0 for fta in ftas) and not known(sample.attempts.acquisition).any():
         yield "The log records no acquisitions. If it omits failed ones, FTA and FRR are too low."
+
+
+def _doubtful_searches(sample: Sample) -> dict[str, int]:
+    subject, given = sample.transactions.subject, known(sample.transactions.mated)
+    non_mated = sample.of_kind(Kind.IDENTIFY) & (sample.mated == 0)
+    enrolled = subject[sample.of_kind(Kind.ENROL) & (sample.outcome == Outcome.ACCEPT.value)]
+    return {
+        "Searches taken as non-mated, as their subject enrolled only later or elsewhere": int(
+            np.isin(subject[non_mated & ~given], enrolled).sum()
+        ),
+        "Non-mated searches that list their own subject, whose enrolment may be unlogged": int(
+            (sample.runs.count(sample.mate_rank > ABSENT)[non_mated] > 0).sum()
+        ),
+    }

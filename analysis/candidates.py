@@ -1,6 +1,6 @@
 """What each search's candidate list says of its mate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from biotrial.analysis.walk import Runs
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.records import Floats, Ints, Mask, Records, blank, is_blank, known
-from biotrial.schema.vocabulary import UNKNOWN, Kind
+from biotrial.schema.vocabulary import UNKNOWN, Kind, Outcome
 
 ABSENT = 0  # the rank of a mate who is not in the list
 
@@ -20,6 +20,26 @@ class Lists:
     longest: int = 0
     uncut: bool = False  # all hold scores and none is empty, so no threshold shows in them
     gallery: int = 0  # the people whom the log shows enrolled, or lists
+
+
+def with_empty_lists(records: Records, runs: Runs) -> Records:
+    """Where a device's lists are logged, a search with a blank one returned nobody.
+
+    A row that shows a match, or that may be no search at all, is left as it is.
+    """
+    transactions, attempts = records.transactions, records.attempts
+    listed = known(attempts.returned)
+    if listed.all() or not listed.any():
+        return records
+    listing = np.isin(transactions.device, transactions.device[runs.owner[listed]])
+    searches = listing & (transactions.kind == Kind.IDENTIFY.value)
+    rejected = (transactions.outcome == Outcome.REJECT.value)[runs.owner]
+    empty = (attempts.acquisition == 1) | rejected
+    empty[runs.last[transactions.outcome == Outcome.ACCEPT.value]] = False
+    empty = np.where(known(attempts.decision), attempts.decision == 0, empty)
+    empty &= searches[runs.owner] & ~listed & ~known(attempts.score) & (attempts.acquisition != 0)
+    returned = np.where(empty, 0, attempts.returned).astype(attempts.returned.dtype)
+    return replace(records, attempts=replace(attempts, returned=returned))
 
 
 def describe_lists(records: Records, enrolled: Ints) -> Lists:

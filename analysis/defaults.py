@@ -85,9 +85,12 @@ def truth(records: Records, outcome: Ints, started: Floats, listed: Mask) -> Int
         here = np.isin(pair[searches], pair[enrolled])
         anywhere = np.isin(t.subject[searches], t.subject[enrolled])
         tried_here = np.isin(pair[searches], pair[enrolments])
+        tried_here &= ~np.isin(pair[searches], pair[searches & listed])  # it is shared after all
         # Searching for people before they enrol is a usual way to get non-mated searches.
         since = np.full(len(records.names.subjects), np.inf)
         np.minimum.at(since, t.subject[enrolled], np.nan_to_num(started[enrolled], nan=-np.inf))
-        early = (started[searches] < since[t.subject[searches]]) & ~listed[searches]
+        found = searches & listed & known(started)
+        np.minimum.at(since, t.subject[found], started[found])
+        early = started[searches] < since[t.subject[searches]]
         shown[searches] = np.where(tried_here, here, anywhere) & ~early
     return np.where(known(t.mated), t.mated, shown)

@@ -1,5 +1,6 @@
 """Guards against scores that are read the wrong way round, or on the wrong scale."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 ENOUGH_SCORES = 10  # to overrule a device's decisions, or to judge the spread of its scores
 UNLIKE_SPREAD = 10  # a ratio of ranges, such as 0 to 1 against 0 to 100
+BEYOND_CHANCE = 1.5  # standard errors of a rank sum; two scores against two can just reach it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,7 @@ class Lane:
     distance: bool
     thresholds: frozenset[float | None]
     count: int
+    truths: tuple[bool, bool]  # whether it has mated scores, and non-mated ones
     span: tuple[float, float]
     bracket: tuple[float, float]  # its best non-match and worst match, which hold its threshold
     by_decision: int  # 1 if its matches score better than its non-matches, -1 if worse, else 0
@@ -47,6 +50,7 @@ def _lane(sample: "Sample", rows: Ints, device: int, distance: bool) -> Lane:
     scores, mated = sample.score.take(rows), sample.mated.take(owners)
     scores *= -1 if distance else 1
     matches, non_matches = scores[decision == 1], scores[decision == 0]
+    genuine, impostor = scores[mated == 1], scores[mated == 0]
     by_decision = _lead(matches, non_matches, least=1)
     policies = [
         sample.policies[place]
@@ -54,15 +58,17 @@ def _lane(sample: "Sample", rows: Ints, device: int, distance: bool) -> Lane:
     ]
     # A few scores that run the other way overrule a default, but not what someone has stated.
     stated = by_decision > 0 or all(policy.distance is not None for policy in policies)
+    by_truth = _lead(genuine, impostor, ENOUGH_SCORES if stated else 1)
     return Lane(
         name=sample.records.names.devices[device],
         distance=distance,
         thresholds=frozenset(policy.threshold for policy in policies),
         count=len(rows),
+        truths=(len(genuine) > 0, len(impostor) > 0),
         span=(scores.min(), scores.max()),
         bracket=(non_matches.max(initial=-np.inf), matches.min(initial=np.inf)),
         by_decision=by_decision,
-        by_truth=_lead(scores[mated == 1], scores[mated == 0], ENOUGH_SCORES if stated else 1),
+        by_truth=0 if by_truth < 0 and _by_chance(genuine, impostor) else by_truth,
     )
 
 
@@ -73,6 +79,14 @@ def _lead(these: Floats, those: Floats, least: int) -> int:
     if these.mean() > those.mean():
         return 1
     return -1 if these.mean() < those.mean() and np.median(these) <= np.median(those) else 0
+
+
+def _by_chance(these: Floats, those: Floats) -> bool:
+    """Whether these could trail those by luck, as when a small log holds one false accept."""
+    ordered, pairs = np.sort(those), len(these) * len(those)
+    won = (ordered.searchsorted(these).sum() + ordered.searchsorted(these, "right").sum()) / 2
+    error = (pairs * (len(these) + len(those) + 1) / 12) ** 0.5
+    return bool(pairs / 2 - won < BEYOND_CHANCE * error)
 
 
 def check_direction(sample: "Sample") -> None:
@@ -92,6 +106,8 @@ def check_direction(sample: "Sample") -> None:
             )
         else:
             remedy = "If they are distances, add --distance or set distance = true in the plan."
+        if lane.by_decision == 0 and lane.count < 2 * ENOUGH_SCORES:
+            remedy += f" If not, confirm it with --{'distance' if lane.distance else 'similarity'}."
         where = f"On {quote(lane.name)}" if lane.name else "In this log"
         raise BiotrialError(
             f"{where}, {these} score {found} than {those}, yet {declared} scores are taken to "
@@ -100,30 +116,62 @@ def check_direction(sample: "Sample") -> None:
 
 
 def check_one_scale(sample: "Sample") -> None:
-    if reason := unlike_devices(sample):
+    if _several(sample) and (reason := no_common_threshold(sample.lanes)):
         raise BiotrialError(
             f"One threshold cannot judge all devices, because {reason}. Choose a device with "
             "--where device=NAME, or give each its own threshold in the plan."
         )
 
 
+def no_common_threshold(lanes: Sequence[Lane]) -> str | None:
+    """Why one threshold cannot judge them all. Like devices may have been set differently."""
+    if reason := _other_scales(lanes):
+        return reason
+    reason = _other_thresholds(lanes)
+    return reason if reason and (_apart(lanes) or _sizes_differ(lanes, 2)) else None
+
+
 def unlike_devices(sample: "Sample") -> str | None:
     """Why this sample's scores do not lie on one scale, or None if they may be pooled."""
-    devices = sample.transactions.device
-    if not len(devices) or not (np.ptp(devices) or np.ndim(sample.collection.distance)):
+    if not _several(sample):
         return None
-    lanes = sample.lanes
-    if len({lane.distance for lane in lanes}) > 1:
-        return "the devices score in opposite directions"
+    return _other_scales(sample.lanes) or _other_thresholds(sample.lanes)
+
+
+def _several(sample: "Sample") -> bool:
+    devices = sample.transactions.device
+    return bool(len(devices) and (np.ptp(devices) or np.ndim(sample.collection.distance)))
+
+
+def _other_thresholds(lanes: Sequence[Lane]) -> str | None:
     if len({lane.thresholds for lane in lanes}) > 1:
         return "the devices have different thresholds"
     sound = [lane.bracket for lane in lanes if lane.bracket[0] < lane.bracket[1]]
     if sound and max(low for low, _ in sound) >= min(high for _, high in sound):
         return "the devices' decisions show different thresholds"
-    spans = [lane.span for lane in lanes if lane.count >= ENOUGH_SCORES]
-    if len(spans) > 1:
-        lows, highs = np.array(spans).T
-        spreads = highs - lows
-        if lows.max() > highs.min() or spreads.max() > UNLIKE_SPREAD * spreads.min() > 0:
-            return "the devices' scores lie on different scales"
     return None
+
+
+def _other_scales(lanes: Sequence[Lane]) -> str | None:
+    """Like is set against like: mated scores alone cover only a part of a device's scale."""
+    if len({lane.distance for lane in lanes}) > 1:
+        return "the devices score in opposite directions"
+    ample = [lane for lane in lanes if lane.count >= ENOUGH_SCORES]
+    alike = ([lane for lane in ample if lane.truths == t] for t in {lane.truths for lane in ample})
+    spreads = [lane.span[1] - lane.span[0] for lane in ample if all(lane.truths)]
+    telling = [lane for lane in lanes if lane.count >= ENOUGH_SCORES or all(lane.truths)]
+    if any(map(_apart, alike)) or _differ(spreads) or _sizes_differ(telling):
+        return "the devices' scores lie on different scales"
+    return None
+
+
+def _apart(lanes: Sequence[Lane]) -> bool:
+    return max(lane.span[0] for lane in lanes) > min(lane.span[1] for lane in lanes)
+
+
+def _sizes_differ(lanes: Sequence[Lane], ratio: float = UNLIKE_SPREAD) -> bool:
+    return _differ([max(map(abs, lane.span)) for lane in lanes], ratio)
+
+
+def _differ(sizes: Sequence[float], ratio: float = UNLIKE_SPREAD) -> bool:
+    return max(sizes, default=0) > ratio * min(sizes, default=0) > 0

@@ -60,14 +60,15 @@ def _edges(sides: list[Floats]) -> Floats:
     return edges
 
 
+def percentile(ordered: Floats, share: float) -> float:
+    """By linear interpolation. NumPy's own would order the values again, and is slow on few."""
+    row, part = divmod(share * (len(ordered) - 1), 1)
+    below, above = ordered.item(int(row)), ordered.item(min(int(row) + 1, len(ordered) - 1))
+    return below + part * (above - below)
+
+
 def _describe(ordered: Floats, edges: Floats) -> Distribution:
     count = len(ordered)
-
-    def percentile(share: float) -> float:
-        row, part = divmod(share * (count - 1), 1)
-        below, above = ordered.item(int(row)), ordered.item(min(int(row) + 1, count - 1))
-        return below + part * (above - below)
-
     mean = float(ordered.sum()) / count if ordered[0] < ordered[-1] else ordered.item(0)
     deviations = ordered - mean
     deviations *= deviations
@@ -78,9 +79,9 @@ def _describe(ordered: Floats, edges: Floats) -> Distribution:
         mean=mean,
         sd=math.sqrt(deviations.sum() / (count - 1)) if count > 1 else None,
         min=ordered.item(0),
-        p5=percentile(0.05),
-        median=percentile(0.5),
-        p95=percentile(0.95),
+        p5=percentile(ordered, 0.05),
+        median=percentile(ordered, 0.5),
+        p95=percentile(ordered, 0.95),
         max=ordered.item(-1),
         histogram=(below[1:] - below[:-1]).tolist(),
     )

@@ -12,7 +12,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from biotrial.analysis.candidates import ABSENT, Lists, describe_lists, is_uncut, read_lists
+from biotrial.analysis.candidates import (
+    ABSENT,
+    Lists,
+    describe_lists,
+    is_uncut,
+    read_lists,
+    with_empty_lists,
+)
 from biotrial.analysis.defaults import clock, collection_policies, truth
 from biotrial.analysis.direction import Lane, lanes_of
 from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED, Rules, Runs, Setting, walk
@@ -230,6 +237,7 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
     runs = Runs(attempts.transaction)
     shown = known(attempts.score) | known(attempts.decision) | known(attempts.returned)
     acquired = np.where(known(attempts.acquisition), attempts.acquisition, shown * np.int8(2) - 1)
+    records = with_empty_lists(records, runs)
     policies, collected = collection_policies(records, plan, runs, distance)
     lists = read_lists(records, np.array([bool(p.distance) for p in policies])[collected])
     score, best = attempts.score, lists.pop("best")

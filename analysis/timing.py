@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from biotrial.analysis.distributions import percentile
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.replay import Replay
@@ -58,14 +59,10 @@ def spread(seconds: Floats) -> Spread:
     ordered = np.sort(seconds[known(seconds)])  # sorted, so the sum does not depend on row order
     if not len(ordered):
         return Spread(count=0)
-
-    def percentile(share: float) -> float:
-        below, part = divmod(share * (len(ordered) - 1), 1)
-        low, high = ordered[int(below)], ordered[min(int(below) + 1, len(ordered) - 1)]
-        return float(low + part * (high - low))
-
-    mean = float(ordered.mean())
-    return Spread(count=len(ordered), mean=mean, median=percentile(0.5), p95=percentile(0.95))
+    median, p95 = percentile(ordered, 0.5), percentile(ordered, 0.95)
+    return Spread(
+        count=len(ordered), mean=float(ordered.sum()) / len(ordered), median=median, p95=p95
+    )
 
 
 def timed(replay: Replay, *kinds: Kind) -> Mask:

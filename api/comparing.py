@@ -5,11 +5,13 @@ from pathlib import Path
 
 from biotrial.analysis.analyze import check_scores
 from biotrial.analysis.comparison import Comparison, compare_samples, two_levels
+from biotrial.analysis.direction import no_common_threshold
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import select
 from biotrial.analysis.sample import Sample
 from biotrial.api.analyzing import as_confidence, as_sample
 from biotrial.api.loading import Loadable, Where
+from biotrial.schema.errors import BiotrialError
 from biotrial.schema.policy import Policy
 
 
@@ -30,6 +32,8 @@ def compare(
     if compares_sources(sources, by, between):
         loaded = (as_sample([source], policy, where) for source in sources)
         samples = dict(zip(source_names(sources), loaded, strict=True))
+        if policy.threshold is not None:
+            _check_shared_scale(samples)
     else:
         by = by or "device"
         sample = as_sample(sources, policy, where, keys=by == "transaction")
@@ -37,6 +41,14 @@ def compare(
         if policy.threshold is not None:  # it must suit both sides at once
             check_scores(select(sample, {by: list(samples)}), policy)
     return compare_samples(samples, policy, as_confidence(confidence), by)
+
+
+def _check_shared_scale(samples: dict[str, Sample]) -> None:
+    if reason := no_common_threshold([lane for each in samples.values() for lane in each.lanes]):
+        raise BiotrialError(
+            f"One threshold cannot judge both {' and '.join(samples)}, because {reason}. Leave "
+            "out --threshold to compare their own decisions, or their EERs."
+        )
 
 
 def compares_sources(sources: Sequence[object], by: str | None, between: object) -> bool:

@@ -1,0 +1,105 @@
+"""Logs small enough to count by hand, on which a guard or a default could mislead."""
+
+import pytest
+from logs import sample_of, tally
+
+from biotrial import api
+from biotrial.api import Policy
+
+
+def scored(mated, non_mated, **more):
+    sides = (("yes", mated), ("no", non_mated))
+    return [{"mated": truth, "score": s, **more} for truth, scores in sides for s in scores]
+
+
+def search(subject, candidates, **more):
+    return {"kind": "identify", "subject": subject, "candidates": candidates, **more}
+
+
+def enrolment(subject, outcome="accept", **more):
+    return {"kind": "enrol", "subject": subject, "outcome": outcome, **more}
+
+
+def analyzed(rows, plan="", **policy):
+    return api.analyze(sample_of(rows, plan), policy=Policy(**policy))
+
+
+@pytest.mark.parametrize("blank", [{"acquisition": "acquired"}, {"decision": "non-match"}])
+@pytest.mark.parametrize("policy", [{}, {"threshold": 0.5}])
+def test_a_blank_list_returned_nobody(blank, policy):
+    rows = [enrolment("A"), enrolment("B"), search("A", "A:0.9"), search("B", "", **blank)]
+    rows += [search("X", "A:0.6"), search("Y", "", **blank), search("Z", "", **blank)]
+    found = analyzed(rows, **policy).identification
+    assert (tally(found.fnir), tally(found.fpir)) == ((1, 0, 2), (1, 0, 3))
+
+
+def test_a_blank_list_that_was_accepted_is_not_a_miss():
+    rows = [search("A", "A:0.9", mated="yes")]
+    rows += [search("B", "", mated="yes", acquisition="acquired", outcome="accept")]
+    assert tally(analyzed(rows, threshold=0.5).identification.fnir) == (0, 1, 2)
+
+
+def test_a_lane_that_returns_someone_has_them_in_its_gallery():
+    rows = [enrolment("A", "reject", device="a"), enrolment("A", device="b")]
+    rows += [search("A", "A:0.9", device="a"), search("A", "none", device="a")]
+    found = analyzed(rows).identification
+    assert (tally(found.fnir), found.fpir.value) == ((1, 0, 2), None)
+
+
+def test_a_late_enrolment_clock_does_not_hide_misses():
+    def at(hour):
+        return {"time": f"2026-01-01T{hour}:00:00Z"}
+
+    rows = [search("A", "none", **at(10)), search("A", "A:0.9", **at(11))]
+    rows += [search("A", "none", **at(12)), enrolment("A", **at(13))]
+    found = analyzed(rows)
+    assert tally(found.identification.fnir) == (1, 0, 2)
+    assert tally(found.identification.fpir) == (0, 0, 1)
+    assert any(note.endswith("later or elsewhere: 1.") for note in found.notes)
+
+
+def test_a_non_mated_search_that_finds_its_subject_is_noted():
+    notes = analyzed([enrolment("A"), search("X", "X:0.9"), search("Y", "none")]).notes
+    assert any(note.endswith("may be unlogged: 1.") for note in notes)
+
+
+def test_a_group_does_not_count_the_people_whom_its_impostors_claimed():
+    rows = [
+        {"subject": subject, "claimed": claimed, "sex": sex, "decision": "non-match"}
+        for subject, sex in (("A", "f"), ("B", "m"), ("C", "m"))
+        for claimed in "ABC"
+    ]
+    groups = api.analyze(sample_of(rows), by="sex").groups["sex"]
+    assert (groups["f"].counts.subjects, groups["m"].counts.subjects) == (1, 2)
+
+
+def test_one_false_accept_does_not_make_scores_distances():
+    found = analyzed(scored([0.6, 0.7], [0.9]), threshold=0.5).verification
+    assert (tally(found.frr), tally(found.far)) == ((0, 0, 2), (1, 0, 1))
+    with pytest.raises(api.BiotrialError, match=r"--distance.*--similarity"):
+        analyzed(scored([0.1, 0.2], [0.8, 0.9]), threshold=0.5)
+
+
+def test_one_threshold_judges_like_devices_that_were_set_differently():
+    plan = "[devices.a]\nthreshold = 0.5\n[devices.b]\nthreshold = 0.7\n"
+    rows = scored([0.9, 0.55], [0.1], device="a") + scored([0.8, 0.65], [0.6], device="b")
+    found = analyzed(rows, plan, threshold=0.6).verification
+    assert (tally(found.frr), tally(found.far)) == ((1, 0, 4), (1, 0, 2))
+
+
+def test_a_device_with_no_impostors_is_not_on_another_scale():
+    rows = scored([0.9, 0.91] * 5, [], device="a") + scored([0.4, 0.95] * 3, [0.1] * 4, device="b")
+    assert tally(analyzed(rows, threshold=0.5).verification.frr) == (3, 0, 16)
+
+
+def test_a_few_scores_on_unlike_scales_are_not_pooled():
+    rows = scored([0.8, 0.9], [0.1, 0.2], device="a") + scored([80, 90], [10, 20], device="b")
+    assert "different scales" in analyzed(rows).scores.eer.reason
+
+
+def test_one_threshold_does_not_judge_two_sources_on_unlike_scales():
+    first, like = (sample_of(scored([0.8, low], [0.1, 0.2])) for low in (0.9, 0.4))
+    found = api.compare(first, like, policy=Policy(threshold=0.5))
+    assert found.figures["verification.frr"].difference.value == -0.5
+    with pytest.raises(api.BiotrialError, match="One threshold cannot judge both"):
+        api.compare(first, sample_of(scored([80, 90], [10, 20])), policy=Policy(threshold=0.5))
