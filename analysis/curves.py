@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -33,7 +33,7 @@ class Curve:
     def fnmr(self) -> Floats:
         return self.false_non_matches / self.mated
 
-    def columns(self) -> dict[str, Floats | Ints]:
+    def columns(self) -> dict[str, Floats | Ints | int]:
         """A DET curve is `fnmr` against `fmr`, and a ROC curve `tmr` against `fmr`."""
         return {
             "threshold": self.threshold,
@@ -41,15 +41,10 @@ class Curve:
             "fnmr": self.fnmr,
             "tmr": (self.mated - self.false_non_matches) / self.mated,
             "false_matches": self.false_matches,
-            "non_mated": np.full(len(self.threshold), self.non_mated),
+            "non_mated": self.non_mated,
             "false_non_matches": self.false_non_matches,
-            "mated": np.full(len(self.threshold), self.mated),
+            "mated": self.mated,
         }
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `curve --json` prints."""
-        lists = {name: column.tolist() for name, column in self.columns().items()}
-        return lists | {"non_mated": self.non_mated, "mated": self.mated}
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd

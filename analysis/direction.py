@@ -59,6 +59,10 @@ def _lane(sample: "Sample", rows: Ints, device: int, distance: bool) -> Lane:
     # A few scores that run the other way overrule a default, but not what someone has stated.
     stated = by_decision > 0 or all(policy.distance is not None for policy in policies)
     by_truth = _lead(genuine, impostor, ENOUGH_SCORES if stated else 1)
+    if by_truth < 0:
+        judged = known(decision).any() or known(sample.transactions.outcome[owners]).any()
+        if (judged or min(len(genuine), len(impostor)) == 1) and _by_chance(genuine, impostor):
+            by_truth = 0
     return Lane(
         name=sample.records.names.devices[device],
         distance=distance,
@@ -68,7 +72,7 @@ def _lane(sample: "Sample", rows: Ints, device: int, distance: bool) -> Lane:
         span=(scores.min(), scores.max()),
         bracket=(non_matches.max(initial=-np.inf), matches.min(initial=np.inf)),
         by_decision=by_decision,
-        by_truth=0 if by_truth < 0 and _by_chance(genuine, impostor) else by_truth,
+        by_truth=by_truth,
     )
 
 

@@ -21,6 +21,7 @@ from biotrial.schema.vocabulary import Kind
 
 RANKS_LISTED = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 NO_IDENTITIES = "the log does not say whose search returned whom; log subject and candidates"
+BY_RANK_ALONE = "by rank alone, as there is no threshold or decision"
 PAST_THE_LIST = "some ranks lie past the stored list; log longer candidate lists"
 
 
@@ -80,7 +81,7 @@ def identification(
     searches = Searches(replay, rank)
     fnir = _fnir(counter, searches, searches.verdict)
     thresholds = np.unique(np.broadcast_to(replay.rules.threshold, len(counter.all))[counter.all])
-    cmc, note, by_rank = _cmc(counter)
+    cmc, note, by_rank = cumulative_matches(counter)
     return Identification(
         gallery_size=size,
         gallery_basis=basis,
@@ -128,7 +129,7 @@ def _fnir(counter: Counter, searches: Searches, verdict: Ints) -> Figure:
     if figure.undetermined and searches.rank > sample.lists.longest:
         return replace(figure, reason=PAST_THE_LIST)
     if figure.measurable and searches.by_rank_alone[attempts].any():
-        return cautioned(figure, "by rank alone, as there is no threshold or decision")
+        return cautioned(figure, BY_RANK_ALONE)
     return figure
 
 
@@ -152,7 +153,7 @@ def _causes(counter: Counter, searches: Searches) -> dict[str, int]:
     return dict(sorted(found.items(), key=lambda pair: (-pair[1], pair[0])))
 
 
-def _cmc(counter: Counter) -> tuple[list[float], str | None, dict[str, Figure]]:
+def cumulative_matches(counter: Counter) -> tuple[list[float], str | None, dict[str, Figure]]:
     """On first attempts. A search that returned nobody, or gave no sample, misses at every rank."""
     sample = counter.replay.sample
     rows = np.flatnonzero(counter.mated & (sample.attempts.number[sample.runs.first] == 1))
@@ -203,10 +204,12 @@ def predictions(
     absent = Figure.not_measurable(
         "it takes verifications with FNMR and FMR, or searches in a gallery of known size"
     )
+    # With no threshold, every miss is to someone else in the gallery, so it grows with the gallery.
+    closed_set = BY_RANK_ALONE in (found.fnir.caution or "")
     return [
         Prediction(
             gallery_size=size,
-            fnir=_predicted(once.fnir) if once and own else absent,
+            fnir=_predicted(once.fnir) if once and own and not closed_set else absent,
             fpir=_predicted(combined(partial(_scaled, size / own[0]), once.fpir, found.fta))
             if once and own
             else absent,

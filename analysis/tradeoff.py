@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from biotrial.analysis.direction import unlike_devices
+from biotrial.analysis.identification import NO_IDENTITIES
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import replay
@@ -61,15 +62,10 @@ def transaction_curves(
     Every point is exact. With more distinct scores than `points`, only so many are thresholds.
     """
     counter = Counter(replay(sample, policy), kind, Confidence())
+    if why_no_curves(counter):
+        return []
     sides = (counter.mated, REJECTED), (counter.non_mated, ACCEPTED)
     scores = [_scores(counter, wanted) for wanted, _ in sides]
-    if not all(map(len, scores)) or unlike_devices(sample):
-        return []
-    if (
-        kind == Kind.IDENTIFY
-        and not known(sample.mate_rank[counter.attempts_of(counter.mated)]).any()
-    ):
-        return []
     thresholds = _thresholds(counter, scores, points)
     sweep = Sweep(policy=policy, limits=counter.limits(), thresholds=thresholds, rank=rank)
 
@@ -96,6 +92,19 @@ def transaction_curves(
     ]
 
 
+def why_no_curves(counter: Counter) -> str | None:
+    sample = counter.replay.sample
+    for name, wanted in (("mated", counter.mated), ("non-mated", counter.non_mated)):
+        if reason := counter.lacking(wanted):
+            return reason
+        if not known(sample.score[counter.attempts_of(wanted)]).any():
+            return f"no {name} attempt has a score; log score"
+    if reason := unlike_devices(sample):
+        return f"{reason}, so their scores are not pooled; use --by device"
+    ranks = sample.mate_rank[counter.attempts_of(counter.mated)]
+    return NO_IDENTITIES if counter.kind == Kind.IDENTIFY and not known(ranks).any() else None
+
+
 def score_sign(counter: Counter) -> int:
     """-1 for distances. Times this, higher scores are better."""
     return -1 if counter.highest(counter.replay.rules.distance) else 1
@@ -108,8 +117,6 @@ def scores_in(counter: Counter, wanted: Mask) -> Floats:
 
 
 def _scores(counter: Counter, wanted: Mask) -> Floats:
-    if not wanted.any():
-        return np.empty(0)
     mates = counter.replay.sample.mate_score
     mates = score_sign(counter) * mates[counter.attempts_of(wanted) & known(mates)]
     return np.sort(np.append(scores_in(counter, wanted), mates))

@@ -37,6 +37,7 @@ _EXPORTS = {
     "create_trial": "api.running",
     "crew": "api.running",
     "curve": "api.curves",
+    "curve_table": "api.curves",
     "erase": "collector.privacy.erasure",
     "exclude": "api.correcting",
     "export": "collector.export",
@@ -87,6 +88,7 @@ if TYPE_CHECKING:
     from biotrial.api.correcting import note as note
     from biotrial.api.correcting import reinstate as reinstate
     from biotrial.api.curves import curve as curve
+    from biotrial.api.curves import curve_table as curve_table
     from biotrial.api.importing import import_files as import_files
     from biotrial.api.importing import list_imports as list_imports
     from biotrial.api.importing import simulate as simulate

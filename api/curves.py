@@ -1,5 +1,8 @@
-"""DET and ROC curves as data."""
+"""DET, ROC and CMC curves as data."""
 
+from typing import TYPE_CHECKING
+
+from biotrial.analysis.curve_tables import Table, Wanted, Which, table_of
 from biotrial.analysis.curves import Curve
 from biotrial.analysis.direction import check_direction
 from biotrial.analysis.levels import split
@@ -10,6 +13,9 @@ from biotrial.api.analyzing import as_sample
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.policy import Policy
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def curve(
@@ -30,8 +36,26 @@ def curve(
     return found.curve(corners=corners)
 
 
-def curves_by(sample: Sample, by: str, *, corners: bool = False) -> dict[str, Curve | str]:
-    """The curve of each level, or why it has none."""
+def curve_table(
+    *sources: "Loadable | Sample",
+    of: Which = "attempts",
+    policy: Policy | None = None,
+    rank: int = 1,
+    points: int | None = None,
+    where: Where | None = None,
+) -> "pd.DataFrame":
+    """What the `curve` command writes: the curve `of` attempts, transactions, searches or cmc."""
+    import pandas as pd
+
+    wanted = Wanted(of=of, policy=policy or Policy(), rank=rank, points=points)
+    return pd.DataFrame(curve_tables(as_sample(sources, wanted.policy, where), wanted)[""])
+
+
+def curve_tables(sample: Sample, wanted: Wanted, by: str | None = None) -> dict[str, Table | str]:
+    """The curve of each level, or why it has none. With no `by`, the one level is blank."""
     check_direction(sample)
-    found = ((level, scored(replay(part, Policy()))) for level, part in split(sample, by))
-    return {level: s if isinstance(s, str) else s.curve(corners=corners) for level, s in found}
+    parts = [("", sample)] if by is None else split(sample, by)
+    found = {level: table_of(part, wanted) for level, part in parts}
+    if all(isinstance(each, str) for each in found.values()):
+        raise BiotrialError(f"there is no curve: {next(iter(found.values()), 'the log is empty')}")
+    return found

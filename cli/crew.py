@@ -1,7 +1,6 @@
 """The commands that keep the crew."""
 
 import csv
-import re
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
@@ -122,13 +121,12 @@ def _key(roster: "Roster", headers: Sequence[str]) -> tuple[list[str], list[list
 
 
 def _save_key(path: Path, roster: "Roster") -> None:
-    from biotrial.collector.export.formats import FORMULA
+    from biotrial.collector.export.formats import guarded
     from biotrial.schema.output import private_output
 
     headers, rows = _key(roster, roster.headers)
     with private_output(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
-        guarded = ([re.sub(FORMULA, r"'\g<0>", cell) for cell in row] for row in (headers, *rows))
-        csv.writer(file).writerows(guarded)
+        csv.writer(file).writerows(map(guarded, row) for row in (headers, *rows))
 
 
 def crew(

@@ -1,20 +1,42 @@
 """The `curve` command."""
 
 import json
-import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
-from biotrial.cli.options import AsJson, Selecting, Sources
+from biotrial.cli.analyzing import Rank
+from biotrial.cli.options import AsJson, Replaying, Selecting, Sources
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import plural, warn
-from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.errors import UsageError, quote
 
 if TYPE_CHECKING:
-    from biotrial.analysis.curves import Curve
+    from biotrial.analysis.curve_tables import Table
+
+
+def _flag(name: str, help: str) -> Any:
+    return typer.Option(name, help=help, rich_help_panel="Other curves")
+
+
+@dataclass(frozen=True)
+class Choosing:
+    transactions: Annotated[
+        bool, _flag("--transactions", "FRR against FAR, for each attempt limit.")
+    ] = False
+    searches: Annotated[
+        bool, _flag("--searches", "The open-set DET: FNIR against FPIR, likewise.")
+    ] = False
+    cmc: Annotated[bool, _flag("--cmc", "The share of mates found by each rank.")] = False
+
+    def chosen(self) -> Any:
+        names = [name for name, given in vars(self).items() if given]
+        if len(names) > 1:
+            raise UsageError(f"choose one of --{' and --'.join(names)}")
+        return names[0] if names else "attempts"
 
 
 def curve(
@@ -30,37 +52,43 @@ def curve(
         bool, typer.Option("--corners", help="Leave out points along straight stretches.")
     ] = False,
     points: Annotated[
-        int | None,
-        typer.Option("--points", metavar="N", min=4, help="Thin to at most N points, for a plot."),
+        int | None, typer.Option("--points", metavar="N", help="Thin to N points, for a plot.")
     ] = None,
+    rank: Rank = 1,
     as_json: AsJson = False,
     *,
+    choosing: Choosing,
+    replaying: Replaying,
     selecting: Selecting,
     reading: Reading,
 ) -> None:
-    """The exact DET and ROC curve as CSV or JSON, with the threshold of every point.
+    """A DET, ROC or CMC curve as CSV or JSON.
+
+    By default it is the exact curve of verification attempts, with the threshold of every point.
 
     Example: biotrial curve trial.db --by device -o det.csv
     """
-    from biotrial.api import curves
+    from biotrial.analysis.curve_tables import Wanted
+    from biotrial.api.curves import curve_tables
     from biotrial.schema.output import private_output
 
     if output:
         as_json = _wants_json(output, as_json, sources)
+    wanted = Wanted(
+        of=choosing.chosen(), policy=replaying.policy(), rank=rank, points=points, corners=corners
+    )
     sample = selecting.load(sources, reading, keys=by == "transaction")
-    corners = corners or points is not None
-    if by is None:
-        found = {"": curves.curve(sample, corners=corners)}
-    else:
-        found = _drawable(curves.curves_by(sample, by, corners=corners), by)
-    if points:
-        found = {level: each.thinned(points) for level, each in found.items()}
+    found = {}
+    for level, table in curve_tables(sample, wanted, by).items():
+        if isinstance(table, str):
+            warn(f"No curve for {by} {quote(level)}: {table}.")
+        else:
+            found[level] = table
     write = _write_json if as_json else _write_csv
     if output:
         with private_output(output) as draft, draft.open("wb") as file:
             write(found, by, file)
-        count = sum(len(each.threshold) for each in found.values())
-        warn(f"Wrote {plural(count, 'point')} to {output}.")
+        warn(f"Wrote {plural(sum(map(_length, found.values())), 'point')} to {output}.")
     else:
         write(found, by, sys.stdout.buffer)
 
@@ -74,32 +102,27 @@ def _wants_json(output: Path, as_json: bool, sources: list[Path]) -> bool:
     return suffix == ".json"
 
 
-def _drawable(found: "dict[str, Curve | str]", by: str) -> "dict[str, Curve]":
-    drawable = {level: each for level, each in found.items() if not isinstance(each, str)}
-    if not drawable:
-        raise BiotrialError(f"there is no curve: {next(iter(found.values()), 'the log is empty')}")
-    for level, each in found.items():
-        if isinstance(each, str):
-            warn(f"No curve for {by} {quote(level)}: {each}.")
-    return drawable
+def _length(table: "Table") -> int:
+    return len(next(iter(table.values())))
 
 
-def _write_json(curves: "dict[str, Curve]", by: str | None, file: BinaryIO) -> None:
-    plain = {level: each.to_dict() for level, each in curves.items()}
-    file.write(json.dumps(plain[""] if by is None else {"groups": {by: plain}}).encode() + b"\n")
+def _write_json(curves: "dict[str, Table]", by: str | None, file: BinaryIO) -> None:
+    plain = curves[""] if by is None else {"groups": {by: curves}}
+    file.write(json.dumps(plain, default=lambda column: column.tolist()).encode() + b"\n")
 
 
-def _write_csv(curves: "dict[str, Curve]", by: str | None, file: BinaryIO) -> None:
+def _write_csv(curves: "dict[str, Table]", by: str | None, file: BinaryIO) -> None:
     import pyarrow as pa
     from pyarrow import csv
 
-    from biotrial.collector.export.formats import FORMULA
+    from biotrial.collector.export.formats import guarded
 
     tables = []
-    for level, each in curves.items():
-        table = pa.table(each.columns())
-        if by is not None:
-            guarded = re.sub(FORMULA, r"'\g<0>", level)
-            table = table.add_column(0, "group", pa.repeat(guarded, len(table)))
-        tables.append(table)
+    for level, table in curves.items():
+        named = table if by is None else {"group": guarded(level)} | table
+        columns = {
+            name: pa.repeat(values, _length(table)) if isinstance(values, int | str) else values
+            for name, values in named.items()
+        }
+        tables.append(pa.table(columns))
     csv.write_csv(pa.concat_tables(tables), file)

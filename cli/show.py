@@ -162,7 +162,7 @@ def _predictions(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
     columns = {"FNIR": [each.fnir for each in found], "FPIR": [each.fpir for each in found]}
     sizes = [f"{each.gallery_size:,}" for each in found]
     yield from rate_tables("Predicted, for a gallery of", sizes, columns)
-    if found and detail:
+    if found and found[0].fpir.measurable and detail:
         yield f"These are {found[0].basis}, for one attempt."
 
 

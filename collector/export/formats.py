@@ -1,6 +1,7 @@
 """The attempt log as CSV, JSON Lines, Parquet and Excel. Numbers and times keep every digit."""
 
 import json
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -19,6 +20,11 @@ SHEET_ROWS = 2**20 - 1  # below the header
 LONGEST_CELL = 32_767
 MOST_CELLS = 20_000_000  # a larger workbook would be past what `import` reads
 _OTHER_FORMATS = "export to .csv or .parquet instead"
+
+
+def guarded(cell: str) -> str:
+    """For a CSV file that a spreadsheet may open."""
+    return f"'{cell}" if re.match(FORMULA, cell) else cell
 
 
 def write_csv(log: Log, path: Path) -> None:

@@ -103,3 +103,9 @@ def test_one_threshold_does_not_judge_two_sources_on_unlike_scales():
     assert found.figures["verification.frr"].difference.value == -0.5
     with pytest.raises(api.BiotrialError, match="One threshold cannot judge both"):
         api.compare(first, sample_of(scored([80, 90], [10, 20])), policy=Policy(threshold=0.5))
+
+
+def test_a_closed_set_predicts_nothing_for_a_larger_gallery():
+    rows = [search("A", "A:0.9|B:0.1", mated="yes"), search("B", "A:0.9|B:0.1", mated="yes")]
+    found = api.analyze(sample_of(rows), predict=[1000]).identification
+    assert (found.fnir.value, found.predictions[0].fnir.value) == (0.5, None)
