@@ -33,16 +33,18 @@ class PlainAttempt(SQLModel, table=True):
     decision: str
 
 
-def with_recorder(folder: Path) -> Callable[[int], None]:
-    """Transactions of two attempts. Starting and ending them is counted in."""
-    recorder = api.Recorder(folder / "trial.db", device="gate", policy=api.Policy(max_attempts=3))
+def with_recorder(trial: Path, *, ending: bool) -> Callable[[int], None]:
+    """Transactions of two attempts. Ending one is a third commit, which the baseline lacks."""
+    recorder = api.Recorder(trial, device="gate", policy=api.Policy(max_attempts=3))
 
     def log(number: int) -> None:
         name = f"S{number % 50}"
-        with recorder.transaction(subject=name, claimed=name) as transaction:
-            for score, decision in ((0.3, "non-match"), (0.8, "match")):
-                with transaction.attempt() as attempt:
-                    attempt.score, attempt.decision = score, decision
+        transaction = recorder.transaction(subject=name, claimed=name)
+        for score, decision in ((0.3, "non-match"), (0.8, "match")):
+            with transaction.attempt() as attempt:
+                attempt.score, attempt.decision = score, decision
+        if ending:
+            transaction.finish()
 
     return log
 
@@ -117,8 +119,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         folder = Path(name)
         heading("A durable attempt")
-        ours, theirs = each_attempt(with_recorder(folder), with_sqlmodel(folder))
-        compare("`Recorder`", ours, "SQLModel `add` + `commit`", theirs, "2× as fast")
+        ours, ended, theirs = each_attempt(
+            with_recorder(folder / "open.db", ending=False),
+            with_recorder(folder / "ended.db", ending=True),
+            with_sqlmodel(folder),
+        )
+        baseline = "SQLModel `add` + `commit`"
+        compare("`Recorder`", ours, baseline, theirs, "2× as fast")
+        compare("With a commit to end every second one", ended, baseline, theirs, "")
 
         trial = folder / "million.db"
         simulate = [*BIOTRIAL, "simulate", trial, "--attempts", "1000000"]

@@ -50,10 +50,10 @@ def _rules(t: Transactions, a: Attempts) -> Iterator[tuple[Mask, Columns, str | 
         "number",
         f"attempts are numbered from 1 to {MOST_ATTEMPTS:,} within their transaction",
     )
-    failed = a.acquisition == Acquisition.FAILED.value
-    matched = a.decision == Decision.MATCH.value
-    yield failed & matched, a, "decision", "a failed acquisition cannot be a match"
-    if not is_blank(a.returned):
+    if not is_blank(a.acquisition):
+        failed = a.acquisition == Acquisition.FAILED.value
+        matched = a.decision == Decision.MATCH.value
+        yield failed & matched, a, "decision", "a failed acquisition cannot be a match"
         yield failed & (a.returned > 0), a, "acquisition", "a failed acquisition returns nobody"
     for name in ("score", "quality", "duration", "matching_time"):
         if not is_blank(column := getattr(a, name)):

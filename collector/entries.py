@@ -24,6 +24,7 @@ from biotrial.schema.records import (
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind, Outcome
 
 _COLUMNS = {*LOG.names, "time"}
+_NOBODY = Candidates.of(0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,20 +117,30 @@ def _records(transaction: TransactionEntry, attempt: AttemptEntry) -> Records:
         matching_time=attempt.matching_time,
         factors=0 if levels else None,
     )
-    candidates = Candidates.of(
-        len(listed),
-        attempt=[0] * len(listed),
-        rank=range(1, len(listed) + 1),
-        subject=[
-            UNKNOWN if (code := _code(subjects, name)) is None else code for name, _ in listed
-        ],
-        score=[score for _, score in listed],
+    candidates = (
+        _NOBODY
+        if not listed
+        else Candidates.of(
+            len(listed),
+            attempt=[0] * len(listed),
+            rank=range(1, len(listed) + 1),
+            subject=[
+                UNKNOWN if (code := _code(subjects, name)) is None else code for name, _ in listed
+            ],
+            score=[score for _, score in listed],
+        )
     )
     return Records(
         Transactions.of(1, key=pa.array([transaction.key], pa.string()), **transactions),
         Attempts.of(1, **attempts),
         candidates,
-        Names([transaction.device], list(subjects), list(labels), policies, [factors_text(levels)]),
+        Names(
+            [transaction.device],
+            list(subjects),
+            list(labels),
+            policies,
+            [factors_text(levels)] if levels else [],
+        ),
     )
 
 

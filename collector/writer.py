@@ -1,5 +1,6 @@
 """The one writer: every attempt, from a file, a station or a harness, is stored here."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -27,9 +28,7 @@ class Stored:
     skipped: int = 0  # bad rows, set aside
 
     def __add__(self, other: Self) -> "Stored":
-        return Stored(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Stored(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 class Conflict(BadInput):
@@ -113,9 +112,11 @@ class Writer:
 
     def _under_plan(self, records: Records) -> Records:
         """Transactions that bring no collection policy take the plan's as it stands now."""
-        plan = current_plan(self.database)
         transactions, names = records.transactions, records.names
-        if not plan.model_fields_set or transactions.policy.min() != UNKNOWN:
+        if not np.count_nonzero(transactions.policy == UNKNOWN):
+            return records
+        plan = current_plan(self.database)
+        if not plan.model_fields_set:
             return records
         planned = [plan.policy_for(device, kind) for device in names.devices for kind in Kind]
         first = len(names.policies)

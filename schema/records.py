@@ -86,10 +86,16 @@ class Columns:
     @classmethod
     def of(cls, length: int, **given: Any) -> Self:
         """Columns from those given; the others are blank."""
-        for name, dtype in cls.dtypes().items():
-            column = given.get(name)
-            given[name] = blank(dtype, length) if column is None else np.asarray(column, dtype)
-        return cls(**given)
+        dtypes, columns = cls.dtypes(), dict(cls._blanks(length))
+        for name, column in given.items():
+            if column is not None:
+                columns[name] = np.asarray(column, dtypes[name]) if name in dtypes else column
+        return cls(**columns)
+
+    @classmethod
+    @lru_cache(maxsize=16)
+    def _blanks(cls, length: int) -> dict[str, Any]:
+        return {name: blank(dtype, length) for name, dtype in cls.dtypes().items()}
 
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))

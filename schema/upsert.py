@@ -86,7 +86,8 @@ def upsert(
     added = last_id(database, kind) - before
     ids = np.arange(before + 1, before + added + 1, dtype=np.int32)
     fresh = {**rows, "id": ids} if added == length else None
-    seal(database, kind, fresh=fresh, most=None if length >= BLOCK_ROWS // 16 else 1)
+    if added or length > 1:  # the row that ends a live transaction leaves it to the next
+        seal(database, kind, fresh=fresh, most=None if length >= BLOCK_ROWS // 16 else 1)
     clashes = [Clash(*found) for found in database.clashes]
     return Upserted(ids if fresh else find_ids(database, kind, rows), added, clashes)
 
@@ -97,6 +98,9 @@ def _values(rows: Rows, columns: tuple[str, ...], start: int) -> list[Any]:
     Every number goes as a float, since SQLite stores NaN as NULL and whole floats as integers,
     and Python binds None far more slowly.
     """
+    if len(rows[columns[0]]) == 1:  # a live attempt, for which arrays are slower than values
+        row = [rows[name].tolist()[0] for name in columns]
+        return [np.nan if type(value) is int and value == UNKNOWN else value for value in row]
     parts = [rows[name][start : start + ROWS_AT_ONCE] for name in columns]
     numbers = [part for name, part in zip(columns, parts, strict=True) if name != "key"]
     matrix = np.array([numbers[0]] * (len(parts) - len(numbers)) + numbers, np.float64)
@@ -140,6 +144,11 @@ def _statement(
 def find_ids(database: Database, kind: type[Columns], rows: Rows) -> Ints:
     """The id stored under each row's natural key, or UNKNOWN."""
     first, second = NATURAL_KEYS[kind]
+    match = f"t.{sql_name(kind, first)} = {{}} AND t.{second} = {{}}"
+    if len(rows[first]) == 1:
+        key = (rows[first].item(), rows[second].tolist()[0])
+        found = database.value(f"SELECT id FROM {kind.table} t WHERE {match.format('?', '?')}", key)
+        return np.array([found or UNKNOWN], np.int32)
     ids = np.full(len(rows[first]), UNKNOWN, np.int32)
     for start in range(0, len(ids), ROWS_PER_STATEMENT):
         end = start + ROWS_PER_STATEMENT
@@ -147,7 +156,7 @@ def find_ids(database: Database, kind: type[Columns], rows: Rows) -> Ints:
         found = database.execute(
             f"""SELECT v.column1, t.id FROM (VALUES {", ".join(["(?, ?, ?)"] * len(keys[0]))}) v
             CROSS JOIN {kind.table} t
-            ON t.{sql_name(kind, first)} = v.column2 AND t.{second} = v.column3""",
+            ON {match.format("v.column2", "v.column3")}""",
             list(chain.from_iterable(zip(range(start, end), *keys, strict=False))),
         ).fetchall()
         ids[[row for row, _ in found]] = [stored for _, stored in found]
