@@ -1,5 +1,7 @@
 """The `biotrial` command: its table of subcommands, and how errors reach the user."""
 
+import atexit
+import gc
 import inspect
 import os
 import sys
@@ -7,7 +9,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from biotrial.cli.options import grouped
 from biotrial.cli.terminal import fail
@@ -77,6 +79,12 @@ def _help(command: Any) -> str:
 class Commands(TyperGroup):
     """Builds only the subcommand that is asked for, so that each starts quickly."""
 
+    listing = False
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        self.listing = True  # which needs no command's options
+        super().format_help(ctx, formatter)
+
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_PLACES)
 
@@ -87,8 +95,10 @@ class Commands(TyperGroup):
             return None
         panel, place = _PLACES[cmd_name]
         module, function = place.split(":")
-        command = typer.Typer(add_completion=False)
         callback = getattr(import_module(f"biotrial.cli.{module}"), function)
+        if self.listing:
+            return TyperCommand(cmd_name, help=_help(callback), rich_help_panel=panel)
+        command = typer.Typer(add_completion=False)
         command.command(cmd_name, help=_help(callback), rich_help_panel=panel)(grouped(callback))
         return typer.main.get_command(command)
 
@@ -130,6 +140,9 @@ def biotrial(
 def main() -> None:
     # The matrices here are small, and starting BLAS threads would slow every command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and little garbage, and nothing needs collecting at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
