@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 Panels = Mapping[str, tuple[Distributions, float | None]]  # each with its threshold
 MOST_MARKED = 20
-TAIL = 0.005
 
 
 def score_distributions(panels: Panels) -> Chart:
@@ -25,7 +24,7 @@ def score_distributions(panels: Panels) -> Chart:
         title="Score distributions",
         caption=(
             "Acquired attempts. Each kind adds up to 100%, and the less the two overlap, the "
-            "better the system tells people apart. The furthest tails may lie off the chart."
+            "better the system tells people apart. Far-off scores, if any, are in the end bins."
         ),
         columns=("device", "score from", "score to", "mated attempts", "non-mated attempts"),
         rows=[
@@ -60,22 +59,8 @@ def _draw_scores(panels: Panels, canvas: "Canvas") -> None:
         )
         if threshold is not None:
             marks["Threshold"] = axes.axvline(threshold, color=INK, linestyle="--", linewidth=1)
-        axes.set_xlim(_bulk(found, threshold))
         in_percent(axes.yaxis)
     legend(canvas, [(mark, name) for name, mark in marks.items()])
-
-
-def _bulk(found: Distributions, threshold: float | None) -> tuple[float, float]:
-    """The scores to show. A few far-off ones would squeeze all the rest into a corner."""
-    ends = [] if threshold is None else [threshold]
-    for side in (found.mated, found.non_mated):
-        below = np.cumsum(side.histogram) / side.count
-        ends += [
-            found.edges[below.searchsorted(TAIL)],
-            found.edges[below.searchsorted(1 - TAIL) + 1],
-        ]
-    margin = (max(ends) - min(ends)) * 0.15 or 1
-    return min(ends) - margin, max(ends) + margin
 
 
 def cmc(curves: Mapping[str, Sequence[float]]) -> Chart:

@@ -5,7 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from biotrial.analysis.distributions import Distributions
+from biotrial.analysis.curves import Ranking
+from biotrial.analysis.distributions import Distributions, distributions
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.operations.results import Trend
 from biotrial.analysis.operations.sitetime import DAY
@@ -16,15 +17,17 @@ from biotrial.analysis.plots.chart import SERIES, Chart
 from biotrial.analysis.plots.forest import forest
 from biotrial.analysis.plots.tradeoffs import Tradeoff
 from biotrial.analysis.plots.transactions import Ladder
+from biotrial.analysis.replay import replay
 from biotrial.analysis.report.cells import device_name, plural
 from biotrial.analysis.report.names import TERMS, main_rates
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Figures
 from biotrial.analysis.sample import Sample
-from biotrial.analysis.scoring import curve_of
+from biotrial.analysis.scoring import curve_of, scored
 from biotrial.analysis.timing import NO_CLOCK, NO_DURATIONS, NO_RECOGNITION, timed
 from biotrial.analysis.tradeoff import success_by_time, transaction_curves
 from biotrial.analysis.wording import KINDS, confidence_text
+from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind
 
@@ -69,12 +72,26 @@ def _no_scores(study: Study) -> str:
 
 
 def score_distributions(study: Study) -> Chart | str:
-    def panel(_: Sample, figures: Figures) -> tuple[Distributions, float | None] | None:
+    def panel(sample: Sample, figures: Figures) -> tuple[Distributions, float | None] | None:
         found = figures.scores.distributions
-        return (found, figures.policy.threshold) if found else None
+        return (_close_up(sample, found), figures.policy.threshold) if found else None
 
     panels = _series(study, panel)
     return scores.score_distributions(panels) if panels else _no_scores(study)
+
+
+def _close_up(sample: Sample, found: Distributions) -> Distributions:
+    """Binned again where a long tail has squeezed most scores into a few bins."""
+    sides = found.mated, found.non_mated
+    low, high = min(side.p5 for side in sides), max(side.p95 for side in sides)
+    spare = (high - low) / 4
+    if not spare or found.edges[-1] - found.edges[0] < 12 * spare:
+        return found
+    if isinstance(both := scored(replay(sample, Policy())), str):
+        return found
+    ends = low - spare, high + spare
+    kept = (side.acquired().scores.clip(*ends) for side in (both.mated, both.non_mated))
+    return distributions(Ranking.of(*kept))
 
 
 def transaction_det(study: Study, kind: Kind = Kind.VERIFY) -> Chart | str:

@@ -129,7 +129,11 @@ class _Sheet:
                 style = {"align": "left" if place < table.left else "right"}
                 if place < table.left and cell.detail:
                     cell = Cell(f"{cell.text}\n{cell.detail}", tone=cell.tone)
-                beside = [Cell(cell.detail, tone="muted")] if detailed[place] else []
+                beside = (
+                    [Cell(cell.detail.replace(" · ", "\n"), tone="muted")]
+                    if detailed[place]
+                    else []
+                )
                 for part in (cell, *beside):
                     self.cell(column, part, **style, **({} if row else HEADING))
                     lines = max(lines, _lines(part.text, WIDTH if column else FIRST_WIDTH))
@@ -152,7 +156,8 @@ class _Sheet:
             self.row += 1
             for column, datum in enumerate(row):
                 if datum is not None:
-                    self.write(column, datum, text_wrap=False)
+                    digits = "0.0#######" if isinstance(datum, float) and datum % 1 else "0"
+                    self.write(column, datum, text_wrap=False, num_format=digits)
 
     def cell(self, column: int, cell: Cell, **style: Any) -> None:
         """A number is stored unrounded, and shown with the digits that the other formats show."""

@@ -10,6 +10,7 @@ from biotrial.analysis.requirements import MET, NOT_MET, NOT_SHOWN, Verdict
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.wording import counts_text, verdict_cells
 
+ASKED = "as asked"  # the source of limits that were given as options
 TONES: dict[str, Tone] = {NOT_MET: "bad", NOT_SHOWN: "unsure", MET: "good"}  # worst first
 
 
@@ -32,19 +33,18 @@ def verdicts(analysis: Analysis) -> Iterator[Block]:
             [Cell(name_of(worst.figure)), _limit(worst), _result(worst), _word(worst, where)]
         )
     tally = [f"{outcomes.count(word):,} {word}" for word in TONES if word in outcomes]
-    said = f"Of {len(rows):,}: {cells.joined(tally[::-1])}." if len(rows) > 1 else ""
+    said = f"Of {len(rows):,}: {cells.joined(tally[::-1])}." if len(tally) > 1 else ""
     if NOT_SHOWN in outcomes:
         said += " “Not shown” means that no result is over the limit, but the evidence is too thin."
     lead = "Every requirement is met."
     if not analysis.requirements_met:
         lead = f"Not every requirement is {'met' if NOT_MET in outcomes else 'shown to be met'}."
     yield Paragraph(said.strip(), lead=lead)
-    sources = [*dict.fromkeys(each.source for each in analysis.requirements)]
+    sources = {each.source: None for each in analysis.requirements if each.source != ASKED}
+    notes = [f"Limits from {cells.joined([*sources])}."] if sources else []
     several = any(each.device for each in analysis.requirements)
     headings = ["Requirement", "Limit", "Worst device" if several else "Result", "Verdict"]
-    yield Table(
-        "Verdicts", headings, rows, notes=[f"Source of the limits: {cells.joined(sources)}."]
-    )
+    yield Table("Verdicts", headings, rows, notes=notes)
 
 
 def evidence(analysis: Analysis) -> Iterator[Block]:
@@ -79,7 +79,7 @@ def evidence(analysis: Analysis) -> Iterator[Block]:
             f"Not shown: {'; '.join(names)}. {cells.sentence(text)}" for text, names in why.items()
         ]
         headings = ["Requirement", "Limit", "Result", "Upper bound", "People", "Verdict"]
-        title = "Requirements " + (source if source.startswith("as ") else f"of {source}")
+        title = "Requirements " + (source if source == ASKED else f"of {source}")
         yield Table(title, headings, rows, notes=notes)
 
 

@@ -15,6 +15,7 @@ from biotrial.analysis.report.study import Study
 from biotrial.analysis.wording import confidence_text, percent, rate_text, seconds_text
 
 ALERTS_ON_FIRST_PAGE = 4
+SHORT_HISTORY = timedelta(days=7)
 RATES: dict[str, Callable[[Performance], Figure]] = {
     "Rejection rate": lambda it: it.rejection_rate,
     "Failure to acquire": lambda it: it.fta,
@@ -71,12 +72,17 @@ def summary(study: Study, done: Operations) -> Iterator[Block]:
             "Rejections include anyone who was rightly refused. Without knowing who really "
             "presented, false rejects and false accepts cannot be counted."
         )
-    yield from cautions([*notes, *done.notes, *study.analysis.notes])
+    # The two analyses open some notes with the same sentence.
+    once = {note.partition(". ")[0]: note for note in (*study.analysis.notes, *done.notes)}
+    yield from cautions([*notes, *once.values()])
 
 
 def _alert_tally(done: Operations) -> str:
     if not (done.alerts or done.past_alerts):
-        return "None was raised."
+        young = " With no earlier records, there was little history to judge by."
+        return "None was raised." + young * (
+            not done.previous and done.end - done.start < SHORT_HISTORY
+        )
     return f"{len(done.alerts):,} standing at the end, and {len(done.past_alerts):,} cleared."
 
 

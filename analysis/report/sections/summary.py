@@ -20,6 +20,7 @@ from biotrial.analysis.report.sections import requirements
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.wording import percent, policy_text, rate_text, search_text, seconds_text
+from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind
 
 MOST_DEVICES = 4
@@ -102,6 +103,8 @@ def _tiles(study: Study) -> Iterator[Tile]:
         if not study.operational and sample.of_kind(kind).any():
             rates |= {path: pick(analysis, path) for path in paths}
     rates |= main_rates(analysis)
+    if not known(sample.attempts.acquisition).any():  # then an FTA of 0% is no headline
+        rates = {path: it for path, it in rates.items() if it.errors or not path.endswith(".fta")}
     if analysis.scores.eer.measurable:
         rates["scores.eer"] = analysis.scores.eer
     for path, figure in rates.items():

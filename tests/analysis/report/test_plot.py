@@ -72,3 +72,11 @@ def test_a_chart_that_cannot_be_drawn_says_why(tmp_path, chart, status, message)
 
 def test_the_help_names_every_chart():
     assert set(CHARTS) <= set(plot.__doc__.replace(",", " ").replace(".", " ").split())
+
+
+def test_a_far_off_score_does_not_flatten_the_distributions():
+    scores = [*np.linspace(0, 1, 200), 1e6]
+    log = pd.DataFrame({"score": scores, "mated": [score > 0.5 for score in scores]})
+    (axes,) = api.plot("scores", log).axes
+    assert axes.get_xlim()[1] < 2
+    assert [shape.get_data().values.sum() for shape in axes.patches] == pytest.approx([1, 1])
