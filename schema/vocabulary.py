@@ -66,6 +66,7 @@ class Caveat(IntFlag):
     CLOCK_RESET = 4  # its clock times are wrong, and stay out of time series
     JOINED = 8  # its attempts were joined by a retry window, which is an estimate
     SIMULATED = 16
+    STOPWATCH = 32  # only its length is known, so its start and end count from zero
 
     @property
     def words(self) -> str:
