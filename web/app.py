@@ -12,6 +12,7 @@ from biotrial.schema.version import version
 from biotrial.web import attempts, dashboard, front, receiving, remarks, station
 from biotrial.web.description import describe_attempts
 from biotrial.web.pages import STATIC, Guarded
+from biotrial.web.refusals import for_devices
 from biotrial.web.settings import Settings
 
 # A router's `lifespan` runs for as long as the server does.
@@ -47,4 +48,5 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 async def _refusal(_: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 503 if isinstance(error, DatabaseError) else 422)
+    status = 503 if isinstance(error, DatabaseError) else 422
+    return JSONResponse({"detail": for_devices(str(error))}, status)

@@ -1,7 +1,5 @@
 """`POST /api/attempts`."""
 
-import re
-
 from fastapi import HTTPException, Request
 from fastapi.responses import JSONResponse
 
@@ -10,6 +8,7 @@ from biotrial.collector.postings import Posting
 from biotrial.collector.writer import Conflict, Stored
 from biotrial.schema.errors import LONGEST_QUOTE, BadInput, Problem
 from biotrial.web.receiving import receive, station_of
+from biotrial.web.refusals import for_devices
 
 PATH = "/api/attempts"
 LONGEST_BATCH = 50_000
@@ -34,7 +33,7 @@ async def post_attempts(request: Request) -> JSONResponse:
             return _refusal(error)
     stored = receipt.stored
     counts = {"added": stored.added, "repeated": stored.repeated, "withdrawn": stored.withdrawn}
-    return JSONResponse({**counts, "notes": receipt.notes})
+    return JSONResponse({**counts, "notes": list(map(for_devices, receipt.notes))})
 
 
 def _refusal(error: BadInput) -> JSONResponse:
@@ -49,10 +48,9 @@ def _refusal(error: BadInput) -> JSONResponse:
 
 
 def _plain(problem: Problem) -> dict[str, object]:
-    message = re.sub(r"; [^;]*--(map|keys-per-file)\b.*", "", problem.message)  # advice for files
     return {
         "row": problem.line,
         "field": problem.column,
         "value": problem.value and problem.value[:LONGEST_QUOTE],
-        "message": message.replace(" on line ", " in row "),
+        "message": for_devices(problem.message).replace(" on line ", " in row "),
     }

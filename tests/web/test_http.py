@@ -232,3 +232,21 @@ def test_a_person_who_withdrew_is_not_stored_or_offered_again(client, trial):
     assert client.get("/api/station/setup").json()["edition"] != edition
     assert [p["subject"] for p in client.get("/api/station/crew").json()["people"]] == ["P2"]
     assert "withdrawn" in client.get("/api/station/subject?name=P1").json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("row", "said"),
+    [
+        ({"score": 1, "time": "2026-01-01 10:00"}, "has no time zone. Send times such as"),
+        ({"score": 1, "time": "03/04/2026 10:00"}, "settles it. Send times such as"),
+        ({"score": 1, "time": "10:00"}, "has no date. Send times such as"),
+        ({"score": "1,234"}, "send it as a JSON number"),
+        ({"score": 1, "attempt": 2}, "a retry must name its transaction"),
+        ({"score": 1, "participant": "A", "volunteer": "B"}, "Use the names of"),
+        ({"score": 1, "name": "Ann"}, "personal details"),
+    ],
+)
+def test_a_device_is_not_told_to_add_a_commands_options(client, row, said):
+    answer = post(client, row).text
+    assert said in answer
+    assert "--" not in answer
