@@ -12,6 +12,7 @@ from biotrial.collector.site import in_site_zone
 from biotrial.collector.writer import Stored, Writer
 from biotrial.schema.database import open_database, storing
 from biotrial.schema.revisions import current_plan, store_plan
+from biotrial.schema.upkeep import leave_no_trace, rewriting
 
 if TYPE_CHECKING:
     from biotrial.collector.simulation import Scenario
@@ -48,8 +49,13 @@ def skipped_rows(trial: Path | str, number: int) -> list[tuple[str, str | None]]
 
 def withdraw_import(trial: Path | str, number: int, *, who: str, why: str) -> Withdrawn:
     """Remove the attempts that only this import brought. Its record stays."""
-    with open_database(trial, write=True) as database, database.writing():
-        return imports.withdraw_import(database, number, who=who, why=why)
+    with open_database(trial, write=True) as database:
+        if imports.find_import(database, number).withdrawn:
+            leave_no_trace(database)  # the first run may have been cut short
+        with rewriting(database):
+            withdrawn = imports.withdraw_import(database, number, who=who, why=why)
+        leave_no_trace(database)
+    return withdrawn
 
 
 def simulate(trial: Path | str, scenario: "Scenario | None" = None) -> Stored:

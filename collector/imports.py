@@ -1,15 +1,12 @@
 """The record of imports, and the withdrawal of one that was a mistake."""
 
-import sqlite3
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from biotrial.schema.blocks import seal
+from biotrial.collector.privacy import sweep
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError
-from biotrial.schema.records import Attempts, Candidates, Transactions
 from biotrial.schema.vocabulary import Caveat
 
 
@@ -63,7 +60,7 @@ def skipped_rows(database: Database, number: int) -> list[tuple[str, str | None]
 
 
 def withdraw_import(database: Database, number: int, *, who: str, why: str) -> Withdrawn:
-    """Remove the attempts that only this import brought. Call within a write."""
+    """Remove the attempts that only this import brought. Call within `rewriting`."""
     if find_import(database, number).withdrawn:
         raise BiotrialError(f"import {number} is withdrawn already")
     for table in ("repeats", "skipped_rows"):
@@ -85,13 +82,13 @@ def withdraw_import(database: Database, number: int, *, who: str, why: str) -> W
         "UPDATE sources SET withdrawn = ?, withdrawn_by = ?, withdrawn_why = ? WHERE id = ?",
         (now(), who, why, number),
     )
-    for (device,) in database.execute(
-        "SELECT id FROM devices WHERE id NOT IN (SELECT device_id FROM transactions)"
-    ).fetchall():
-        with suppress(sqlite3.IntegrityError):  # the diary or an alert still names it
-            database.execute("DELETE FROM devices WHERE id = ?", (device,))
-    for kind in (Transactions, Attempts, Candidates):
-        seal(database, kind)
+    # A wrong mapping may have put real names in any of these.
+    database.execute(
+        "DELETE FROM devices WHERE id NOT IN (SELECT device_id FROM transactions "
+        "UNION SELECT coalesce(device_id, 0) FROM diary UNION SELECT device_id FROM alerts)"
+    )
+    sweep.drop_unnamed(database, "coalesce(recruited, consent, consent_date, demographics) IS NULL")
+    sweep.drop_unused(database)
     return Withdrawn(removed, kept, corrections)
 
 

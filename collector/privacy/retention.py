@@ -111,7 +111,8 @@ def retire(database: Database, ids: Ints, horizon: int, secret: bytes | None = N
         redactor = Redactor(traces.values(), stand_in, tuple)
         _rename(database, dict(zip(ids.tolist(), keys, strict=True)), stand_in)
         _sweep_old(database, redactor, stand_in, horizon)
-    left = _drop_unnamed(database, horizon)
+    sweep.drop_unnamed(database, f"coalesce(recruited, 0) < {horizon:d}")
+    left = {*sweep.subject_names(database).values(), *sweep.amended_names(database)}
     if gone := traces.keys() - left:
         redactor = Redactor((traces[name] for name in gone), stand_in, lambda: left)
         for table, column in sweep.swept_columns(database):
@@ -195,20 +196,3 @@ def _repoint(database: Database, table: str, column: str, old: str, new: dict[in
             f"UPDATE {table} SET {column} = ? WHERE id = ?",
             [(new[was], id_) for id_, was in rows if was in new],
         )
-
-
-def _drop_unnamed(database: Database, horizon: int) -> set[str]:
-    """Delete those whom no record names, unless newly recruited. Returns the names left."""
-    amended = sweep.amended_names(database)
-    unnamed = database.execute(
-        """SELECT id, name FROM subjects WHERE coalesce(recruited, 0) < ? AND id NOT IN (
-        SELECT coalesce(subject_id, 0) FROM transactions
-        UNION SELECT coalesce(claimed_id, 0) FROM transactions
-        UNION SELECT coalesce(subject_id, 0) FROM candidates)""",
-        (horizon,),
-    ).fetchall()
-    database.connection.executemany(
-        "DELETE FROM subjects WHERE id = ?",
-        [(id_,) for id_, name in unnamed if name not in amended],
-    )
-    return amended | {*sweep.subject_names(database).values()}

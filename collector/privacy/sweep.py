@@ -81,6 +81,21 @@ def drop_unused(database: Database) -> None:
         database.execute(f"DELETE FROM {table} WHERE id NOT IN ({in_use})")
 
 
+def drop_unnamed(database: Database, where: str) -> None:
+    """Delete the subjects that meet `where`, if no record or amendment names them."""
+    amended = amended_names(database)
+    unnamed = database.execute(
+        f"""SELECT id, name FROM subjects WHERE ({where})
+        AND id NOT IN (SELECT coalesce(subject_id, 0) FROM transactions)
+        AND id NOT IN (SELECT coalesce(claimed_id, 0) FROM transactions)
+        AND id NOT IN (SELECT coalesce(subject_id, 0) FROM candidates)"""
+    ).fetchall()
+    database.connection.executemany(
+        "DELETE FROM subjects WHERE id = ?",
+        [(id_,) for id_, name in unnamed if name not in amended],
+    )
+
+
 def subject_names(database: Database) -> dict[int, str]:
     """Everyone whom the log or the crew names, by id."""
     return dict(database.execute("SELECT id, name FROM subjects"))

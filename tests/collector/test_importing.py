@@ -173,3 +173,23 @@ def test_withdrawing_asks_first_and_needs_a_real_import(bring, trial):
     assert run("withdraw-import", trial, 1).exit_code == 2
     assert "no import 9" in run("withdraw-import", trial, 9, "--yes").stderr
     assert stored(trial) == 34
+
+
+def test_withdrawing_leaves_no_byte_of_a_wrong_mapping(bring, trial):
+    header = "transaction,subject,device,reason,helper,score\n"
+    bring("a.csv", header, ["T1,P1,gate,,kept,0.5\n"])
+    run("recruit", trial, "--id", "P2", "--consent")
+    rows = [f"U{n},Zelda{n},Zelda's,Zelda left,Zelda's son,0.5\n" for n in range(300)]
+    bring("b.csv", header, [*rows, "V1,P1,gate,,kept,0.6\n", "V2,P2,gate,,,0.6\n"])
+    withdraw(trial, 2)
+    assert not any(b"Zelda" in file.read_bytes() for file in trial.parent.glob("trial.db*"))
+    assert stored(trial, "SELECT group_concat(name) FROM subjects") == "P1,P2"
+    assert list(analyze_json(trial, "--by", "helper")["groups"]["helper"]) == ["kept"]
+    assert run("check", trial).exit_code == 0
+
+
+def test_retries_with_blank_cells_give_the_figures_of_a_full_sheet(bring, trial):
+    cells = [row.split(",") for row in ROWS]
+    typed = [c if c[1] == "1" else ["", c[1], "", "", "", "", *c[6:]] for c in cells]
+    bring("a.csv", HEADER, map(",".join, typed))
+    assert analyze_json(trial)["verification"] == analyze_json(WORKED_EXAMPLE)["verification"]
