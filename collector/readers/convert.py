@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.candidates import parse_candidates
 from biotrial.collector.readers.cells import Cells, Unsettled, by_level, mask, nulled
+from biotrial.collector.readers.continuation import fill_down, has_gaps
 from biotrial.collector.readers.dates import Dates
 from biotrial.collector.readers.headers import FIELDS, SPANS, TIMES
 from biotrial.collector.readers.layout import Layout, field_named
@@ -45,7 +46,9 @@ class Converter:
         self._patient = False
         self._faults: list[tuple[str, str, Mask]] = []  # field, message, rows
 
-    def expect_decimal_commas(self) -> None:
+    def expect_continental(self) -> None:
+        """Spreadsheets save semicolons where people write 0,5 and 31.12.2026."""
+        self._clock.dates.dots_are_day_first = True
         for numbers in self._numbers.values():
             numbers.usual = "comma"
 
@@ -73,6 +76,10 @@ class Converter:
             self.layout.require_results(cells)
         self._faults, self._patient = [], patient
         given, factors = self._given(cells)
+        if whole_file and has_gaps(given):
+            numbers = by_level(given["attempt"], _attempt_number, np.int32)
+            if fill_down(given, numbers):
+                self._note("A retry's blank cells are read as those of its first attempt.")
         names = Names(self.layout.exact, self._fault, self._note)
         log = {name: names.read(name, given[name]) for name in NAMES if name in given}
         if "transaction" in given:

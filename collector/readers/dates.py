@@ -13,12 +13,14 @@ from biotrial.schema.records import Floats
 
 EPOCH = date(1970, 1, 1)
 NUMERIC = re.compile(r"(\d{1,4})[-/. ]+(\d{1,2})[-/. ]+(\d{1,4})\.?")
+DOTTED = re.compile(r"\d\d\.\d\d\.\d{4}")
 EXCEL_1970 = 25_569  # Excel counts days from the end of 1899
 
 
 @dataclass
 class Dates:
     order: str | None = None
+    dots_are_day_first: bool = False  # unless a date shows otherwise
 
     def days(self, column: pa.Array) -> Floats:
         """Days since 1970; NaN for what is no date."""
@@ -49,6 +51,9 @@ class Dates:
             )
         for text, order in zip(written, orders, strict=True):
             if len(set(order.values())) > 1:
+                if self.dots_are_day_first and DOTTED.fullmatch(text):
+                    self.order = "dmy"
+                    return
                 raise Unsettled(
                     f"the date {quote(text)} could be {order['dmy']:%d %B} or {order['mdy']:%d %B}"
                     ", and no other date settles it. Add --date-order dmy or --date-order mdy."

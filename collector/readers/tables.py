@@ -1,19 +1,25 @@
 """What every table goes through, whatever its format: tidying, unfolding and conversion."""
 
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.readers.cells import Cells, mask, matching, text
+from biotrial.collector.readers.cells import Cells, mask, matching, trimmed
 from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.inputs import named_errors
 from biotrial.collector.readers.wide import find_wide
 from biotrial.collector.source import Chunk, Source
+from biotrial.schema.errors import Problem
 
 SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum|average|mean):?\s*$"
 FOOTER = 10  # rows
+FEWEST_SUMMED = 3  # rows
+NUMBER = r"[-+\d.,:% ]+"
+BARE_TOTAL = "has only numbers, unlike the rows above: if it sums them up, write Total before them"
 
 
 def source_of(
@@ -71,12 +77,38 @@ def _without_headers(cells: Cells) -> Cells:
 
 def _without_summaries(cells: Cells, converter: Converter) -> Cells:
     """A sheet's closing "Total" would pass for an attempt with that score."""
+    if len(cells) < 2 or "collection_policy" in cells.columns:
+        return cells
     start = max(len(cells) - FOOTER, 0)
-    first = text(next(iter(cells.columns.values()))[start:])
+    label = pc.coalesce(*(trimmed(column[start:]) for column in cells.columns.values()))
+    labelled = matching(label, SUMMARY)
     summaries = np.zeros(len(cells), bool)
-    summaries[start:] = np.logical_and.accumulate(matching(first, SUMMARY)[::-1])[::-1]
-    if not summaries.any() or summaries[start:].all() or "collection_policy" in cells.columns:
+    summaries[start:] = np.logical_and.accumulate(labelled[::-1])[::-1]
+    # Where "average" also opens a row among the attempts, it is a level of some factor.
+    is_level = (matching(label, "(?i)average|mean") & labelled & ~summaries[start:]).any()
+    if not summaries.any() or summaries[start:].all() or is_level:
         return cells
     for line in cells.lines[summaries]:
         converter.notes.append(f"Line {line} is a summary of the rows above, and is left out.")
     return cells.without(summaries)
+
+
+def doubting_bare_totals(batches: Iterable[Cells]) -> Iterator[Cells]:
+    """A sheet's last row is a bad row if it has only numbers, and lacks what all others have."""
+    held = None
+    for cells in batches:
+        if held is not None:
+            yield held
+        held = cells
+    if held is None:
+        return
+    tail = held.take(np.arange(max(len(held) - FOOTER, 0), len(held)))
+    if len(tail) > FEWEST_SUMMED and "collection_policy" not in tail.columns:
+        columns = [trimmed(column) for column in tail.columns.values()]
+        last = [column[-1].as_py() for column in columns]
+        lacks = [v is None and c.null_count == 1 for v, c in zip(last, columns, strict=True)]
+        if lacks[0] and sum(lacks) > 1 and all(re.fullmatch(NUMBER, v) for v in last if v):
+            row = ",".join(value or "" for value in last)
+            problem = Problem(BARE_TOTAL, int(held.lines[-1]), value=row, row=row)
+            held = replace(held.take(np.arange(len(held) - 1)), problems=[*held.problems, problem])
+    yield held

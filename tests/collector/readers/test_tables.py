@@ -272,3 +272,31 @@ def test_damage_never_crashes_a_reader(typed, form, edits):
     except BiotrialError as error:
         got = error
     assert "log.csv" in str(got) if isinstance(got, BiotrialError) else got.rows or got.problems
+
+
+def test_only_the_next_attempt_of_the_same_person_continues_a_transaction(typed):
+    got = typed(
+        "transaction,attempt,subject,device,score\nT1,1,A,x,1\n,2,,,1\nT1,3,A,,1\n"
+        "T2,1,A,y,1\n,2,B,,1\n,3,,,1\nT3,1,A,y,1\n,3,,,1\n,1,C,,1\n"
+    )
+    assert got["transaction"] == ["T1", "T1", "T1", "T2", None, None, "T3", None, None]
+    assert got["device"] == ["x", "x", "x", "y", None, None, "y", None, None]
+
+
+def test_a_summary_is_no_attempt_wherever_its_label_is(typed):
+    sheet = "subject,claimed,score\n" + "A,A,0.5\n" * 4
+    assert len(typed(sheet + ",Average,0.5\n").content) == 4
+    bare = typed(sheet + ",,0.5\n")
+    assert (len(bare.rows), bare.faults) == (4, [(6, None, ",,0.5")])
+    assert len(typed(sheet + ",A,0.5\n").content) == 5
+
+
+def test_a_level_called_average_is_no_summary(typed):
+    assert len(typed("light,score\naverage,0.1\ndim,0.2\naverage,0.3\n").content) == 3
+
+
+def test_a_continental_sheets_dotted_dates_have_the_day_first(typed):
+    (row,) = typed("time;score\n04.05.2026 09:00;0,5\n", timezone="UTC").rows
+    assert (row["started"].day, row["started"].month) == (4, 5)
+    with pytest.raises(BiotrialError, match="--date-order"):
+        typed("time;score\n04/05/2026 09:00;0,5\n", timezone="UTC")
