@@ -1,12 +1,13 @@
 """From a sample to all its figures."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from biotrial.analysis.candidates import ABSENT
-from biotrial.analysis.direction import check_direction, check_one_scale
+from biotrial.analysis.direction import check_direction, check_one_scale, unlike_devices
 from biotrial.analysis.habituation import habituation
 from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import split
@@ -45,9 +46,11 @@ def analyze_sample(
     worst = worst_subjects(replayed, asked.rank)
     trends = habituation(replayed, confidence, asked.rank) if detail else None
     del replayed  # groups need the memory
+    # A small group says less of its devices' scales than the whole does.
+    settled = replace(sample, one_scale=not unlike_devices(sample))
 
     def grouped(name: str) -> dict[str, Figures]:
-        parts = split(sample, name)
+        parts = split(settled, name)
         return {level: figures(part, policy, confidence, asked) for level, part in parts}
 
     groups = {name: grouped(name) for name in by}

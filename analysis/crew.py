@@ -50,6 +50,7 @@ class Crew:
             if self.trials - tally[0] >= LEAST_NAMED * self.trials:
                 self.roles.append(role)
                 self._tried += tally
+        self.paired = len(self.roles) == 2
         self.unnamed = int(self._tried[0])
         self._present = self._tried[1:].nonzero()[0] + 1
         self.tried: Floats = self._tried[self._present].astype(np.float64)
@@ -57,10 +58,6 @@ class Crew:
 
     def __len__(self) -> int:
         return len(self.tried)
-
-    @property
-    def paired(self) -> bool:
-        return len(self.roles) == 2
 
     @property
     def named_share(self) -> float:
@@ -130,7 +127,7 @@ class Crew:
         """Counting pairs takes a sort, and a few of the trials usually settle the matter."""
         if self.paired and "error_free_size" not in vars(self):
             step = int(self.trials / (4 * size + 1))
-            if len(self) > 2 * size or (step > 4 and self._worth_of_pairs(step) > size):
+            if len(self.tried) > 2 * size or (step > 4 and self._worth_of_pairs(step) > size):
                 return True
         return self.error_free_size >= size
 

@@ -137,7 +137,7 @@ def no_common_threshold(lanes: Sequence[Lane]) -> str | None:
 
 def unlike_devices(sample: "Sample") -> str | None:
     """Why this sample's scores do not lie on one scale, or None if they may be pooled."""
-    if not _several(sample):
+    if sample.one_scale or not _several(sample):
         return None
     return _other_scales(sample.lanes) or _other_thresholds(sample.lanes)
 

@@ -20,7 +20,10 @@ from biotrial.schema.vocabulary import Caveat, Kind
 
 LIMITS_LISTED = 10
 NO_TRUTH = "the log does not say who really presented; log subject and claimed, or mated"
-NO_SEARCH_TRUTH = "the log does not say who really presented; log subject and mated"
+NO_SEARCH_TRUTH = (
+    "the log does not say who really presented and whether they were enrolled; "
+    "log subject, and mated or the enrolments"
+)
 SUCCESSES_ONLY = "the log records successes only; export the device's failures too"
 NO_VERDICTS = "the log has no decisions; give --threshold to judge its scores, or log decision"
 NO_SCORES = "the log has no scores to judge at another threshold; log score"
@@ -214,10 +217,14 @@ class Counter:
         partial = sample.partial[rows]
         unfinished = sample.has(Caveat.UNFINISHED)[rows] & ~known(sample.outcome[rows]) & ~partial
         rest = rows[~partial & ~unfinished]
+        unended = replay.walk.short[rest] & ~known(sample.outcome[rest])
         causes = {
             "some transactions lie only partly in this group": partial.any(),
             "some transactions are unfinished": unfinished.any(),
             "this policy asks about attempts that never took place": replay.walk.short[rest].any(),
+            "if people gave up, log outcome, or state the device's threshold in a plan": (
+                unended.any()
+            ),
             "some attempts are missing, or lack the decision, score or time needed": (
                 not replay.walk.short[rest].all()
             ),

@@ -99,6 +99,13 @@ class Replay:
         open_ended: Mask = unsure & (self.verdict == UNDETERMINED)
         return open_ended
 
+    @cached_property
+    def time_undetermined(self) -> Mask:
+        """Open-ended, or timed as a whole but now ending at an attempt that was not."""
+        if not self._cut.any():
+            return self.open_ended
+        return self.open_ended | (known(self.sample.seconds) & ~known(self.seconds))
+
     @property
     def accepted(self) -> Mask:
         accepted: Mask = self.verdict == ACCEPTED

@@ -59,6 +59,7 @@ class Sample:
     policies: Sequence[Policy]  # under which transactions were collected; each has a limit
     lists: Lists
     scored: bool  # the source has some scores
+    one_scale: bool = False  # it is a part of a sample whose devices were found to be alike
 
     # For each attempt.
     acquired: Ints  # 1, 0 or UNKNOWN

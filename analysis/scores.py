@@ -168,16 +168,20 @@ class _Study:
         """The rates between which one edge of the band crosses FNMR = FMR."""
         mated, non_mated = self.ranking.mated, self.ranking.non_mated
 
+        seen: dict[int, tuple[float, float]] = {}
+
         def edge(row: int) -> tuple[float, float]:
             """With tied mated scores taken one at a time, so that the steps are the finest."""
-            passed = len(non_mated) - int(non_mated.searchsorted(mated[row]))
-            return fnmr(row / len(mated)), fmr(passed / len(non_mated))
+            if row not in seen:
+                passed = len(non_mated) - int(non_mated.searchsorted(mated[row]))
+                seen[row] = fnmr(row / len(mated)), fmr(passed / len(non_mated))
+            return seen[row]
 
         def crossed(row: int) -> bool:
             missed, passed = edge(row)
             return missed >= passed
 
-        row = bisect_left(range(len(mated)), True, key=crossed)
+        row = _first(0, len(mated), crossed)
         before = edge(row - 1) if row else (fnmr(0), 1.0)
         after = edge(row) if row < len(mated) else (fnmr(1), fmr(0))
         return max(before[0], after[1]), min(after[0], before[1]) if row else after[0]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from biotrial.analysis.derived import cautioned
 from biotrial.analysis.distributions import percentile
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.intervals import Confidence
@@ -15,6 +16,7 @@ from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
 
 HOUR = 3600
 IDLE_GAP = 300  # seconds; a longer gap between transactions is not activity
+BURST = 2  # times the peak; an observed pace above this was never kept up for long
 ATTEMPTS_LISTED = 10
 NO_DURATIONS = "no transaction has a known time; log started and ended, or duration"
 NO_CLOCK = "the log has no clock times; log started and ended, or time"
@@ -78,7 +80,7 @@ def times(replay: Replay, kind: Kind, confidence: Confidence | None = None) -> T
         reason = f"the log has no {kind.word} transactions to time"
         return Times(count=0, reason=reason, matching=matching)
     seconds = replay.seconds[rows]
-    overall, undetermined = spread(seconds), int(np.count_nonzero(replay.open_ended[rows]))
+    overall, undetermined = spread(seconds), int(np.count_nonzero(replay.time_undetermined[rows]))
     if not overall.count:
         reason = "it is not known when they would have ended" if undetermined else NO_DURATIONS
         return Times(count=0, undetermined=undetermined, reason=reason, matching=matching)
@@ -130,10 +132,13 @@ def throughput(replay: Replay) -> Throughput:
     if not known(sample.outcome[clocked]).all():
         unknown = Figure.not_measurable("some transactions have no recorded outcome")
         accepted = Flow(**vars(accepted) | {"observed_per_hour": unknown, "peak_per_hour": unknown})
+    observed, peak = _observed(pace, len(starts), len(starts)), _peak(starts, len(starts))
+    if (observed.value or 0) > BURST * (peak.value or 0):
+        observed = cautioned(observed, "a pace in short bursts; no hour saw so many")
     return Throughput(
         capacity_per_hour=_capacity(replay, users),
-        observed_per_hour=_observed(pace, len(starts), len(starts)),
-        peak_per_hour=_peak(starts, len(starts)),
+        observed_per_hour=observed,
+        peak_per_hour=peak,
         accepted=accepted,
     )
 
@@ -142,7 +147,7 @@ def _capacity(replay: Replay, wanted: Mask) -> Figure:
     mean = spread(replay.seconds[wanted]).mean
     if not mean:
         return Figure.not_measurable(NO_DURATIONS)
-    left_out = int(np.count_nonzero(replay.open_ended & wanted))
+    left_out = int(np.count_nonzero(replay.time_undetermined & wanted))
     return Figure(
         value=HOUR / mean,
         method="3600 over the mean transaction time: one lane, with no gaps",

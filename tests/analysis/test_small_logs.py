@@ -109,3 +109,36 @@ def test_a_closed_set_predicts_nothing_for_a_larger_gallery():
     rows = [search("A", "A:0.9|B:0.1", mated="yes"), search("B", "A:0.9|B:0.1", mated="yes")]
     found = api.analyze(sample_of(rows), predict=[1000]).identification
     assert (found.fnir.value, found.predictions[0].fnir.value) == (0.5, None)
+
+
+def test_a_pace_kept_up_for_a_minute_is_marked():
+    rows = [{"time": f"2026-01-01T09:00:{s}Z", "decision": "match"} for s in (10, 20, 30)]
+    found = analyzed(rows).throughput
+    assert (found.observed_per_hour.value, found.peak_per_hour.value) == (360, 3)
+    assert "bursts" in found.observed_per_hour.caution
+
+
+def test_scores_alone_do_not_show_why_a_transaction_stopped():
+    rows = scored([0.2, 0.8], [], transaction="1") + scored([0.4], [], transaction="2")
+    frr = analyzed(rows, threshold=0.5).verification.frr
+    assert (tally(frr), "log outcome" in frr.reason) == ((0, 1, 2), True)
+    assert tally(analyzed(rows, "[policy]\nthreshold = 0.5").verification.frr) == (1, 0, 2)
+
+
+def test_a_group_pools_the_devices_that_the_whole_shows_to_be_alike():
+    rows = [row for d in "ab" for row in scored([0.9], [0.1], device=d, site="x")]
+    rows += scored([0.05], [0.01], device="a", site="y") + scored(
+        [0.9], [0.02], device="b", site="y"
+    )
+    assert api.analyze(sample_of(rows), by="site").groups["site"]["y"].scores.eer.value == 0
+
+
+def test_a_time_that_replay_cuts_at_an_untimed_attempt_is_counted_as_left_out():
+    def whole(key, seconds):
+        times = f"2026-01-01T09:0{key}:00Z", f"2026-01-01T09:0{key}:{seconds}Z"
+        return {"transaction": key, "transaction_started": times[0], "transaction_ended": times[1]}
+
+    rows = [whole("1", 30) | {"decision": word} for word in ("non-match", "match")]
+    found = analyzed([*rows, whole("2", 10) | {"decision": "match"}], max_attempts=1)
+    assert (found.times["verify"].count, found.times["verify"].undetermined) == (1, 1)
+    assert "leaves out 1" in found.throughput.capacity_per_hour.caution
