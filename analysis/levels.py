@@ -1,10 +1,12 @@
 """Any column or factor as levels, by which a sample is filtered or split."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from biotrial.analysis.sample import Sample
 from biotrial.schema.errors import BiotrialError, UsageError, quote
@@ -25,13 +27,32 @@ class Levels:
 
 def factor_names(sample: Sample) -> list[str]:
     """The factors logged with attempts, and the crew's demographics."""
-    found = {name for levels in _combinations(sample) for name in levels}
-    return sorted(found.union(*sample.records.demographics.values()))
+    logged = _logged(sample)
+    return sorted({*logged}.union(*sample.records.demographics.values()))
 
 
-def _combinations(sample: Sample) -> list[dict[str, str]]:
-    combinations: list[dict[str, str]] = json.loads(f"[{','.join(sample.records.names.factors)}]")
-    return combinations
+def _logged(sample: Sample) -> Mapping[str, tuple[list[str | None], Ints]]:
+    """Each factor's levels, and which of them each combination of levels has."""
+    return _parsed("\n".join(sample.records.names.factors or ["{}"]))
+
+
+@lru_cache(maxsize=1)  # one column of file names makes a combination of every row
+def _parsed(lines: str) -> dict[str, Any]:
+    from pyarrow import json
+
+    def read(schema: pa.Schema | None) -> pa.Table:
+        options = json.ReadOptions(block_size=2**24), json.ParseOptions(explicit_schema=schema)
+        return json.read_json(pa.BufferReader(lines.encode()), *options)
+
+    # A second time, as text: the first may take a level for a date.
+    table = read(pa.schema([(name, pa.string()) for name in read(None).column_names]))
+    coded = (
+        each.combine_chunks().dictionary_encode(null_encoding="encode") for each in table.columns
+    )
+    return {
+        name: (column.dictionary.to_pylist(), np.from_dlpack(column.indices))
+        for name, column in zip(table.column_names, coded, strict=True)
+    }
 
 
 def _columns(sample: Sample) -> dict[str, tuple[Columns, str]]:
@@ -83,11 +104,14 @@ def _column(sample: Sample, columns: Columns, column: str) -> Levels:
 def _factor(sample: Sample, name: str) -> Levels:
     """An attempt's own level; else another's in its transaction; else its subject's."""
     records, runs = sample.records, sample.runs
-    logged = [combination.get(name) for combination in _combinations(sample)]
+    logged, chosen = _logged(sample).get(name, ([], None))
     personal = [records.demographics.get(who, {}).get(name) for who in records.names.subjects]
     names = sorted({level for level in (*logged, *personal) if level})
     place = {level: code for code, level in enumerate(names)}
-    codes = recode(sample.attempts.factors, [place.get(level or "", UNKNOWN) for level in logged])
+    codes = np.full(len(sample.attempts), UNKNOWN, np.int32)
+    if chosen is not None:
+        places = recode(chosen, [place.get(level or "", UNKNOWN) for level in logged])
+        codes = recode(sample.attempts.factors, places)
     if not known(codes).all():
         subjects = [place.get(level or "", UNKNOWN) for level in personal]
         shared = np.array(recode(sample.transactions.subject, subjects))

@@ -73,8 +73,6 @@ def throughput(flow: Throughput, *, pooled: bool) -> Iterator[Table]:
     ]
     if rows:
         notes = cells.remarks((name, pair[0]) for name, pair in pairs.items())
-        if (flow.observed_per_hour.value or 0) > (flow.peak_per_hour.value or 0):
-            notes.append("Activity came in short bursts: the observed pace never lasted an hour.")
         yield Table("Transactions per hour", ["Measure", "All", "Accepted"], rows, notes=notes)
 
 
