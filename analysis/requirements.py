@@ -190,8 +190,8 @@ def _time(found: Sections, kind: str, statistic: str) -> Figure:
     if statistic == "mean":
         return Figure(value=times.mean, high=times.mean_high, method="Student's t, by subject")
     # One whose end is undetermined may have taken any time.
-    wanted = timed(part, Kind.of(kind)) & (known(part.seconds) | part.open_ended)
-    seconds = np.where(part.open_ended, np.inf, part.seconds)[wanted]
+    wanted = timed(part, Kind.of(kind)) & (known(part.seconds) | part.time_undetermined)
+    seconds = np.where(part.time_undetermined, np.inf, part.seconds)[wanted]
     share, tail = {"median": 0.5, "p95": 0.95}[statistic], found.confidence.tail
     return Figure(
         value=getattr(times, statistic),

@@ -53,12 +53,14 @@ def parse_list(texts: Sequence[str] | None) -> list[float]:
 class Trying:
     thresholds: Annotated[
         list[str] | None,
-        _option("Such as 0.4,0.5 or 0.3:0.7:0.05.", "LIST", "--thresholds"),
+        _option("Such as 0.4,0.5 or 0.3:0.7:0.05.", "LIST", "--thresholds", "--threshold"),
     ] = None
     max_attempts: Annotated[
         list[str] | None, _option("Such as 1,3 or 1:5.", "LIST", "--max-attempts")
     ] = None
-    time_limits: Annotated[list[str] | None, _option("In seconds.", "LIST", "--time-limits")] = None
+    time_limits: Annotated[
+        list[str] | None, _option("In seconds.", "LIST", "--time-limits", "--time-limit")
+    ] = None
     matches: Annotated[
         int | None, _option("Require K of the N attempts to match.", "K", "--matches")
     ] = None

@@ -171,3 +171,8 @@ def test_a_time_limit_where_only_whole_transactions_were_timed():
     ]
     found = api.policies(sample_of(rows), thresholds=[0.4, 0.5], max_attempts=[2], time_limits=[10])
     assert [tally(tried.frr) for tried in found.policies] == [(0, 1, 2), (1, 0, 2)]
+
+
+def test_the_options_of_analyze_serve_too():
+    shown = run("policies", WORKED_EXAMPLE, "--threshold", 0.4, "--time-limit", 60, "--json")
+    assert counts(json.loads(shown.stdout)["policies"][-1]["frr"]) == (1, 8)
