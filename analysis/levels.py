@@ -33,16 +33,18 @@ def factor_names(sample: Sample) -> list[str]:
 
 def _logged(sample: Sample) -> Mapping[str, tuple[list[str | None], Ints]]:
     """Each factor's levels, and which of them each combination of levels has."""
-    return _parsed("\n".join(sample.records.names.factors or ["{}"]))
+    return _parsed(tuple(sample.records.names.factors))
 
 
 @lru_cache(maxsize=1)  # one column of file names makes a combination of every row
-def _parsed(lines: str) -> dict[str, Any]:
+def _parsed(combinations: tuple[str, ...]) -> dict[str, Any]:
     from pyarrow import json
+
+    lines = "\n".join(combinations or ["{}"]).encode()
 
     def read(schema: pa.Schema | None) -> pa.Table:
         options = json.ReadOptions(block_size=2**24), json.ParseOptions(explicit_schema=schema)
-        return json.read_json(pa.BufferReader(lines.encode()), *options)
+        return json.read_json(pa.BufferReader(lines), *options)
 
     # A second time, as text: the first may take a level for a date.
     table = read(pa.schema([(name, pa.string()) for name in read(None).column_names]))
