@@ -114,6 +114,9 @@ def try_policies(
         )
         again = next(_try(held, only))
         note = f"It was chosen without {holdout:.0%} of the crew, and then measured on them."
+        bound = again.far.high
+        if bound is None or bound > (target_far or 0):
+            note += " Their bound does not show the target."
     if not grid.thresholds and (reason := unlike_devices(sample)):
         note += f" To try thresholds, choose a device with --where device=NAME: {reason}."
     verifying = counter.kind == Kind.VERIFY
