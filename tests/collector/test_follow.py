@@ -125,7 +125,12 @@ def test_a_bad_line_is_set_aside_once(database, tmp_path):
 def test_the_command_runs_until_interrupted(tmp_path):
     log = tmp_path / "log.jsonl"
     append(log, '{"score": 1}\n')
-    with spawn("import", tmp_path / "t.db", log, "--follow", stdout=subprocess.PIPE) as process:
+    arguments = ("import", tmp_path / "t.db", log, "--follow")
+    # A test run in the background ignores SIGINT, and so would its child.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = spawn(*arguments, stdout=subprocess.PIPE)
+    signal.signal(signal.SIGINT, before)
+    with process:
         try:
             assert "1 attempt added" in process.stdout.readline()
             append(log, '{"score": 1}\n{"score": 2}\n')

@@ -35,6 +35,7 @@ def test_walking_the_table_equals_applying_the_rules(policy, events):
         standing = standing.after(Result(**vars(EVENTS[event]) | {"elapsed": elapsed}))
 
 
-def test_a_policy_with_too_many_standings_is_refused():
+def test_a_policy_with_too_many_standings_is_refused(monkeypatch):
+    monkeypatch.setattr("biotrial.collector.itinerary.MOST_STATES", 200)
     with pytest.raises(BiotrialError, match="too many attempts"):
         rules_of(Kind.VERIFY, Policy(max_attempts=10_000, matches=5_000))

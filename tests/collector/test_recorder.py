@@ -1,6 +1,5 @@
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from support import analyze_json, counts
 from biotrial import api
 from biotrial.analysis.replay import replay
 from biotrial.api import BiotrialError, Policy, Recorder
-from biotrial.schema.database import open_database
 
 
 @pytest.fixture
@@ -113,22 +111,21 @@ def test_an_amendment_leaves_earlier_transactions_their_policy(trial, recorder):
     assert counts(analyze_json(trial)["verification"]["fnmr"]) == (4, 5)
 
 
-def test_waiting_for_an_import_is_not_the_devices_time(trial, recorder):
-    held = threading.Event()
+def test_waiting_for_an_import_is_not_the_devices_time(recorder, monkeypatch):
+    seconds, store = [0], recorder.trial.store
 
-    def hold():
-        with open_database(trial, write=True) as importer, importer.writing():
-            held.set()
-            time.sleep(0.3)
+    def store_after_a_wait(*arguments, **options):
+        seconds.append(60)
+        return store(*arguments, **options)
 
+    clock = SimpleNamespace(perf_counter_ns=lambda: sum(seconds) * 10**9)
+    monkeypatch.setattr("biotrial.collector.recorder.time", clock)
+    monkeypatch.setattr(recorder.trial, "store", store_after_a_wait)
     transaction = recorder.transaction()
-    attempt = transaction.attempt()
-    threading.Thread(target=hold).start()
-    held.wait()
-    attempt.score, began = 0.1, time.perf_counter()
-    before = transaction.elapsed
-    attempt.finish()
-    assert transaction.elapsed - before < (time.perf_counter() - began) / 2
+    with transaction.attempt() as attempt:
+        attempt.score = 0.1
+        seconds.append(2)
+    assert (sum(seconds), transaction.elapsed) == (62, 2)
 
 
 def test_threads_share_a_recorder(trial, recorder):

@@ -125,8 +125,8 @@ def test_while_another_program_writes_requests_wait_and_the_overflow_is_pushed_b
     with ThreadPoolExecutor(3) as pool, open_database(trial, write=True) as other:
         with other.writing():
             waiting = [pool.submit(post, client, ROW | {"attempt": n}) for n in (1, 2, 3)]
-            for _ in range(1000):
-                time.sleep(0.01 * (in_hand.requests < 3))
+            while in_hand.requests < 3 and not any(request.done() for request in waiting):
+                time.sleep(0.01)
             refused = post(client, ROW | {"attempt": 4})
             assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
             assert client.get("/health").status_code == 200

@@ -43,7 +43,8 @@ def test_by_default_it_is_on_loopback_with_generated_tokens_that_reach_no_log(tr
             assert client.post(path, json=row, headers=allowed).status_code == 200
     finally:
         process.terminate()
-        log = process.communicate(timeout=60)[0]
+        with process:
+            log = process.stdout.read()  # `communicate` would miss what `readline` has buffered
     assert url.startswith("http://127.0.0.1:")
     assert str(token_file(trial)) in log
     assert not any(secret in log for secret in (*tokens.values(), "Traceback"))

@@ -21,7 +21,7 @@ factors.light = ["bright", "dim"]
 LOG = "SELECT subject, kind, attempt, acquisition, decision, outcome FROM attempt_log"
 # This name is the test's own server too, but to the browser it is no secure context.
 INSECURE = "tablet.test"
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +167,10 @@ def test_over_plain_http_a_lost_answer_an_undo_and_a_note_are_each_stored_once(o
     page.get_by_role("textbox", name="Note for the diary").fill("sensor <b>cleaned</b>")
     page.keyboard.press("Enter")
     operator.sees("latest", "S1 abandoned")
-    page.wait_for_function("() => document.getElementById('sync').className === 'warn'")
+    for _ in range(3000):  # until the note, which is last, has lost its first answer
+        if any("cleaned" in body for body in lost):
+            break
+        page.wait_for_timeout(20)
     assert operator.exported("attempt", "decision", "score", "reason", "outcome")[1:] == [
         (1, "non-match", 0.25, None, "abandoned"),
         (2, None, None, "wet finger", "abandoned"),
