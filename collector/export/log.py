@@ -13,8 +13,8 @@ from biotrial.collector.readers.headers import FIELDS as READ_AS_FIELDS
 from biotrial.schema.corrections import FIELDS
 from biotrial.schema.log import INSTANT, LOG
 from biotrial.schema.plan import Plan
-from biotrial.schema.records import Ints, Records, Transactions, is_blank, known, recode
-from biotrial.schema.vocabulary import TERMS, UNKNOWN, Caveat, Kind
+from biotrial.schema.records import Floats, Ints, Records, Transactions, is_blank, known, recode
+from biotrial.schema.vocabulary import MICROSECONDS, TERMS, UNKNOWN, Caveat, Kind
 
 BATCH = 250_000  # attempts and candidates
 # `collection_policy`, even empty, tells the readers to guess nothing about the other columns.
@@ -26,7 +26,8 @@ class Log:
     """Columns with no value in any row are left out. Text is dictionary-encoded."""
 
     def __init__(self, records: Records, plan: Plan) -> None:
-        self.records = records = _with_policies(records, plan)
+        records, self.totals = _without_stopwatches(_with_policies(records, plan))
+        self.records = records
         self.keys = records.transactions.key or pa.array([], pa.string())
         self.words = {
             **{name: _texts([term.word for term in terms]) for name, terms in TERMS.items()},
@@ -34,6 +35,7 @@ class Log:
             "caveats": _texts(CAVEATS),
         }
         self.fields = [name for name in LOG.names if name in ALWAYS or self._is_used(name)]
+        self.fields += ["transaction_duration"] if known(self.totals).any() else []
         self.factors = dict(_factors(records))
 
     def __len__(self) -> int:
@@ -67,6 +69,8 @@ class Log:
             return self.keys.take(owners)
         if name == "attempt":
             return pa.array(np.ascontiguousarray(attempts.number[rows]))
+        if name == "transaction_duration":
+            return pa.array(self.totals[owners], from_pandas=True)
         if name == "candidates":
             return self._candidates(rows)
         kind, column = FIELDS[name]
@@ -104,6 +108,15 @@ def _with_policies(records: Records, plan: Plan) -> Records:
         transactions=replace(transactions, policy=policy),
         names=replace(names, policies=texts),
     )
+
+
+def _without_stopwatches(records: Records) -> tuple[Records, Floats]:
+    """Times that count from zero are no dates, so they are given as each transaction's seconds."""
+    t = records.transactions
+    timed = (t.caveats & Caveat.STOPWATCH.value != 0) & (t.started == 0)
+    started, ended = (np.where(timed, np.nan, times) for times in (t.started, t.ended))
+    totals = np.where(timed, t.ended / MICROSECONDS, np.nan)
+    return replace(records, transactions=replace(t, started=started, ended=ended)), totals
 
 
 def _texts(names: Sequence[str]) -> pa.Array:

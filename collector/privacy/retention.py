@@ -62,7 +62,7 @@ def _moments(database: Database, records: Records, ids: Ints) -> Floats:
     """When each transaction took place; with no clock to trust, when it was imported."""
     transactions, first = records.transactions, first_attempts(records)
     moment: Floats = np.fmin(np.fmin(first.started, first.ended), transactions.started)
-    moment[transactions.caveats & Caveat.CLOCK_RESET.value != 0] = np.nan
+    moment[transactions.caveats & (Caveat.CLOCK_RESET | Caveat.STOPWATCH).value != 0] = np.nan
     if not known(moment).all():
         imported = np.fromiter(
             database.execute(

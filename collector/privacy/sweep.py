@@ -43,7 +43,8 @@ def sweep(
 
 
 def rewrite(database: Database, table: str, column: str, where: str, change: Change) -> None:
-    query = f"SELECT id, {column} FROM {table} WHERE id > ? AND ({where}) ORDER BY id LIMIT {BATCH}"
+    where = f"{column} IS NOT NULL AND ({where})"
+    query = f"SELECT id, {column} FROM {table} WHERE id > ? AND {where} ORDER BY id LIMIT {BATCH}"
     last = 0
     while rows := database.execute(query, (last,)).fetchall():
         changes = change([text for _, text in rows])

@@ -95,8 +95,6 @@ class Converter:
             log["caveats"] = pa.array(bits, mask=bits < 0)
         if "transaction_duration" in log:
             _span_transactions(log)
-            if "caveats" in log and pc.any(pc.not_equal(log["caveats"], 0)).as_py():
-                self._note("Stopwatch totals have no clock, so they count as after a clock reset.")
         if factors:
             kept = [names.read(name, column) for name, column in factors.items()]
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
@@ -209,11 +207,11 @@ class Converter:
 
 
 def _span_transactions(log: dict[str, pa.Array]) -> None:
-    """Turn a stopwatch total into a start and an end, on a clock marked as wrong if need be."""
+    """Turn a stopwatch total into a start and an end, counted from zero if there is no clock."""
     seconds = floats(log.pop("transaction_duration"))
     absent = pa.nulls(len(seconds), INSTANT)
     started, ended = (log.get(f"transaction_{end}", absent) for end in ("started", "ended"))
-    if "transaction_started" not in log and "started" in log:
+    if "transaction_started" not in log and "started" in log and "caveats" not in log:
         return  # the attempts' own times say more
     length = pa.array(np.round(seconds * MICROSECONDS), from_pandas=True).cast(pa.int64(), False)
     length = length.cast(pa.duration("us"))
@@ -221,7 +219,8 @@ def _span_transactions(log: dict[str, pa.Array]) -> None:
     clockless = mask(started.is_null()) & ~np.isnan(seconds)
     log["transaction_started"] = pc.if_else(clockless, pa.scalar(0, INSTANT), started)
     log["transaction_ended"] = pc.coalesce(ended, pc.add(log["transaction_started"], length))
-    log["caveats"] = pa.array(clockless * Caveat.CLOCK_RESET.value, pa.int8())
+    caveats = pa.array(clockless * Caveat.STOPWATCH.value, pa.int8())
+    log["caveats"] = pc.bit_wise_or(caveats, log.get("caveats", caveats).fill_null(0))
 
 
 def _translated(column: pa.Array, words: dict[str, str]) -> pa.Array:

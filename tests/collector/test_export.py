@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from keeping import figures, log_of, ok, refused, trial_of, worked
 from python_calamine import CalamineWorkbook
-from support import analyze_json, counts
+from support import WORKED_EXAMPLE, analyze_json, counts, run
 
 from biotrial.collector.export import formats, log
 
@@ -113,3 +113,20 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(tmp_path):
 def test_only_the_owner_can_read_an_export(tmp_path, extension):
     ok("export", worked(tmp_path / "trial.db"), "-o", output := tmp_path / f"log.{extension}")
     assert output.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet", "xlsx"])
+def test_a_stopwatch_total_is_a_length_and_no_time_of_day(tmp_path, ending):
+    sheet, trial, out = tmp_path / "sheet.csv", tmp_path / "sheet.db", tmp_path / f"out.{ending}"
+    sheet.write_text("subject,Attempt 1,Attempt 2,Time (s)\nA,pass,,3.1\nB,fail,pass,8.3\n")
+    run("import", trial, sheet)
+    timed = analyze_json(trial)
+    assert timed["times"]["verify"]["mean"] == pytest.approx(5.7)
+    assert timed["throughput"]["peak_per_hour"]["value"] is None
+    assert "reset" not in json.dumps(timed)
+    assert analyze_json(trial, "--max-attempts", 1)["times"]["verify"]["count"] == 1
+    run("import", trial, WORKED_EXAMPLE)
+    run("export", trial, "-o", out)
+    assert ending != "csv" or "1970-" not in out.read_text()
+    assert "0 attempts added, 37 already stored" in run("import", trial, out).stdout
+    assert analyze_json(out)["times"] == analyze_json(trial)["times"]

@@ -223,7 +223,7 @@ def test_a_wide_sheet_of_scores_and_times(typed):
 def test_a_wide_sheets_stopwatch_times_the_transaction(typed):
     (row, _) = typed("subject,Attempt 1,Attempt 2,Time (s)\nA,0.2,0.7,7.5\n").rows
     assert (row["transaction_ended"] - row["transaction_started"]).total_seconds() == 7.5
-    assert (row["score"], row["caveats"]) == (0.2, Caveat.CLOCK_RESET)
+    assert (row["score"], row["caveats"]) == (0.2, Caveat.STOPWATCH)
 
 
 def test_two_matchers_scores_are_not_taken_for_attempts(typed):
