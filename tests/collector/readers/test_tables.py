@@ -232,7 +232,7 @@ def test_a_stray_far_cell_is_refused_before_it_fills_memory(tmp_path):
     ("content", "cause"),
     [
         (b"", "empty"),
-        (gzip.compress(CLEAN.encode())[:200], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:200], "cut short"),
         (b"PK\x03\x04 and no more", "workbook"),
         (b"PAR1 and no more", "Parquet"),
         (b"%PDF-1.7", "PDF"),
