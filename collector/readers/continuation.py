@@ -19,7 +19,7 @@ def has_gaps(given: dict[str, pa.Array]) -> bool:
 
 
 def fill_down(given: dict[str, pa.Array], number: Ints) -> bool:
-    """Fill a row that has the next attempt number, and names nothing else than the row above.
+    """Fill a row that has the next attempt number, no subject, and nothing unlike the row above.
 
     Returns whether there was any.
     """
@@ -27,7 +27,7 @@ def fill_down(given: dict[str, pa.Array], number: Ints) -> bool:
     follows = (np.diff(number, prepend=number[0]) == 1) & (number > 1)
     head = _latest(~follows)
     columns = {name: trimmed(given[name]) for name in (*SHARED, "date") if name in given}
-    differs = np.zeros(len(number), bool)
+    differs = follows & (filled(columns["subject"]) if "subject" in columns else False)
     for name in columns.keys() & SHARED:
         differs |= mask(pc.not_equal(columns[name], columns[name].take(head)))
     continues = follows & (_latest(differs) <= head) & filled(columns["transaction"])[head]

@@ -274,9 +274,9 @@ def test_damage_never_crashes_a_reader(typed, form, edits):
     assert "log.csv" in str(got) if isinstance(got, BiotrialError) else got.rows or got.problems
 
 
-def test_only_the_next_attempt_of_the_same_person_continues_a_transaction(typed):
+def test_only_the_next_attempt_that_names_nobody_continues_a_transaction(typed):
     got = typed(
-        "transaction,attempt,subject,device,score\nT1,1,A,x,1\n,2,,,1\nT1,3,A,,1\n"
+        "transaction,attempt,subject,device,score\nT1,1,A,x,1\n,2,,,1\nT1,3,,,1\n"
         "T2,1,A,y,1\n,2,B,,1\n,3,,,1\nT3,1,A,y,1\n,3,,,1\n,1,C,,1\n"
     )
     assert got["transaction"] == ["T1", "T1", "T1", "T2", None, None, "T3", None, None]
