@@ -124,7 +124,7 @@ class Layout:
         """The field that a column's name and values both speak for."""
         name, standard, unit = understand(header)
         if self.exact:
-            return header if header in LOG.names else None
+            return header if header in (*LOG.names, "transaction_duration") else None
         if name == "time" and unit in SECONDS_IN and not _mostly(column, r"^\d{9}"):
             return "duration"
         if name in TIMES and not standard and _mostly(column, r"^\d+[-/.]\d+[-/.]\d+$"):
