@@ -44,6 +44,13 @@ def on_screen(trial, scenario, **options):
     asyncio.run(go())
 
 
+async def until(condition):
+    """The outbox's thread tells the screen in its own time."""
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
 def test_a_whole_small_trial(tmp_path):
     trial = make_trial(tmp_path, schedule="subjects = 4\nmated = 2\nnon_mated = 1")
 
@@ -64,9 +71,7 @@ def test_a_whole_small_trial(tmp_path):
         assert "mated rejected 2/6" in screen()
         await press("ctrl+t")
         assert "2/6" not in screen()
-        app.desk.outbox.drained(20)
-        await press("")
-        assert "all saved" in screen()
+        await until(lambda: "all saved" in screen())
 
     on_screen(trial, scenario)
     figures = analyze_json(trial)
@@ -95,9 +100,7 @@ def test_a_held_lock_neither_freezes_nor_acknowledges(tmp_path):
             assert "finished the trial" in screen()
             assert "all saved" not in screen()
             assert stored(trial) == []
-        app.desk.outbox.drained(20)
-        await press("")
-        assert "all saved" in screen()
+        await until(lambda: "all saved" in screen())
 
     on_screen(trial, scenario)
     assert [attempts for _, attempts in stored(trial, "decision")] == [
