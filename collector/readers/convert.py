@@ -40,6 +40,7 @@ class Converter:
         self.layout = Layout(options, exact)
         self.headers: dict[str, str] = {}
         self.notes = self.layout.notes
+        self.is_sheet = False  # as people type, so that a row may lean on those above it
         self.key_prefix = f"{label}:" if label and options.keys_per_file else ""
         self._clock = Clock(options.zone(), Dates(options.date_order))
         self._numbers = {name: Numbers(options.decimal) for name in FIELDS}
@@ -76,7 +77,7 @@ class Converter:
             self.layout.require_results(cells)
         self._faults, self._patient = [], patient
         given, factors = self._given(cells)
-        if whole_file and has_gaps(given):
+        if self.is_sheet and has_gaps(given):
             numbers = by_level(given["attempt"], _attempt_number, np.int32)
             if fill_down(given, numbers):
                 self._note("A retry's blank cells are read as those of its first attempt.")

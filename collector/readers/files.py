@@ -19,7 +19,7 @@ from biotrial.collector.readers.formats import format_of
 from biotrial.collector.readers.inputs import Input, named_errors
 from biotrial.collector.readers.jsonfiles import read_json, read_json_lines
 from biotrial.collector.readers.options import ReadOptions
-from biotrial.collector.readers.tables import attempt_rows, doubting_bare_totals, source_of
+from biotrial.collector.readers.tables import attempt_rows, sheet_rows, source_of
 from biotrial.collector.source import Source
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.vocabulary import Caveat
@@ -85,9 +85,8 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
         if format in scores.READERS:
             batches = scores.READERS[format](file, options)
         else:
-            batches = attempt_rows(_table(file, format, converter), converter)
-        if format in ("csv", "tsv"):
-            batches = doubting_bare_totals(batches)
+            rows = attempt_rows if format in ("parquet", "json", "jsonl") else sheet_rows
+            batches = rows(_table(file, format, converter), converter)
         if format != "parquet" and file.encoding == "cp1252" and not options.encoding:
             converter.notes.append("Read as Windows-1252 text. If that is wrong, add --encoding.")
         digest = file.digest
@@ -104,7 +103,7 @@ def _sheets(file: Input, options: ReadOptions, label: str) -> Iterator[Source]:
         name, digest = file.name, file.digest
         if options.sheets or len(sheets) > 1:
             name, digest = f"{name}, sheet {title}", _digest(digest, title)
-        batches = doubting_bare_totals(attempt_rows(read_sheet(sheet, options), converter))
+        batches = sheet_rows(read_sheet(sheet, options), converter)
         yield source_of(batches, converter, name=name, digest=digest, format="excel")
 
 

@@ -16,6 +16,7 @@ from biotrial.collector.source import Chunk, Source
 from biotrial.schema.errors import Problem
 
 SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum|average|mean):?\s*$"
+TOTAL = r"(?i)^(grand )?totals?:?$"  # all that is no level in a program's rows
 FOOTER = 10  # rows
 FEWEST_SUMMED = 3  # rows
 NUMBER = r"[-+\d.,:% ]+"
@@ -61,6 +62,12 @@ def attempt_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cel
             yield Cells({}, cells.lines, cells.problems)
 
 
+def sheet_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
+    """The same for a table that people may have typed."""
+    converter.is_sheet = True
+    return _doubting_bare_totals(attempt_rows(batches, converter))
+
+
 def _without_headers(cells: Cells) -> Cells:
     """Files put end to end repeat their header."""
     repeats = np.ones(len(cells), bool)
@@ -81,7 +88,7 @@ def _without_summaries(cells: Cells, converter: Converter) -> Cells:
         return cells
     start = max(len(cells) - FOOTER, 0)
     label = pc.coalesce(*(trimmed(column[start:]) for column in cells.columns.values()))
-    labelled = matching(label, SUMMARY)
+    labelled = matching(label, SUMMARY if converter.is_sheet else TOTAL)
     summaries = np.zeros(len(cells), bool)
     summaries[start:] = np.logical_and.accumulate(labelled[::-1])[::-1]
     # Where "average" also opens a row among the attempts, it is a level of some factor.
@@ -93,7 +100,7 @@ def _without_summaries(cells: Cells, converter: Converter) -> Cells:
     return cells.without(summaries)
 
 
-def doubting_bare_totals(batches: Iterable[Cells]) -> Iterator[Cells]:
+def _doubting_bare_totals(batches: Iterable[Cells]) -> Iterator[Cells]:
     """A sheet's last row is a bad row if it has only numbers, and lacks what all others have."""
     held = None
     for cells in batches:

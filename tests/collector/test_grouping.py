@@ -139,3 +139,11 @@ def test_a_slow_network_is_no_clock_offset_but_a_step_is():
         if new := clocks.read("gate", (second + offset) * 1e6, int((second + delay) * 1e6)):
             kept.append(new.seconds)
     assert kept == [29.99, 39.99]
+
+
+def test_a_posted_row_never_leans_on_the_one_before(database):
+    first = Posting([{"light": "dim", "transaction": "t", "attempt": 1, "device": "a", "score": 1}])
+    second = Posting([{"light": "average", "transaction": "t", "attempt": 1, "score": 1}])
+    assert stored(database, first, second) == ([Stored(added=1), Stored(added=1)], 2)
+    rows = [{"transaction": "u", "attempt": 1, "score": 1}, {"attempt": 2, "score": 1}]
+    assert "must name its transaction" in stored(database, Posting(rows))[0][0]
