@@ -14,8 +14,14 @@ def has_gaps(given: dict[str, pa.Array]) -> bool:
     """Whether some retries may lack what ties them to their transaction."""
     if not {"transaction", "attempt"} <= given.keys() or "collection_policy" in given:
         return False
-    ties = (filled(given[name]) for name in ("transaction", "device", "date") if name in given)
+    ties = (_written(given[name]) for name in ("transaction", "device", "date") if name in given)
     return any(written.any() and not written.all() for written in ties)
+
+
+def _written(column: pa.Array) -> Mask:
+    """Quicker than `filled`, which would trim every key of every file."""
+    is_text = column.type == pa.string()
+    return mask(pc.greater(pc.binary_length(column), 0)) if is_text else filled(column)
 
 
 def fill_down(given: dict[str, pa.Array], number: Ints) -> bool:

@@ -87,7 +87,8 @@ def _without_summaries(cells: Cells, converter: Converter) -> Cells:
     if len(cells) < 2 or "collection_policy" in cells.columns:
         return cells
     start = max(len(cells) - FOOTER, 0)
-    label = pc.coalesce(*(trimmed(column[start:]) for column in cells.columns.values()))
+    columns = list(cells.columns.values())[: None if converter.is_sheet else 1]
+    label = pc.coalesce(*(trimmed(column[start:]) for column in columns))
     labelled = matching(label, SUMMARY if converter.is_sheet else TOTAL)
     summaries = np.zeros(len(cells), bool)
     summaries[start:] = np.logical_and.accumulate(labelled[::-1])[::-1]

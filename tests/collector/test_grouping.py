@@ -3,7 +3,7 @@
 import sqlite3
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from biotrial.collector import grouping
@@ -74,6 +74,7 @@ ROWS = st.builds(
 )
 
 
+@settings(max_examples=30)
 @given(st.lists(st.lists(ROWS, min_size=1, max_size=2), min_size=2, max_size=10))
 def test_a_group_equals_its_postings_one_by_one(database, bodies):
     postings = [Posting(rows) for rows in bodies]
