@@ -175,7 +175,10 @@ class Counter:
 
     def fta(self, transactions: Mask, *, first: bool = False) -> Figure:
         sample = self.replay.sample
-        wanted = sample.presented & (sample.attempts.number == 1) if first else sample.presented
+        if transactions.any() and sample.has(Caveat.NO_ACQUISITIONS)[transactions].all():
+            return Figure.not_measurable("the device logs failed acquisitions as non-matches")
+        told = sample.tell_acquisition
+        wanted = told & (sample.attempts.number == 1) if first else told
         reason = "the log does not say whether samples were acquired; log acquisition"
         return self.of_attempts(transactions, wanted, sample.acquired, 0, reason)
 

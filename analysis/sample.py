@@ -198,6 +198,12 @@ class Sample:
             presented |= (self.transactions.outcome < Outcome.ABANDONED.value)[self.runs.owner]
         return presented
 
+    @property
+    def tell_acquisition(self) -> Mask:
+        """The attempts that FTA is counted over."""
+        untold = self.has(Caveat.NO_ACQUISITIONS)
+        return self.presented & ~untold[self.runs.owner] if untold.any() else self.presented
+
     def against(self, scores: Floats, threshold: Setting) -> Ints:
         """Whether each attempt's score matches; UNKNOWN with no score or no threshold."""
         threshold, distance = map(self.runs.each_attempt, (threshold, self.collection.distance))

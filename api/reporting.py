@@ -1,7 +1,7 @@
 """Reports and charts of a trial or a log."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -92,9 +92,12 @@ def plot(
     check_chart(name)
     origins = _origins(sources, settings)
     extension = check_output(output, origins, IMAGE_FORMATS) if output else ""
-    chart = CHARTS[name](_study(sources, settings, origins, detail=False))
+    study = _study(sources, settings, origins, detail=False)
+    chart = CHARTS[name](study)
     if isinstance(chart, str):
         raise BiotrialError(f"there is no {name} chart to draw: {chart}")
+    if study.analysis.simulated:
+        chart = replace(chart, stamp="Simulated data")
     if output:
         with private_output(output) as draft:
             draft.write_bytes(chart.image(extension))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from biotrial.cli.options import AsJson, By, Estimating, Replaying, Selecting, Sources
+from biotrial.cli.options import AsJson, By, Estimating, Replaying, Selecting, Sources, parse_rate
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import console, print_json, say, table
 from biotrial.schema.errors import UsageError, quote
@@ -20,17 +20,6 @@ def _option(name: str, metavar: str, help: str, panel: str = "Figures") -> Any:
 Rank = Annotated[
     int, _option("--rank", "R", "A search must return the mate within this rank; by default, 1.")
 ]
-
-
-def parse_rate(text: str) -> float:
-    """0.05 or 5%."""
-    from decimal import Decimal
-
-    number = text.strip()
-    try:
-        return float(Decimal(number.removesuffix("%")) / (100 if number.endswith("%") else 1))
-    except ArithmeticError:
-        raise UsageError(f"{quote(text)} is not a number such as 0.05 or 5%") from None
 
 
 @dataclass(frozen=True)

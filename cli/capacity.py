@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from biotrial.cli.options import AsJson, Replaying, Selecting, Sources
+from biotrial.cli.options import AsJson, Replaying, Selecting, Sources, parse_rate
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import console, harmless, plural, print_json, table
 from biotrial.schema.errors import UsageError, quote
@@ -50,11 +50,11 @@ class Demanding:
         if re.search(r"(?<!\d)\d{1,2},\d{3}(?!\d)", self.arrivals or ""):
             raise UsageError("write --arrivals with spaces between hours, and none in 1200")
         rates = re.split(r"[,\s]+", self.arrivals.strip()) if self.arrivals is not None else None
-        share = _number("--share", self.share.removesuffix("%"))
+        share = parse_rate(self.share)
         return Demand(
             arrivals=[_number("--arrivals", rate) for rate in rates] if rates else None,
             growth=self.growth,
-            share=share / 100 if share > 1 or self.share.endswith("%") else share,
+            share=share / 100 if share > 1 else share,
             wait=_seconds(self.wait),
             lanes=self.lanes,
             gap=_seconds(self.gap),

@@ -60,6 +60,15 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
+def parse_rate(text: str) -> float:
+    """A fraction such as 0.05, or a percentage such as 5%."""
+    number = str(text).strip()
+    try:
+        return float(f"{number[:-1].strip()}e-2" if number.endswith("%") else number)
+    except ValueError:
+        raise UsageError(f"{quote(text)} is not a number such as 0.05 or 5%") from None
+
+
 def _option(panel: str, name: str, metavar: str | None, help: str) -> Any:
     return typer.Option(name, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
 
@@ -132,8 +141,8 @@ class Selecting:
 @dataclass(frozen=True)
 class Estimating:
     confidence: Annotated[
-        float, _option("Intervals", "--confidence", "LEVEL", "By default, 0.95.")
-    ] = 0.95
+        str, _option("Intervals", "--confidence", "LEVEL", "By default, 0.95.")
+    ] = "0.95"
     one_sided: Annotated[
         bool, _option("Intervals", "--one-sided", None, "Make each end a bound at that level.")
     ] = False
@@ -151,7 +160,7 @@ class Estimating:
         from biotrial.analysis.intervals import Confidence
 
         return Confidence(
-            level=self.confidence,
+            level=parse_rate(self.confidence),
             sides=1 if self.one_sided else 2,
             method="bootstrap" if self.bootstrap else "effective",
             replicates=self.replicates,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from biotrial.cli.analyzing import NOT_MET, Rank, parse_rate
-from biotrial.cli.options import AsJson, Selecting, Sources
+from biotrial.cli.analyzing import NOT_MET, Rank
+from biotrial.cli.options import AsJson, Selecting, Sources, parse_rate
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import console, plural, print_json, table
 from biotrial.schema.errors import UsageError, quote
@@ -93,8 +93,8 @@ def policies(
     ] = None,
     seed: Annotated[int, _option("Draws who is held out.", "N", panel="Choice")] = 0,
     confidence: Annotated[
-        float, _option("Of the one-sided bounds; by default, 0.95.", "LEVEL", panel="Choice")
-    ] = 0.95,
+        str, _option("Of the one-sided bounds; by default, 0.95.", "LEVEL", panel="Choice")
+    ] = "0.95",
     rank: Rank = 1,
     every: Annotated[bool, typer.Option("--all", help="Show every policy tried.")] = False,
     as_json: AsJson = False,
@@ -117,7 +117,7 @@ def policies(
         target_far=None if target_far is None else parse_rate(target_far),
         holdout=None if holdout is None else parse_rate(holdout),
         rank=rank,
-        confidence=api.Confidence(level=confidence, seed=seed),
+        confidence=api.Confidence(level=parse_rate(confidence), seed=seed),
         **settings,
     )
     if as_json:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from biotrial.cli.options import AsJson
+from biotrial.cli.options import AsJson, parse_rate
 from biotrial.cli.terminal import plural, print_json, say
 from biotrial.schema.errors import UsageError
 
@@ -13,14 +13,8 @@ if TYPE_CHECKING:
     from biotrial.analysis.sizing import Size
 
 
-def share(text: str) -> float:
-    """A fraction such as 0.05, or a percentage such as 5%."""
-    text = str(text).strip()
-    return float(f"{text[:-1].strip()}e-2" if text.endswith("%") else text)
-
-
 def _rate(name: str, help: str) -> Any:
-    return typer.Option(name, parser=share, metavar="RATE", help=help)
+    return typer.Option(name, parser=parse_rate, metavar="RATE", help=help)
 
 
 def size(

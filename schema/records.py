@@ -52,8 +52,7 @@ def recode(column: Ints, codes: Sequence[int] | Ints) -> Ints:
         return column
     table: Ints = np.empty(len(codes) + 1, np.int32)
     table[:-1], table[-1] = codes, UNKNOWN
-    recoded: Ints = table.take(column)
-    return recoded
+    return table.take(column)
 
 
 def take(column: NDArray[Any], rows: Ints) -> NDArray[Any]:
@@ -63,7 +62,8 @@ def take(column: NDArray[Any], rows: Ints) -> NDArray[Any]:
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The indices of several ranges, end to end."""
     before = np.cumsum(lengths) - lengths
-    return np.repeat(starts - before, lengths) + np.arange(lengths.sum())
+    indices: Ints = np.repeat(starts - before, lengths) + np.arange(lengths.sum())
+    return indices
 
 
 @dataclass(frozen=True)

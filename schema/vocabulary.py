@@ -67,6 +67,7 @@ class Caveat(IntFlag):
     JOINED = 8  # its attempts were joined by a retry window, which is an estimate
     SIMULATED = 16
     STOPWATCH = 32  # only its length is known, so its start and end count from zero
+    NO_ACQUISITIONS = 64  # its log cannot tell a failed acquisition from a non-match
 
     @property
     def words(self) -> str:

@@ -105,7 +105,7 @@ def _flags(flags: Mask, measured: Mask) -> Ints:
 def _acquisitions(counter: Counter) -> dict[str, Ints]:
     sample = counter.replay.sample
     failures = sample.runs.count(sample.acquired == 0) * counter.all
-    presentations = sample.runs.count(sample.presented)
+    presentations = sample.runs.count(sample.tell_acquisition)
     if (untold := sample.presented & ~known(sample.acquired)).any():
         failures[(sample.runs.count(untold) > 0) & counter.all] = UNKNOWN
     return {"presentations": presentations * counter.all, "failures": failures}

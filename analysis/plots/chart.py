@@ -77,6 +77,7 @@ class Chart:
     rows: Sequence[Sequence[Datum]]
     draw: "Callable[[Canvas], object]"
     height: float = 2.8  # inches
+    stamp: str | None = None  # for a chart that stands alone
 
     def figure(self) -> "Canvas":
         """A new Matplotlib figure. It is not pyplot's, so it needs no display and no closing."""
@@ -99,6 +100,8 @@ class Chart:
 
         canvas = Canvas(figsize=(WIDTH, self.height), layout="constrained")
         self.draw(canvas)
+        if self.stamp:
+            canvas.suptitle(self.stamp, x=0.99, ha="right", size=8, weight="bold")
         return canvas
 
     @contextmanager

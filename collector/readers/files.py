@@ -144,7 +144,8 @@ def _device_log(file: Input, format: str, options: ReadOptions) -> Source:
     readers = raw.levels(cells.columns["device"])[0]
     if format == "zkteco":
         return as_device_log(source, readers, Caveat.SUCCESSES_ONLY, None)
-    return as_device_log(source, readers, Caveat(0), options.retry_window)
+    caveats = Caveat.NO_ACQUISITIONS if format == "hikvision" else Caveat(0)
+    return as_device_log(source, readers, caveats, options.retry_window)
 
 
 def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:

@@ -80,3 +80,9 @@ def test_a_far_off_score_does_not_flatten_the_distributions():
     (axes,) = api.plot("scores", log).axes
     assert axes.get_xlim()[1] < 2
     assert [shape.get_data().values.sum() for shape in axes.patches] == pytest.approx([1, 1])
+
+
+def test_a_chart_of_simulated_data_says_so(tmp_path):
+    api.simulate(tmp_path / "trial.db", api.Scenario(subjects=10, devices=1))
+    assert api.plot("det", tmp_path / "trial.db").get_suptitle() == "Simulated data"
+    assert api.plot("det", WORKED_EXAMPLE).get_suptitle() == ""

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from reading import read, utc
-from support import ROOT, shared
+from support import ROOT, analyze_json, counts, shared
 
 from biotrial.collector.readers.devices.clock import clock_resets
 from biotrial.collector.readers.times import DAY
@@ -53,6 +53,12 @@ def test_hikvision_page():
     }  # fmt: skip
     assert "Pages are missing" in got.notes[0]
     assert not any(secret in str(got.rows).upper() for secret in ("PERSON", "HTTP", "0001111"))
+
+
+def test_hikvision_gives_a_rejection_rate_but_no_fta():
+    found = analyze_json(shared("hikvision/acsevent.json"))["identification"]
+    assert counts(found["rejection_rate"]) == (3, 12)
+    assert found["fta"]["value"] is None
 
 
 def test_a_retry_window_joins_failures_on_one_reader(typed):

@@ -1,0 +1,99 @@
+"""The manual is run, and must cover every command, table and Python name.
+
+A page's blocks run in order, in a folder that holds `demo/trial.db` and `attempts.csv`: `sh` and
+`python` blocks are executed, and a block whose info string names a file is written to that file.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from support import COMMAND, ROOT, WORKED_EXAMPLE, run
+
+from biotrial import api
+from biotrial.cli.main import COMMANDS
+from biotrial.schema.log import LOG
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
+NAMES = [name for panel in COMMANDS.values() for name in panel]
+BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# Exit status 3 is a verdict or an alert, not a failure.
+PRELUDE = f"""biotrial() {{ {shlex.join(COMMAND)} "$@"; }}
+trap 'status=$?; [ $status = 3 ] || exit $status' ERR
+set -o pipefail
+"""
+
+
+@pytest.fixture(scope="module")
+def start(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("start")
+    assert run("demo", folder / "demo").exit_code == 0
+    shutil.copy(WORKED_EXAMPLE, folder / "attempts.csv")
+    return folder
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, start, tmp_path):
+    shutil.copytree(start, tmp_path, dirs_exist_ok=True)
+    program = ""  # a page's Python blocks are one program, run up to each shell block
+
+    def execute(*command):
+        environment = os.environ | {"MPLBACKEND": "agg"}
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+        )
+        assert done.returncode in (0, 3), f"{command[-1]}\n{done.stderr.decode()}"
+
+    for language, name, text in BLOCK.findall(page.read_text("utf-8")):
+        if name:
+            (tmp_path / name).write_text(text, "utf-8")
+        elif language == "python":
+            program += text
+        elif language == "sh":
+            if program:
+                execute(sys.executable, "-c", program)
+                program = ""
+            execute("bash", "-c", PRELUDE + text)
+        elif language == "sql":
+            with closing(sqlite3.connect(tmp_path / "demo" / "trial.db")) as connection:
+                assert connection.execute(text).fetchall()
+    if program:
+        execute(sys.executable, "-c", program)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_command_is_documented_and_has_help(name):
+    assert re.search(rf"biotrial {name}\b(?!-)", MANUAL)
+    assert run(name, "--help").exit_code == 0
+
+
+def test_every_python_name_is_documented_and_loads():
+    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert [name for name in api.__all__ if not (getattr(api, name) and f"`{name}" in page)] == []
+
+
+def test_every_table_and_column_is_documented(start):
+    page = (ROOT / "docs" / "database.md").read_text("utf-8")
+    with closing(sqlite3.connect(start / "demo" / "trial.db")) as connection:
+        found = connection.execute(
+            "SELECT m.name, c.name FROM sqlite_master m, pragma_table_info(m.name) c "
+            "WHERE m.type = 'table'"
+        ).fetchall()
+    assert [pair for pair in found if not all(f"`{name}`" in page for name in pair)] == []
+    page = (ROOT / "docs" / "attempt-log.md").read_text("utf-8")
+    assert [name for name in LOG.names if f"`{name}`" not in page] == []
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
