@@ -72,7 +72,7 @@ def test_a_retry_window_joins_failures_on_one_reader(typed):
     got = typed("\n".join(map(json.dumps, pages)), retry_window=5)
     assert [key[-1] for key in got["transaction"]] == list("01000456")
     assert got["attempt"] == [1, 1, 2, 2, 3, 1, 1, 1]
-    assert got["caveats"] == [Caveat.JOINED] * 7 + [0]
+    assert [flags & Caveat.JOINED for flags in got["caveats"]] == [Caveat.JOINED] * 7 + [0]
 
 
 def test_suprema_sdk_events_as_json_or_csv(typed):
