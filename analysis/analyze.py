@@ -9,7 +9,6 @@ import numpy as np
 from biotrial.analysis.candidates import ABSENT
 from biotrial.analysis.direction import check_direction, check_one_scale, unlike_devices
 from biotrial.analysis.habituation import habituation
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import split
 from biotrial.analysis.people import disparities, worst_subjects
 from biotrial.analysis.replay import Replay, replay
@@ -18,6 +17,7 @@ from biotrial.analysis.results import Analysis, Counts, Figures, PolicyInForce
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.sections import Asked, Sections
 from biotrial.analysis.timing import throughput
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known

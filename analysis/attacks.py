@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import Replay
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.walk import ACCEPTED
 from biotrial.schema.records import Ints, Mask, is_blank, known
 from biotrial.schema.vocabulary import Kind

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from biotrial.analysis.analyze import check_scores, figures
-from biotrial.analysis.differences import mean_difference, rate_difference, unpaired_difference
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence, Traced, Tracing, Trials
 from biotrial.analysis.levels import NOT_RECORDED, levels, select
 from biotrial.analysis.plain import figures_in, to_plain
 from biotrial.analysis.rates import Counter
@@ -17,6 +15,12 @@ from biotrial.analysis.replay import Replay, replay
 from biotrial.analysis.results import Counts, PolicyInForce
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.timing import timed, times
+from biotrial.analysis.uncertainty.differences import (
+    mean_difference,
+    rate_difference,
+    unpaired_difference,
+)
+from biotrial.analysis.uncertainty.intervals import Confidence, Traced, Tracing, Trials
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Ints, known, recode

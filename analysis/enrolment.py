@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import Replay
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind

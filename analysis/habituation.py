@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from biotrial.analysis.crew import runs
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import find_factor, levels, natural
 from biotrial.analysis.rates import Counter, busier
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.searches import mated_verdict, verdicts_of_mated
 from biotrial.analysis.timing import NO_CLOCK, Spread, spread
+from biotrial.analysis.uncertainty.crew import runs
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.walk import ACCEPTED, REJECTED
 from biotrial.schema.records import Floats, Ints, Mask, known
 from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Kind

@@ -8,12 +8,12 @@ from math import expm1, log1p
 import numpy as np
 
 from biotrial.analysis.candidates import ABSENT
-from biotrial.analysis.derived import cautioned, combined, complement
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.searches import Searches
+from biotrial.analysis.uncertainty.derived import cautioned, combined, complement
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.verification import Verification, causes
 from biotrial.analysis.walk import ACCEPTED, NEVER, REJECTED, UNDETERMINED
 from biotrial.schema.records import Ints, known

@@ -9,11 +9,11 @@ import numpy as np
 
 from biotrial.analysis.disparity import Disparity, Fairness, disparity, fairness
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import NOT_RECORDED
 from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.searches import mated_verdict
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.walk import ACCEPTED, REJECTED
 from biotrial.schema.records import Ints, Mask, known
 from biotrial.schema.vocabulary import Kind

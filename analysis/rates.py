@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from biotrial.analysis.crew import Crew
-from biotrial.analysis.derived import cautioned
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence, rate_in
 from biotrial.analysis.replay import Replay
+from biotrial.analysis.uncertainty.crew import Crew
+from biotrial.analysis.uncertainty.derived import cautioned
+from biotrial.analysis.uncertainty.intervals import Confidence, rate_in
 from biotrial.analysis.walk import REJECTED, UNDETERMINED, Setting
 from biotrial.schema.records import Ints, Mask, known, take
 from biotrial.schema.vocabulary import Caveat, Kind

@@ -12,14 +12,14 @@ from biotrial.analysis.attacks import NO_ATTACKS, AttackCounter
 from biotrial.analysis.enrolment import Enrolment
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.identification import Identification
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import split
 from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import Replay, replay
-from biotrial.analysis.scores import Scores
 from biotrial.analysis.sections import Asked, Sections
-from biotrial.analysis.time_bounds import percentile_bound
+from biotrial.analysis.thresholds.scores import Scores
 from biotrial.analysis.timing import timed
+from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.analysis.uncertainty.time_bounds import percentile_bound
 from biotrial.analysis.verification import Verification
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.plan import Requirement

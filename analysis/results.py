@@ -8,12 +8,12 @@ from biotrial.analysis.enrolment import Enrolment
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.habituation import Habituation
 from biotrial.analysis.identification import Identification
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.people import Disparities, WorstSubjects
 from biotrial.analysis.plain import figures_in, flat_frame, to_plain
 from biotrial.analysis.requirements import MET, Verdict
-from biotrial.analysis.scores import Scores
+from biotrial.analysis.thresholds.scores import Scores
 from biotrial.analysis.timing import Throughput, Times
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.verification import Verification
 from biotrial.schema.records import Ledger
 

@@ -8,11 +8,11 @@ from biotrial.analysis.attacks import WorstAttack, attacks, worst_attack
 from biotrial.analysis.enrolment import Enrolment, enrolment
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.identification import Identification, identification, predictions
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.replay import Replay
-from biotrial.analysis.scores import Scores
-from biotrial.analysis.scoring import scores_of
+from biotrial.analysis.thresholds.scores import Scores
+from biotrial.analysis.thresholds.scoring import scores_of
 from biotrial.analysis.timing import Times, times
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.verification import Verification, verification
 from biotrial.schema.errors import UsageError
 from biotrial.schema.vocabulary import Kind

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from biotrial.analysis.derived import cautioned
-from biotrial.analysis.distributions import percentile
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.sample import Sample
-from biotrial.analysis.time_bounds import mean_interval
+from biotrial.analysis.thresholds.distributions import percentile
+from biotrial.analysis.uncertainty.derived import cautioned
+from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.analysis.uncertainty.time_bounds import mean_interval
 from biotrial.schema.records import Floats, Ints, Mask, is_blank, known
 from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
 

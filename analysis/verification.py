@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
-from biotrial.analysis.derived import combined
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.rates import Counter, tally
 from biotrial.analysis.replay import Replay
+from biotrial.analysis.uncertainty.derived import combined
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.walk import ACCEPTED, REJECTED
 from biotrial.schema.records import Mask, known
 from biotrial.schema.vocabulary import Kind, Outcome

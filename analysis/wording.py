@@ -7,9 +7,9 @@ from biotrial.analysis.figure import Figure
 
 if TYPE_CHECKING:
     from biotrial.analysis.identification import Identification
-    from biotrial.analysis.intervals import Confidence
     from biotrial.analysis.requirements import Verdict
     from biotrial.analysis.results import PolicyInForce
+    from biotrial.analysis.uncertainty.intervals import Confidence
 
 NOT_MEASURABLE = "not measurable"
 

@@ -9,7 +9,7 @@ _EXPORTS = {
     "BadInput": "schema.errors",
     "BiotrialError": "schema.errors",
     "Capacity": "analysis.operations.capacity",
-    "Confidence": "analysis.intervals",
+    "Confidence": "analysis.uncertainty.intervals",
     "Demand": "analysis.operations.capacity",
     "Erased": "collector.privacy.erasure",
     "Fault": "collector.site_simulation",
@@ -47,7 +47,7 @@ _EXPORTS = {
     "list_imports": "api.importing",
     "withdraw_import": "api.importing",
     "load": "api.loading",
-    "merge": "collector.merge",
+    "merge": "collector.audit.merge",
     "monitor": "api.monitoring",
     "note": "api.correcting",
     "operations": "api.monitoring",
@@ -68,12 +68,12 @@ _EXPORTS = {
 
 if TYPE_CHECKING:
     from biotrial.analysis.figure import Figure as Figure
-    from biotrial.analysis.intervals import Confidence as Confidence
     from biotrial.analysis.operations.capacity import Capacity as Capacity
     from biotrial.analysis.operations.capacity import Demand as Demand
     from biotrial.analysis.operations.results import Operations as Operations
     from biotrial.analysis.report.options import ReportOptions as ReportOptions
     from biotrial.analysis.results import Analysis as Analysis
+    from biotrial.analysis.uncertainty.intervals import Confidence as Confidence
     from biotrial.api.alerting import stored_alerts as stored_alerts
     from biotrial.api.alerting import watch as watch
     from biotrial.api.analyzing import analyze as analyze
@@ -113,8 +113,8 @@ if TYPE_CHECKING:
     from biotrial.api.running import status as status
     from biotrial.api.sizing import size as size
     from biotrial.api.webhook import Webhook as Webhook
+    from biotrial.collector.audit.merge import merge as merge
     from biotrial.collector.export import export as export
-    from biotrial.collector.merge import merge as merge
     from biotrial.collector.privacy.erasure import Erased as Erased
     from biotrial.collector.privacy.erasure import erase as erase
     from biotrial.collector.readers import ReadOptions as ReadOptions

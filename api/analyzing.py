@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from biotrial.analysis import tradeoff
 from biotrial.analysis.analyze import analyze_sample
 from biotrial.analysis.direction import check_direction
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import select
-from biotrial.analysis.policies import Grid, Policies, try_policies
 from biotrial.analysis.requirements import paths_of
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.sections import Asked
-from biotrial.analysis.tradeoff import TransactionCurve
+from biotrial.analysis.thresholds import tradeoff
+from biotrial.analysis.thresholds.policies import Grid, Policies, try_policies
+from biotrial.analysis.thresholds.tradeoff import TransactionCurve
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.loading import Loadable, Where, load
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.plan import Requirement

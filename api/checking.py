@@ -7,8 +7,8 @@ from pathlib import Path
 
 from biotrial.analysis.findings import Example, Finding, Query, clock_findings, findings, found
 from biotrial.analysis.sample import Sample, prepare
-from biotrial.collector.contradictions import faults
-from biotrial.collector.crew import refusers
+from biotrial.collector.running.crew import refusers
+from biotrial.collector.validation.contradictions import faults
 from biotrial.schema.clock import now
 from biotrial.schema.database import Database, is_database, open_database
 from biotrial.schema.errors import DatabaseError

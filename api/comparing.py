@@ -6,9 +6,9 @@ from pathlib import Path
 from biotrial.analysis.analyze import check_scores
 from biotrial.analysis.comparison import Comparison, compare_samples, two_levels
 from biotrial.analysis.direction import no_common_threshold
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import select
 from biotrial.analysis.sample import Sample
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.analyzing import as_confidence, as_sample
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.errors import BiotrialError

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from biotrial.analysis.levels import select
 from biotrial.analysis.sample import prepare
-from biotrial.collector import corrections, diary
-from biotrial.collector import history as events
-from biotrial.collector.amendments import read_changes, read_moment
-from biotrial.collector.history import Event
+from biotrial.collector.audit import corrections, diary
+from biotrial.collector.audit import history as events
+from biotrial.collector.audit.amendments import read_changes, read_moment
+from biotrial.collector.audit.history import Event
 from biotrial.schema.clock import to_instant
 from biotrial.schema.corrections import FIELDS
 from biotrial.schema.database import Database, open_database

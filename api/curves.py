@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from biotrial.analysis.curve_tables import Table, Wanted, Which, table_of
-from biotrial.analysis.curves import Curve
 from biotrial.analysis.direction import check_direction
 from biotrial.analysis.levels import split
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
-from biotrial.analysis.scoring import scored
+from biotrial.analysis.thresholds.curve_tables import Table, Wanted, Which, table_of
+from biotrial.analysis.thresholds.curves import Curve
+from biotrial.analysis.thresholds.scoring import scored
 from biotrial.api.analyzing import as_sample
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.errors import BiotrialError

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from biotrial.collector import imports
-from biotrial.collector.importer import Imported, import_source
-from biotrial.collector.imports import ImportRecord, Withdrawn
+from biotrial.collector.importing import imports
+from biotrial.collector.importing.importer import Imported, import_source
+from biotrial.collector.importing.imports import ImportRecord, Withdrawn
 from biotrial.collector.readers import ReadOptions, read_files
 from biotrial.collector.site import in_site_zone
 from biotrial.collector.writer import Stored, Writer

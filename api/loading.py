@@ -87,12 +87,12 @@ def _records(trials: list[Database], logs: list[Source], skip_bad: bool, keys: b
     if len(trials) == 1 and not logs:
         return load_records(trials[0], keys=keys)
     if len(logs) == 1 and not trials:
-        from biotrial.collector.intake import Intake
+        from biotrial.collector.validation.intake import Intake
 
         return Intake(logs[0], skip_bad=skip_bad).records(keys=keys)
 
-    from biotrial.collector.importer import import_source
-    from biotrial.collector.merge import merge_into
+    from biotrial.collector.audit.merge import merge_into
+    from biotrial.collector.importing.importer import import_source
     from biotrial.collector.writer import Writer
 
     # Through a scratch trial, so that overlaps and conflicts are judged as in a merge or import.

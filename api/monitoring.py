@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.operations.overview import Site, earliest_needed
 from biotrial.analysis.operations.results import Event, Operations
 from biotrial.analysis.operations.sitetime import LONGEST_PERIOD, SiteClock, parse_length
 from biotrial.analysis.sample import Sample, prepare
 from biotrial.analysis.timing import NO_CLOCK
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.clock import now
 from biotrial.schema.database import Database, open_database, storing
 from biotrial.schema.errors import BiotrialError, UsageError, quote
@@ -145,7 +145,7 @@ def _explained(empty: Operations, database: Database, clock: SiteClock) -> Opera
 def simulate_site(trial: Path | str, scenario: "SiteScenario") -> int:
     """Create a trial of a simulated site, and count its attempts."""
     from biotrial.collector import site_simulation
-    from biotrial.collector.importer import import_source
+    from biotrial.collector.importing.importer import import_source
     from biotrial.collector.writer import Writer
 
     with storing(trial, must_be_new=True) as database:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.levels import select
 from biotrial.analysis.operations.results import Operations
 from biotrial.analysis.plots.chart import IMAGE_FORMATS
@@ -19,6 +18,7 @@ from biotrial.analysis.report.study import Study, has_truth
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.sections import Asked
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.analyzing import analyze, as_confidence, as_sample
 from biotrial.api.loading import Loadable, Where
 from biotrial.api.monitoring import When, operations

@@ -19,10 +19,10 @@ from biotrial.schema.revisions import (
 )
 
 if TYPE_CHECKING:
-    from biotrial.collector.crew import Member
     from biotrial.collector.readers import ReadOptions
-    from biotrial.collector.roster import Roster
-    from biotrial.collector.status import Status
+    from biotrial.collector.running.crew import Member
+    from biotrial.collector.running.roster import Roster
+    from biotrial.collector.running.status import Status
 
 
 def _sound_plan(path: Path) -> str:
@@ -44,8 +44,8 @@ def _sound_plan(path: Path) -> str:
 
 
 def _check_names(plan: Plan) -> None:
-    from biotrial.collector.crew import fold, trait_name
     from biotrial.collector.readers.headers import STANDARD
+    from biotrial.collector.running.crew import fold, trait_name
 
     traits = {fold(trait_name(name, plan)) for name in plan.demographics}
     for name in plan.factors:
@@ -66,7 +66,7 @@ def amend_plan(
     trial: Path | str, plan: Path | str, *, why: str, who: str | None = None
 ) -> Revision | None:
     """Put a plan file in force. None if it is the plan already."""
-    from biotrial.collector.corrections import signature, stated
+    from biotrial.collector.audit.corrections import signature, stated
 
     text, who, why = _sound_plan(Path(plan)), signature(who), stated(why, "--why")
     with open_database(trial, write=True) as database, database.writing():
@@ -95,7 +95,7 @@ def recruit(
 
     Consent that is newly given or refused is dated today unless `consent_date` says otherwise.
     """
-    from biotrial.collector.crew import Member, member, new_pseudonym, store_member, today
+    from biotrial.collector.running.crew import Member, member, new_pseudonym, store_member, today
 
     with open_database(trial, write=True) as database, database.writing():
         name = pseudonym or new_pseudonym()
@@ -116,9 +116,9 @@ def import_crew(
 
     If `before_commit` fails, as in saving that key, nobody is added.
     """
-    from biotrial.collector.crew import members, store_member
     from biotrial.collector.readers import ReadOptions
-    from biotrial.collector.roster import read_roster, repeats_earlier_list
+    from biotrial.collector.running.crew import members, store_member
+    from biotrial.collector.running.roster import read_roster, repeats_earlier_list
 
     read = read or ReadOptions()
     with open_database(trial, write=True) as database, database.writing():
@@ -138,7 +138,7 @@ def import_crew(
 
 def crew(trial: Path | str) -> "list[Member]":
     """Everyone whom the trial names, in order of arrival."""
-    from biotrial.collector.crew import members
+    from biotrial.collector.running.crew import members
 
     with open_database(trial) as database, database.reading():
         return members(database)
@@ -146,7 +146,7 @@ def crew(trial: Path | str) -> "list[Member]":
 
 def status(trial: Path | str) -> "Status":
     """Progress against the plan, who still owes what, and the crew's make-up."""
-    from biotrial.collector import status as measured
+    from biotrial.collector.running import status as measured
 
     with open_database(trial) as database:
         return measured.status(database)

@@ -6,9 +6,15 @@ from scipy.special import ndtr, ndtri
 from benchmarks import crews
 from benchmarks.bench_scores import cimat
 from benchmarks.harness import heading, row
-from biotrial.analysis.differences import mean_difference, rate_difference
-from biotrial.analysis.intervals import Confidence, Trials, lower_bound, rate, upper_bound
-from biotrial.analysis.scores import Comparisons, score_figures
+from biotrial.analysis.thresholds.scores import Comparisons, score_figures
+from biotrial.analysis.uncertainty.differences import mean_difference, rate_difference
+from biotrial.analysis.uncertainty.intervals import (
+    Confidence,
+    Trials,
+    lower_bound,
+    rate,
+    upper_bound,
+)
 
 BOOTSTRAPPED = 300  # of the tests in each row
 # Figure, true rate, people, correlation or sd of effects, trials each, simulated tests.

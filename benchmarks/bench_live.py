@@ -14,7 +14,7 @@ from textual.events import Key
 from benchmarks.harness import BIOTRIAL, WORK, Run, compare, heading, measure, row
 from biotrial import api
 from biotrial.cli.console.app import ConsoleApp
-from biotrial.collector.desk import Desk
+from biotrial.collector.running.desk import Desk
 
 ATTEMPTS, ROUNDS = 300, 7
 SUBJECTS_AT_CONSOLE = 10

@@ -13,9 +13,9 @@ import numpy as np
 
 from benchmarks import crews
 from benchmarks.harness import WORK, Run, compare, heading, measure, peer
-from biotrial.analysis.curves import Ranking
-from biotrial.analysis.intervals import Confidence, rate
-from biotrial.analysis.scores import Comparisons, score_figures
+from biotrial.analysis.thresholds.curves import Ranking
+from biotrial.analysis.thresholds.scores import Comparisons, score_figures
+from biotrial.analysis.uncertainty.intervals import Confidence, rate
 from biotrial.schema.records import blank
 
 PEER_SCRIPT = Path(__file__).with_name("peer_scores.py")

@@ -18,8 +18,8 @@ from biotrial.analysis.operations.overview import Site
 from biotrial.analysis.operations.results import Alert
 from biotrial.analysis.operations.sitetime import DAY, SiteClock
 from biotrial.analysis.sample import prepare
-from biotrial.collector.intake import Intake
 from biotrial.collector.site_simulation import Trouble, site_source
+from biotrial.collector.validation.intake import Intake
 from biotrial.schema.clock import to_instant
 from biotrial.schema.plan import parse_plan
 from biotrial.schema.records import Floats, Mask

@@ -13,7 +13,7 @@ from biotrial.schema.errors import UsageError, quote
 
 if TYPE_CHECKING:
     from biotrial.api.correcting import Selection
-    from biotrial.collector.history import Event
+    from biotrial.collector.audit.history import Event
 
 KEYS_SHOWN = 5
 EVENTS_SHOWN = 20  # of those that one command made

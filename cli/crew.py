@@ -13,8 +13,8 @@ from biotrial.cli.terminal import console, harmless, plural, print_json, say, ta
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 
 if TYPE_CHECKING:
-    from biotrial.collector.crew import Member
-    from biotrial.collector.roster import Roster
+    from biotrial.collector.running.crew import Member
+    from biotrial.collector.running.roster import Roster
 
 Consent = Annotated[
     bool | None, typer.Option("--consent/--no-consent", help="They gave it, or refused it.")
@@ -144,7 +144,7 @@ def crew(
     Example: biotrial crew trial.db P-7K3M-9XD2 --consent --set age_band=31-50
     """
     from biotrial.api import running
-    from biotrial.collector.crew import named
+    from biotrial.collector.running.crew import named
 
     people = running.crew(trial)
     if subject:

@@ -15,7 +15,7 @@ from biotrial.cli.terminal import plural, warn
 from biotrial.schema.errors import UsageError, quote
 
 if TYPE_CHECKING:
-    from biotrial.analysis.curve_tables import Table
+    from biotrial.analysis.thresholds.curve_tables import Table
 
 
 def _flag(name: str, help: str) -> Any:
@@ -68,7 +68,7 @@ def curve(
 
     Example: biotrial curve trial.db --by device -o det.csv
     """
-    from biotrial.analysis.curve_tables import Wanted
+    from biotrial.analysis.thresholds.curve_tables import Wanted
     from biotrial.api.curves import curve_tables
     from biotrial.schema.output import private_output
 

@@ -15,7 +15,7 @@ from biotrial.cli.terminal import plural, say, warn
 from biotrial.schema.errors import PROBLEMS_SHOWN, BiotrialError
 
 if TYPE_CHECKING:
-    from biotrial.collector.importer import Imported
+    from biotrial.collector.importing.importer import Imported
     from biotrial.collector.source import Source
 
 LONG_IMPORT = 8 * 2**20  # bytes
@@ -64,7 +64,7 @@ def import_(
 
 
 def _follow(trial: Path, paths: list[Path], reading: Reading) -> None:
-    from biotrial.collector.follow import Follower, check_followable
+    from biotrial.collector.importing.follow import Follower, check_followable
     from biotrial.schema.database import open_or_create
 
     options = reading.options()

@@ -17,8 +17,8 @@ from biotrial.schema.errors import UsageError, quote
 from biotrial.schema.policy import Policy
 
 if TYPE_CHECKING:
-    from biotrial.analysis.intervals import Confidence
     from biotrial.analysis.sample import Sample
+    from biotrial.analysis.uncertainty.intervals import Confidence
 
 Trial = Annotated[Path, typer.Argument(metavar="DB", help="The trial database.")]
 Sources = Annotated[
@@ -157,7 +157,7 @@ class Estimating:
     ] = 0
 
     def settings(self) -> "Confidence":
-        from biotrial.analysis.intervals import Confidence
+        from biotrial.analysis.uncertainty.intervals import Confidence
 
         return Confidence(
             level=parse_rate(self.confidence),

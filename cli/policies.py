@@ -16,7 +16,7 @@ from biotrial.schema.policy import Policy
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from biotrial.analysis.policies import Policies, Tried
+    from biotrial.analysis.thresholds.policies import Policies, Tried
 
 LONGEST_RANGE = 50_000
 ROWS_ON_SCREEN = 15

@@ -11,7 +11,7 @@ from biotrial.cli.terminal import plural, print_json, say, warn
 
 if TYPE_CHECKING:
     from biotrial.analysis.findings import Finding
-    from biotrial.collector.merge import Merged
+    from biotrial.collector.audit.merge import Merged
 
 EXAMPLES_SHOWN = 5
 CONFLICTS_SHOWN = 10

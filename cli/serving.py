@@ -93,7 +93,7 @@ def forward(
 
     Example: biotrial forward https://collector.example:8000
     """
-    from biotrial.collector.forwarding import forward_spool, unload_spool
+    from biotrial.collector.stations.forwarding import forward_spool, unload_spool
 
     if output:
         say(f"Moved {plural(unload_spool(url, spool, output), 'row')} to {output}.")

@@ -10,7 +10,7 @@ from biotrial.cli.terminal import plural, print_json, say
 from biotrial.schema.errors import UsageError
 
 if TYPE_CHECKING:
-    from biotrial.analysis.sizing import Size
+    from biotrial.analysis.uncertainty.sizing import Size
 
 
 def _rate(name: str, help: str) -> Any:
@@ -49,7 +49,7 @@ def size(
 
     Example: biotrial size --frr 5% --expected 2% --transactions 5
     """
-    from biotrial.analysis.intervals import Confidence
+    from biotrial.analysis.uncertainty.intervals import Confidence
     from biotrial.api import sizing
 
     limits = [limit for limit in (frr, far) if limit is not None]

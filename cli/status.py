@@ -9,7 +9,7 @@ from biotrial.cli.options import AsJson, Trial
 from biotrial.cli.terminal import console, harmless, plural, print_json, say, table
 
 if TYPE_CHECKING:
-    from biotrial.collector.status import Debt, Status
+    from biotrial.collector.running.status import Debt, Status
 
 SHOWN = 10
 BAR = 20

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from biotrial.collector.contradictions import faults
 from biotrial.collector.rules import Result
+from biotrial.collector.validation.contradictions import faults
 from biotrial.collector.writer import Writer
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, BiotrialError, quote

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from biotrial.collector.intake import Intake
 from biotrial.collector.readers import ReadOptions, read_objects
 from biotrial.collector.site import in_site_zone
+from biotrial.collector.validation.intake import Intake
 from biotrial.collector.writer import Writer
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.database import open_or_create

@@ -23,7 +23,7 @@ from biotrial.schema.revisions import current_plan
 from biotrial.schema.vocabulary import MICROSECONDS, Acquisition, Decision, Kind, Outcome, Term
 
 if TYPE_CHECKING:
-    from biotrial.collector.forwarding import Forwarder
+    from biotrial.collector.stations.forwarding import Forwarder
 
 KindWord = Literal["enrol", "verify", "identify"]
 OutcomeWord = Literal["accept", "reject", "abandoned", "timeout", "error"]
@@ -86,7 +86,7 @@ class Recorder:
     ) -> None:
         self.trial: Forwarder | _LocalTrial
         if isinstance(trial, str) and "://" in trial:
-            from biotrial.collector import forwarding
+            from biotrial.collector.stations import forwarding
 
             self.trial = forwarding.Forwarder(trial, token, spool, station=device)
         else:

@@ -1,8 +1,8 @@
 """Small attempt logs, written as rows."""
 
 from biotrial.analysis.sample import prepare
-from biotrial.collector.intake import Intake
 from biotrial.collector.readers import ReadOptions, read_objects
+from biotrial.collector.validation.intake import Intake
 from biotrial.schema.plan import parse_plan
 
 

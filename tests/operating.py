@@ -6,7 +6,7 @@ from pathlib import Path
 
 from biotrial import api
 from biotrial.cli.console.keys import Keys
-from biotrial.collector.desk import Desk
+from biotrial.collector.running.desk import Desk
 from biotrial.schema.clock import now
 from biotrial.schema.database import open_database
 from biotrial.schema.loading import load_records

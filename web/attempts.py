@@ -3,8 +3,8 @@
 from fastapi import HTTPException, Request
 from fastapi.responses import JSONResponse
 
-from biotrial.collector.grouping import NAME, Receipt
-from biotrial.collector.postings import Posting
+from biotrial.collector.stations.grouping import NAME, Receipt
+from biotrial.collector.stations.postings import Posting
 from biotrial.collector.writer import Conflict, Stored
 from biotrial.schema.errors import LONGEST_QUOTE, BadInput, Problem
 from biotrial.web.receiving import receive, station_of

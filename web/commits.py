@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from biotrial.collector.grouping import store_postings
-from biotrial.collector.postings import Posting
+from biotrial.collector.stations.grouping import store_postings
+from biotrial.collector.stations.postings import Posting
 from biotrial.schema.database import Database
 from biotrial.schema.errors import DatabaseError
 

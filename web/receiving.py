@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from fastapi import Depends, FastAPI, HTTPException, Request
 
-from biotrial.collector.clocks import Clocks
+from biotrial.collector.stations.clocks import Clocks
 from biotrial.schema.clock import now
 from biotrial.schema.database import open_or_create
 from biotrial.schema.vocabulary import MICROSECONDS

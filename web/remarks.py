@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Request
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from biotrial.collector.corrections import LONGEST_TEXT, exclude
-from biotrial.collector.diary import note
+from biotrial.collector.audit.corrections import LONGEST_TEXT, exclude
+from biotrial.collector.audit.diary import note
 from biotrial.schema.clock import to_instant
 from biotrial.schema.database import Database
 from biotrial.web.access import STATION

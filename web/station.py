@@ -13,11 +13,11 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.responses import JSONResponse
 
-from biotrial.collector.crew import fold
-from biotrial.collector.itinerary import CLAIMED, itinerary, rules_of, unscheduled
 from biotrial.collector.privacy.mentions import withdrawal_digest
-from biotrial.collector.progress import Progress
-from biotrial.collector.schedule import Step
+from biotrial.collector.running.crew import fold
+from biotrial.collector.running.itinerary import CLAIMED, itinerary, rules_of, unscheduled
+from biotrial.collector.running.progress import Progress
+from biotrial.collector.running.schedule import Step
 from biotrial.schema.database import Database, open_database
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.revisions import current_plan

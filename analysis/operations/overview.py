@@ -8,7 +8,6 @@ from itertools import compress
 
 import numpy as np
 
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.operations.alerts import find_alerts, history_start
 from biotrial.analysis.operations.following import follow
 from biotrial.analysis.operations.people import strugglers
@@ -19,6 +18,7 @@ from biotrial.analysis.operations.traffic import Traffic, traffic_of
 from biotrial.analysis.operations.trends import heat_map, trend
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Caveat

@@ -4,9 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from biotrial.analysis import intervals
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.operations.results import Performance
 from biotrial.analysis.operations.sitetime import SiteClock
 from biotrial.analysis.operations.traffic import Recognitions, Traffic
@@ -14,6 +12,8 @@ from biotrial.analysis.rates import SUCCESSES_ONLY
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.timing import NO_DURATIONS, Flow, Throughput, spread, throughput
+from biotrial.analysis.uncertainty import intervals
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.verification import causes
 from biotrial.analysis.walk import ACCEPTED, REJECTED
 from biotrial.schema.policy import Policy

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.timing import timed
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.walk import REJECTED
 from biotrial.schema.records import Floats, Ints, Mask, known
 from biotrial.schema.vocabulary import UNKNOWN, Kind

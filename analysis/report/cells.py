@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.intervals import Confidence
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, Tile
 from biotrial.analysis.report.names import TERMS, name_of
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.wording import (
     NOT_MEASURABLE,
     confidence_text,

@@ -5,8 +5,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from biotrial.analysis.curves import Ranking
-from biotrial.analysis.distributions import Distributions, distributions
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.operations.results import Trend
 from biotrial.analysis.operations.sitetime import DAY
@@ -23,9 +21,11 @@ from biotrial.analysis.report.names import TERMS, main_rates
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Figures
 from biotrial.analysis.sample import Sample
-from biotrial.analysis.scoring import curve_of, scored
+from biotrial.analysis.thresholds.curves import Ranking
+from biotrial.analysis.thresholds.distributions import Distributions, distributions
+from biotrial.analysis.thresholds.scoring import curve_of, scored
+from biotrial.analysis.thresholds.tradeoff import success_by_time, transaction_curves
 from biotrial.analysis.timing import NO_CLOCK, NO_DURATIONS, NO_RECOGNITION, timed
-from biotrial.analysis.tradeoff import success_by_time, transaction_curves
 from biotrial.analysis.wording import KINDS, confidence_text
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known

@@ -10,7 +10,7 @@ from biotrial.cli.terminal import plural, say, warn
 from biotrial.schema.errors import BiotrialError, UsageError
 
 if TYPE_CHECKING:
-    from biotrial.collector.outbox import Outbox
+    from biotrial.collector.running.outbox import Outbox
 
 
 def console(
@@ -32,7 +32,7 @@ def console(
     Example: biotrial console trial.db --device gate-1
     """
     from biotrial.cli.console.app import ConsoleApp
-    from biotrial.collector.desk import Desk
+    from biotrial.collector.running.desk import Desk
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("the console needs a terminal; scripts can use `biotrial log`")

@@ -13,7 +13,7 @@ from textual.widgets import Static
 
 from biotrial.cli.console import views
 from biotrial.cli.console.keys import Keys
-from biotrial.collector.desk import Desk
+from biotrial.collector.running.desk import Desk
 
 TICK_SECONDS = 0.1
 BRIEF_SECONDS = 0.02

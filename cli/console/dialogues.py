@@ -6,12 +6,12 @@ from functools import partial
 
 from biotrial.cli.console.prompts import Menu, Prompt, Question
 from biotrial.cli.terminal import plural
-from biotrial.collector.crew import Member, fold, new_pseudonym, today, trait_level
-from biotrial.collector.desk import Desk
 from biotrial.collector.rules import Result
-from biotrial.collector.schedule import FIRST_ATTACK, Step, each_visit
-from biotrial.collector.sitting import INTERRUPTED, Sitting
-from biotrial.collector.turns import VISIT
+from biotrial.collector.running.crew import Member, fold, new_pseudonym, today, trait_level
+from biotrial.collector.running.desk import Desk
+from biotrial.collector.running.schedule import FIRST_ATTACK, Step, each_visit
+from biotrial.collector.running.sitting import INTERRUPTED, Sitting
+from biotrial.collector.running.turns import VISIT
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome

@@ -9,9 +9,9 @@ from functools import partial
 
 from biotrial.cli.console.dialogues import Dialogues, result_words
 from biotrial.cli.console.prompts import Menu, Picker, Question, edited, moved
-from biotrial.collector.crew import fold, is_generated
-from biotrial.collector.desk import Desk
 from biotrial.collector.rules import Result
+from biotrial.collector.running.crew import fold, is_generated
+from biotrial.collector.running.desk import Desk
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.vocabulary import Acquisition, Decision, Kind
 

@@ -7,7 +7,7 @@ import pytest
 from logs import sample_of
 
 from biotrial import api
-from biotrial.analysis.tradeoff import success_by_time
+from biotrial.analysis.thresholds.tradeoff import success_by_time
 from biotrial.cli.show import show_analysis
 
 POLICIES = [

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from scipy.special import ndtr
 
-from biotrial.analysis.differences import mean_difference, rate_difference
-from biotrial.analysis.intervals import Confidence, Trials
+from biotrial.analysis.uncertainty.differences import mean_difference, rate_difference
+from biotrial.analysis.uncertainty.intervals import Confidence, Trials
 
 CONFIDENCE = Confidence()
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import crews
-from biotrial.analysis.bootstrap import resampled_rates
-from biotrial.analysis.intervals import Confidence, rate
+from biotrial.analysis.uncertainty.bootstrap import resampled_rates
+from biotrial.analysis.uncertainty.intervals import Confidence, rate
 from biotrial.schema.errors import UsageError
 from biotrial.schema.records import blank
 

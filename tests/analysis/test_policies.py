@@ -9,7 +9,7 @@ from logs import sample_of, tally
 from support import WORKED_EXAMPLE, counts, run, shared
 
 from biotrial import api
-from biotrial.analysis.tradeoff import success_by_time
+from biotrial.analysis.thresholds.tradeoff import success_by_time
 from biotrial.api import Policy
 from biotrial.cli.policies import parse_list
 

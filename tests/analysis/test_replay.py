@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import prepare
 from biotrial.analysis.timing import times
-from biotrial.collector.intake import Intake
 from biotrial.collector.readers import ReadOptions, read_objects
 from biotrial.collector.rules import Result, standing
+from biotrial.collector.validation.intake import Intake
 from biotrial.schema.policy import Policy
 from biotrial.schema.vocabulary import Acquisition, Kind, Outcome
 

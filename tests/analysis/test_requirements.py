@@ -6,7 +6,7 @@ from logs import sample_of
 from support import WORKED_EXAMPLE, run
 
 from biotrial import api
-from biotrial.analysis.time_bounds import mean_interval
+from biotrial.analysis.uncertainty.time_bounds import mean_interval
 from biotrial.api import Policy, Requirement
 from biotrial.schema.profiles import load_profile
 

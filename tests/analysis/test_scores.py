@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy.special import ndtr, ndtri
 from support import shared
 
-from biotrial.analysis.curves import Ranking
-from biotrial.analysis.intervals import Confidence
-from biotrial.analysis.scores import Comparisons, score_figures
+from biotrial.analysis.thresholds.curves import Ranking
+from biotrial.analysis.thresholds.scores import Comparisons, score_figures
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.errors import UsageError
 
 FAILED = float("nan")

@@ -6,8 +6,8 @@ from support import run
 
 from benchmarks import crews
 from biotrial import api
-from biotrial.analysis.intervals import Confidence, rate
-from biotrial.analysis.sizing import Claim, size_for, subjects_for
+from biotrial.analysis.uncertainty.intervals import Confidence, rate
+from biotrial.analysis.uncertainty.sizing import Claim, size_for, subjects_for
 from biotrial.schema.errors import UsageError
 
 

@@ -12,8 +12,8 @@ from textual.events import Key
 from biotrial import api
 from biotrial.cli.console import settle, views
 from biotrial.cli.console.app import ConsoleApp
-from biotrial.collector import outbox
-from biotrial.collector.desk import Desk
+from biotrial.collector.running import outbox
+from biotrial.collector.running.desk import Desk
 from biotrial.schema.database import open_database
 from biotrial.schema.errors import BiotrialError
 

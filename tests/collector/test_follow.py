@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import WORKED_EXAMPLE, analyze_json, spawn
 
-from biotrial.collector import follow
-from biotrial.collector.follow import Follower
+from biotrial.collector.importing import follow
+from biotrial.collector.importing.follow import Follower
 from biotrial.collector.readers import ReadOptions
 from biotrial.schema.database import open_or_create
 

@@ -121,7 +121,7 @@ def test_timed_rows_overlap_but_do_not_change(bring, trial):
 def test_keys_do_not_depend_on_how_a_file_is_cut_in_batches(bring, trial, monkeypatch, header):
     rows = [f"2026-05-04T09:00:0{n // 4}Z,{n // 3}\n" for n in range(12)]
     bring("a.csv", header, rows[:8])
-    monkeypatch.setattr("biotrial.collector.intake.CHUNK_ROWS", 2)
+    monkeypatch.setattr("biotrial.collector.validation.intake.CHUNK_ROWS", 2)
     assert "4 attempts added, 8 already" in bring("a.csv", header, rows)
 
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from biotrial.collector.itinerary import EVENTS, rules_of
 from biotrial.collector.rules import Result, Standing
+from biotrial.collector.running.itinerary import EVENTS, rules_of
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.policy import Policy
 from biotrial.schema.vocabulary import Kind, Outcome
@@ -36,6 +36,6 @@ def test_walking_the_table_equals_applying_the_rules(policy, events):
 
 
 def test_a_policy_with_too_many_standings_is_refused(monkeypatch):
-    monkeypatch.setattr("biotrial.collector.itinerary.MOST_STATES", 200)
+    monkeypatch.setattr("biotrial.collector.running.itinerary.MOST_STATES", 200)
     with pytest.raises(BiotrialError, match="too many attempts"):
         rules_of(Kind.VERIFY, Policy(max_attempts=10_000, matches=5_000))

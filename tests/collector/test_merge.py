@@ -8,7 +8,7 @@ from keeping import bytes_of, figures, log_of, ok, refused, trial_of, worked
 from support import WORKED_EXAMPLE
 
 from biotrial import api
-from biotrial.collector.crew import Member, member, store_member
+from biotrial.collector.running.crew import Member, member, store_member
 from biotrial.schema.database import open_database
 
 

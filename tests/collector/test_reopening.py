@@ -3,7 +3,7 @@
 import pytest
 
 from biotrial.api import BadInput, Policy, Recorder
-from biotrial.collector import corrections
+from biotrial.collector.audit import corrections
 from biotrial.schema.database import open_database
 from biotrial.schema.loading import load_records
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Outcome

@@ -10,11 +10,11 @@ from operating import PLAN, make_trial
 from support import WORKED_EXAMPLE, run
 
 from biotrial import api
-from biotrial.collector import progress as progress_module
-from biotrial.collector import turns
-from biotrial.collector.corrections import exclude
-from biotrial.collector.progress import HOUR, Progress
-from biotrial.collector.schedule import device_order
+from biotrial.collector.audit.corrections import exclude
+from biotrial.collector.running import progress as progress_module
+from biotrial.collector.running import turns
+from biotrial.collector.running.progress import HOUR, Progress
+from biotrial.collector.running.schedule import device_order
 from biotrial.schema.clock import now
 from biotrial.schema.database import open_database
 from biotrial.schema.vocabulary import Kind, Outcome

@@ -8,8 +8,8 @@ from sites import day, gate, judge, rejecting, stored
 from support import ROOT, run
 
 from biotrial import api
-from biotrial.collector import corrections
-from biotrial.collector.diary import note
+from biotrial.collector.audit import corrections
+from biotrial.collector.audit.diary import note
 from biotrial.schema import periods
 from biotrial.schema.clock import to_instant
 from biotrial.schema.database import open_database

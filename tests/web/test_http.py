@@ -11,8 +11,8 @@ from fastapi.testclient import TestClient
 from serving import AS_STATION, AS_VIEWER, STATION_TOKEN, VIEWER_TOKEN, query
 from support import WORKED_EXAMPLE, analyze_json, run
 
-from biotrial.collector.grouping import store_postings
-from biotrial.collector.postings import Posting
+from biotrial.collector.stations.grouping import store_postings
+from biotrial.collector.stations.postings import Posting
 from biotrial.collector.writer import Stored
 from biotrial.schema.database import open_database
 from biotrial.schema.log import LOG

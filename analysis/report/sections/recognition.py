@@ -9,7 +9,7 @@ from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Figures
-from biotrial.analysis.scores import Scores
+from biotrial.analysis.thresholds.scores import Scores
 from biotrial.analysis.wording import confidence_text, percent, rate_text, search_text
 from biotrial.schema.vocabulary import Kind
 

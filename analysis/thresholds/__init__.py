@@ -1,0 +1,1 @@
+"""What varies with the threshold: score figures, curves and sweeps of policies."""

@@ -1,0 +1,286 @@
+"""Many policies side by side, and the best of them for a target FAR."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import floor, isfinite, log10
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from biotrial.analysis.direction import check_direction, check_one_scale, unlike_devices
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.identification import NO_IDENTITIES
+from biotrial.analysis.plain import flat_frame, to_plain
+from biotrial.analysis.rates import NO_SCORES, NO_VERDICTS, Counter, busier
+from biotrial.analysis.replay import replay
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.thresholds.sweep import Sweep
+from biotrial.analysis.thresholds.tradeoff import score_sign, scores_in
+from biotrial.analysis.timing import HOUR, NO_DURATIONS, NO_RECOGNITION
+from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED
+from biotrial.analysis.wording import percent
+from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import Floats, Mask, known
+from biotrial.schema.vocabulary import MICROSECONDS, Caveat, Kind
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_POLICIES = 50_000
+MOST_LIMITS = 50
+THRESHOLDS_TRIED = 40  # at most, unless they are given
+UNSETTLED = "the log does not settle every transaction under this policy"
+OPTIMISTIC = (
+    "Its figures are optimistic, as it was chosen and measured on the same people. "
+    "With --holdout 0.5, it is measured on others."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    """What to try. Where a list is empty, the product chooses."""
+
+    thresholds: Sequence[float] = ()
+    max_attempts: Sequence[int] = ()
+    time_limits: Sequence[float] = ()
+    policy: Policy = Policy()  # the settings that all share
+    rank: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tried:
+    """For searches, `frr` holds FNIR and `far` FPIR; see `Policies.rates`."""
+
+    threshold: float | None  # None: the recorded decisions
+    max_attempts: int
+    time_limit: float | None  # None: as collected
+    frr: Figure
+    far: Figure
+    mean_time: Figure
+    capacity_per_hour: Figure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policies:
+    rates: tuple[str, str]  # what `frr` and `far` hold
+    simulated: bool
+    confidence: Confidence  # one-sided: each figure's `high` is its upper bound
+    policies: list[Tried]
+    target_far: float | None
+    recommended: Tried | None
+    held_out: Tried | None  # the recommended policy, on the people who had no part in choosing it
+    optimistic: bool
+    note: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `policies --json` prints."""
+        plain: dict[str, Any] = to_plain(self)
+        return plain
+
+    def frame(self) -> "pd.DataFrame":
+        """One row for each policy."""
+        return flat_frame(self.policies)
+
+
+def try_policies(
+    sample: Sample,
+    grid: Grid,
+    confidence: Confidence,
+    target_far: float | None = None,
+    holdout: float | None = None,
+) -> Policies:
+    """`holdout` is the share of the crew that is kept out of the choice, drawn by the seed."""
+    if target_far is not None and not 0 < target_far < 1:
+        raise UsageError("the target FAR must be a fraction between 0 and 1, such as 0.001 or 0.1%")
+    if holdout is not None and (target_far is None or not 0 < holdout < 1):
+        raise UsageError("--holdout takes a share of the crew, such as 0.5, and needs --target-far")
+    check_direction(sample)
+    confidence = replace(confidence, sides=1)
+    counter = _counter(sample, grid, confidence)
+    grid = _filled(grid, counter)
+    choosing, held = _parts(counter, holdout, confidence.seed) if holdout else (counter, None)
+    tried = list(_try(choosing, grid))
+    best, note = _recommend(tried, target_far)
+    again = None
+    if best and held:
+        only = replace(
+            grid,
+            thresholds=[] if best.threshold is None else [best.threshold],
+            max_attempts=[best.max_attempts],
+            time_limits=[] if best.time_limit is None else [best.time_limit],
+        )
+        again = next(_try(held, only))
+        note = f"It was chosen without {holdout:.0%} of the crew, and then measured on them."
+        bound = again.far.high
+        if bound is None or bound > (target_far or 0):
+            note += " Their bound does not show the target."
+    if not grid.thresholds and (reason := unlike_devices(sample)):
+        note += f" To try thresholds, choose a device with --where device=NAME: {reason}."
+    verifying = counter.kind == Kind.VERIFY
+    misses, passes = ("frr", "far") if verifying else ("fnir", "fpir")
+    return Policies(
+        rates=(misses if counter.mated.any() else "rejection_rate", passes),
+        simulated=bool(sample.has(Caveat.SIMULATED).any()),
+        confidence=confidence,
+        policies=tried,
+        target_far=target_far,
+        recommended=best,
+        held_out=again,
+        optimistic=bool(best and not again),
+        note=note,
+    )
+
+
+def _counter(sample: Sample, grid: Grid, confidence: Confidence) -> Counter:
+    widest = Policy(max_attempts=max(grid.max_attempts, default=None))
+    counter = busier(replay(sample, widest.over(grid.policy)), confidence)
+    if reason := counter.lacking(counter.all) if counter.logged.any() else NO_RECOGNITION:
+        raise BiotrialError(f"no policy can be replayed: {reason}")
+    ranked = counter.kind == Kind.IDENTIFY and counter.mated.any()
+    if ranked and not known(sample.mate_rank[counter.attempts_of(counter.mated)]).any():
+        raise BiotrialError(f"no policy can be replayed: {NO_IDENTITIES}")
+    return counter
+
+
+def _filled(grid: Grid, counter: Counter) -> Grid:
+    sample, needed = counter.replay.sample, counter.highest(counter.replay.rules.matches)
+    limits = sorted(set(grid.max_attempts)) or counter.limits()
+    for limit in limits:
+        Policy(max_attempts=limit, matches=needed)  # it refuses what makes no sense
+    if not all(map(isfinite, grid.thresholds)):
+        raise UsageError("thresholds must be finite numbers")
+    scored = known(sample.score[counter.attempts_of(counter.all)]).any()
+    if len(grid.thresholds):
+        check_one_scale(sample)
+        if not scored:
+            raise BiotrialError(NO_SCORES)
+    elif scored and not unlike_devices(sample):
+        grid = replace(grid, thresholds=_round_thresholds(counter))
+    elif counter.unjudged:
+        check_one_scale(sample)
+        raise BiotrialError(NO_VERDICTS)
+    if len(grid.time_limits) and not known(sample.elapsed).any():
+        raise BiotrialError(f"time limits cannot be replayed: {NO_DURATIONS}")
+    size = max(len(grid.thresholds), 1) * len(limits) * max(len(grid.time_limits), 1)
+    if size > MOST_POLICIES or len(limits) > MOST_LIMITS:
+        raise UsageError(
+            f"try at most {MOST_POLICIES:,} policies, and {MOST_LIMITS} attempt limits, at once"
+        )
+    return replace(
+        grid,
+        thresholds=sorted(set(map(float, grid.thresholds)), reverse=score_sign(counter) < 0),
+        max_attempts=limits,
+        time_limits=sorted(set(grid.time_limits)),
+    )
+
+
+def _round_thresholds(counter: Counter) -> list[float]:
+    """Round numbers over the range in which errors trade off, and the threshold in use."""
+    genuine, impostor = (
+        scores_in(counter, wanted) for wanted in (counter.genuine_or_unknown, counter.non_mated)
+    )
+    ends = [
+        end
+        for scores, shares in ((genuine, (0.01, 0.3)), (impostor, (0.9, 1)))
+        for end in (np.quantile(scores, shares) if len(scores) else ())
+    ]
+    low, high = float(min(ends)), float(max(ends))
+    least = (high - low) / (THRESHOLDS_TRIED - 3) or abs(low) / 10 or 1
+    power = floor(log10(least))
+    step = next(m * 10.0**power for m in (1, 2, 5, 10) if m * 10.0**power >= least)
+    multiples = range(floor(low / step), floor(high / step) + 2)
+    own = np.unique(counter.replay.sample.collection.threshold)
+    rounded = [round(score_sign(counter) * n * step, -power) + 0.0 for n in multiples]
+    return [*rounded, *own[known(own)].tolist()]
+
+
+def _parts(counter: Counter, share: float, seed: int) -> tuple[Counter, Counter]:
+    """The trials of those who choose, and of those held out. Comparisons across are dropped."""
+    sample = counter.replay.sample
+    people, claimed = counter.people, sample.transactions.claimed
+    if not known(people[counter.all]).all():
+        raise BiotrialError("--holdout needs to know who presented; log subject")
+    names = sample.records.names.subjects
+    crew = np.unique(people[counter.all]).tolist()
+    crew.sort(key=lambda who: hashlib.sha256(f"{seed}:{names[who]}".encode()).digest())
+    part = np.zeros(len(names) + 1, np.int8)  # someone who is only ever claimed serves both
+    part[crew], part[crew[: round(share * len(crew))]] = 1, 2
+
+    def of(side: int) -> Counter:
+        wanted = counter.all & (part[people] == side) & (part[claimed] != 3 - side)
+        if not wanted.any():
+            raise BiotrialError("the crew is too small to hold that share of it out")
+        some = sample.without_candidates.subset(np.flatnonzero(wanted[sample.runs.owner]))
+        return replace(counter, replay=replay(some, counter.replay.policy))
+
+    return of(1), of(2)
+
+
+def _try(counter: Counter, grid: Grid) -> Iterator[Tried]:
+    sample, genuine = counter.replay.sample, counter.genuine_or_unknown
+    thresholds: Sequence[float | None] = grid.thresholds or [None]
+    counted = counter.mated if counter.mated.any() else genuine
+    columns = slice(None) if np.array_equal(counted, genuine) else counted[genuine]
+
+    def rate(wanted: Mask, verdict: Any, error: int) -> Figure:
+        if reason := counter.lacking(wanted):
+            return Figure.not_measurable(reason)
+        return counter.share(verdict, error, counter.trials_of(wanted)[1], lambda: UNSETTLED)
+
+    time_limits: Sequence[float | None] = grid.time_limits or [None]
+    for time_limit in time_limits:
+        sweep = Sweep(
+            policy=Policy(time_limit=time_limit).over(grid.policy),
+            limits=grid.max_attempts,
+            thresholds=np.array(grid.thresholds) if grid.thresholds else None,
+            rank=grid.rank,
+        )
+        standings = sweep.over(sample, genuine, timed=True), sweep.over(sample, counter.non_mated)
+        for threshold, users, impostors in zip(thresholds, *standings, strict=True):
+            for row, limit in enumerate(grid.max_attempts):
+                open_ended = int(np.count_nonzero(users.verdict[row] == UNDETERMINED))
+                mean, capacity = _pace(users.microseconds[row], open_ended)
+                yield Tried(
+                    threshold=threshold,
+                    max_attempts=limit,
+                    time_limit=time_limit,
+                    frr=rate(counted, users.verdict[row, columns], REJECTED),
+                    far=rate(counter.non_mated, impostors.verdict[row], ACCEPTED),
+                    mean_time=mean,
+                    capacity_per_hour=capacity,
+                )
+
+
+def _pace(microseconds: Floats, undetermined: int) -> tuple[Figure, Figure]:
+    timed = known(microseconds)
+    total = float(np.fmax(microseconds, 0).sum()) / MICROSECONDS
+    if not total:
+        return (Figure.not_measurable(UNSETTLED if undetermined else NO_DURATIONS),) * 2
+    mean = total / int(np.count_nonzero(timed))
+    caution = f"leaves out {undetermined:,} undetermined, which take longest"
+    figure = Figure(value=mean, caution=caution if undetermined else None)
+    return figure, replace(figure, value=HOUR / mean)
+
+
+def _recommend(tried: list[Tried], target: float | None) -> tuple[Tried | None, str]:
+    """Undetermined transactions count against a policy, on both sides."""
+    if target is None:
+        return None, "For a recommendation, give --target-far, such as 0.1%."
+    for figure in (tried[0].far, tried[0].frr):
+        if not figure.measurable:
+            return None, f"No policy can be recommended: {figure.reason}."
+    if safe := [each for each in tried if (each.far.high or 0) <= target]:
+        return min(safe, key=_cost), OPTIMISTIC
+    lowest = min(each.far.high or 0 for each in tried)
+    return None, (
+        f"No policy is shown to meet the target: the lowest bound is {percent(lowest)}. "
+        "Try stricter thresholds, or test more people."
+    )
+
+
+def _cost(tried: Tried) -> tuple[float, ...]:
+    rejects, accepts = ((f.errors or 0) + (f.undetermined or 0) for f in (tried.frr, tried.far))
+    return rejects, accepts, tried.mean_time.value or 0, tried.max_attempts

@@ -1,0 +1,89 @@
+"""The score figures and the DET curve of a sample's verification attempts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from biotrial.analysis.direction import unlike_devices
+from biotrial.analysis.rates import Counter
+from biotrial.analysis.replay import Replay, replay
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.thresholds.curves import Curve, Ranking
+from biotrial.analysis.thresholds.scores import Comparisons, Scores, score_figures
+from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import Mask, known, take
+from biotrial.schema.vocabulary import Kind
+
+
+@dataclass(frozen=True)
+class Scored:
+    mated: Comparisons
+    non_mated: Comparisons
+    distance: bool
+    caution: str | None
+
+    def curve(self, *, corners: bool = True) -> Curve:
+        sides = self.mated.acquired().scores, self.non_mated.acquired().scores
+        return Ranking.of(*sides, distance=self.distance).curve(corners=corners)
+
+
+def scores_of(replayed: Replay, confidence: Confidence, at_fmr: Sequence[float] = ()) -> Scores:
+    """Every recorded attempt counts, whatever the policy."""
+    found = scored(replayed)
+    if isinstance(found, str):
+        return Scores.not_measurable(found, at_fmr)
+    return score_figures(
+        found.mated,
+        found.non_mated,
+        confidence,
+        distance=found.distance,
+        at_fmr=at_fmr,
+        caution=found.caution,
+    )
+
+
+def curve_of(sample: Sample) -> Curve | None:
+    """None where the score figures are not measurable."""
+    found = scored(replay(sample, Policy()))
+    return None if isinstance(found, str) else found.curve()
+
+
+def scored(replayed: Replay) -> Scored | str:
+    """The attempts behind the score figures, or why there can be none."""
+    sample, counter = replayed.sample, Counter(replayed, Kind.VERIFY, Confidence())
+    if reason := counter.lacking(counter.mated) or counter.lacking(counter.non_mated):
+        return reason
+    has_score, owner = known(sample.score), sample.runs.owner
+    mated, non_mated = counter.attempts_of(counter.mated), counter.attempts_of(counter.non_mated)
+    if not has_score.any():
+        return "the log has no scores; log score"
+    for name, wanted in (("mated", mated), ("non-mated", non_mated)):
+        if not (wanted & has_score).any():
+            return f"no {name} attempt has a score; log score"
+    if reason := unlike_devices(sample):
+        return f"{reason}, so their scores are not pooled; use --by device"
+    counted = mated | non_mated
+    unscored = counted & (sample.acquired == 1) & ~has_score
+    caution = None
+    if unscored.any():
+        for decision, word in enumerate(("non-matches", "matches")):
+            alike = counted & (sample.attempts.decision == decision)
+            if alike.any() and not (alike & has_score).any():
+                return f"the log has no scores for {word}; log the score of every comparison"
+        caution = f"leaves out acquired attempts with no score ({np.count_nonzero(unscored):,})"
+
+    def comparisons(wanted: Mask, *, paired: bool) -> Comparisons:
+        rows = np.flatnonzero(wanted & (has_score | (sample.acquired == 0)))
+        owners = owner[rows]
+        others = take(sample.transactions.claimed, owners) if paired else None
+        return Comparisons(sample.score[rows], counter.people[owners], others)
+
+    first = owner[(counted & has_score).argmax()]
+    return Scored(
+        comparisons(mated, paired=False),
+        comparisons(non_mated, paired=True),
+        distance=bool(sample.policies[sample.collected[first]].distance),
+        caution=caution,
+    )

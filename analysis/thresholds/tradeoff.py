@@ -1,0 +1,157 @@
+"""Curves at transaction level: FRR against FAR, and success against the time allowed."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from biotrial.analysis.direction import unlike_devices
+from biotrial.analysis.identification import NO_IDENTITIES
+from biotrial.analysis.rates import Counter
+from biotrial.analysis.replay import replay
+from biotrial.analysis.sample import Sample
+from biotrial.analysis.searches import mated_verdict
+from biotrial.analysis.thresholds.sweep import Sweep
+from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import Floats, Mask, known
+from biotrial.schema.vocabulary import Kind
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+POINTS = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransactionCurve:
+    """From lenient to strict. The two ends of a rate differ where transactions are undetermined.
+
+    For searches, the rates are FNIR and FPIR, and this is the open-set DET.
+    """
+
+    max_attempts: int
+    threshold: Floats
+    frr_at_least: Floats
+    frr_at_most: Floats
+    far_at_least: Floats
+    far_at_most: Floats
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuccessByTime:
+    """The share of genuine transactions that had been accepted by each time."""
+
+    seconds: Floats
+    share: Floats
+    transactions: int
+    undetermined: int  # among them, and never counted as accepted
+
+
+def transaction_curves(
+    sample: Sample, policy: Policy, kind: Kind = Kind.VERIFY, rank: int = 1, points: int = POINTS
+) -> list[TransactionCurve]:
+    """One for each attempt limit up to the policy's; none if the log cannot support them.
+
+    Every point is exact. With more distinct scores than `points`, only so many are thresholds.
+    """
+    counter = Counter(replay(sample, policy), kind, Confidence())
+    if why_no_curves(counter):
+        return []
+    sides = (counter.mated, REJECTED), (counter.non_mated, ACCEPTED)
+    scores = [_scores(counter, wanted) for wanted, _ in sides]
+    thresholds = _thresholds(counter, scores, points)
+    sweep = Sweep(policy=policy, limits=counter.limits(), thresholds=thresholds, rank=rank)
+
+    def bounds(wanted: Mask, error: int) -> Floats:
+        """At least and at most, by limit and threshold."""
+        counts = [
+            [[np.count_nonzero(row == v) for v in (error, UNDETERMINED)] for row in at.verdict]
+            for at in sweep.over(sample, wanted)
+        ]
+        shares: Floats = np.cumsum(counts, axis=2).T / np.count_nonzero(wanted)
+        return shares
+
+    frr, far = (bounds(*side) for side in sides)
+    return [
+        TransactionCurve(
+            max_attempts=limit,
+            threshold=thresholds,
+            frr_at_least=frr[0, row],
+            frr_at_most=frr[1, row],
+            far_at_least=far[0, row],
+            far_at_most=far[1, row],
+        )
+        for row, limit in enumerate(sweep.limits)
+    ]
+
+
+def why_no_curves(counter: Counter) -> str | None:
+    sample = counter.replay.sample
+    for name, wanted in (("mated", counter.mated), ("non-mated", counter.non_mated)):
+        if reason := counter.lacking(wanted):
+            return reason
+        if not known(sample.score[counter.attempts_of(wanted)]).any():
+            return f"no {name} attempt has a score; log score"
+    if reason := unlike_devices(sample):
+        return f"{reason}, so their scores are not pooled; use --by device"
+    ranks = sample.mate_rank[counter.attempts_of(counter.mated)]
+    return NO_IDENTITIES if counter.kind == Kind.IDENTIFY and not known(ranks).any() else None
+
+
+def score_sign(counter: Counter) -> int:
+    """-1 for distances. Times this, higher scores are better."""
+    return -1 if counter.highest(counter.replay.rules.distance) else 1
+
+
+def scores_in(counter: Counter, wanted: Mask) -> Floats:
+    """Of these transactions' attempts, turned so that higher is better."""
+    sample = counter.replay.sample
+    return score_sign(counter) * sample.score[counter.attempts_of(wanted) & known(sample.score)]
+
+
+def _scores(counter: Counter, wanted: Mask) -> Floats:
+    mates = counter.replay.sample.mate_score
+    mates = score_sign(counter) * mates[counter.attempts_of(wanted) & known(mates)]
+    return np.sort(np.append(scores_in(counter, wanted), mates))
+
+
+def _thresholds(counter: Counter, scores: list[Floats], points: int) -> Floats:
+    """Crowded towards the worst mated and the best non-mated scores, as a DET plot is."""
+    mated, non_mated = scores
+    chosen = np.unique(np.concatenate(scores))
+    if len(chosen) > points:
+        sides = mated, non_mated[::-1]
+        places = [np.geomspace(1, len(side), points // 2).round().astype(int) - 1 for side in sides]
+        chosen = np.concatenate([side[at] for side, at in zip(sides, places, strict=True)])
+    beyond = max(np.floor(chosen.max()) + 1, np.nextafter(chosen.max(), np.inf))
+    own = score_sign(counter) * np.unique(counter.replay.rules.threshold)
+    thresholds: Floats = np.unique([*chosen, beyond, *own[known(own)]]) * score_sign(counter) + 0.0
+    return thresholds
+
+
+def success_by_time(
+    sample: Sample, policy: Policy, rank: int = 1, points: int = POINTS
+) -> SuccessByTime | None:
+    """Of verifications and searches that are mated or of unknown truth, and have a time."""
+    replayed = replay(sample, policy)
+    kinds = (Counter(replayed, kind, Confidence()) for kind in (Kind.VERIFY, Kind.IDENTIFY))
+    wanted = np.logical_or(*(counter.genuine_or_unknown for counter in kinds))
+    wanted &= known(replayed.seconds) | replayed.open_ended
+    verdict, count = mated_verdict(replayed, rank), int(np.count_nonzero(wanted))
+    taken = np.sort(replayed.seconds[wanted & (verdict == ACCEPTED) & known(replayed.seconds)])
+    if not len(taken):
+        return None
+    seconds = np.unique(taken[np.linspace(0, len(taken) - 1, points).round().astype(int)])
+    return SuccessByTime(
+        seconds=seconds,
+        share=taken.searchsorted(seconds, "right") / count,
+        transactions=count,
+        undetermined=int(np.count_nonzero(wanted & ~known(verdict))),
+    )

@@ -1,0 +1,1 @@
+"""Intervals that allow for people, and the crew that a claim needs."""

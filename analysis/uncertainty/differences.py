@@ -1,0 +1,144 @@
+"""Intervals on the difference between two rates or two means, paired by subject.
+
+Each person's pull on the first figure is set against their pull on the second. Someone who is on
+one side only has no pull on the other, so one formula serves the same crew, two crews, or a mix.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.uncertainty.crew import Crew
+from biotrial.analysis.uncertainty.intervals import (
+    Confidence,
+    Precision,
+    Trials,
+    caution_for,
+    error_free_bound,
+)
+from biotrial.schema.records import Floats, Mask
+
+FEWEST_PAIRED = 4  # a correlation over fewer people is noise
+
+
+def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Figure:
+    """First less second, by Newcombe's method: the arms of the two rates' own intervals are
+    combined as standard errors would be."""
+    sides = [
+        Precision(Crew(side.people, side.others), side.values.astype(bool), confidence.tail)
+        for side in (first, second)
+    ]
+    pulls = _Pulls(first, second)
+    correlation = pulls.correlation()
+    (down1, up1), (down2, up2) = (
+        (side.rate - side.low(side.rate), side.high(side.rate) - side.rate) for side in sides
+    )
+    # However alike the two sides were, the next person may fail on just one of them.
+    unseen = min(error_free_bound(side.crew.error_free_size, confidence.tail) for side in sides)
+
+    def combined(one: float, other: float) -> float:
+        arm = math.sqrt(max(0, one**2 + other**2 - 2 * correlation * one * other))
+        return max(arm, min(unseen, max(one, other)))
+
+    value = sides[0].rate - sides[1].rate
+    return Figure(
+        value=value,
+        low=max(-1.0, value - combined(down1, up2)),
+        high=min(1.0, value + combined(up1, down2)),
+        method=f"Newcombe's combination of the two intervals, {pulls.basis}",
+        caution=caution_for(sides[0].crew) or caution_for(sides[1].crew),
+    )
+
+
+def mean_difference(first: Trials, second: Trials, confidence: Confidence) -> Figure:
+    """First less second, by Student's t on each person's pull."""
+    pulls = _Pulls(first, second)
+    figure = Figure(value=pulls.means[0] - pulls.means[1])
+    if pulls.freedom < 1:
+        return replace(figure, caution="an interval takes two or more subjects on each side")
+    variance = float(np.square(pulls.first - pulls.second).sum()) + sum(pulls.unnamed)
+    arm = float(stdtrit(pulls.freedom, 1 - confidence.tail)) * math.sqrt(variance)
+    value = pulls.means[0] - pulls.means[1]
+    return replace(figure, low=value - arm, high=value + arm, method=f"Student's t, {pulls.basis}")
+
+
+def unpaired_difference(first: Figure, second: Figure) -> Figure:
+    """For figures that are not a mean over trials. It is on the wide side for a shared crew."""
+    if first.value is None or second.value is None:
+        reason = first.reason or second.reason
+        if not (first.measurable and second.measurable):
+            return Figure.not_measurable(str(reason))
+        one, other = (
+            [end for end in (side.value, side.at_least, side.at_most) if end is not None]
+            for side in (first, second)
+        )
+        return Figure(at_least=min(one) - max(other), at_most=max(one) - min(other), reason=reason)
+    value = first.value - second.value
+    figure = Figure(value=value, caution=first.caution or second.caution)
+    if first.low is None or first.high is None or second.low is None or second.high is None:
+        return figure
+    return replace(
+        figure,
+        low=value - math.hypot(first.value - first.low, second.high - second.value),
+        high=value + math.hypot(first.high - first.value, second.value - second.low),
+        method="Newcombe's combination of the two intervals, without pairing",
+    )
+
+
+class _Pulls:
+    """How far each person moves the mean of each side."""
+
+    def __init__(self, first: Trials, second: Trials) -> None:
+        roles = [r for side in (first, second) for r in (side.people, side.others) if r is not None]
+        self._bins = max(int(role.max()) for role in roles) + 2
+        self.means: list[float] = []
+        self.unnamed: list[float] = []  # the variance from trials that name no one
+        self.freedom = math.inf
+        self.first, in_first = self._measure(first)
+        self.second, in_second = self._measure(second)
+        self.in_both = int(np.count_nonzero(in_first & in_second))
+        self.basis = "assuming independent trials"
+        if self.in_both:
+            everyone = np.count_nonzero(in_first | in_second)
+            self.basis = f"paired by subject ({self.in_both:,} of {everyone:,} are in both)"
+        elif in_first.any() or in_second.any():
+            self.basis = "allowing for subjects (none is in both)"
+
+    def _measure(self, side: Trials) -> tuple[Floats, Mask]:
+        order = side.values.argsort()  # so that rounding does not depend on the order of trials
+        values, trials = side.values[order].astype(np.float64), len(order)
+        self.means.append(float(values.mean()))
+        residuals = (values - self.means[-1]) / trials
+        pull, tried, alone = np.zeros(self._bins), np.zeros(self._bins), np.ones(trials, np.bool_)
+        for role in (side.people, side.others):
+            if role is not None:
+                bins = role[order] + 1
+                pull += np.bincount(bins, residuals, self._bins)
+                tried += np.bincount(bins, minlength=self._bins)
+                alone &= bins == 0
+        pull, tried = pull[1:], tried[1:]
+        # Each trial pulled the mean towards itself, which makes its own residual too small.
+        pull /= np.sqrt(np.maximum(1 - tried / trials, 1 / trials))
+        self.unnamed.append(float(np.square(residuals[alone]).sum()) * trials / max(1, trials - 1))
+        sizes = np.count_nonzero(alone) + np.square(tried).sum()
+        equal_people = (np.count_nonzero(alone) + tried.sum()) ** 2 / sizes
+        several = np.count_nonzero(alone) + np.count_nonzero(tried) > 1
+        self.freedom = min(self.freedom, max(1.0, equal_people - 1) if several else 0.0)
+        return pull, tried > 0
+
+    def correlation(self) -> float:
+        """Taken one standard error low, since too high a guess would narrow the interval."""
+        variances = [
+            float(np.square(pull).sum()) + unnamed
+            for pull, unnamed in zip((self.first, self.second), self.unnamed, strict=True)
+        ]
+        # Where every person has the same rate, what is left of their pulls is rounding.
+        if self.in_both < FEWEST_PAIRED or min(variances) < 1e-24:
+            return 0.0
+        found = float((self.first * self.second).sum()) / math.sqrt(variances[0] * variances[1])
+        if found <= 0:
+            return found
+        return max(0.0, math.tanh(math.atanh(min(found, 1 - 1e-9)) - (self.in_both - 3) ** -0.5))

@@ -1,0 +1,49 @@
+"""Intervals on transaction times, allowing for the fact that some people are always slower."""
+
+import math
+from bisect import bisect_left
+
+import numpy as np
+from scipy.special import stdtrit
+
+from biotrial.analysis.uncertainty.crew import Crew
+from biotrial.analysis.uncertainty.intervals import Precision
+from biotrial.schema.records import Floats, Ints, known
+from biotrial.schema.vocabulary import MICROSECONDS
+
+
+def mean_interval(seconds: Floats, people: Ints, tail: float) -> tuple[float, float] | None:
+    """Student's t on each person's pull on the mean, on a log scale since times are skewed.
+
+    A transaction that names no one counts as a person. None with a single person.
+    """
+    whole = np.round(seconds * MICROSECONDS)  # so that sums do not depend on order
+    mean, named = whole.sum() / len(whole), known(people)
+    codes = people[named]
+    if len(codes) and codes.max() > 4 * len(codes):  # a small group of a large crew
+        codes = np.unique(codes, return_inverse=True)[1]
+    sizes, sums = np.bincount(codes), np.bincount(codes, whole[named])
+    sizes, sums = np.append(sizes, np.ones(len(whole) - len(codes))), np.append(sums, whole[~named])
+    if not mean or sizes.max() == len(whole):
+        return None
+    squares = np.sort(np.square(sums - mean * sizes) / (1 - sizes / len(whole)))
+    error = math.sqrt(squares[squares > 0].sum()) / len(whole)
+    freedom = max(1.0, len(whole) ** 2 / np.square(sizes).sum() - 1)
+    factor = math.exp(min(stdtrit(freedom, 1 - tail) * error / mean, 50))
+    return float(mean / factor / MICROSECONDS), float(mean * factor / MICROSECONDS)
+
+
+def percentile_bound(seconds: Floats, people: Ints, share: float, tail: float) -> float | None:
+    """The least logged time that at least `share` of transactions are shown to stay within.
+
+    The rate of longer ones gets the interval of an error rate. None if no time is long enough.
+    """
+    ordered, crew = np.sort(seconds), Crew(people)
+
+    def shown(row: int) -> bool:
+        longer = Precision(crew, seconds > ordered[row], tail)
+        return longer.high(longer.rate) <= 1 - share
+
+    start = math.ceil(share * (len(ordered) - 1))
+    row = bisect_left(range(len(ordered)), True, start, key=shown)
+    return float(ordered[row]) if row < len(ordered) and math.isfinite(ordered[row]) else None

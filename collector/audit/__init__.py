@@ -1,0 +1,1 @@
+"""What is done to stored records, with a trail: corrections, the diary and merges."""

@@ -1,0 +1,77 @@
+"""Reads amendments and times as people type them, by the rules of any imported row."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from difflib import get_close_matches
+
+from biotrial.collector.audit.corrections import Changes, value_of
+from biotrial.collector.readers import ReadOptions, read_objects
+from biotrial.collector.readers.headers import FIELDS as READ_AS_FIELDS
+from biotrial.collector.readers.layout import field_named
+from biotrial.collector.site import in_site_zone
+from biotrial.collector.validation.encoding import encode
+from biotrial.schema.clock import to_instant
+from biotrial.schema.corrections import FIELDS
+from biotrial.schema.database import Database
+from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.revisions import current_plan
+
+
+def read_changes(
+    database: Database,
+    changes: Mapping[str, object],
+    factors: Mapping[str, object],
+    timezone: str | None = None,
+) -> Changes:
+    """`changes` may name only columns and known factors, so that a slip makes no new factor."""
+    known = _factor_names(database) if changes.keys() - FIELDS.keys() else set()
+    named = {}
+    for typed, value in changes.items():
+        name = field_named(typed)
+        if name not in FIELDS and name not in known:
+            name = {factor.casefold(): factor for factor in known}.get(name.casefold(), name)
+        if name not in FIELDS and name not in known:
+            near = get_close_matches(name, [*FIELDS, *known], 1)
+            hint = f" Is it {near[0]}?" if near else ""
+            raise UsageError(
+                f"{quote(typed)} cannot be amended.{hint} A new factor needs --factor."
+            )
+        named[name] = value
+    for name, level in factors.items():
+        if field_named(name) in READ_AS_FIELDS or not name.strip():
+            raise UsageError(f"{quote(name)} cannot name a factor")
+        named[name.strip()] = level
+    if "kind" in named and not named["kind"]:
+        raise BiotrialError("kind cannot be empty")
+    if not named:
+        raise UsageError("say what to change, as in --set decision=match")
+    return {name: _read(database, name, value, timezone) for name, value in named.items()}
+
+
+def read_moment(database: Database, moment: datetime | str, timezone: str | None = None) -> int:
+    """A bare date is the start of that day."""
+    if isinstance(moment, str) and not {":", "T"} & {*moment}:
+        moment += " 00:00"
+    text = _read(database, "started", moment, timezone)
+    return to_instant(datetime.fromisoformat(text or ""))
+
+
+def _read(database: Database, name: str, value: object, timezone: str | None) -> str | None:
+    if value is None or not str(value).strip():
+        return None
+    options = in_site_zone(ReadOptions(timezone=timezone), current_plan(database))
+    # With a `collection_policy`, the reader takes names as they stand.
+    row = {"collection_policy": None, "attempt": 1, name: value}
+    (chunk,) = read_objects([row], options, name=quote(value)).chunks
+    for problem in chunk.problems:
+        raise BiotrialError(f"{quote(value)} {problem.message.partition('; say what')[0]}")
+    if (text := value_of(encode(chunk.rows), name, 0)) is None:
+        raise BiotrialError(f"{quote(value)} is not a value of {name}; to empty it, give no value")
+    return text
+
+
+def _factor_names(database: Database) -> set[str]:
+    logged = (json.loads(text) for (text,) in database.execute("SELECT name FROM factors"))
+    amended = database.execute("SELECT DISTINCT field FROM corrections WHERE field IS NOT NULL")
+    return {field for (field,) in amended}.union(*logged, current_plan(database).factors)

@@ -1,0 +1,266 @@
+"""Amends, excludes and reinstates stored records, with who, when and why.
+
+Transactions are given by database id. Attempts keep the numbers under which they were stored,
+whatever has been excluded since.
+"""
+
+import getpass
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from biotrial.collector.privacy.admission import withdrawn_among
+from biotrial.collector.privacy.mentions import Redactor, changed, redacted
+from biotrial.collector.validation.contradictions import faults
+from biotrial.schema.clock import now
+from biotrial.schema.corrections import FIELDS, TEXT_FIELDS
+from biotrial.schema.database import Database
+from biotrial.schema.errors import BadInput, BiotrialError, UsageError, quote
+from biotrial.schema.loading import load_records
+from biotrial.schema.records import Attempts, Records
+from biotrial.schema.spelling import spell, spell_cell
+from biotrial.schema.vocabulary import Caveat, Outcome
+
+Changes = Mapping[str, str | None]  # column or factor: its value, as `value_of` spells it
+LONGEST_TEXT = 10_000
+
+
+def signature(who: str | None) -> str:
+    """Whoever is named, or else the logged-in user."""
+    try:
+        return stated(who or getpass.getuser(), "--who")
+    except (KeyError, OSError):
+        raise UsageError("say who you are with --who") from None
+
+
+def stated(text: str, name: str) -> str:
+    """Text for the audit trail."""
+    if not text.strip() or len(text) > LONGEST_TEXT:
+        raise UsageError(f"{name} needs from 1 to {LONGEST_TEXT:,} characters")
+    return text.strip().encode(errors="replace").decode()
+
+
+def find_transaction(database: Database, key: str, device: str | None = None) -> int:
+    """The id of the transaction that the log calls `key`. `device` is the one first recorded."""
+    found: dict[str, int] = dict(
+        database.execute(
+            "SELECT d.name, t.id FROM devices d CROSS JOIN transactions t "
+            "WHERE t.device_id = d.id AND t.key = ?",
+            (key,),
+        )
+    )
+    devices = ", ".join(map(quote, sorted(found)))
+    if not found:
+        raise BiotrialError(f"{database.path} has no transaction {quote(key)}")
+    if device is None and len(found) > 1:
+        raise UsageError(f"transaction {quote(key)} is on {devices}; choose one with --device")
+    if device is not None and device not in found:
+        raise BiotrialError(f"transaction {quote(key)} was recorded on {devices}")
+    return found[min(found) if device is None else device]
+
+
+def attempt_numbers(database: Database, transaction_id: int) -> list[int]:
+    """The stored numbers of a transaction's attempts, excluded ones too."""
+    query = "SELECT number FROM attempts WHERE transaction_id = ? ORDER BY number"
+    return [number for (number,) in database.execute(query, (transaction_id,))]
+
+
+def is_excluded(database: Database, transaction_id: int, attempt: int | None = None) -> bool:
+    latest = database.value(
+        "SELECT action FROM corrections WHERE transaction_id = ? AND coalesce(attempt, 0) = ? "
+        "AND action <> 'amend' ORDER BY recorded DESC, uid DESC LIMIT 1",
+        (transaction_id, attempt or 0),
+    )
+    return bool(latest == "exclude")
+
+
+def exclude(
+    database: Database,
+    transaction_ids: Sequence[int],
+    attempt: int | None = None,
+    *,
+    why: str,
+    who: str | None = None,
+    uid: str | None = None,
+) -> int:
+    """Keep transactions, or one attempt of each, out of every figure. Returns how many were in.
+
+    A request that may be sent twice gives a `uid`, so that its repeat adds nothing.
+    """
+    with database.writing():
+        repeat = "SELECT 1 FROM corrections WHERE uid > ? AND uid < ?"
+        if uid and database.value(repeat, (f"{uid}/", f"{uid}0")):
+            return 0
+        wanted = [id_ for id_ in transaction_ids if not is_excluded(database, id_, attempt)]
+        _record(database, wanted, attempt, "exclude", {None: None}, why, who, uid=uid)
+    return len(wanted)
+
+
+def reinstate(
+    database: Database,
+    transaction_ids: Sequence[int],
+    attempt: int | None = None,
+    *,
+    why: str,
+    who: str | None = None,
+) -> int:
+    """Undo `exclude`. Returns how many were out."""
+    with database.writing():
+        wanted = [id_ for id_ in transaction_ids if is_excluded(database, id_, attempt)]
+        _record(database, wanted, attempt, "reinstate", {None: None}, why, who)
+        if attempt is not None:
+            _validate(database, wanted)
+    return len(wanted)
+
+
+def amend(
+    database: Database,
+    transaction_ids: Sequence[int],
+    changes: Changes,
+    attempt: int | None = None,
+    *,
+    why: str,
+    who: str | None = None,
+) -> None:
+    """Give new values. Without `attempt`, an attempt's column or a factor changes on them all."""
+    changes = _without_the_withdrawn(database, changes)
+    own = {f: v for f, v in changes.items() if FIELDS.get(f, (Attempts,))[0] is Attempts}
+    shared = {field: value for field, value in changes.items() if field not in own}
+    with database.writing():
+        recorded = _record(database, transaction_ids, attempt, "amend", own, why, who)
+        _record(database, transaction_ids, None, "amend", shared, why, who, recorded)
+        _validate(database, transaction_ids)
+        if "device" in changes:
+            _refuse_shared_keys(database, transaction_ids)
+
+
+def _without_the_withdrawn(database: Database, changes: Changes) -> Changes:
+    named = [changes.get("subject"), changes.get("claimed")]
+    named += [who for who, _ in json.loads(changes.get("candidates") or "[]")]
+    if withdrawn_among(database, [name for name in named if name]):
+        raise BiotrialError("the amendment names a person who has withdrawn; it was not stored")
+    texts = {f: v for f, v in changes.items() if f in TEXT_FIELDS or f not in FIELDS}
+    values = list(texts.values())
+    values = changed(values, Redactor.of_withdrawals(database).names(values))
+    return {**changes, **dict(zip(texts, values, strict=True))}
+
+
+def reopen(database: Database, transaction_id: int, *, why: str, who: str | None = None) -> None:
+    """Take back a transaction's ending. From then on, only `conclude` can end it."""
+    _set_ending(database, transaction_id, None, None, Caveat.UNFINISHED, why, who)
+
+
+def conclude(
+    database: Database,
+    transaction_id: int,
+    outcome: Outcome | None,
+    ended: int | None,
+    *,
+    why: str = "ended again after an undo",
+    who: str | None = None,
+) -> None:
+    """End a reopened transaction, whose stored row still holds its first ending."""
+    _set_ending(database, transaction_id, outcome, ended, Caveat(0), why, who)
+
+
+def _set_ending(
+    database: Database,
+    transaction_id: int,
+    outcome: Outcome | None,
+    ended: int | None,
+    unfinished: Caveat,
+    why: str,
+    who: str | None,
+) -> None:
+    with database.writing():
+        records = load_records(database, transaction_ids=[transaction_id], version="amended")
+        caveats = Caveat(int(records.transactions.caveats[0])) & ~Caveat.UNFINISHED | unfinished
+        changes = {
+            "outcome": spell("outcome", outcome) or None,
+            "transaction_ended": spell("ended", ended) or None,
+            "caveats": caveats.words or None,
+        }
+        amend(database, [transaction_id], changes, why=why, who=who)
+
+
+def value_of(records: Records, field: str, row: int) -> str | None:
+    """A column or factor of one attempt, as an amendment holds it."""
+    kind, column = FIELDS.get(field, (Attempts, "factors"))
+    attempts, owner = records.attempts, records.attempts.transaction[row]
+    if column == "caveats":
+        return Caveat(int(records.transactions.caveats[owner])).words or None
+    columns, at = (attempts, row) if kind is Attempts else (records.transactions, owner)
+    text = spell_cell(records.names, columns, column, at)
+    if text and column == "factors":
+        text = json.loads(text).get(field)
+    elif text and column == "returned":
+        listed = records.take_attempts(np.array([row]))[0].candidates
+        names = [*records.names.subjects, None]
+        entries = zip(listed.subject.tolist(), listed.score.tolist(), strict=True)
+        pairs = [(names[who], score if score == score else None) for who, score in entries]
+        text = json.dumps(pairs, ensure_ascii=False)
+    return text or None
+
+
+def _record(
+    database: Database,
+    transaction_ids: Sequence[int],
+    attempt: int | None,
+    action: str,
+    changes: Changes | Mapping[None, None],
+    why: str,
+    who: str | None,
+    recorded: int | None = None,
+    uid: str | None = None,
+) -> int:
+    """Store one act, and return its time."""
+    why, who = redacted(database, [stated(why, "--why"), signature(who)])
+    # It must come last even if another laptop's clock ran ahead of this one.
+    latest = database.value("SELECT coalesce(max(recorded), 0) FROM corrections")
+    recorded = recorded or max(now(), latest + 1)
+    for id_ in transaction_ids if attempt is not None else ():
+        if attempt not in (numbers := attempt_numbers(database, id_)):
+            key = quote(database.value("SELECT key FROM transactions WHERE id = ?", (id_,)))
+            stored = ", ".join(map(str, numbers[:20]))
+            raise BiotrialError(f"transaction {key} has no attempt {attempt}; it has {stored}")
+    act = uid or uuid.uuid4().hex
+    database.connection.executemany(
+        "INSERT INTO corrections (uid, recorded, who, why, transaction_id, attempt, action, field, "
+        "value) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (f"{act}/{id_}/{n}", recorded, who, why, id_, attempt, action, field, value)
+            for id_ in transaction_ids
+            for n, (field, value) in enumerate(changes.items())
+        ),
+    )
+    return recorded
+
+
+def _validate(database: Database, transaction_ids: Sequence[int]) -> None:
+    """Hold the corrected records to the rules of any row."""
+    records = load_records(database, transaction_ids=transaction_ids)
+    rows = records.transactions.take(records.attempts.transaction)
+    for fault in faults(rows, records.attempts):
+        assert rows.key is not None
+        row = int(fault.rows.argmax())
+        source = f"transaction {quote(rows.key[row])}"
+        raise BadInput(source, [fault.problem(records, row)], "Nothing was changed.")
+
+
+def _refuse_shared_keys(database: Database, transaction_ids: Sequence[int]) -> None:
+    """Two transactions of one key on one device would be read as one from an export."""
+    namesakes = [
+        namesake
+        for id_ in transaction_ids
+        for (namesake,) in database.execute(
+            "SELECT t.id FROM transactions own CROSS JOIN devices d CROSS JOIN transactions t "
+            "WHERE own.id = ? AND t.device_id = d.id AND t.key = own.key",
+            (id_,),
+        )
+    ]
+    found = load_records(database, transaction_ids=namesakes, version="amended").transactions
+    keys = [] if found.key is None else found.key.to_pylist()
+    if len(set(zip(found.device.tolist(), keys, strict=True))) < len(found):
+        raise BiotrialError("that device already has a transaction of the same name")

@@ -1,0 +1,35 @@
+"""The diary of site events and operators' notes."""
+
+import uuid
+
+from biotrial.collector.audit.corrections import signature, stated
+from biotrial.collector.privacy.mentions import redacted
+from biotrial.collector.writer import Writer
+from biotrial.schema.clock import now
+from biotrial.schema.database import Database
+
+
+def note(
+    database: Database,
+    text: str,
+    *,
+    who: str | None = None,
+    happened: int | None = None,
+    device: str | None = None,
+    transaction_id: int | None = None,
+    uid: str | None = None,
+) -> None:
+    """Add an entry, about the site, a device or a transaction. By default it happened now.
+
+    A request that may be sent twice gives a `uid`, so that its repeat adds nothing.
+    """
+    text, who, recorded = stated(text, "a diary entry"), signature(who), now()
+    uid = uid or uuid.uuid4().hex
+    with database.writing():
+        text, who = redacted(database, [text, who])
+        device_id = Writer(database).id_of("devices", device) if device else None
+        database.execute(
+            "INSERT INTO diary (uid, recorded, happened, who, device_id, transaction_id, text) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (uid) DO NOTHING",
+            (uid, recorded, happened or recorded, who, device_id, transaction_id, text),
+        )

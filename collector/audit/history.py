@@ -1,0 +1,137 @@
+"""Everything that was done to a trial beside logging, in order of time."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from biotrial.collector.audit.corrections import attempt_numbers, value_of
+from biotrial.collector.importing.imports import list_imports
+from biotrial.schema.clock import to_datetime
+from biotrial.schema.database import Database
+from biotrial.schema.loading import load_records
+
+
+@dataclass(frozen=True)
+class Change:
+    field: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Event:
+    when: datetime
+    # amend, exclude, reinstate, diary, plan, import, withdraw-import, erase or retention
+    what: str
+    who: str | None = None
+    why: str | None = None
+    text: str | None = None
+    device: str | None = None
+    transactions: Sequence[str] = ()
+    attempt: int | None = None
+    changes: Sequence[Change] = ()
+    recorded: datetime | None = None  # of a diary entry, whose `when` is the event's own time
+
+
+def history(database: Database, transaction_id: int | None = None) -> list[Event]:
+    """The whole trial's, or one transaction's."""
+    where = "1 = 1" if transaction_id is None else f"transaction_id = {transaction_id:d}"
+    with database.reading():
+        events = [*corrections(database, where), *diary(database, where)]
+        if transaction_id is None:
+            events += [*_plans(database), *_imports(database), *_removals(database)]
+    return sorted(events, key=lambda event: event.when)
+
+
+def corrections(database: Database, where: str) -> Iterator[Event]:
+    rows = database.execute(
+        f"""SELECT recorded, action, who, why, d.name, attempt, t.id, t.key, field, value
+        FROM corrections c JOIN transactions t ON t.id = c.transaction_id
+        JOIN devices d ON d.id = t.device_id WHERE {where}
+        ORDER BY recorded, action, who, why, d.name, t.key, attempt DESC, field"""
+    ).fetchall()
+    values = _Values(database, sorted({row[6] for row in rows if row[1] == "amend"}))
+    # What one command did alike to many transactions is one event.
+    alike: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for (act, id_, key), group in groupby(rows, lambda row: (row[:5], *row[6:8])):
+        parts = list(group)
+        changes = tuple(values.change(id_, part[5], *part[8:]) for part in parts if part[8])
+        attempt = next((part[5] for part in parts if part[5]), None)
+        alike[*act, attempt, changes].append(key)
+    for (recorded, action, who, why, device, attempt, changes), keys in alike.items():
+        yield Event(
+            to_datetime(recorded), action, who, why, None, device or None, keys, attempt, changes
+        )
+
+
+class _Values:
+    """Follows amended values from the originals on."""
+
+    def __init__(self, database: Database, transaction_ids: list[int]) -> None:
+        self.records = load_records(database, transaction_ids=transaction_ids, version="original")
+        self.numbers = {id_: attempt_numbers(database, id_) for id_ in transaction_ids}
+        attempts = ((id_, number) for id_, numbers in self.numbers.items() for number in numbers)
+        self.rows = {attempt: row for row, attempt in enumerate(attempts)}
+        self.amended: dict[Any, str | None] = {}
+
+    def change(self, id_: int, attempt: int | None, field: str, value: str | None) -> Change:
+        before = []
+        for number in self.numbers[id_]:
+            if attempt in (None, number):
+                row = self.rows[id_, number]
+                before.append(self.amended.get((row, field), value_of(self.records, field, row)))
+                self.amended[row, field] = value
+        return Change(field, ", ".join(dict.fromkeys(filter(None, before))) or None, value)
+
+
+def diary(database: Database, where: str = "1 = 1") -> Iterator[Event]:
+    for happened, recorded, who, text, device, key in database.execute(
+        f"""SELECT happened, recorded, who, text, d.name, t.key FROM diary
+        LEFT JOIN transactions t ON t.id = transaction_id
+        LEFT JOIN devices d ON d.id = coalesce(diary.device_id, t.device_id)
+        WHERE {where} ORDER BY happened, uid"""
+    ):
+        yield Event(
+            to_datetime(happened),
+            "diary",
+            who,
+            text=text,
+            device=device or None,
+            transactions=[key] if key else [],
+            recorded=to_datetime(recorded),
+        )
+
+
+def _plans(database: Database) -> Iterator[Event]:
+    earlier = None
+    query = "SELECT recorded, who, why, text FROM plans ORDER BY recorded, uid DESC"
+    for recorded, who, why, text in database.execute(query):
+        lines, summary = text.splitlines(), "first plan"
+        if earlier is not None:
+            changed = list(difflib.unified_diff(earlier, lines, n=0, lineterm=""))[2:]
+            summary = "\n".join(line for line in changed if line[0] != "@") or "the same plan"
+        yield Event(to_datetime(recorded), "plan", who, why, summary)
+        earlier = lines
+
+
+def _imports(database: Database) -> Iterator[Event]:
+    for one in list_imports(database):
+        text = f"{one.name}: {one.added:,} attempts"
+        yield Event(
+            one.imported, "import", text=text + f", {one.skipped:,} set aside" * bool(one.skipped)
+        )
+        if one.withdrawn:
+            yield Event(one.withdrawn, "withdraw-import", one.withdrawn_by, one.withdrawn_why, text)
+
+
+def _removals(database: Database) -> Iterator[Event]:
+    for (recorded,) in database.execute("SELECT recorded FROM withdrawals"):
+        yield Event(to_datetime(recorded), "erase", text="one person withdrew")
+    query = "SELECT recorded, horizon, transactions FROM retentions"
+    for recorded, horizon, count in database.execute(query):
+        text = f"{count:,} transactions anonymised, from before {to_datetime(horizon):%Y-%m-%d}"
+        yield Event(to_datetime(recorded), "retention", text=text)

@@ -1,0 +1,1 @@
+"""Files into a trial: importing, following and withdrawing them."""

@@ -1,0 +1,162 @@
+"""Keeps a file from being counted twice when its rows bring no keys of their own.
+
+A sheet that has grown or been saved again has a new digest, and a mended row has new content.
+Such a file takes the keys of its earlier import where that is sure, and is refused where not.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.source import Source
+from biotrial.collector.validation.keys import Hashes, Keyless, Keys
+from biotrial.schema.database import Database
+from biotrial.schema.errors import BiotrialError, quote
+from biotrial.schema.records import Ints, Records
+
+SAMPLE = 100  # rows from the start, and as many spread over the rest
+TELLING_ROWS = 5  # equal scores that chance does not explain
+
+
+class LooksRepeated(BiotrialError):
+    def __init__(self, source: Source, likeness: str, earlier: int) -> None:
+        super().__init__(
+            f"{source.name} {likeness}. Nothing was stored. If it replaces that import, first run "
+            f"`biotrial withdraw-import DB {earlier}`. If its attempts are new ones, "
+            "add --as-new."
+        )
+
+
+@dataclass(frozen=True)
+class Series:
+    """Rows that are keyed by their place."""
+
+    name: str
+    length: int
+    sample: bytes
+
+
+@dataclass
+class Keyer:
+    """Gives keys to the rows of one import that have none. Call `finish` after the last batch."""
+
+    database: Database
+    source: Source
+    source_id: int
+    sure: bool  # the source is known to be new, or known to continue a series
+    keys: Keys = field(default_factory=lambda: Keys(""))
+    _placed: list[Hashes] = field(default_factory=list)
+    _measured: bool = False
+    _recognised: bool = False
+
+    def __call__(self, records: Records) -> Records:
+        keyless = Keyless.of(records)
+        if keyless is None:
+            return records
+        if keyless.placed.any():
+            self._placed.append(keyless.content[keyless.placed])
+            self._measured |= keyless.measured
+            self.keys.series = self.keys.series or self._series_for(self._placed[0])
+        keyed = self.keys.given_to(keyless)
+        if keyless.timed.any() and not self.sure:
+            self._refuse_edits(keyed, keyless)
+        return keyed
+
+    def finish(self) -> Series | None:
+        """The series of the rows that were keyed by place, if they are like no other's."""
+        if not self._placed:
+            return None
+        hashes = np.concatenate(self._placed)
+        for number, name, _, series in () if self.sure or self._recognised else self._earlier():
+            sample, in_place = _compared(series, hashes)
+            if in_place or (self._telling(name, sample) and _share(sample, hashes) >= 0.5):
+                likeness = f"has rows like those of import {number}, {quote(name)}"
+                raise LooksRepeated(
+                    self.source, f"{likeness}, and no times or keys to tell them apart", number
+                )
+        return Series(self.keys.series, len(hashes), hashes[_sampled(len(hashes))].tobytes())
+
+    def _series_for(self, hashes: Hashes) -> str:
+        """That of an earlier import, if its rows surely open this file too."""
+        for _, name, digest, series in () if self.sure else self._earlier():
+            sample, in_place = _compared(series, hashes)
+            if digest == self.source.digest or (in_place and self._telling(name, sample)):
+                self._recognised = True
+                return series.name
+        if self.source.as_new:
+            return hashlib.sha256(f"{self.source.digest}{self.source_id}".encode()).hexdigest()
+        return self.source.digest
+
+    def _telling(self, name: str, sample: Hashes) -> bool:
+        """Whether it would be more than chance for these rows of that file to be here too."""
+        varied = len(np.unique(sample)) >= max(TELLING_ROWS, 0.8 * len(sample))
+        return (self._measured and varied) or _stem(name) == _stem(self.source.file_name)
+
+    def _earlier(self) -> Iterator[tuple[int, str, str, Series]]:
+        for number, name, digest, *series in self.database.execute(
+            "SELECT id, name, digest, series, series_length, series_sample FROM sources "
+            "WHERE series IS NOT NULL AND withdrawn IS NULL ORDER BY digest <> ?, id DESC",
+            (self.source.digest,),
+        ).fetchall():
+            yield number, name, digest, Series(*series)
+
+    def _refuse_edits(self, keyed: Records, keyless: Keyless) -> None:
+        """A stored row that the file lacks, with a new one in its place: same moment and person."""
+        transactions, names = keyed.transactions, keyed.names
+        assert transactions.key is not None
+        for device in np.unique(transactions.device[keyless.timed]).tolist():
+            rows = np.flatnonzero(keyless.timed & (transactions.device == device))
+            keys = transactions.key.take(rows)
+            first, last = pc.min_max(keys).as_py().values()
+            stored = self.database.execute(
+                "SELECT t.key, coalesce(s.name, ''), t.id FROM transactions t "
+                "LEFT JOIN subjects s ON s.id = t.subject_id WHERE t.key BETWEEN ? AND ? "
+                "AND t.device_id = (SELECT id FROM devices WHERE name = ?)",
+                (first.split("-")[0], last.split("-")[0] + ".", names.devices[device]),
+            ).fetchall()
+            ours = keys.to_pylist() if stored else []
+            same = set(ours).intersection(key for key, _, _ in stored)
+            lacked = {(key.split("-")[0], who): at for key, who, at in stored if key not in same}
+            for key, code in zip(ours if lacked else [], transactions.subject[rows], strict=False):
+                who = names.subjects[code] if code >= 0 else ""
+                if key not in same and (at := lacked.get((key.split("-")[0], who))):
+                    self._refuse_edit(at)
+
+    def _refuse_edit(self, transaction: int) -> None:
+        found = self.database.execute(
+            "SELECT s.id, s.name FROM attempts a JOIN sources s ON s.id = a.source_id "
+            "WHERE a.transaction_id = ? AND s.id <> ?",
+            (transaction, self.source_id),
+        ).fetchone()
+        if found:
+            likeness = (
+                f"has rows with the time, device and subject of rows in import {found[0]}, "
+                f"{quote(found[1])}, but with other content"
+            )
+            raise LooksRepeated(self.source, likeness, found[0])
+
+
+def _compared(series: Series, hashes: Hashes) -> tuple[Hashes, bool]:
+    """The series' sample as far as `hashes` reach, and whether they hold it in the same places."""
+    places = _sampled(series.length)
+    shared = places < len(hashes)
+    sample = np.frombuffer(series.sample, np.uint64)[shared]
+    return sample, bool((hashes[places[shared]] == sample).all())
+
+
+def _share(sample: Hashes, hashes: Hashes) -> float:
+    found = pc.is_in(pa.array(hashes), pa.array(sample))  # far quicker than the other way round
+    return float(np.isin(sample, hashes[np.asarray(found)]).mean())
+
+
+def _sampled(length: int) -> Ints:
+    spread = np.linspace(0, length - 1, SAMPLE).astype(np.int64)
+    return np.union1d(np.arange(min(length, SAMPLE)), spread)
+
+
+def _stem(name: str) -> str:
+    return name.casefold().removesuffix(".gz").rsplit(".", 1)[0]

@@ -1,0 +1,1 @@
+"""A live trial: its crew, their schedule, and the operator's desk."""

@@ -1,0 +1,1 @@
+"""Checks rows of the attempt log, and makes them keyed records for the writer."""

@@ -1,0 +1,187 @@
+"""Takes a source through validation and, for a trial, on to the writer."""
+
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.readers.limits import CHUNK_ROWS
+from biotrial.collector.source import Source
+from biotrial.collector.validation.assembly import Assembled, assemble
+from biotrial.collector.validation.keys import Keys, number_after_stored
+from biotrial.collector.writer import Stored, Writer
+from biotrial.schema.errors import BadInput, BiotrialError, Problem
+from biotrial.schema.records import Ints, Ledger, Mask, Records
+
+T = TypeVar("T")
+
+# Transactions seen this near a chunk's end wait for the next chunk, which may hold more of them.
+# It only saves time: the writer joins a split transaction anyway.
+OPEN_ROWS = 2_000
+SKIP_ADVICE = "Mend the file, or add --skip-bad to set these rows aside and take the rest."
+# A field of the log, and a column that a file may give in its place.
+STANDS_FOR = (("started", "time"), ("decision", "result"), ("acquisition", "fta"))
+
+
+class Intake:
+    """One source on its way in. Bad rows refuse it, unless they may be skipped."""
+
+    def __init__(self, source: Source, *, skip_bad: bool = False) -> None:
+        self.source = source
+        self.skip_bad = skip_bad or source.damage_is_routine
+        self.problems: list[Problem] = []
+        self.wanted: Callable[[Ints], Mask] | None = None  # picks the lines that may be new
+        self.attempt_ids: list[Ints] = []  # of each write that repeated some
+
+    @property
+    def skipped(self) -> dict[int | None, Problem]:
+        """The first problem of each bad row, by line."""
+        return {problem.line: problem for problem in reversed(self.problems)}
+
+    def records(self, *, keys: bool = False) -> Records:
+        """The whole source as records, with no database."""
+        tables = list(self._tables())
+        assembled = self._assemble(_concat(tables)) if tables else None
+        self._refuse_if_bad()
+        if assembled is None or not len(assembled.lines):
+            raise BiotrialError(f"{self.source.name} holds no attempts")
+        records = Keys(self.source.digest)(assembled.records) if keys else assembled.records
+        return replace(records, ledger=Ledger(skipped_rows=len(self.skipped)))
+
+    def store(
+        self,
+        writer: Writer,
+        *,
+        source_id: int | None = None,
+        live: bool = False,
+        keyer: Callable[[Records], Records] | None = None,
+    ) -> Stored:
+        """Write the source. If this raises, the caller's transaction must roll back.
+
+        `live` says that no row can be a repeat unless its number or time shows it.
+        """
+        name, stored = self.source.name, Stored()
+        keyer = keyer or Keys(self.source.digest)
+        batches = map(self._assemble, self._batches())
+        for assembled in batches if source_id is None else _read_ahead(batches):
+            if (self.problems and not self.skip_bad) or not len(assembled.lines):
+                continue  # to count them all
+            records = keyer(number_after_stored(writer, assembled, name, live=live))
+            lines = assembled.lines
+            if self.wanted:
+                owner = records.attempts.transaction
+                kept = np.flatnonzero(np.isin(owner, owner[self.wanted(lines)]))
+                records, lines = records.take_attempts(kept)[0], lines[kept]
+            written = writer.write(records, source=name, lines=lines, source_id=source_id)
+            if written.repeated:
+                self.attempt_ids.append(writer.attempt_ids)
+            stored += written + Stored(repeated=assembled.repeated)
+        self._refuse_if_bad()
+        return stored + Stored(skipped=len(self.skipped))
+
+    def _refuse_if_bad(self) -> None:
+        if self.problems and not self.skip_bad:
+            remedy = "" if self.source.format == "objects" else SKIP_ADVICE
+            raise BadInput(self.source.name, self.problems, remedy)
+
+    def _tables(self) -> Iterator[pa.Table]:
+        for chunk in self.source.chunks:
+            self.problems += chunk.problems
+            if len(chunk.rows):
+                yield chunk.rows
+
+    def _batches(self) -> Iterator[pa.Table]:
+        """Tables of whole transactions, as far as can be told.
+
+        Where a file has keys, rows that lack one or lack a number come last and together.
+        """
+        waiting: pa.Table | None = None
+        unkeyed = []
+        for rows in self._tables():
+            if "transaction" not in rows.column_names:
+                step = len(rows) if "attempt" in rows.column_names else CHUNK_ROWS  # wide: uncut
+                yield from (rows.slice(start, step) for start in range(0, len(rows), step))
+                continue
+            if "attempt" not in rows.column_names:
+                unkeyed.append(rows)
+                continue
+            if waiting is not None:
+                keys = waiting["transaction"].cast(pa.string())
+                still_open = pc.is_in(keys, keys[-OPEN_ROWS:].combine_chunks())
+                rows = _concat([waiting.filter(still_open), rows])
+                yield from self._keyed(waiting.filter(pc.invert(still_open)), unkeyed)
+            waiting = rows
+        if waiting is not None:
+            yield from self._keyed(waiting, unkeyed)
+        if unkeyed:
+            yield _concat(unkeyed)
+
+    def _keyed(self, rows: pa.Table, unkeyed: list[pa.Table]) -> Iterator[pa.Table]:
+        if rows["transaction"].null_count or rows["attempt"].null_count:
+            keys = rows["transaction"].cast(pa.string())
+            lacking = keys.filter(rows["attempt"].is_null()).combine_chunks()
+            wait = pc.or_(keys.is_null(), pc.is_in(keys, lacking))
+            unkeyed.append(rows.filter(wait))
+            rows = rows.filter(pc.invert(wait))
+        if len(rows):
+            yield rows
+
+    def _assemble(self, rows: pa.Table) -> Assembled:
+        assembled = _assemble_lines(rows, {p.line for p in self.problems if p.line is not None})
+        found = assembled.problems
+        texts = _row_texts(rows, found) if found and self.skip_bad else {}
+        named = self.source.headers
+        headers = {field: named[other] for field, other in STANDS_FOR if other in named} | named
+        self.problems += [
+            replace(p, column=p.column and headers.get(p.column, p.column), row=texts.get(p.line))
+            for p in found
+        ]
+        return assembled
+
+
+def _assemble_lines(rows: pa.Table, bad_lines: set[int]) -> Assembled:
+    """The attempts on one line of a wide sheet are one transaction, even if it has no key."""
+    if not {"attempt", "line"} <= set(rows.column_names) or np.diff(rows["line"].to_numpy()).all():
+        return assemble(rows, bad_lines)
+    keys = pc.binary_join_element_wise("\0line ", rows["line"].cast(pa.string()), "")
+    if "transaction" in rows.column_names:
+        keys = pc.coalesce(rows["transaction"].cast(pa.string()), keys)
+        rows = rows.drop_columns("transaction")
+    assembled = assemble(rows.append_column("transaction", keys), bad_lines)
+    records = assembled.records
+    keys = records.transactions.key
+    transactions = replace(
+        records.transactions, key=pc.if_else(pc.starts_with(keys, "\0"), None, keys)
+    )
+    return replace(assembled, records=replace(records, transactions=transactions))
+
+
+def _concat(tables: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def _row_texts(rows: pa.Table, problems: list[Problem]) -> dict[int | None, str]:
+    """Rows as they were understood, to keep when they are skipped."""
+    bad = rows.filter(np.isin(rows["line"].to_numpy(), [problem.line or 0 for problem in problems]))
+    return {
+        row.pop("line"): json.dumps(
+            {name: value for name, value in row.items() if value is not None},
+            default=str,
+            ensure_ascii=False,
+        )
+        for row in bad.to_pylist()
+    }
+
+
+def _read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Prepare the next item on a second core while SQLite stores this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
