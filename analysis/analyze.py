@@ -21,7 +21,7 @@ from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
-from biotrial.schema.vocabulary import Caveat, Kind, Outcome
+from biotrial.schema.vocabulary import STAND_IN, Caveat, Kind, Outcome
 
 DEVICES_LISTED = 24  # more are listed only when asked for, with --by device
 USUAL = Asked()
@@ -155,6 +155,20 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
     ftas = (whole.verification.fta, whole.identification.fta)
     if any(fta.errors == 0 for fta in ftas) and not known(sample.attempts.acquisition).any():
         yield "The log records no acquisitions. If it omits failed ones, FTA and FRR are too low."
+    if _split_by_retention(sample):
+        yield (
+            "Retention has unlinked older records, so one person may count as several and the "
+            "intervals may be too narrow."
+        )
+
+
+def _split_by_retention(sample: Sample) -> bool:
+    runs, names = sample.records.ledger.retentions, sample.records.names.subjects
+    if not runs:
+        return False
+    people = np.unique(sample.people[known(sample.people)]).tolist()
+    retired = {names[person].startswith(STAND_IN) for person in people}
+    return True in retired and (False in retired or runs > 1)
 
 
 def _doubtful_searches(sample: Sample) -> dict[str, int]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biotrial.analysis.sample import Sample
+from biotrial.schema.errors import plural
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Ints, Mask, known
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat, Decision, Kind, Mated, Outcome
@@ -71,7 +72,7 @@ def found(sample: Sample, queries: Iterable[Query]) -> Iterator[Finding]:
                 Example(keys[row].as_py(), devices[sample.transactions.device[row]] or None)
                 for row in np.flatnonzero(transactions)[:EXAMPLES].tolist()
             ]
-            text = f"{count:,} transaction{'s' * (count > 1)} {message}"
+            text = f"{plural(count, 'transaction')} {message}"
             yield Finding(code, fails, count, text, examples)
 
 

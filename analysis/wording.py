@@ -4,6 +4,7 @@ from math import floor, isclose, log10
 from typing import TYPE_CHECKING
 
 from biotrial.analysis.figure import Figure
+from biotrial.schema.errors import plural
 
 if TYPE_CHECKING:
     from biotrial.analysis.identification import Identification
@@ -124,7 +125,7 @@ def policy_text(policy: "PolicyInForce") -> str:
     limit, needed = policy.max_attempts, policy.matches
     parts = []
     if limit is not None:
-        attempts = f"{limit} attempt{'s' * (limit > 1)}"
+        attempts = plural(limit, "attempt")
         parts.append(f"{needed} matches in {attempts}" if needed and needed > 1 else attempts)
     if policy.threshold is not None:
         parts.append(f"threshold {policy.threshold:.10g}")
@@ -172,12 +173,3 @@ def basis_text(verdict: "Verdict") -> str:
     if verdict.judge == "estimate":
         return "the estimate"
     return f"the one-sided {verdict.confidence * 100:g}% upper bound"
-
-
-def verdict_text(verdict: "Verdict") -> str:
-    limit, estimate, bound = verdict_cells(verdict)
-    where = f" on {verdict.device}" if verdict.device else ""
-    found = f"the estimate is {estimate}" + (f" and {basis_text(verdict)} {bound}" if bound else "")
-    parts = [found] * verdict.estimate.measurable + [verdict.reason or ""]
-    claim = f"{name_of(verdict.figure)}{where}, at most {limit}"
-    return f"{claim}: {verdict.verdict}; {'; '.join(filter(None, parts))}."

@@ -11,7 +11,7 @@ from biotrial.collector.running.crew import refusers
 from biotrial.collector.validation.contradictions import faults
 from biotrial.schema.clock import now
 from biotrial.schema.database import Database, is_database, open_database
-from biotrial.schema.errors import DatabaseError
+from biotrial.schema.errors import DatabaseError, plural
 from biotrial.schema.loading import load_records
 from biotrial.schema.revisions import current_plan
 from biotrial.schema.upkeep import damage, unreadable_blocks
@@ -63,9 +63,7 @@ def _impossible(sample: Sample) -> Iterator[Query]:
 
 def _of_the_file(database: Database, sample: Sample) -> Iterator[Finding]:
     if skipped := sample.records.ledger.skipped_rows:
-        message = (
-            f"Imports set aside {skipped:,} bad row{'s' * (skipped > 1)}; see `biotrial imports`"
-        )
+        message = f"Imports set aside {plural(skipped, 'bad row')}; see `biotrial imports`"
         yield Finding("skipped-rows", False, skipped, message)
     if blocks := unreadable_blocks(database):
         message = (

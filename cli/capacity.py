@@ -7,8 +7,8 @@ import typer
 
 from biotrial.cli.options import AsJson, Replaying, Selecting, Sources, parse_rate
 from biotrial.cli.reading import Reading
-from biotrial.cli.terminal import console, harmless, plural, print_json, table
-from biotrial.schema.errors import UsageError, quote
+from biotrial.cli.terminal import console, harmless, print_json, table
+from biotrial.schema.errors import UsageError, plural, quote
 
 if TYPE_CHECKING:
     from rich.table import Table

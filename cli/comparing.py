@@ -7,7 +7,8 @@ import typer
 
 from biotrial.cli.options import AsJson, Estimating, Replaying, Selecting, Sources
 from biotrial.cli.reading import Reading
-from biotrial.cli.terminal import console, harmless, plural, print_json, say, table
+from biotrial.cli.terminal import console, harmless, print_json, say, table
+from biotrial.schema.errors import plural
 
 if TYPE_CHECKING:
     from biotrial.analysis.comparison import Comparison, Contrast

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from biotrial.cli.options import AsJson, Trial
-from biotrial.cli.terminal import console, harmless, plural, print_json, say, table, warn
-from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.cli.terminal import console, harmless, print_json, say, table, warn
+from biotrial.schema.errors import BiotrialError, UsageError, plural, quote
 
 if TYPE_CHECKING:
     from biotrial.collector.running.crew import Member

@@ -11,8 +11,8 @@ import typer
 from biotrial.cli.analyzing import Rank
 from biotrial.cli.options import AsJson, Replaying, Selecting, Sources
 from biotrial.cli.reading import Reading
-from biotrial.cli.terminal import plural, warn
-from biotrial.schema.errors import UsageError, quote
+from biotrial.cli.terminal import warn
+from biotrial.schema.errors import UsageError, plural, quote
 
 if TYPE_CHECKING:
     from biotrial.analysis.thresholds.curve_tables import Table

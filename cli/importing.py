@@ -11,8 +11,8 @@ import typer
 
 from biotrial.cli.options import Trial
 from biotrial.cli.reading import Reading
-from biotrial.cli.terminal import plural, say, warn
-from biotrial.schema.errors import PROBLEMS_SHOWN, BiotrialError
+from biotrial.cli.terminal import say, warn
+from biotrial.schema.errors import PROBLEMS_SHOWN, BiotrialError, plural
 
 if TYPE_CHECKING:
     from biotrial.collector.importing.importer import Imported

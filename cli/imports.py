@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from biotrial.cli.options import AsJson, Trial
-from biotrial.cli.terminal import console, harmless, plural, print_json, say, table
-from biotrial.schema.errors import UsageError
+from biotrial.cli.terminal import console, harmless, print_json, say, table
+from biotrial.schema.errors import UsageError, plural
 
 
 def imports(

@@ -9,8 +9,8 @@ import typer
 
 from biotrial.cli.options import AsJson, Trial
 from biotrial.cli.periods import Dating
-from biotrial.cli.terminal import console, plural, print_json, say, warn
-from biotrial.schema.errors import DatabaseError, UsageError, quote
+from biotrial.cli.terminal import console, print_json, say, warn
+from biotrial.schema.errors import DatabaseError, UsageError, plural, quote
 
 if TYPE_CHECKING:
     from biotrial.analysis.operations.results import Operations

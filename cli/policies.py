@@ -9,8 +9,8 @@ import typer
 from biotrial.cli.analyzing import NOT_MET, Rank
 from biotrial.cli.options import AsJson, Selecting, Sources, parse_rate
 from biotrial.cli.reading import Reading
-from biotrial.cli.terminal import console, plural, print_json, table
-from biotrial.schema.errors import UsageError, quote
+from biotrial.cli.terminal import console, print_json, table
+from biotrial.schema.errors import UsageError, plural, quote
 from biotrial.schema.policy import Policy
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from biotrial.cli.options import AsJson, Trial
-from biotrial.cli.terminal import harmless, plural, print_json, say, warn
-from biotrial.schema.errors import UsageError
+from biotrial.cli.terminal import harmless, print_json, say, warn
+from biotrial.schema.errors import UsageError, plural
 
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count what would change.")]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from biotrial.cli.options import AsJson, Trial
-from biotrial.cli.terminal import plural, print_json, say, warn
+from biotrial.cli.terminal import print_json, say, warn
+from biotrial.schema.errors import plural
 
 if TYPE_CHECKING:
     from biotrial.analysis.findings import Finding

@@ -7,8 +7,8 @@ import typer
 
 from biotrial.cli.monitoring import WebhookUrl, Zone
 from biotrial.cli.options import Trial
-from biotrial.cli.terminal import plural, say, warn
-from biotrial.schema.errors import UsageError
+from biotrial.cli.terminal import say, warn
+from biotrial.schema.errors import UsageError, plural
 
 
 def serve(

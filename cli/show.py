@@ -32,7 +32,8 @@ from biotrial.cli.show_groups import (
     rate_tables,
     worst_subjects,
 )
-from biotrial.cli.terminal import console, harmless, plural, table
+from biotrial.cli.terminal import console, harmless, table
+from biotrial.schema.errors import plural
 
 LIMITS_ON_SCREEN = 5
 HEADLINES = (

@@ -18,7 +18,8 @@ from biotrial.analysis.wording import (
     range_text,
     seconds_text,
 )
-from biotrial.cli.terminal import console, harmless, plural
+from biotrial.cli.terminal import console, harmless
+from biotrial.schema.errors import plural
 
 GROUPED = {
     "FRR": "verification.frr",

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from biotrial.cli.options import AsJson, Trial
-from biotrial.cli.terminal import console, plural, print_json, say, table, warn
-from biotrial.schema.errors import BiotrialError
+from biotrial.cli.terminal import console, print_json, say, table, warn
+from biotrial.schema.errors import BiotrialError, plural
 
 
 def _option(help: str) -> Any:

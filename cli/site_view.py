@@ -13,7 +13,8 @@ from biotrial.analysis.operations import wording
 from biotrial.analysis.operations.results import Operations, Performance
 from biotrial.analysis.operations.wording import FLOW, QUALITY, device_text, when
 from biotrial.analysis.wording import counts_text, interval_text, percent, rate_text
-from biotrial.cli.terminal import harmless, plural, table
+from biotrial.cli.terminal import harmless, table
+from biotrial.schema.errors import plural
 
 BARS, SHADES = "▁▂▃▄▅▆▇█", "·░▒▓█"
 BLANK = Text()

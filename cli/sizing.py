@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from biotrial.cli.options import AsJson, parse_rate
-from biotrial.cli.terminal import plural, print_json, say
-from biotrial.schema.errors import UsageError
+from biotrial.cli.terminal import print_json, say
+from biotrial.schema.errors import UsageError, plural
 
 if TYPE_CHECKING:
     from biotrial.analysis.uncertainty.sizing import Size

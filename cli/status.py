@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from biotrial.cli.options import AsJson, Trial
-from biotrial.cli.terminal import console, harmless, plural, print_json, say, table
+from biotrial.cli.terminal import console, harmless, print_json, say, table
+from biotrial.schema.errors import plural
 
 if TYPE_CHECKING:
     from biotrial.collector.running.status import Debt, Status

@@ -50,7 +50,3 @@ def table(*headings: str, left: int = 1) -> "Table":
             harmless(heading), justify="left" if place < left else "right", overflow="fold"
         )
     return made
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

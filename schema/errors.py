@@ -25,6 +25,11 @@ def quote(value: object) -> str:
     return repr(text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "…")
 
 
+def plural(count: int, noun: str) -> str:
+    many = "people" if noun == "person" else noun + ("es" if noun.endswith("ch") else "s")
+    return f"{count:,} {noun if count == 1 else many}"
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """One thing wrong with one row."""

@@ -154,5 +154,6 @@ def _with_set_aside(database: Database, ledger: Ledger) -> Ledger:
         withdrawals=database.value("SELECT count(*) FROM withdrawals"),
         skipped_rows=database.value("SELECT count(*) FROM skipped_rows"),
         withdrawn_imports=database.value("SELECT count(withdrawn) FROM sources"),
+        retentions=database.value("SELECT count(*) FROM retentions WHERE transactions > 0"),
         recruited=database.value("SELECT count(recruited) FROM subjects"),
     )

@@ -180,6 +180,7 @@ class Ledger:
     skipped_rows: int = 0
     withdrawn_imports: int = 0
     recruited: int = 0  # people added to the crew, who may never have come
+    retentions: int = field(default=0, repr=False)  # runs that removed identifiers
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from biotrial.schema.errors import BiotrialError, quote
 
 UNKNOWN = -1  # in any integer column; NULL in the database
 MICROSECONDS = 1_000_000
+STAND_IN = "anon-"  # starts the name that retention gives a person
 
 
 class Term(IntEnum):

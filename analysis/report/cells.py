@@ -147,11 +147,6 @@ def sentence(phrase: str) -> str:
     return f"{phrase[:1].upper()}{phrase[1:]}."
 
 
-def plural(number: int, noun: str) -> str:
-    many = "people" if noun == "person" else noun + ("es" if noun.endswith("ch") else "s")
-    return f"{number:,} {noun if number == 1 else many}"
-
-
 def joined(words: Sequence[str], most: int = 6) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1:,} others"]

@@ -16,7 +16,7 @@ from biotrial.analysis.plots.forest import forest
 from biotrial.analysis.plots.tradeoffs import Tradeoff
 from biotrial.analysis.plots.transactions import Ladder
 from biotrial.analysis.replay import replay
-from biotrial.analysis.report.cells import device_name, plural
+from biotrial.analysis.report.cells import device_name
 from biotrial.analysis.report.names import TERMS, main_rates
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Figures
@@ -27,6 +27,7 @@ from biotrial.analysis.thresholds.scoring import curve_of, scored
 from biotrial.analysis.thresholds.tradeoff import success_by_time, transaction_curves
 from biotrial.analysis.timing import NO_CLOCK, NO_DURATIONS, NO_RECOGNITION, timed
 from biotrial.analysis.wording import KINDS, confidence_text
+from biotrial.schema.errors import plural
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind

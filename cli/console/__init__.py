@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from biotrial.cli.options import Trial
-from biotrial.cli.terminal import plural, say, warn
-from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.cli.terminal import say, warn
+from biotrial.schema.errors import BiotrialError, UsageError, plural
 
 if TYPE_CHECKING:
     from biotrial.collector.running.outbox import Outbox

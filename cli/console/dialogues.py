@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from biotrial.cli.console.prompts import Menu, Prompt, Question
-from biotrial.cli.terminal import plural
 from biotrial.collector.rules import Result
 from biotrial.collector.running.crew import Member, fold, new_pseudonym, today, trait_level
 from biotrial.collector.running.desk import Desk
@@ -13,7 +12,7 @@ from biotrial.collector.running.schedule import FIRST_ATTACK, Step, each_visit
 from biotrial.collector.running.sitting import INTERRUPTED, Sitting
 from biotrial.collector.running.turns import VISIT
 from biotrial.schema.clock import now
-from biotrial.schema.errors import BiotrialError
+from biotrial.schema.errors import BiotrialError, plural
 from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
 
 Option = tuple[str, Callable[[], object]]

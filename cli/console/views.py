@@ -7,10 +7,11 @@ from rich.text import Text
 from biotrial.cli.console.dialogues import result_words
 from biotrial.cli.console.keys import Keys
 from biotrial.cli.console.prompts import Menu, Picker, Prompt, Question
-from biotrial.cli.terminal import harmless, plural
+from biotrial.cli.terminal import harmless
 from biotrial.collector.running.desk import Desk
 from biotrial.collector.running.schedule import Step, task_names
 from biotrial.collector.running.sitting import Sitting
+from biotrial.schema.errors import plural
 from biotrial.schema.vocabulary import MICROSECONDS, Kind
 
 GOOD, BAD, WARY, KEY, FAINT = "#5fd787", "#ff8787", "#ffd75f", "bold #87d7ff", "#a8a8a8"

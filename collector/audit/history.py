@@ -12,6 +12,7 @@ from biotrial.collector.audit.corrections import attempt_numbers, value_of
 from biotrial.collector.importing.imports import list_imports
 from biotrial.schema.clock import to_datetime
 from biotrial.schema.database import Database
+from biotrial.schema.errors import plural
 from biotrial.schema.loading import load_records
 
 
@@ -133,5 +134,5 @@ def _removals(database: Database) -> Iterator[Event]:
         yield Event(to_datetime(recorded), "erase", text="one person withdrew")
     query = "SELECT recorded, horizon, transactions FROM retentions"
     for recorded, horizon, count in database.execute(query):
-        text = f"{count:,} transactions anonymised, from before {to_datetime(horizon):%Y-%m-%d}"
+        text = f"{plural(count, 'transaction')} anonymised, before {to_datetime(horizon):%Y-%m-%d}"
         yield Event(to_datetime(recorded), "retention", text=text)

@@ -24,9 +24,8 @@ from biotrial.schema.database import Database
 from biotrial.schema.loading import load_with_ids
 from biotrial.schema.records import Floats, Ints, Mask, Records, known
 from biotrial.schema.upkeep import listed
-from biotrial.schema.vocabulary import Caveat, Kind
+from biotrial.schema.vocabulary import STAND_IN, Caveat, Kind
 
-STAND_IN = "anon-"
 _STAND_INS = re.compile(STAND_IN + "[0-9a-f]{20}")
 _OF_OLD = "transaction_id IN old"
 _OLD_CANDIDATES = f"attempt_id IN (SELECT id FROM attempts WHERE {_OF_OLD})"

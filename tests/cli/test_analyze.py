@@ -208,3 +208,11 @@ def test_text_stays_text_in_the_terminal(tmp_path):
     shown = run("analyze", log, "--by", "site").stdout
     assert "[red]x[/]" in shown
     assert "\x1b" not in shown
+
+
+def test_frames_hold_the_same_figures(worked):
+    analysis = analyze(worked, by="subject")
+    assert analysis.figures_frame().loc["verification.frr", "value"] == 3 / 8
+    assert analysis.attempts_frame()["frr_errors"].to_dict() == {1: 5, 2: 4, 3: 3}
+    assert analysis.times_frame().loc["verify", "mean"] == 6.5
+    assert analysis.groups_frame().loc[("subject", "C", "verification.frr"), "errors"] == 2

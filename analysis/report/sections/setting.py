@@ -7,12 +7,13 @@ import numpy as np
 from biotrial.analysis.levels import NOT_RECORDED as NO_LEVEL
 from biotrial.analysis.levels import factor_names, levels, natural
 from biotrial.analysis.report import cells
-from biotrial.analysis.report.cells import NOT_RECORDED, joined, plural
+from biotrial.analysis.report.cells import NOT_RECORDED, joined
 from biotrial.analysis.report.document import Block, Cell, Facts, Heading, Paragraph, Table
 from biotrial.analysis.report.pooling import distinct, pool, pool_name
 from biotrial.analysis.report.study import Study
 from biotrial.analysis.results import Figures
 from biotrial.analysis.wording import policy_text
+from biotrial.schema.errors import plural
 from biotrial.schema.plan import Plan
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind

@@ -6,13 +6,14 @@ from datetime import timedelta
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.operations.results import Alert, Operations, Performance, Period
 from biotrial.analysis.report import cells, charts
-from biotrial.analysis.report.cells import device_name, moment_text, plural, rate_tile
+from biotrial.analysis.report.cells import device_name, moment_text, rate_tile
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, Tile, Tiles
 from biotrial.analysis.report.sections import requirements, timing
 from biotrial.analysis.report.sections.summary import cautions
 from biotrial.analysis.report.study import Study
 from biotrial.analysis.wording import confidence_text, percent, rate_text, seconds_text
+from biotrial.schema.errors import plural
 
 ALERTS_ON_FIRST_PAGE = 4
 SHORT_HISTORY = timedelta(days=7)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.report import cells
-from biotrial.analysis.report.cells import joined, plural, rate_tile
+from biotrial.analysis.report.cells import joined, rate_tile
 from biotrial.analysis.report.document import (
     Block,
     Bullets,
@@ -20,6 +20,7 @@ from biotrial.analysis.report.sections import requirements
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.wording import percent, policy_text, rate_text, search_text, seconds_text
+from biotrial.schema.errors import plural
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind
 

@@ -1,4 +1,4 @@
-"""Merge, export, check, erase and the rest at two sizes, and with awkward shapes."""
+"""Every command that reads a whole trial, at two sizes, and with awkward shapes."""
 
 import shutil
 import sys
@@ -29,10 +29,13 @@ def write_log(path, attempts, subjects, candidates):
     names = pa.array([f"P{number:06}" for number in range(subjects)])
     who = names.take(draw.permutation(attempts // 2).repeat(2) % subjects)
     started, score = (1_600_000_000 + place * 5) * 10**6, draw.random(attempts).round(4)
+    mated = place // 2 % 4 > 0
+    score = (0.6 * score + 0.4 * mated).round(4)
     log = {
         "transaction": pc.binary_join_element_wise(pa.array(place // 2).cast("string"), who, "-"),
         "attempt": place % 2 + 1,
         "subject": who,
+        "mated": mated,
         "started": pa.array(started, pa.timestamp("us", "UTC")),
         "ended": pa.array(started + 3 * 10**6, pa.timestamp("us", "UTC")),
         "visit": place * 3 // attempts,
@@ -48,7 +51,7 @@ def write_log(path, attempts, subjects, candidates):
         log["kind"] = ["identify"] * attempts
     else:
         log |= {
-            "claimed": who,
+            "claimed": pc.if_else(mated, who, who.take((place + 2) % attempts)),
             "score": score,
             "decision": np.where(score > 0.5, "match", "non-match"),
         }
@@ -63,7 +66,21 @@ def times(folder, shape):
     def run(*arguments):
         return measure([*BIOTRIAL, *arguments], repeats=1)
 
-    yield "import, for scale", run("import", trial, log)
+    yield "import", run("import", trial, log)
+    yield "analyze", run("analyze", trial)
+    yield "analyze --detail", run("analyze", trial, "--detail")
+    yield "policies", run("policies", trial)
+    yield "compare", run("compare", trial, "--by", "visit", "--between", 0, 1)
+    yield "curve", run("curve", trial, "--cmc" if shape[2] else "--transactions")
+    yield "report .html", run("report", trial, "-o", folder / "report.html")
+    yield "monitor", run("monitor", trial, "--at", "last")
+    yield "capacity", run("capacity", trial)
+    yield "status", run("status", trial)
+    yield "history", run("history", trial)
+    yield "log", run("log", trial, "--decision", "match")
+    # A sheet is for what people can read, and the largest shapes would take minutes.
+    small = shape[0] <= 100_000
+    yield "export .xlsx", run("export", trial, "-o", folder / "out.xlsx") if small else ""
     for extension in ("csv", "jsonl", "parquet"):
         yield f"export .{extension}", run("export", trial, "-o", folder / f"out.{extension}")
     yield "check", run("check", trial)
@@ -84,7 +101,7 @@ def main():
                 results.setdefault(command, []).append(run)
             if number:
                 shutil.rmtree(folder)
-        heading("Looking after the records", "Command", *SHAPES)
+        heading("Every other command", "Command", *SHAPES)
         for command, runs in results.items():
             row(command, *runs)
         heading("Export")

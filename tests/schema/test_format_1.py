@@ -1,0 +1,69 @@
+"""Every release must open this trial whole. Never make the file again: migrate it.
+
+It holds a plan, the worked example, `format-1-searches.csv` with its bad row skipped, a crew
+member, an excluded transaction, an amendment, a diary entry, a withdrawal and a retention run.
+"""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support import ROOT, WORKED_EXAMPLE, analyze_json, counts, run
+
+from biotrial import api
+from biotrial.schema.database import open_database
+
+DATA = ROOT / "tests" / "data"
+
+
+@pytest.fixture(params=["as stored", "after a write has migrated it"])
+def trial(request, tmp_path):
+    path = shutil.copyfile(DATA / "format-1.db", tmp_path / "trial.db")
+    if request.param != "as stored":
+        open_database(path, write=True).close()
+    return path
+
+
+def test_it_gives_its_figures(trial):
+    gate = analyze_json(trial, "--where", "device=gate-1")
+    assert counts(gate["enrolment"]["fte"]) == (1, 5)
+    assert [counts(gate["verification"][name]) for name in ("frr", "far")] == [(3, 8), (1, 4)]
+    assert gate["times"]["verify"]["mean"] == 6.5
+    assert (gate["policy"]["max_attempts"], gate["policy"]["threshold"]) == (3, 0.5)
+    kiosk = analyze_json(trial, "--where", "device=kiosk", "--by", "lighting")
+    assert kiosk["identification"]["cmc"] == [0.5, 1]
+    assert list(kiosk["groups"]["lighting"]) == ["bright", "dim"]
+    set_aside = ("excluded_transactions", "amendments", "withdrawals", "skipped_rows")
+    assert [gate["ledger"][name] for name in set_aside] == [1, 1, 1, 1]
+
+
+def test_it_keeps_its_trail_and_its_crew(trial):
+    assert api.check(trial).passed
+    history = run("history", trial).stdout
+    for words in ("first plan", "a demonstration", "0.9 → 0.95", "Sensor cleaned", "withdrew"):
+        assert words in history
+    assert analyze_json(trial, "--where", "age_band=18-30")["counts"]["transactions"] == 4
+
+
+def test_its_keys_still_recognise_repeats_and_the_withdrawn(trial):
+    files = (WORKED_EXAMPLE, DATA / "format-1-searches.csv")
+    stored = [each.stored for each in api.import_files(trial, *files, skip_bad=True)]
+    assert [(s.added, s.repeated, s.withdrawn) for s in stored] == [(0, 34, 0), (0, 2, 1)]
+
+
+def test_migrating_gives_the_layout_of_a_new_trial(trial, tmp_path):
+    def layout(path):
+        open_database(path, write=True).close()
+        with closing(sqlite3.connect(path)) as connection:
+            return [
+                sorted(connection.execute(query), key=str)
+                for query in (
+                    "SELECT m.name, c.name, c.type, c.[notnull] "
+                    "FROM sqlite_master m, pragma_table_info(m.name) c",
+                    "SELECT name, sql FROM sqlite_master WHERE type <> 'table'",
+                )
+            ]
+
+    api.create_trial(tmp_path / "new.db")
+    assert layout(trial) == layout(tmp_path / "new.db")
