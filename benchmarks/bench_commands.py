@@ -38,6 +38,7 @@ def write_log(path, attempts, subjects, candidates):
         "mated": mated,
         "started": pa.array(started, pa.timestamp("us", "UTC")),
         "ended": pa.array(started + 3 * 10**6, pa.timestamp("us", "UTC")),
+        "decision": np.where(score > 0.5, "match", "non-match"),
         "visit": place * 3 // attempts,
     }
     if candidates:
@@ -53,7 +54,6 @@ def write_log(path, attempts, subjects, candidates):
         log |= {
             "claimed": pc.if_else(mated, who, who.take((place + 2) % attempts)),
             "score": score,
-            "decision": np.where(score > 0.5, "match", "non-match"),
         }
     parquet.write_table(pa.table(log), path)
 

@@ -1,4 +1,4 @@
-"""Ten million attempts. The pandas script needs about 10 GB of memory."""
+"""Ten million attempts. The pandas baselines need 13 GB of memory."""
 
 from benchmarks.bench_scale import PANDAS, fresh, imports
 from benchmarks.harness import BIOTRIAL, WORK, compare, heading, measure
