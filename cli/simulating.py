@@ -79,8 +79,8 @@ def demo(
         api.simulate(trial, api.Scenario(attacks=1))
     elif not holds_only_simulation(trial):
         raise BiotrialError(f"{trial} is not the demo's, and is left as it is; name another folder")
-    show_analysis(api.analyze(trial))
     # The limits are not in the plan, where they would set the exit status of every later try.
     limits = {"frr": 0.05, "far": 0.02, "fte": 0.1}
     report = api.report(trial, output=folder / "report.html", by="age_band", require=limits)
+    show_analysis(api.analyze(trial))
     warn(f"\nThe report is {report.path}. Next, try: biotrial analyze {trial} --by device")
