@@ -46,6 +46,10 @@ def sql_name(kind: type[Columns], column: str) -> str:
     return f"{column}_id" if refers else column
 
 
+def row_dtypes(kind: type[Columns]) -> dict[str, np.dtype[Any]]:
+    return {"id": np.dtype(np.int32), **kind.dtypes()}
+
+
 def read_table(database: Database, kind: type[Columns], *, keys: bool = False) -> Rows:
     last = last_id(database, kind)
     blocks = (read_block(database, kind, number, keys) for number in range(last // BLOCK_ROWS + 1))
@@ -65,7 +69,7 @@ def last_id(database: Database, kind: type[Columns]) -> int:
 
 def join(kind: type[Columns], parts: Iterable[Rows], most: int) -> Rows:
     """Parts end to end, with every column present. It holds one part at a time."""
-    dtypes = {"id": np.dtype(np.int32), **kind.dtypes()}
+    dtypes = row_dtypes(kind)
     joined: Rows = {}
     keys, length = [], 0
     for part in parts:
@@ -90,7 +94,7 @@ def read_block(database: Database, kind: type[Columns], number: int, keys: bool)
     if stored is None or zlib.crc32(stored[1]) != stored[0]:
         return _select_block(database, kind, number, keys)
     batch = pa.ipc.open_stream(stored[1]).read_next_batch()
-    dtypes = {"id": np.dtype(np.int32), **kind.dtypes()}
+    dtypes = row_dtypes(kind)
     # Straight from the buffers, since PyArrow's own conversions import pandas.
     rows = {
         name: np.frombuffer(batch[name].buffers()[1], dtypes[name], len(batch))
@@ -108,7 +112,7 @@ def _select_block(database: Database, kind: type[Columns], number: int, keys: bo
 def _select(
     database: Database, kind: type[Columns], condition: str, values: Sequence[object], *, keys: bool
 ) -> Rows:
-    dtypes = {"id": np.dtype(np.int32), **kind.dtypes()}
+    dtypes = row_dtypes(kind)
     selected = ", ".join(
         sql_name(kind, name)
         if dtype.kind == "f"
@@ -166,7 +170,7 @@ def _contents(kind: type[Columns], rows: Rows) -> tuple[int | None, int | None, 
 
 
 def _pack(kind: type[Columns], rows: Rows) -> bytes:
-    dtypes = {"id": np.dtype(np.int32), **kind.dtypes()}
+    dtypes = row_dtypes(kind)
     columns = {
         name: np.ascontiguousarray(rows[name], dtype)
         for name, dtype in dtypes.items()

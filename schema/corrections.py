@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from biotrial.schema.blocks import Rows, join
+from biotrial.schema.blocks import Rows, join, row_dtypes
 from biotrial.schema.clock import to_instant
 from biotrial.schema.database import Database
 from biotrial.schema.records import (
@@ -142,7 +142,7 @@ class Corrector:
             for attempt, listed in self._lists.items()
             for rank, (who, score) in enumerate(listed, 1)
         ]
-        table = np.array(entries, [("id", "i4"), *Candidates.dtypes().items()])
+        table = np.array(entries, list(row_dtypes(Candidates).items()))
         parts = [self.candidates, {name: table[name] for name in self.candidates}]
         self.candidates.update(join(Candidates, parts, len(self.candidates["id"]) + len(table)))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from biotrial.schema.blocks import Rows, read_matching, read_table
-from biotrial.schema.corrections import Corrector
+from biotrial.schema.corrections import Corrector, place
 from biotrial.schema.database import Database
 from biotrial.schema.errors import DatabaseError
 from biotrial.schema.records import (
@@ -102,7 +102,7 @@ def records_of(
     return records
 
 
-def _link(database: Database, rows: Rows, parent: str, place: str, parent_ids: Ints) -> None:
+def _link(database: Database, rows: Rows, parent: str, within: str, parent_ids: Ints) -> None:
     """Replace the parents' ids by their row numbers, and put the rows in order."""
     if not len(rows[parent]):
         return
@@ -112,7 +112,7 @@ def _link(database: Database, rows: Rows, parent: str, place: str, parent_ids: I
     owners = rows[parent] = row_of[rows[parent] - first]
     if owners.min() == UNKNOWN:
         raise DatabaseError(f"{database.path} is damaged: a record has lost its {parent}")
-    order_key = (owners.astype(np.int64) << 32) + rows[place]
+    order_key = place(owners, rows[within])
     if (order_key[1:] < order_key[:-1]).any():
         order = np.argsort(order_key, kind="stable")
         for name, column in rows.items():
