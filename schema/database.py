@@ -211,7 +211,7 @@ def storing(path: Path | str, *, must_be_new: bool = False) -> Iterator[Database
         return
     if not path.parent.is_dir():
         raise DatabaseError(f"{path} cannot be created: the folder {path.parent} does not exist")
-    draft = Path(f"{path.resolve()}.new")
+    draft = draft_of(path)
     with explained(path), Database(path, sqlite3.connect(":memory:")) as database, database.lock:
         if _is_vacant(path):  # still, now that we hold the lock
             try:
@@ -224,15 +224,24 @@ def storing(path: Path | str, *, must_be_new: bool = False) -> Iterator[Database
                         layout.lay_out(database.connection)
                         yield database
                     database.execute("PRAGMA journal_mode = WAL")
-                # SQLite would take the WAL of a trial deleted from here for this one's.
-                for suffix in ("-wal", "-shm"):
-                    Path(f"{path.resolve()}{suffix}").unlink(missing_ok=True)
+                discard_wal(path)
                 draft.replace(path.resolve())
             finally:
                 draft.unlink(missing_ok=True)
             return
     with storing(path, must_be_new=must_be_new) as database:
         yield database
+
+
+def draft_of(path: Path) -> Path:
+    """Where a new trial is built."""
+    return Path(f"{path.resolve()}.new")
+
+
+def discard_wal(path: Path) -> None:
+    """Clear the way for a new trial, which would take a deleted one's WAL for its own."""
+    for suffix in ("-wal", "-shm"):
+        Path(f"{path.resolve()}{suffix}").unlink(missing_ok=True)
 
 
 def _is_vacant(path: Path) -> bool:

@@ -17,7 +17,7 @@ class WriteLock:
     """Re-entrant. The system frees it if its holder dies.
 
     The file is an empty SQLite database, locked by beginning a transaction. That works alike on
-    every platform and between threads, at a tenth of the cost of a file-locking library.
+    every platform and between threads, and is quicker than a file-locking library.
     """
 
     def __init__(self, trial: Path, mode: int) -> None:

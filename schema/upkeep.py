@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from biotrial.schema import blocks
-from biotrial.schema.database import Database, explained, open_database
+from biotrial.schema.database import Database, discard_wal, draft_of, explained, open_database
 from biotrial.schema.errors import BiotrialError, DatabaseError
 from biotrial.schema.output import private_output
 from biotrial.schema.records import Attempts, Candidates, Ints, Transactions
@@ -28,9 +28,7 @@ def back_up(trial: Path, copy: Path) -> None:
                 sound = connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
         if not sound:
             raise DatabaseError(f"{trial} is damaged, so it was not copied; keep earlier backups")
-        # SQLite would take the WAL of a trial deleted from there for this one's.
-        for suffix in ("-wal", "-shm"):
-            Path(f"{copy.resolve()}{suffix}").unlink(missing_ok=True)
+        discard_wal(copy)
 
 
 def damage(database: Database) -> list[str]:
@@ -87,7 +85,7 @@ def leave_no_trace(database: Database) -> None:
     again = "The records are removed, but traces of them may remain: run the command again"
     try:
         with explained(database.path), database.lock:
-            Path(f"{database.path.resolve()}.new").unlink(missing_ok=True)  # a killed first import
+            draft_of(database.path).unlink(missing_ok=True)  # a killed first import
             database.execute("PRAGMA temp_store = FILE")  # it is as large as the trial
             database.execute("VACUUM")
             busy = database.value("PRAGMA wal_checkpoint(TRUNCATE)")
