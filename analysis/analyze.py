@@ -119,7 +119,7 @@ def _counts(sample: Sample) -> Counts:
         transactions=len(transactions),
         attempts=len(sample.attempts),
         devices=int(np.count_nonzero(devices)),
-        unfinished=int(np.count_nonzero(sample.has(Caveat.UNFINISHED) & ~known(sample.outcome))),
+        unfinished=int(np.count_nonzero(sample.unfinished)),
         kinds={kind.word: int(np.count_nonzero(sample.of_kind(kind))) for kind in Kind},
     )
 

@@ -128,8 +128,7 @@ def _counts(sample: Sample) -> Iterator[Query]:
     used = numbered - free * runs.count(sample.acquired == 0)
     yield Query("over-attempt-limit", used > limit, "with more attempts than the policy allows")
     yield Query("missing-attempts", numbered > runs.last - runs.first + 1, "with attempts missing")
-    unfinished = sample.has(Caveat.UNFINISHED) & ~known(sample.outcome)
-    yield Query("unfinished", unfinished, "left unfinished, with no outcome")
+    yield Query("unfinished", sample.unfinished, "left unfinished, with no outcome")
 
 
 def _identities(sample: Sample) -> Iterator[Query]:

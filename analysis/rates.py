@@ -218,7 +218,7 @@ class Counter:
     def _why_open(self, rows: Ints) -> str:
         replay, sample = self.replay, self.replay.sample
         partial = sample.partial[rows]
-        unfinished = sample.has(Caveat.UNFINISHED)[rows] & ~known(sample.outcome[rows]) & ~partial
+        unfinished = sample.unfinished[rows] & ~partial
         rest = rows[~partial & ~unfinished]
         unended = replay.walk.short[rest] & ~known(sample.outcome[rest])
         causes = {

@@ -94,6 +94,11 @@ class Sample:
     def has(self, caveat: Caveat) -> Mask:
         return (self.transactions.caveats & np.int8(caveat)).astype(bool)
 
+    @property
+    def unfinished(self) -> Mask:
+        """Left open, and not settled by the attempts that were logged."""
+        return self.has(Caveat.UNFINISHED) & ~known(self.outcome)
+
     def of_kind(self, *kinds: Kind) -> Mask:
         """Bona fide transactions of these kinds: attacks enter IAPAR alone."""
         wanted: Mask = reduce(or_, (self.transactions.kind == kind.value for kind in kinds))

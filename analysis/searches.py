@@ -10,7 +10,7 @@ from biotrial.analysis.candidates import ABSENT
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED, Setting
 from biotrial.schema.records import Ints, Mask, known
-from biotrial.schema.vocabulary import Caveat, Kind
+from biotrial.schema.vocabulary import Kind
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,7 @@ class Searches:
         if returns.policy.replays:
             return self.verdicts_at(returns.rules.max_attempts)
         match, runs = self._found.match, sample.runs
-        open_ended = sample.has(Caveat.UNFINISHED) & ~known(sample.outcome)
-        verdict = -(open_ended | (runs.count(~known(match)) > 0)).astype(np.int8)
+        verdict = -(sample.unfinished | (runs.count(~known(match)) > 0)).astype(np.int8)
         verdict[runs.count(match == ACCEPTED) > 0] = ACCEPTED
         verdict[returns.verdict == REJECTED] = REJECTED
         verdict[sample.partial] = UNDETERMINED
