@@ -112,8 +112,7 @@ class Replay:
         return accepted
 
 
-def replay(sample: Sample, policy: Policy, *, match: Ints | None = None) -> Replay:
-    """`match` replaces the attempts' verdicts, as when a search must return the right person."""
+def replay(sample: Sample, policy: Policy) -> Replay:
     rules = sample.rules(policy)
     beyond = rules.matches > rules.max_attempts
     if np.any(beyond) and np.any(beyond & sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)):
@@ -121,5 +120,4 @@ def replay(sample: Sample, policy: Policy, *, match: Ints | None = None) -> Repl
             f"{np.max(rules.matches)} matches cannot come from so few attempts; "
             "give both --matches and --max-attempts"
         )
-    match = sample.matches(policy.threshold) if match is None else match
-    return Replay(sample, policy, rules, match)
+    return Replay(sample, policy, rules, sample.matches(policy.threshold))
