@@ -42,7 +42,7 @@ def analyze_sample(
     check_scores(sample, policy)
     replayed = replay(sample, policy)
     verdicts = judge(replayed, confidence, asked, requirements or {})
-    whole = _figures(Sections(replayed, confidence, asked))
+    whole = figures_of(Sections(replayed, confidence, asked))
     worst = worst_subjects(replayed, asked.rank)
     trends = habituation(replayed, confidence, asked.rank) if detail else None
     del replayed  # groups need the memory
@@ -80,10 +80,10 @@ def check_scores(sample: Sample, policy: Policy) -> None:
 def figures(
     sample: Sample, policy: Policy, confidence: Confidence, asked: Asked = USUAL
 ) -> Figures:
-    return _figures(Sections(replay(sample, policy), confidence, asked))
+    return figures_of(Sections(replay(sample, policy), confidence, asked))
 
 
-def _figures(sections: Sections) -> Figures:
+def figures_of(sections: Sections) -> Figures:
     return Figures(
         policy=policy_in_force(sections.replay),
         counts=_counts(sections.replay.sample),

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from biotrial.analysis.analyze import check_scores, figures
+from biotrial.analysis.analyze import check_scores, figures_of
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.levels import NOT_RECORDED, levels, select
 from biotrial.analysis.plain import figures_in, to_plain
-from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import Replay, replay
 from biotrial.analysis.results import Counts, PolicyInForce
 from biotrial.analysis.sample import Sample
-from biotrial.analysis.timing import timed, times
+from biotrial.analysis.sections import Asked, Sections
+from biotrial.analysis.timing import Times, timed
 from biotrial.analysis.uncertainty.differences import (
     mean_difference,
     rate_difference,
@@ -146,7 +146,8 @@ class _Measured:
         confidence: Confidence,
     ) -> None:
         check_scores(sample, policy)
-        whole = figures(sample, policy, Tracing(**vars(confidence)))
+        replayed = replay(sample, policy)
+        whole = figures_of(Sections(replayed, Tracing(**vars(confidence)), Asked()))
         self.label = f"{by} {name}" if by else name
         self.side = Side(name=name, policy=whole.policy, counts=whole.counts)
         self._codes = np.array([code[who] for who in sample.records.names.subjects], np.int32)
@@ -157,7 +158,7 @@ class _Measured:
                 self._keep(path, figure)
         if missed := self.trials.get("identification.fnir"):
             self.trials["identification.cir"] = replace(missed, values=missed.values == 0)
-        for path, figure in _mean_times(replay(sample, policy)):
+        for path, figure in _mean_times(replayed, whole.times):
             self._keep(path, figure)
         both_roles = np.concatenate([sample.transactions.subject, sample.transactions.claimed])
         self.people: Ints = self._codes[np.bincount(both_roles + 1)[1:].nonzero()[0]]
@@ -175,14 +176,14 @@ class _Measured:
         return self.figures.get(path) or Figure.not_measurable("the log has no such trials")
 
 
-def _mean_times(replayed: Replay) -> Iterator[tuple[str, Figure]]:
-    for kind in (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY):
-        path, found = f"times.{kind.word}.mean", times(replayed, kind)
+def _mean_times(replayed: Replay, times: dict[str, Times]) -> Iterator[tuple[str, Figure]]:
+    for kind, found in times.items():
+        path = f"times.{kind}.mean"
         if found.mean is None:
             yield path, Figure.not_measurable(str(found.reason))
             continue
-        rows = np.flatnonzero(timed(replayed, kind) & known(replayed.seconds))
-        people = Counter(replayed, kind, Confidence()).people[rows]
+        rows = np.flatnonzero(timed(replayed, Kind.of(kind)) & known(replayed.seconds))
+        people = replayed.sample.people[rows]
         caution = f"leaves out {found.undetermined:,} undetermined" if found.undetermined else None
         behind = Trials(replayed.seconds[rows], people)
         yield path, Traced(value=found.mean, caution=caution, behind=behind)
