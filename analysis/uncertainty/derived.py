@@ -20,7 +20,7 @@ def combined(formula: Callable[[float, float], float], first: Figure, second: Fi
         if not part.measurable:
             return Figure.not_measurable(str(part.reason))
     if first.value is None or second.value is None:
-        corners = [formula(a, b) for a in _bounds(first) for b in _bounds(second)]
+        corners = [formula(a, b) for a in extremes(first) for b in extremes(second)]
         return Figure(
             at_least=min(corners), at_most=max(corners), reason=first.reason or second.reason
         )
@@ -38,7 +38,8 @@ def combined(formula: Callable[[float, float], float], first: Figure, second: Fi
     )
 
 
-def _bounds(figure: Figure) -> list[float]:
+def extremes(figure: Figure) -> list[float]:
+    """Its value or, with undetermined trials, the least and the most that it could be."""
     return [end for end in (figure.value, figure.at_least, figure.at_most) if end is not None]
 
 

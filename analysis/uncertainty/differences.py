@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.uncertainty.crew import Crew
+from biotrial.analysis.uncertainty.derived import extremes
 from biotrial.analysis.uncertainty.intervals import (
     Confidence,
     Precision,
@@ -56,12 +57,12 @@ def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
 def mean_difference(first: Trials, second: Trials, confidence: Confidence) -> Figure:
     """First less second, by Student's t on each person's pull."""
     pulls = _Pulls(first, second)
-    figure = Figure(value=pulls.means[0] - pulls.means[1])
+    value = pulls.means[0] - pulls.means[1]
+    figure = Figure(value=value)
     if pulls.freedom < 1:
         return replace(figure, caution="an interval takes two or more subjects on each side")
     variance = float(np.square(pulls.first - pulls.second).sum()) + sum(pulls.unnamed)
     arm = float(stdtrit(pulls.freedom, 1 - confidence.tail)) * math.sqrt(variance)
-    value = pulls.means[0] - pulls.means[1]
     return replace(figure, low=value - arm, high=value + arm, method=f"Student's t, {pulls.basis}")
 
 
@@ -71,10 +72,7 @@ def unpaired_difference(first: Figure, second: Figure) -> Figure:
         reason = first.reason or second.reason
         if not (first.measurable and second.measurable):
             return Figure.not_measurable(str(reason))
-        one, other = (
-            [end for end in (side.value, side.at_least, side.at_most) if end is not None]
-            for side in (first, second)
-        )
+        one, other = extremes(first), extremes(second)
         return Figure(at_least=min(one) - max(other), at_most=max(one) - min(other), reason=reason)
     value = first.value - second.value
     figure = Figure(value=value, caution=first.caution or second.caution)
