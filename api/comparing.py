@@ -28,19 +28,26 @@ def compare(
     It compares two levels of `by` (by default, the device); `between` chooses them where there are
     more. Given two sources and neither option, it compares the sources.
     """
-    policy = policy or Policy()
+    policy, confidence = policy or Policy(), as_confidence(confidence)
     if compares_sources(sources, by, between):
-        loaded = (as_sample([source], policy, where) for source in sources)
-        samples = dict(zip(source_names(sources), loaded, strict=True))
-        if policy.threshold is not None:
-            _check_shared_scale(samples)
-    else:
-        by = by or "device"
-        sample = as_sample(sources, policy, where, keys=by == "transaction")
-        samples = two_levels(sample, by, between)
-        if policy.threshold is not None:  # it must suit both sides at once
-            check_scores(select(sample, {by: list(samples)}), policy)
-    return compare_samples(samples, policy, as_confidence(confidence), by)
+        loaded = [as_sample([source], policy, where) for source in sources]
+        return compare_sources(sources, loaded, policy, confidence)
+    by = by or "device"
+    sample = as_sample(sources, policy, where, keys=by == "transaction")
+    samples = two_levels(sample, by, between)
+    if policy.threshold is not None:  # it must suit both sides at once
+        check_scores(select(sample, {by: list(samples)}), policy)
+    return compare_samples(samples, policy, confidence, by)
+
+
+def compare_sources(
+    sources: Sequence[object], loaded: Sequence[Sample], policy: Policy, confidence: Confidence
+) -> Comparison:
+    """`loaded` holds the sample of each of the two sources."""
+    samples = dict(zip(source_names(sources), loaded, strict=True))
+    if policy.threshold is not None:
+        _check_shared_scale(samples)
+    return compare_samples(samples, policy, confidence)
 
 
 def _check_shared_scale(samples: dict[str, Sample]) -> None:

@@ -62,14 +62,12 @@ def compare(
 
     Example: biotrial compare trial.db --by visit --between 1 3
     """
-    from biotrial.analysis.comparison import compare_samples
     from biotrial.api import comparing
 
     policy, confidence = replaying.policy(), estimating.settings()
     if comparing.compares_sources(sources, by, between):
-        loaded = (selecting.load([source], reading) for source in sources)
-        samples = dict(zip(comparing.source_names(sources), loaded, strict=True))
-        found = compare_samples(samples, policy, confidence)
+        loaded = [selecting.load([source], reading) for source in sources]
+        found = comparing.compare_sources(sources, loaded, policy, confidence)
     else:
         sample = selecting.load(sources, reading, keys=by == "transaction")
         found = comparing.compare(

@@ -127,3 +127,15 @@ def test_one_threshold_does_not_judge_two_scales(trials):
     scored = trials.drop(columns="decision").assign(score=trials.duration * scale)
     with pytest.raises(api.BiotrialError, match="One threshold"):
         api.compare(scored, policy=api.Policy(threshold=5))
+
+
+def test_the_command_refuses_one_threshold_for_sources_on_different_scales(tmp_path):
+    logs = []
+    for name, scale in (("fractions.csv", 1), ("percentages.csv", 100)):
+        rows = [f"{'yes' if n > 10 else 'no'},{scale * n / 20}" for n in range(1, 21)]
+        (log := tmp_path / name).write_text("\n".join(["mated,score", *rows]))
+        logs.append(log)
+    refused = run("compare", *logs, "--threshold", 0.5)
+    assert (refused.exit_code, refused.stdout) == (1, "")
+    assert "One threshold cannot judge both" in refused.stderr
+    assert run("compare", *logs).exit_code == 0
