@@ -49,6 +49,16 @@ class Dialogues:
         self.alarmed = False  # whether the message is about something wrong
         self.bell = False  # whether the operator should look at the screen
 
+    @property
+    def aside(self) -> Menu | None:
+        """An optional menu, which is shown beside the transaction and does not hold it up."""
+        return self.prompt if isinstance(self.prompt, Menu) and self.prompt.optional else None
+
+    @property
+    def modal(self) -> Prompt | None:
+        """Any other prompt, which takes the transaction's place until it is answered."""
+        return None if self.aside else self.prompt
+
     def tell(self, message: str) -> None:
         self.message, self.alarmed = message, False
 

@@ -58,11 +58,8 @@ class Keys(Dialogues):
             self.press("enter")
 
     def tick(self) -> None:
-        if isinstance(self.prompt, Menu) and self.prompt.optional:
-            sitting = self.desk.expire()
-        else:  # not under an open question, which may be about to end it otherwise
-            sitting = None if self.prompt else self.desk.expire()
-        if sitting:
+        # Not under an open question, which may be about to end it otherwise.
+        if not self.modal and (sitting := self.desk.expire()):
             self.tell_ending(sitting)
 
     def _toggle_totals(self) -> None:

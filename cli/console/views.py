@@ -28,9 +28,8 @@ def lines(*rows: Text) -> Text:
 
 def main(keys: Keys, height: int) -> tuple[Text, Text]:
     """The title and the content of the large panel."""
-    desk, prompt = keys.desk, keys.prompt
-    # A reason is asked for beside the transaction, not in its place.
-    if prompt and not (isinstance(prompt, Menu) and prompt.optional):
+    desk = keys.desk
+    if prompt := keys.modal:
         return line((prompt.title, "bold")), _prompt(desk, prompt, height)
     if not desk.person:
         return line(("Who is next?", "bold")), _welcome(desk)
@@ -155,10 +154,10 @@ def _window(length: int, cursor: int | None, height: int) -> range:
 
 
 def side(keys: Keys, height: int) -> tuple[Text, Text] | None:
-    desk, prompt = keys.desk, keys.prompt
-    if isinstance(prompt, Menu) and prompt.optional:
-        return line((prompt.title, "bold")), lines(*_options(prompt, height - 1))
-    if prompt or not desk.person:
+    desk = keys.desk
+    if menu := keys.aside:
+        return line((menu.title, "bold")), lines(*_options(menu, height - 1))
+    if keys.modal or not desk.person:
         return None
     progress, subject, rows = desk.progress, desk.person.pseudonym, []
     left, tasks = progress.left_in_visit(subject, desk.visit), task_names(progress.plan)
@@ -177,9 +176,9 @@ def side(keys: Keys, height: int) -> tuple[Text, Text] | None:
 
 def banner(keys: Keys) -> tuple[str, Text]:
     """A mood, whose colour can be seen from the corner of an eye, and the banner's text."""
-    desk, prompt = keys.desk, keys.prompt
+    desk = keys.desk
     sitting, running, left = desk.sitting, desk.running, desk.seconds_left()
-    if prompt and not (isinstance(prompt, Menu) and prompt.optional):
+    if prompt := keys.modal:
         todo = "Choose by number" if isinstance(prompt, Menu) else "Type, then press Enter"
         return (
             ("alarm", line(f"{todo}, then press Enter"))
@@ -249,16 +248,11 @@ def conditions(desk: Desk) -> Text:
 def hints(keys: Keys) -> Text:
     desk, prompt = keys.desk, keys.prompt
     always = ["Ctrl+Z undo", "Ctrl+N note", *["Ctrl+T totals"] * (not keys.blind), "Ctrl+Q quit"]
+    if keys.aside:
+        return lines(_hints(["1-9 reason", "Space next attempt", "Esc no reason"]), _hints(always))
     if isinstance(prompt, Menu):
-        first = [
-            f"1-{min(len(prompt.options), 9)} choose".replace("1-1", "1"),
-            f"Esc {prompt.escape}",
-        ]
-        if prompt.optional:
-            return lines(
-                _hints(["1-9 reason", "Space next attempt", "Esc no reason"]), _hints(always)
-            )
-        return _hints(first)
+        digits = f"1-{min(len(prompt.options), 9)}".replace("1-1", "1")
+        return _hints([f"{digits} choose", f"Esc {prompt.escape}"])
     if isinstance(prompt, Picker):
         return _hints(["Enter pick", "↑↓ move", "Ctrl+A new volunteer", "Esc back"])
     if prompt:
