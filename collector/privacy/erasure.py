@@ -50,13 +50,9 @@ def erase(trial: Path | str, *subjects: str, unseen: bool = False, dry_run: bool
     return erased
 
 
-def _everyone(database: Database) -> list[str]:
-    return sorted({*sweep.subject_names(database).values(), *sweep.amended_names(database)})
-
-
 def _refuse_strangers(database: Database, names: Sequence[str]) -> None:
     """A mistyped pseudonym would leave the person in the trial while seeming to erase them."""
-    everyone = _everyone(database)
+    everyone = sorted(sweep.everyone(database))
     gone = {names[place] for place in withdrawn_among(database, names)}
     for name in sorted({*names} - gone - {*everyone}):
         folded = {other.casefold(): other for other in everyone}
@@ -82,7 +78,7 @@ def _theirs(database: Database, names: Sequence[str]) -> tuple[Ints, Erased]:
 
 def purge(database: Database) -> Erased:
     """Remove everyone in `withdrawals`. Call within `rewriting`, and then `leave_no_trace`."""
-    everyone = _everyone(database)
+    everyone = sorted(sweep.everyone(database))
     gone = {everyone[place] for place in withdrawn_among(database, everyone)}
     ids, erased = _theirs(database, list(gone))
     people = [id_ for id_, name in sweep.subject_names(database).items() if name in gone]

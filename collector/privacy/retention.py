@@ -105,13 +105,13 @@ def retire(database: Database, ids: Ints, horizon: int, secret: bytes | None = N
     keys = retired_keys(originals.keep_transactions(np.isin(every_id, ids)))
     del originals
     with listed(database, "old", ids):
-        names = {*sweep.subject_names(database).values(), *sweep.amended_names(database)}
+        names = sweep.everyone(database)
         traces = {name: Trace.of(name) for name in names if not _STAND_INS.fullmatch(name)}
         redactor = Redactor(traces.values(), stand_in, tuple)
         _rename(database, dict(zip(ids.tolist(), keys, strict=True)), stand_in)
         _sweep_old(database, redactor, stand_in, horizon)
     sweep.drop_unnamed(database, f"coalesce(recruited, 0) < {horizon:d}")
-    left = {*sweep.subject_names(database).values(), *sweep.amended_names(database)}
+    left = sweep.everyone(database)
     if gone := traces.keys() - left:
         redactor = Redactor((traces[name] for name in gone), stand_in, lambda: left)
         for table, column in sweep.swept_columns(database):

@@ -84,7 +84,7 @@ def drop_unused(database: Database) -> None:
 
 def drop_unnamed(database: Database, where: str) -> None:
     """Delete the subjects that meet `where`, if no record or amendment names them."""
-    amended = amended_names(database)
+    amended = _amended_names(database)
     unnamed = database.execute(
         f"""SELECT id, name FROM subjects WHERE ({where})
         AND id NOT IN (SELECT coalesce(subject_id, 0) FROM transactions)
@@ -102,9 +102,13 @@ def subject_names(database: Database) -> dict[int, str]:
     return dict(database.execute("SELECT id, name FROM subjects"))
 
 
-def amended_names(database: Database, where: str = "1 = 1") -> set[str]:
-    """Everyone whom an amendment names."""
-    query = f"SELECT field, value FROM corrections WHERE {_NAMING} AND value <> '' AND ({where})"
+def everyone(database: Database) -> set[str]:
+    """Everyone whom the log, the crew or an amendment names."""
+    return {*subject_names(database).values(), *_amended_names(database)}
+
+
+def _amended_names(database: Database) -> set[str]:
+    query = f"SELECT field, value FROM corrections WHERE {_NAMING} AND value <> ''"
     return {
         name
         for field, value in database.execute(query)
