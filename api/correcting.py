@@ -52,7 +52,7 @@ def amend(
     with _correcting(trial, which) as act:
         new = read_changes(act.database, changes, factors or {}, act.which.timezone)
         if own := [name for name in new if name in FIELDS and FIELDS[name][0] is Attempts]:
-            attempt = _one_attempt(act.database, act.ids, attempt, own[0])
+            _check_attempt(act.database, act.ids, attempt, own[0])
         with _still_consistent(act, stated=new):
             corrections.amend(act.database, act.ids, new, attempt, why=why, who=who)
         return act.events()
@@ -195,9 +195,7 @@ def _find(database: Database, which: Selection) -> list[int]:
     return list(ids[wanted].tolist())
 
 
-def _one_attempt(
-    database: Database, ids: list[int], attempt: int | None, column: str
-) -> int | None:
+def _check_attempt(database: Database, ids: list[int], attempt: int | None, column: str) -> None:
     for id_ in ids:
         numbers = corrections.attempt_numbers(database, id_)
         if attempt is None and len(numbers) > 1:
@@ -207,7 +205,6 @@ def _one_attempt(
                 f"attempt {attempt} is excluded. Here attempts keep the numbers under which they "
                 f"were logged: {', '.join(map(str, numbers[:20]))}"
             )
-    return attempt
 
 
 @contextmanager
