@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from biotrial.analysis.operations.results import HeatMap
+from biotrial.analysis.operations.wording import WEEKDAYS
 from biotrial.analysis.plots.axes import in_percent, in_whole_numbers, legend
 from biotrial.analysis.plots.chart import SERIES, Chart
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure as Canvas
 
-WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 MOST_MARKED = 40
 BUSY_ENOUGH = 20  # transactions; with fewer, a rate swings too far by chance to plot
 Values = Sequence[float | None]

@@ -163,7 +163,3 @@ def moment_text(moment: datetime) -> str:
 
 def days_text(first: datetime, last: datetime) -> str:
     return " to ".join(dict.fromkeys(map(day_text, (first, last))))
-
-
-def device_name(name: str) -> str:
-    return name or "(unnamed)"

@@ -10,13 +10,13 @@ from biotrial.analysis.operations.results import Trend
 from biotrial.analysis.operations.sitetime import DAY
 from biotrial.analysis.operations.traffic import traffic_of
 from biotrial.analysis.operations.trends import heat_map, trend
+from biotrial.analysis.operations.wording import device_text
 from biotrial.analysis.plots import scores, site, tradeoffs, transactions
 from biotrial.analysis.plots.chart import SERIES, Chart
 from biotrial.analysis.plots.forest import forest
 from biotrial.analysis.plots.tradeoffs import Tradeoff
 from biotrial.analysis.plots.transactions import Ladder
 from biotrial.analysis.replay import replay
-from biotrial.analysis.report.cells import device_name
 from biotrial.analysis.report.names import TERMS, main_rates
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Figures
@@ -212,7 +212,7 @@ def rejections(study: Study) -> Chart | str:
     if isinstance(found := _coarse_trend(study), str):
         return found
     over, unit = found
-    own = {device_name(name): series for name, series in over.devices.items()}
+    own = {device_text(name): series for name, series in over.devices.items()}
     series = own if 1 < len(own) <= len(SERIES) else {ALL: over.site}
     rates = {
         name: site.when_busy(it.rejection_rate, it.transactions) for name, it in series.items()

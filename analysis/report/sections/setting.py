@@ -6,6 +6,7 @@ import numpy as np
 
 from biotrial.analysis.levels import NOT_RECORDED as NO_LEVEL
 from biotrial.analysis.levels import factor_names, levels, natural
+from biotrial.analysis.operations.wording import device_text
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.cells import NOT_RECORDED, joined
 from biotrial.analysis.report.document import Block, Cell, Facts, Heading, Paragraph, Table
@@ -80,7 +81,7 @@ def _systems(study: Study) -> Table:
     listed: dict[str, Figures] = analysis.devices
     if not listed:
         names = [name for name in study.device_names if name] or list(planned)
-        lone = names[0] if len(names) == 1 else cells.device_name("")
+        lone = names[0] if len(names) == 1 else device_text("")
         many = plural(analysis.counts.devices, "device")
         listed = {lone if analysis.counts.devices == 1 else many: analysis}
     rows = []

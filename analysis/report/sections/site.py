@@ -5,8 +5,9 @@ from datetime import timedelta
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.operations.results import Alert, Operations, Performance, Period
+from biotrial.analysis.operations.wording import device_text
 from biotrial.analysis.report import cells, charts
-from biotrial.analysis.report.cells import device_name, moment_text, rate_tile
+from biotrial.analysis.report.cells import moment_text, rate_tile
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, Tile, Tiles
 from biotrial.analysis.report.sections import requirements, timing
@@ -63,7 +64,7 @@ def summary(study: Study, done: Operations) -> Iterator[Block]:
     yield from timing.over_time(study)
     yield Paragraph(_alert_tally(done), lead="Alerts.")
     if standing := done.alerts[:ALERTS_ON_FIRST_PAGE]:
-        rows = [[Cell(device_name(it.device), tone="bad"), Cell(it.message)] for it in standing]
+        rows = [[Cell(device_text(it.device), tone="bad"), Cell(it.message)] for it in standing]
         yield Table("Alerts standing at the end of the period", ["Device", "Alert"], rows, left=2)
     if study.analysis.requirements:
         yield from requirements.verdicts(study.analysis)
@@ -125,7 +126,7 @@ def change(study: Study, done: Operations) -> Iterator[Block]:
         for name, own in done.devices.items():
             earlier = done.previous.devices[name]
             row = _relative(
-                device_name(name), *map(cells.count, (own.transactions, earlier.transactions))
+                device_text(name), *map(cells.count, (own.transactions, earlier.transactions))
             )
             if now.rejection_rate.measurable:
                 rates = own.rejection_rate, earlier.rejection_rate
@@ -183,7 +184,7 @@ def times(study: Study, done: Operations) -> Iterator[Block]:
     if not done.site.time.count:
         yield Paragraph("The log does not say how long transactions took.", lead="Not measurable.")
         return
-    own = {device_name(name): it for name, it in done.devices.items() if len(done.devices) > 1}
+    own = {device_text(name): it for name, it in done.devices.items() if len(done.devices) > 1}
     rows = [
         [Cell(name), *timing.spread_cells(it.time)]
         for name, it in {charts.ALL: done.site, **own}.items()
@@ -194,7 +195,7 @@ def times(study: Study, done: Operations) -> Iterator[Block]:
 
 
 def devices(study: Study, done: Operations) -> Iterator[Block]:
-    names = [Cell(device_name(name)) for name in done.devices]
+    names = [Cell(device_text(name)) for name in done.devices]
     listed = done.devices.values()
     rates = {name: get for name, get in RATES.items() if get(done.site).measurable}
     if rates and len(names) > 1:
@@ -241,4 +242,4 @@ def _alert(alert: Alert, quoted: bool) -> list[Cell]:
     state = Cell("standing", tone="bad")
     if alert.cleared:
         state = Cell(alert.ending or "cleared", moment_text(alert.cleared))
-    return [Cell(device_name(alert.device)), Cell(alert.message, detail), state]
+    return [Cell(device_text(alert.device)), Cell(alert.message, detail), state]
