@@ -59,13 +59,11 @@ def _tradeoff(sample: Sample, figures: Figures) -> Tradeoff | None:
     return Tradeoff(curve.threshold, curve.fmr, curve.fnmr, _point(rates.fmr, rates.fnmr))
 
 
-def det(study: Study) -> Chart | str:
-    curves = _series(study, _tradeoff)
-    return tradeoffs.det(curves, study.options.axes) if curves else _no_scores(study)
-
-
-def roc(study: Study) -> Chart | str:
-    return tradeoffs.roc(curves) if (curves := _series(study, _tradeoff)) else _no_scores(study)
+def det_and_roc(study: Study) -> tuple[Chart | str, Chart | str]:
+    """Together, because they show the same curves, which take a sort of every score."""
+    if not (curves := _series(study, _tradeoff)):
+        return _no_scores(study), _no_scores(study)
+    return tradeoffs.det(curves, study.options.axes), tradeoffs.roc(curves)
 
 
 def _no_scores(study: Study) -> str:
@@ -278,10 +276,10 @@ def first_forest(study: Study) -> Chart | str:
 
 
 CHARTS: dict[str, Callable[[Study], Chart | str]] = {
-    "det": det,
+    "det": lambda study: det_and_roc(study)[0],
     "det-transactions": transaction_det,
     "det-searches": lambda study: transaction_det(study, Kind.IDENTIFY),
-    "roc": roc,
+    "roc": lambda study: det_and_roc(study)[1],
     "cmc": cmc,
     "scores": score_distributions,
     "attempts": attempts,

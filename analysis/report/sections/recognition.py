@@ -122,7 +122,7 @@ def _score_charts(study: Study, scored: list[Scores]) -> Iterator[Block]:
         yield Paragraph("There are too few scores to draw curves or distributions.")
         return
     if any(each.eer.value for each in scored):
-        yield from drawable(charts.det(study), charts.roc(study))
+        yield from drawable(*charts.det_and_roc(study))
     else:
         yield Paragraph("Mated and non-mated scores do not overlap, so there is no curve to draw.")
     yield from drawable(charts.score_distributions(study))
