@@ -120,6 +120,11 @@ def check_output(output: Path | str, origins: Sequence[Path], formats: Any) -> s
     return extension
 
 
+def needs_keys(by: Sequence[str], where: Where) -> bool:
+    """Whether the transactions' keys must be loaded."""
+    return any(name.removesuffix("!") == "transaction" for name in (*by, *where))
+
+
 def _origins(sources: Sequence[object], settings: Settings) -> list[Path]:
     named = (Path(source) for source in sources if isinstance(source, Path | str))
     return [*named, *settings.get("origins", ())]
@@ -137,8 +142,7 @@ def _study(
     )
     by = _listed(settings.get("by", ()))
     where = {name: _listed(values) for name, values in (settings.get("where") or {}).items()}
-    keys = any(name.removesuffix("!") == "transaction" for name in (*by, *where))
-    source = as_sample(sources, policy, None, keys=keys)
+    source = as_sample(sources, policy, None, keys=needs_keys(by, where))
     sample = selected = select(source, where)
     if not len(sample.transactions):
         raise BiotrialError("there are no attempts to report")

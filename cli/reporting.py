@@ -146,7 +146,7 @@ def _load(
 ) -> "Sample":
     """Everything, so that the report can count what --where leaves out. It fills in `settings`."""
     from biotrial.analysis.report.pooling import is_identifier
-    from biotrial.api.reporting import options_of
+    from biotrial.api.reporting import needs_keys, options_of
 
     def public(pair: str) -> str:
         field = pair.partition("=")[0].partition(":")[0]
@@ -160,5 +160,5 @@ def _load(
     settings["when"] = replace(settings["when"], timezone=reading.timezone)
     settings["where"] = where = selecting.conditions()
     settings["origins"], settings["loaded_with"] = sources, [*options_of(used)]
-    keys = any(name.removesuffix("!") == "transaction" for name in (*settings["by"], *where))
+    keys = needs_keys(settings["by"], where)
     return replace(selecting, where=None).load(sources, reading, keys=keys)
