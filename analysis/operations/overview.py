@@ -80,13 +80,15 @@ class Site:
         mapped = start if end - start >= WEEK - HOUR else min(start, recent)
         mapped = max(mapped, clock.midnight(traffic.started[0])) if len(traffic) else start
         alerts = [alert for alert in self._alerts_of(start, end) if device in (None, alert.device)]
-        earlier = len(traffic.between(before, start))
+        earlier = traffic.between(before, start)
         return Operations(
-            **vars(self._period(traffic, devices, start, end)),
+            **vars(self._period(traffic, parts, start, end)),
             name=self.sample.plan.name,
             timezone=str(clock.zone),
             simulated=bool(self.sample.has(Caveat.SIMULATED).any()),
-            previous=self._period(traffic, devices, before, start) if earlier else None,
+            previous=self._period(traffic, self._split(earlier, devices), before, start)
+            if len(earlier)
+            else None,
             hourly=trend(within, parts, clock.hours(start, end), clock)
             if end - start <= HOURLY_FOR
             else None,
@@ -109,7 +111,8 @@ class Site:
         used = {names[code]: own for code, own in traffic.by_device()}
         return {name: used.get(name) or traffic[:0] for name in devices}
 
-    def _period(self, traffic: Traffic, devices: list[str], start: int, end: int) -> Period:
+    def _period(self, traffic: Traffic, parts: dict[str, Traffic], start: int, end: int) -> Period:
+        """`parts` holds each device's traffic within the period."""
         names, so_far = self.sample.records.names.devices, traffic.between(-np.inf, end)
         latest = np.full(len(names), -np.inf)
         np.maximum.at(latest, so_far.device, so_far.started)
@@ -123,8 +126,8 @@ class Site:
             end=self.clock.moment(end),
             site=site,
             devices={
-                name: site if len(devices) == 1 else meter.performance(own, seen.get(name))
-                for name, own in self._split(within, devices).items()
+                name: site if len(parts) == 1 else meter.performance(own, seen.get(name))
+                for name, own in parts.items()
             },
         )
 
