@@ -37,7 +37,6 @@ class Traffic:
     row: Ints  # in the sample
     device: Ints
     started: Floats
-    ended: Floats
     person: Ints
     biometric: Mask  # a bona fide verification or search
     fallback: Mask
@@ -78,7 +77,6 @@ def traffic_of(replay: Replay) -> Traffic:
     columns: dict[str, Any] = {
         "device": sample.transactions.device,
         "started": sample.started,
-        "ended": sample.ended,
         "person": counter.people,
         "biometric": counter.logged,
         "fallback": sample.of_kind(Kind.FALLBACK),
@@ -94,7 +92,7 @@ def traffic_of(replay: Replay) -> Traffic:
         "occupied": sample.seconds,
         **_acquisitions(counter),
     }
-    order = _in_order(columns)
+    order = _in_order(columns | {"ended": sample.ended})
     return Traffic(row=order, **{name: column.take(order) for name, column in columns.items()})
 
 
