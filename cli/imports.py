@@ -2,7 +2,6 @@
 
 import getpass
 import sys
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -23,6 +22,7 @@ def imports(
 
     Example: biotrial imports trial.db
     """
+    from biotrial.analysis.plain import to_plain
     from biotrial.api.importing import list_imports, skipped_rows
 
     if skipped is not None:
@@ -34,13 +34,7 @@ def imports(
         return
     records = list_imports(trial)
     if as_json:
-        times = ("imported", "withdrawn")
-        print_json(
-            [
-                {k: v.isoformat() if v and k in times else v for k, v in asdict(record).items()}
-                for record in records
-            ]
-        )
+        print_json(to_plain(records))
         return
     if not records:
         say("Nothing has been imported.")
