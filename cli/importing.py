@@ -16,6 +16,7 @@ from biotrial.schema.errors import PROBLEMS_SHOWN, BiotrialError, plural
 
 if TYPE_CHECKING:
     from biotrial.collector.importing.importer import Imported
+    from biotrial.collector.readers import ReadOptions
     from biotrial.collector.source import Source
 
 LONG_IMPORT = 8 * 2**20  # bytes
@@ -48,7 +49,7 @@ def import_(
     if follow:
         if save_mapping:
             mapping.save_mapping(options, save_mapping)
-        _follow(trial, files, reading)
+        _follow(trial, files, options, reading.skip_bad)
         return
     with _progress_bar(files) as progress:
         imported = import_files(
@@ -63,16 +64,15 @@ def import_(
         mapping.save_mapping(options, save_mapping)
 
 
-def _follow(trial: Path, paths: list[Path], reading: Reading) -> None:
+def _follow(trial: Path, paths: list[Path], options: "ReadOptions", skip_bad: bool) -> None:
     from biotrial.collector.importing.follow import Follower, check_followable
     from biotrial.schema.database import open_or_create
 
-    options = reading.options()
     check_followable(paths, options)
     set_aside: dict[str, int] = {}
     with open_or_create(trial) as database, suppress(KeyboardInterrupt):
         warn(f"Following {', '.join(map(str, paths))}. Press Ctrl+C to stop.")
-        for news in Follower(database, paths, options, reading.skip_bad).run():
+        for news in Follower(database, paths, options, skip_bad).run():
             if isinstance(news, BiotrialError):
                 warn(f"Error: {news}\nThe file will be tried again when it changes.")
                 continue
