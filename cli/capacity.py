@@ -54,7 +54,7 @@ class Demanding:
         return Demand(
             arrivals=[_number("--arrivals", rate) for rate in rates] if rates else None,
             growth=self.growth,
-            share=share / 100 if share > 1 else share,
+            share=share / 100 if share > 1 and "%" not in self.share else share,
             wait=_seconds(self.wait),
             lanes=self.lanes,
             gap=_seconds(self.gap),

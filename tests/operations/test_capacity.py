@@ -127,3 +127,9 @@ def test_what_the_log_lacks_must_be_given():
 )
 def test_bad_options(options):
     assert run("capacity", WORKED_EXAMPLE, *options).exit_code == 2
+
+
+def test_a_share_over_100_percent_is_refused():
+    asked = ("capacity", WORKED_EXAMPLE, "--arrivals", "100 200", "--share")
+    assert run(*asked, "150%").exit_code == 2
+    assert run(*asked, "90").stdout == run(*asked, "90%").stdout == run(*asked, "0.9").stdout != ""
