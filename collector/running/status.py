@@ -82,7 +82,7 @@ def status(database: Database) -> Status:
         subjects=len(people),
         planned_subjects=plan.schedule.subjects,
         complete=len(people) - len(owing),
-        not_started=int((active & ~begun).sum()),
+        not_started=int((~begun[owing]).sum()),
         withdrawn=withdrawn,
         no_consent=[m.pseudonym for m in people if m.consent is None],
         refused_consent=[m.pseudonym for m in crew if m.consent is False],

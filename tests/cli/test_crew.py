@@ -122,3 +122,8 @@ def test_one_person_is_added_and_changed(trial):
 def test_make_up_shows_empty_levels(trial, listing):
     api.import_crew(trial, listing)
     assert api.status(trial).make_up["age_band"] == {"18-30": 1, "31-50": 0, "not recorded": 1}
+
+
+def test_someone_who_owes_nothing_is_complete_and_counted_once(tmp_path):
+    trial = make_trial(tmp_path, schedule="enrol = false\nmated = 0", crew="S1")
+    assert "1 complete, 0 under way, 0 not started" in run("status", trial).stdout
