@@ -46,6 +46,8 @@ def import_(
     from biotrial.collector.readers import mapping
 
     options = reading.options()
+    if save_mapping:
+        mapping.check_mapping_path(save_mapping)
     if follow:
         if save_mapping:
             mapping.save_mapping(options, save_mapping)

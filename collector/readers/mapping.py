@@ -7,7 +7,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from biotrial.collector.readers.options import ReadOptions
-from biotrial.schema.errors import BiotrialError
+from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.output import private_output
 
 
 def load_mapping(path: Path) -> ReadOptions:
@@ -25,16 +26,25 @@ def load_mapping(path: Path) -> ReadOptions:
         raise BiotrialError(f"{path}: {getattr(error, 'strerror', error)}") from None
 
 
+def check_mapping_path(path: Path) -> None:
+    """A mapping may replace only another mapping, and never a trial, a log or a plan."""
+    if path.suffix.lower() != ".toml":
+        raise UsageError(f"--save-mapping needs a file that ends in .toml, not {path}")
+    if path.exists():
+        try:
+            load_mapping(path)
+        except BiotrialError:
+            raise UsageError(f"{path} is not a mapping, and will not be overwritten") from None
+
+
 def save_mapping(options: ReadOptions, path: Path) -> None:
     lines = [
         f"{name} = {_toml(value)}\n"
         for name, value in asdict(replace(options, as_new=False)).items()
         if value
     ]
-    try:
-        path.write_text("".join(lines), "utf-8")
-    except OSError as error:
-        raise BiotrialError(f"{path}: {error.strerror}") from None
+    with private_output(path) as draft:
+        draft.write_text("".join(lines), "utf-8")
 
 
 def _toml(value: object) -> str:

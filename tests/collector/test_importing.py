@@ -193,3 +193,15 @@ def test_retries_with_blank_cells_give_the_figures_of_a_full_sheet(bring, trial)
     typed = [c if c[1] == "1" else ["", c[1], "", "", "", "", *c[6:]] for c in cells]
     bring("a.csv", HEADER, map(",".join, typed))
     assert analyze_json(trial)["verification"] == analyze_json(WORKED_EXAMPLE)["verification"]
+
+
+@pytest.mark.parametrize("target", ["trial.db", "log.csv", "plan.toml"])
+def test_saving_a_mapping_replaces_only_a_mapping(tmp_path, target):
+    (tmp_path / "log.csv").write_text("decision\nmatch\n")
+    (tmp_path / "plan.toml").write_text("[policy]\nmax_attempts = 3\n")
+    command = ("import", tmp_path / "trial.db", tmp_path / "log.csv", "--save-mapping")
+    for _ in range(2):
+        assert run(*command, tmp_path / "mapping.toml").exit_code == 0
+    before = (tmp_path / target).read_bytes()
+    assert run(*command, tmp_path / target).exit_code == 2
+    assert (tmp_path / target).read_bytes() == before
