@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from biotrial.collector.audit.corrections import signature, stated
 from biotrial.collector.importing import imports
 from biotrial.collector.importing.importer import Imported, import_source
 from biotrial.collector.importing.imports import ImportRecord, Withdrawn
@@ -47,8 +48,9 @@ def skipped_rows(trial: Path | str, number: int) -> list[tuple[str, str | None]]
         return imports.skipped_rows(database, number)
 
 
-def withdraw_import(trial: Path | str, number: int, *, who: str, why: str) -> Withdrawn:
+def withdraw_import(trial: Path | str, number: int, *, why: str, who: str | None = None) -> Withdrawn:
     """Remove the attempts that only this import brought. Its record stays."""
+    who, why = signature(who), stated(why, "--why")
     with open_database(trial, write=True) as database:
         if imports.find_import(database, number).withdrawn:
             leave_no_trace(database)  # the first run may have been cut short

@@ -1,6 +1,5 @@
 """The `imports` and `withdraw-import` commands."""
 
-import getpass
 import sys
 from typing import Annotated
 
@@ -71,7 +70,7 @@ def withdraw_import(
         for record in importing.list_imports(trial):
             if record.number == number:
                 typer.confirm(harmless(f"Remove the attempts of {record.name}?"), abort=True)
-    done = importing.withdraw_import(trial, number, who=who or getpass.getuser(), why=why)
+    done = importing.withdraw_import(trial, number, who=who, why=why)
     say(f"Import {number} is withdrawn: {plural(done.removed, 'attempt')} removed.")
     if done.kept:
         say(f"{done.kept:,} stay, as another import brought them too.")

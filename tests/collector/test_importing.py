@@ -205,3 +205,11 @@ def test_saving_a_mapping_replaces_only_a_mapping(tmp_path, target):
     before = (tmp_path / target).read_bytes()
     assert run(*command, tmp_path / target).exit_code == 2
     assert (tmp_path / target).read_bytes() == before
+
+
+@pytest.mark.parametrize("blank", [("--why", ""), ("--who", " ")])
+def test_a_withdrawal_is_signed_like_a_correction(tmp_path, blank):
+    (tmp_path / "log.csv").write_text("decision\nmatch\n")
+    run("import", tmp_path / "trial.db", tmp_path / "log.csv")
+    assert run("withdraw-import", tmp_path / "trial.db", 1, "--yes", *blank).exit_code == 2
+    assert analyze_json(tmp_path / "trial.db")["counts"]["attempts"] == 1
