@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from biotrial.cli.options import AsJson, Trial
+from biotrial.cli.reading import parse_pairs
 from biotrial.cli.terminal import console, harmless, print_json, say, table, warn
 from biotrial.schema.errors import BiotrialError, UsageError, plural, quote
 
@@ -80,7 +81,7 @@ def recruit(
     if key and (key.exists() or key.suffix.lower() != ".csv"):
         raise UsageError(f"--key needs a new file that ends in .csv, not {key}")
     read = ReadOptions(
-        map=_pairs(columns),
+        map=parse_pairs("--map", columns, "height=Stature"),
         date_order=date_order,
         encoding=encoding,
         sheets=[sheet] if sheet else (),
@@ -187,15 +188,7 @@ def _stated(consent: bool | None, day: str | None, traits: list[str] | None) -> 
     except ValueError:
         raise UsageError(f"--consent-date {quote(day)} should be written like 2026-05-04") from None
     consent = True if consent is None and signed else consent
-    return {"consent": consent, "consent_date": signed, "demographics": _pairs(traits)}
-
-
-def _pairs(given: list[str] | None) -> dict[str, str]:
-    for pair in given or ():
-        if "=" not in pair[1:]:
-            raise UsageError(f"{quote(pair)} should be written like age_band=31-50")
-    parts = (pair.partition("=") for pair in given or ())
-    return {name.strip(): value.strip() for name, _, value in parts}
+    return {"consent": consent, "consent_date": signed, "demographics": parse_pairs("--set", traits, "age_band=31-50")}
 
 
 def _plain(person: "Member") -> dict[str, object]:

@@ -88,7 +88,7 @@ class Reading:
         saved = load_mapping(self.mapping) if self.mapping else ReadOptions()
         columns = dict(saved.map)
         values = {field: dict(words) for field, words in saved.values.items()}
-        for target, given in _pairs("--map", self.map).items():
+        for target, given in parse_pairs("--map", self.map, "score=Similarity").items():
             field, colon, theirs = target.partition(":")
             if colon:
                 values.setdefault(field, {})[theirs] = given
@@ -101,19 +101,18 @@ class Reading:
             sheets=self.sheet or saved.sheets,
             map=columns,
             values=values,
-            set={**saved.set, **_pairs("--set", self.set)},
+            set={**saved.set, **parse_pairs("--set", self.set, "device=gate-1")},
             ignore=(*saved.ignore, *(self.ignore or ())),
             keys_per_file=self.keys_per_file or saved.keys_per_file,
             as_new=self.as_new,
         )
 
 
-def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
+def parse_pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for pair in given or ():
         name, equals, value = (part.strip() for part in pair.partition("="))
         if not (name and equals):
-            example = "score=Similarity" if option == "--map" else "device=gate-1"
             raise UsageError(f"{option} {quote(pair)} should be written like {option} {example}")
         if pairs.setdefault(name, value) != value:
             raise UsageError(f"{option} is given twice for {quote(name)}")

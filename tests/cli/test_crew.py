@@ -127,3 +127,9 @@ def test_make_up_shows_empty_levels(trial, listing):
 def test_someone_who_owes_nothing_is_complete_and_counted_once(tmp_path):
     trial = make_trial(tmp_path, schedule="enrol = false\nmated = 0", crew="S1")
     assert "1 complete, 0 under way, 0 not started" in run("status", trial).stdout
+
+
+def test_two_levels_of_one_demographic_are_refused(tmp_path):
+    trial = make_trial(tmp_path, crew="")
+    assert run("recruit", trial, "--set", "sex=f", "--set", "sex=m").exit_code == 2
+    assert api.crew(trial) == []
