@@ -218,5 +218,10 @@ class Records:
             self, transactions=transactions, attempts=attempts, candidates=candidates
         ), kept
 
+    def first_attempts(self) -> Attempts:
+        """One for each transaction."""
+        opens = np.diff(self.attempts.transaction, prepend=UNKNOWN)
+        return self.attempts.take(np.flatnonzero(opens))
+
     def keep_transactions(self, wanted: Mask) -> Self:
         return self.take_attempts(np.flatnonzero(wanted[self.attempts.transaction]))[0]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from biotrial.collector.privacy.mentions import Redactor, changed, withdrawal_digest
 from biotrial.schema.database import Database
 from biotrial.schema.errors import Problem
-from biotrial.schema.records import Attempts, Ints, Mask, Records, Transactions, known
+from biotrial.schema.records import Ints, Mask, Records, Transactions, known
 from biotrial.schema.upsert import find_ids
 from biotrial.schema.vocabulary import UNKNOWN
 
@@ -90,18 +90,13 @@ def _without_the_withdrawn(database: Database, records: Records) -> tuple[Record
     return replace(records, transactions=transactions, candidates=listed, names=names), theirs
 
 
-def first_attempts(records: Records) -> Attempts:
-    opens = np.diff(records.attempts.transaction, prepend=UNKNOWN)
-    return records.attempts.take(np.flatnonzero(opens))
-
-
 def retired_keys(records: Records) -> list[str]:
     """The key that retention gives each transaction, since its own may tell who it was.
 
     The first attempt's time and figures tell apart transactions whose numbers restart.
     """
     assert records.transactions.key is not None
-    first = first_attempts(records)
+    first = records.first_attempts()
     facts = np.column_stack([first.started, first.ended, first.duration, first.score])
     packed = (np.nan_to_num(facts) + 0.0).astype("<f8").view("V32").ravel().tolist()
     return [
@@ -127,7 +122,7 @@ def _already_retired(database: Database, records: Records) -> Mask:
     ids = stored_ids(database, records, pa.array(retired_keys(records), pa.string()))
     found = known(ids)
     # The rest of a transaction that another file began is known by its device and its time.
-    first = first_attempts(records)
+    first = records.first_attempts()
     moment = np.fmin(first.started, first.ended)
     horizon = database.value("SELECT max(horizon) FROM retentions")
     if len(tails := np.flatnonzero((first.number > 1) & (moment < horizon) & ~found)):

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from biotrial.collector.privacy import sweep
-from biotrial.collector.privacy.admission import RETIRED, first_attempts, retired_keys
+from biotrial.collector.privacy.admission import RETIRED, retired_keys
 from biotrial.collector.privacy.mentions import Redactor, Trace
 from biotrial.collector.writer import Writer
 from biotrial.schema.clock import now
@@ -59,7 +59,7 @@ def due(database: Database, horizon: int) -> tuple[Ints, Retired]:
 
 def _moments(database: Database, records: Records, ids: Ints) -> Floats:
     """When each transaction took place; with no clock to trust, when it was imported."""
-    transactions, first = records.transactions, first_attempts(records)
+    transactions, first = records.transactions, records.first_attempts()
     moment: Floats = np.fmin(np.fmin(first.started, first.ended), transactions.started)
     moment[transactions.caveats & (Caveat.CLOCK_RESET | Caveat.STOPWATCH).value != 0] = np.nan
     if not known(moment).all():

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from biotrial.collector.privacy.admission import stored_ids
 from biotrial.collector.validation.assembly import LONGEST_PAUSE, RESTART_ADVICE, Assembled
 from biotrial.collector.writer import Writer
 from biotrial.schema.errors import BadInput, Problem, quote
-from biotrial.schema.records import Attempts, Floats, Mask, Records, Transactions, is_blank, known
-from biotrial.schema.upsert import find_ids
+from biotrial.schema.records import Attempts, Floats, Mask, Records, is_blank, known
 from biotrial.schema.vocabulary import UNKNOWN
 
 Hashes = NDArray[np.uint64]
@@ -41,8 +41,7 @@ class Keyless:
         transactions = records.transactions
         if transactions.key is not None and not transactions.key.null_count:
             return None
-        first = np.flatnonzero(np.diff(records.attempts.transaction, prepend=UNKNOWN))
-        attempts = records.attempts.take(first)
+        attempts = records.first_attempts()
         moment = np.fmin(np.fmin(attempts.started, attempts.ended), transactions.started)
         moment[moment == 0] = np.nan  # a stopwatch's zero is no time of day
         keyless = True if transactions.key is None else np.asarray(transactions.key.is_null())
@@ -149,12 +148,10 @@ def number_after_stored(
     transactions, attempts = records.transactions, records.attempts
     if transactions.key is None or not assembled.unnumbered.any():
         return records
-    devices = [writer.find("devices", name) or UNKNOWN for name in records.names.devices]
-    natural = {"device": np.array(devices)[transactions.device], "key": transactions.key}
-    stored_ids = find_ids(writer.database, Transactions, natural)[attempts.transaction]
+    ids = stored_ids(writer.database, records, transactions.key)[attempts.transaction]
     rows_of: dict[int, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(assembled.unnumbered & (stored_ids != UNKNOWN)).tolist():
-        rows_of[int(stored_ids[row])].append(row)
+    for row in np.flatnonzero(assembled.unnumbered & (ids != UNKNOWN)).tolist():
+        rows_of[int(ids[row])].append(row)
     number, problems = attempts.number.copy(), []
     moment = np.fmin(attempts.started, attempts.ended)
     for stored_id, rows in rows_of.items():
