@@ -48,7 +48,9 @@ def skipped_rows(trial: Path | str, number: int) -> list[tuple[str, str | None]]
         return imports.skipped_rows(database, number)
 
 
-def withdraw_import(trial: Path | str, number: int, *, why: str, who: str | None = None) -> Withdrawn:
+def withdraw_import(
+    trial: Path | str, number: int, *, why: str, who: str | None = None
+) -> Withdrawn:
     """Remove the attempts that only this import brought. Its record stays."""
     who, why = signature(who), stated(why, "--why")
     with open_database(trial, write=True) as database:

@@ -188,7 +188,11 @@ def _stated(consent: bool | None, day: str | None, traits: list[str] | None) -> 
     except ValueError:
         raise UsageError(f"--consent-date {quote(day)} should be written like 2026-05-04") from None
     consent = True if consent is None and signed else consent
-    return {"consent": consent, "consent_date": signed, "demographics": parse_pairs("--set", traits, "age_band=31-50")}
+    return {
+        "consent": consent,
+        "consent_date": signed,
+        "demographics": parse_pairs("--set", traits, "age_band=31-50"),
+    }
 
 
 def _plain(person: "Member") -> dict[str, object]:
