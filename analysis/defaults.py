@@ -63,7 +63,7 @@ def clock(records: Records, runs: Runs) -> dict[str, Any]:
     # With no duration, a transaction still happened at some moment.
     started = np.where(known(started), started, ended)
     ended = np.fmax(np.fmax(ended, starts[runs.last]), started)
-    reset = transactions.caveats & np.int8(Caveat.CLOCK_RESET | Caveat.STOPWATCH) != 0
+    reset = transactions.caveats & np.int16(Caveat.CLOCK_RESET | Caveat.STOPWATCH) != 0
     started[reset], ended[reset] = np.nan, np.nan
     return {"started": started, "ended": ended, "elapsed": elapsed, "seconds": span / MICROSECONDS}
 

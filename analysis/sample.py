@@ -92,7 +92,7 @@ class Sample:
         return Runs(self.attempts.transaction)
 
     def has(self, caveat: Caveat) -> Mask:
-        return (self.transactions.caveats & np.int8(caveat)).astype(bool)
+        return (self.transactions.caveats & np.int16(caveat)).astype(bool)
 
     @property
     def unfinished(self) -> Mask:

@@ -24,7 +24,7 @@ class Reading:
             "--format",
             "NAME",
             "csv, tsv, excel, json, jsonl, parquet, wide, bob, bob-search, labelled-scores, "
-            "score-lists, zkteco, hikvision or suprema. Usually recognised.",
+            "score-lists, zkteco, hikvision, suprema, biostar or time-clock. Usually recognised.",
         ),
     ] = None
     encoding: Annotated[
@@ -70,6 +70,14 @@ class Reading:
             "In a device log, join a failure to the next event on its reader within this time.",
         ),
     ] = None
+    clock_reset: Annotated[
+        list[str] | None,
+        _option(
+            "--clock-reset",
+            "LINES|none",
+            "In a device log, the lines whose times are wrong, such as 120-340. Repeatable.",
+        ),
+    ] = None
     keys_per_file: Annotated[
         bool, _option("--keys-per-file", None, "Each file numbers its transactions afresh.")
     ] = False
@@ -103,6 +111,7 @@ class Reading:
             values=values,
             set={**saved.set, **parse_pairs("--set", self.set, "device=gate-1")},
             ignore=(*saved.ignore, *(self.ignore or ())),
+            clock_resets=self.clock_reset or (),
             keys_per_file=self.keys_per_file or saved.keys_per_file,
             as_new=self.as_new,
         )

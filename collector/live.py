@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from biotrial.collector.ingestion import Ingestion
 from biotrial.collector.readers import ReadOptions, read_objects
 from biotrial.collector.site import in_site_zone
-from biotrial.collector.validation.intake import Intake
 from biotrial.collector.writer import Writer
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.database import open_or_create
@@ -45,7 +45,7 @@ class LiveLog:
         source = replace(read_objects([row], self.options, name=""), digest=uuid.uuid4().hex)
         try:
             with self.database.writing():
-                stored = Intake(source).store(Writer(self.database), live=True)
+                stored = Ingestion(source).store(Writer(self.database), live=True)
                 newest = self.database.execute(
                     "SELECT number, key FROM attempts a JOIN transactions t "
                     "ON t.id = transaction_id ORDER BY a.id DESC LIMIT 1"

@@ -288,7 +288,7 @@ class _Simulator:
                     REASONS, self.random.choice(3, count, p=(0.55, 0.3, 0.15)), ~failed
                 ),
                 "outcome": outcome[owner].astype(np.int8),
-                "caveats": np.full(count, Caveat.SIMULATED, np.int8),
+                "caveats": np.full(count, Caveat.SIMULATED, np.int16),
                 "factors": pa.StructArray.from_arrays(list(levels.values()), list(levels)),
                 **columns,
             }

@@ -186,7 +186,7 @@ class _Site:
                 "score": pa.array(score, mask=failed | card),
                 "decision": pa.array(match.astype(np.int8), mask=failed | card),
                 "outcome": outcome.astype(np.int8),
-                "caveats": np.full(count, Caveat.SIMULATED, np.int8),
+                "caveats": np.full(count, Caveat.SIMULATED, np.int16),
             }
         )
         last_row = np.cumsum(used + fallback) - 1

@@ -34,6 +34,7 @@ class Source:
     damage_is_routine: bool = False  # device logs: bad rows are set aside without being asked
     as_new: bool = False  # the user says that it repeats no earlier import
     size: int | None = None  # the bytes behind `digest`, where it is that of one file
+    timezone: str | None = None  # in which its local times were read
     label: str | None = None  # its name in the trial's records, if not that of its file
 
     @property

@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 
 from biotrial.collector.privacy.admission import admit
-from biotrial.schema.blocks import Rows
+from biotrial.schema.blocks import Rows, seal
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, Problem, quote
-from biotrial.schema.records import Columns, Ints, Records, is_blank
+from biotrial.schema.records import Columns, Ints, Records, Transactions, is_blank
 from biotrial.schema.revisions import current_plan
 from biotrial.schema.spelling import log_column, spell, spell_cell
 from biotrial.schema.upsert import Clash, upsert
-from biotrial.schema.vocabulary import UNKNOWN, Kind
+from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,15 @@ class Writer:
         if clashes:
             raise self._conflict(records, clashes, source, lines, wanted)
         return left_out + Stored(added=added, repeated=len(records.attempts) - added)
+
+    def close_gaps(self, attempt_ids: Ints, gaps: Caveat) -> None:
+        """Take these caveats off the attempts' transactions."""
+        self.database.execute(
+            "UPDATE transactions SET caveats = caveats & ~?1 WHERE caveats & ?1 AND id IN "
+            "(SELECT transaction_id FROM attempts WHERE id IN (SELECT value FROM json_each(?2)))",
+            (gaps.value, str(attempt_ids.tolist())),
+        )
+        seal(self.database, Transactions)
 
     def find(self, table: str, name: str) -> int | None:
         found: int | None = self.database.value(f"SELECT id FROM {table} WHERE name = ?", (name,))

@@ -36,7 +36,7 @@ FIELDS: dict[str, tuple[type[Columns], str]] = {
     for column in kind.dtypes()
     if column not in ("transaction", "number", "factors")
 }
-TEXT_FIELDS = ("device", "reason", "attack")  # which, like factors, may hold any text
+TEXT_FIELDS = ("device", "reason", "attack", "score_scale")  # like factors, they hold any text
 FEW = 1_000  # transactions, whose corrections are looked up one by one
 
 

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable
 
 from biotrial.schema.clock import now
+from biotrial.schema.migrations import format_2
 from biotrial.schema.vocabulary import Acquisition, Decision, Kind, Mated, Outcome, Term
 
 APPLICATION_ID = int.from_bytes(b"BioT")
@@ -13,7 +14,7 @@ BLOCKED_TABLES = ("transactions", "attempts", "candidates")
 
 # Step i takes format i + 1 to format i + 2. Any change to the tables, the view, the triggers or
 # the blocks needs a step here; a test holds a migrated format 1 equal to a new database.
-MIGRATIONS: list[Callable[[sqlite3.Connection], object]] = []
+MIGRATIONS: list[Callable[[sqlite3.Connection], object]] = [format_2.migrate]
 
 
 def format_version() -> int:

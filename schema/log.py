@@ -37,6 +37,7 @@ LOG = pa.schema(
         ("attack", pa.string()),
         ("matching_time", pa.float64()),
         ("collection_policy", pa.string()),  # `Policy.text`
-        ("caveats", pa.int8()),
+        ("caveats", pa.int16()),
+        ("score_scale", pa.string()),
     ]
 )

@@ -118,7 +118,8 @@ class Transactions(Columns):
     ended: Floats = _column(np.float64)
     outcome: Ints = _column(np.int8)
     policy: Ints = _column(np.int32, "policies")
-    caveats: Ints = _column(np.int8)  # never UNKNOWN
+    caveats: Ints = _column(np.int16)  # never UNKNOWN
+    score_scale: Ints = _column(np.int32, "labels")  # scores of two scales are never pooled
     key: pa.Array | None = None  # the log's `transaction`; the analysis does without
 
     def take(self, rows: Ints) -> Self:
@@ -160,7 +161,7 @@ class Names:
 
     devices: Sequence[str] = ()  # the unnamed device is ""
     subjects: Sequence[str] = ()  # sorted, so that codes do not depend on row order
-    labels: Sequence[str] = ()  # failure reasons and attack species
+    labels: Sequence[str] = ()  # failure reasons, attack species and score scales
     policies: Sequence[str] = ()  # `Policy.text`
     factors: Sequence[str] = ()  # `factors_text`: one for each combination of levels
 

@@ -15,7 +15,7 @@ from biotrial.schema.blocks import Rows, last_id, seal, sql_name
 from biotrial.schema.database import Database
 from biotrial.schema.layout import BLOCK_ROWS
 from biotrial.schema.records import Attempts, Candidates, Columns, Ints, Transactions, is_blank
-from biotrial.schema.vocabulary import UNKNOWN, Caveat
+from biotrial.schema.vocabulary import GAPS, UNKNOWN
 
 ROWS_PER_STATEMENT = 256
 ROWS_AT_ONCE = (
@@ -39,16 +39,13 @@ _OPEN: dict[type[Columns], set[str]] = {
         "ended",
         "outcome",
         "policy",
+        "score_scale",
     },
     Attempts: {"reason"},
     Candidates: {"subject"},
 }
-_NEVER_CLASH = {"policy", "caveats"}
-# Caveats add up, except that one whole record of a transaction finishes it.
-_CAVEATS = (
-    f"((caveats | excluded.caveats) & ~{Caveat.UNFINISHED:d})"
-    f" | (caveats & excluded.caveats & {Caveat.UNFINISHED:d})"
-)
+_NEVER_CLASH = {"policy", "caveats", "score_scale"}
+_CAVEATS = f"((caveats | excluded.caveats) & ~{GAPS:d}) | (caveats & excluded.caveats)"
 
 
 @dataclass(frozen=True)

@@ -69,11 +69,16 @@ class Caveat(IntFlag):
     SIMULATED = 16
     STOPWATCH = 32  # only its length is known, so its start and end count from zero
     NO_ACQUISITIONS = 64  # its log cannot tell a failed acquisition from a non-match
+    UNGROUPED = 128  # its log has no transactions, so each row stands alone
+    COMPARISONS = 256  # a bare comparison of two samples, and no presentation
 
     @property
     def words(self) -> str:
         return "|".join(str(caveat.name).lower().replace("_", "-") for caveat in self)
 
+
+# What one record of a transaction lacks, another may supply. Any other caveat stays once given.
+GAPS = Caveat.UNFINISHED | Caveat.NO_ACQUISITIONS | Caveat.UNGROUPED | Caveat.COMPARISONS
 
 TERMS: dict[str, type[Term]] = {
     "kind": Kind,

@@ -38,6 +38,7 @@ _FIELDS = {
     "matching_time": "Seconds that the comparison took.",
     "collection_policy": "The policy that was in force, as JSON text. By default, the plan's.",
     "caveats": "`unfinished` while more attempts may follow.",
+    "score_scale": "A name for the scale of its scores. Two scales are never pooled.",
 }
 _HEADERS = {
     "Biotrial-Station": "The station's name, percent-encoded.",

@@ -7,10 +7,10 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from biotrial.collector.importing.likeness import Keyer, LooksRepeated
+from biotrial.collector.ingestion import Ingestion
 from biotrial.collector.privacy.admission import admit_bad_rows
 from biotrial.collector.privacy.mentions import redacted
 from biotrial.collector.source import Source
-from biotrial.collector.validation.intake import Intake
 from biotrial.collector.writer import Conflict, Stored, Writer
 from biotrial.schema.blocks import last_id
 from biotrial.schema.clock import now
@@ -51,19 +51,19 @@ def import_source(
     )
     source_id = resumed.source_id if resumed else _record(database, source)
     keyer = Keyer(database, source, source_id, sure=source.as_new)
-    intake = Intake(source, skip_bad=skip_bad)
+    ingestion = Ingestion(source, skip_bad=skip_bad)
     if resumed:
-        _resume(database, resumed, keyer, intake)
+        _resume(database, resumed, keyer, ingestion)
     newest = last_id(database, Attempts)
     try:
-        stored = intake.store(writer, source_id=source_id, keyer=keyer)
+        stored = ingestion.store(writer, source_id=source_id, keyer=keyer)
     except Conflict as conflict:
         remedy = CONFLICT_REMEDY.format(
             option="--as-new" if keyer.keys.series else "--keys-per-file"
         )
         raise BadInput(source.name, conflict.problems, remedy) from None
     series = keyer.finish()
-    problems = sorted(intake.skipped.values(), key=lambda problem: problem.line or 0)
+    problems = sorted(ingestion.intake.skipped.values(), key=lambda problem: problem.line or 0)
     if twin and not (resumed or source.as_new):
         if not stored.added:
             database.execute("DELETE FROM sources WHERE id = ?", (source_id,))
@@ -88,7 +88,7 @@ def import_source(
             source_id,
         ),
     )
-    _record_repeats(database, source_id, [ids[ids <= newest] for ids in intake.attempt_ids])
+    _record_repeats(database, source_id, [ids[ids <= newest] for ids in ingestion.attempt_ids])
     _record_skipped(database, source_id, problems, overlaps=stored.repeated > 0 and not resumed)
     return Imported(source, stored, problems)
 
@@ -98,20 +98,27 @@ _SKIPPED = "FROM skipped_rows WHERE source_id = ?"
 
 def _record(database: Database, source: Source) -> int:
     source_id = database.execute(
-        "INSERT INTO sources (name, format, digest, imported, added) VALUES (?, ?, ?, ?, 0)",
-        (*redacted(database, [source.file_name]), source.format, source.digest, now()),
+        "INSERT INTO sources (name, format, digest, imported, timezone, added) "
+        "VALUES (?, ?, ?, ?, ?, 0)",
+        (
+            *redacted(database, [source.file_name]),
+            source.format,
+            source.digest,
+            now(),
+            source.timezone,
+        ),
     ).lastrowid
     assert source_id
     return source_id
 
 
-def _resume(database: Database, resumed: Resumed, keyer: Keyer, intake: Intake) -> None:
+def _resume(database: Database, resumed: Resumed, keyer: Keyer, ingestion: Ingestion) -> None:
     """Pass over what is stored, and try again the rows that were set aside."""
     which = (resumed.source_id,)
     keyer.keys.series = database.value("SELECT series FROM sources WHERE id = ?", which) or ""
     keyer.sure = True
     skipped = [line for (line,) in database.execute(f"SELECT line {_SKIPPED}", which)]
-    intake.wanted = lambda lines: (lines > resumed.lines) | np.isin(lines, skipped)
+    ingestion.wanted = lambda lines: (lines > resumed.lines) | np.isin(lines, skipped)
     database.execute(f"DELETE {_SKIPPED}", which)
 
 

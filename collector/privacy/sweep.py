@@ -20,7 +20,8 @@ _NAMING = "field IN ('subject', 'claimed', 'candidates')"
 _IN_USE = {
     "factors": "SELECT factors_id FROM attempts WHERE factors_id IS NOT NULL",
     "labels": "SELECT reason_id FROM attempts WHERE reason_id IS NOT NULL "
-    "UNION SELECT attack_id FROM transactions WHERE attack_id IS NOT NULL",
+    "UNION SELECT attack_id FROM transactions WHERE attack_id IS NOT NULL "
+    "UNION SELECT score_scale_id FROM transactions WHERE score_scale_id IS NOT NULL",
 }
 
 

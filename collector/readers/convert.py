@@ -28,7 +28,7 @@ from biotrial.schema.records import Floats, Mask
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat
 
 MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
-NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy")
+NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy", "score_scale")
 CAVEATS = {caveat.words: caveat.value for caveat in Caveat}
 
 
@@ -91,7 +91,7 @@ class Converter:
         self._times(given, log)
         log |= read_words(given, unacquired, self._fault)
         if "caveats" in given:
-            bits = by_level(given["caveats"], _caveats, np.int8)
+            bits = by_level(given["caveats"], _caveats, np.int16)
             self._fault("caveats", f"is not a list of {', '.join(CAVEATS)}", bits < 0)
             log["caveats"] = pa.array(bits, mask=bits < 0)
         if "transaction_duration" in log:
@@ -220,7 +220,7 @@ def _span_transactions(log: dict[str, pa.Array]) -> None:
     clockless = mask(started.is_null()) & ~np.isnan(seconds)
     log["transaction_started"] = pc.if_else(clockless, pa.scalar(0, INSTANT), started)
     log["transaction_ended"] = pc.coalesce(ended, pc.add(log["transaction_started"], length))
-    caveats = pa.array(clockless * Caveat.STOPWATCH.value, pa.int8())
+    caveats = pa.array(clockless * Caveat.STOPWATCH.value, pa.int16())
     log["caveats"] = pc.bit_wise_or(caveats, log.get("caveats", caveats).fill_null(0))
 
 

@@ -6,15 +6,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
 
-from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers import scores
 from biotrial.collector.readers.cells import Cells, Unreadable
 from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.delimited import find_dialect, read_delimited
-from biotrial.collector.readers.devices.events import as_device_log
-from biotrial.collector.readers.devices.hikvision import read_hikvision
-from biotrial.collector.readers.devices.suprema import read_suprema
-from biotrial.collector.readers.devices.zkteco import read_zkteco
+from biotrial.collector.readers.devices.logs import DEVICES, read_device_log
 from biotrial.collector.readers.formats import format_of
 from biotrial.collector.readers.inputs import Input, named_errors
 from biotrial.collector.readers.jsonfiles import read_json, read_json_lines
@@ -22,9 +18,7 @@ from biotrial.collector.readers.options import ReadOptions
 from biotrial.collector.readers.tables import attempt_rows, sheet_rows, source_of
 from biotrial.collector.source import Source
 from biotrial.schema.errors import BiotrialError, UsageError
-from biotrial.schema.vocabulary import Caveat
 
-DEVICES = {"zkteco": read_zkteco, "hikvision": read_hikvision, "suprema": read_suprema}
 LISTS_USAGE = "score lists come in pairs: --format score-lists MATED NON_MATED"
 
 Progress = Callable[[int], None]
@@ -76,7 +70,7 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
         if options.retry_window and format not in DEVICES:
             raise Unreadable(f"--retry-window is for device logs, and this is {format}")
         if format in DEVICES:
-            yield replace(_device_log(file, format, options), size=file.size)
+            yield replace(read_device_log(file, format, options), size=file.size)
             return
         if format == "excel":
             yield from _sheets(file, options, label)
@@ -125,27 +119,6 @@ def _table(file: Input, format: str, converter: Converter) -> Iterable[Cells]:
             f"{'is' if above == 1 else 'are'} left out."
         )
     return read_delimited(file, dialect)
-
-
-def _device_log(file: Input, format: str, options: ReadOptions) -> Source:
-    converter = Converter(options, exact=True)
-    converter.layout.fields["time"] = "time"
-    cells = DEVICES[format](file, converter.notes)
-    if cells.problems and not len(cells):
-        raise Unreadable(f"none of it is a {format} event; {cells.problems[0]}")
-    source = source_of(
-        [cells],
-        converter,
-        name=file.name,
-        digest=file.digest,
-        format=format,
-        damage_is_routine=True,
-    )
-    readers = raw.levels(cells.columns["device"])[0]
-    if format == "zkteco":
-        return as_device_log(source, readers, Caveat.SUCCESSES_ONLY, None)
-    caveats = Caveat.NO_ACQUISITIONS if format == "hikvision" else Caveat(0)
-    return as_device_log(source, readers, caveats, options.retry_window)
 
 
 def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:

@@ -5,7 +5,7 @@ import json
 from biotrial.collector.readers import scores
 from biotrial.collector.readers.cells import Unreadable
 from biotrial.collector.readers.delimited import find_dialect
-from biotrial.collector.readers.devices.zkteco import is_zkteco
+from biotrial.collector.readers.devices.logs import recognise_device
 from biotrial.collector.readers.headers import tells_results
 from biotrial.collector.readers.inputs import Input
 from biotrial.collector.readers.options import ReadOptions
@@ -25,24 +25,16 @@ def format_of(file: Input, options: ReadOptions) -> str:
             raise Unreadable(complaint)
     if options.format not in (None, "wide"):
         return str(options.format)
-    if format := SIGNATURES.get(file.head[:4]):
+    if format := recognise_device(file, options) or SIGNATURES.get(file.head[:4]):
         return format
     text = "\n".join(file.head_lines)
     if not text.strip() and len(file.head) == file.size:
         raise Unreadable("it is empty")
     if file.is_json:
-        if '"AcsEvent"' in text[:1000]:
-            return "hikvision"
-        if '"event_type_id"' in text or ('"eventCode"' in text and '"deviceID"' in text):
-            return "suprema"
         return "jsonl" if _is_json_lines(file.first_lines) else "json"
-    if is_zkteco(file):
-        return "zkteco"
     if "\0" in file.first_lines[0]:
         raise Unreadable("it is binary. If it is UTF-16 text, add --encoding utf-16-le.")
     dialect = find_dialect(file.first_lines, options)
-    if {"eventCode", "deviceID"} <= {*dialect.headers}:
-        return "suprema"
     if {"bio_ref_subject_id", "probe_subject_id"} <= {*dialect.headers}:
         return "bob"
     headless = not tells_results(dialect.headers, options) or len(dialect.headers) == 1

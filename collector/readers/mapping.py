@@ -40,7 +40,7 @@ def check_mapping_path(path: Path) -> None:
 def save_mapping(options: ReadOptions, path: Path) -> None:
     lines = [
         f"{name} = {_toml(value)}\n"
-        for name, value in asdict(replace(options, as_new=False)).items()
+        for name, value in asdict(replace(options, as_new=False, clock_resets=())).items()
         if value
     ]
     with private_output(path) as draft:

@@ -13,7 +13,7 @@ from biotrial.schema.errors import UsageError, quote
 FORMATS = (
     *("csv", "tsv", "excel", "json", "jsonl", "parquet", "wide"),
     *("bob", "bob-search", "labelled-scores", "score-lists"),
-    *("zkteco", "hikvision", "suprema"),
+    *("zkteco", "hikvision", "suprema", "biostar", "time-clock"),
 )
 CHOICES = {"format": FORMATS, "date_order": ("dmy", "mdy", "ymd"), "decimal": ("point", "comma")}
 
@@ -33,6 +33,7 @@ class ReadOptions:
     set: Mapping[str, str] = field(default_factory=dict)  # field or factor: its value in every row
     ignore: Sequence[str] = ()  # columns
     retry_window: float | None = None  # seconds; device logs only
+    clock_resets: Sequence[str] = ()  # device logs only: "none", or lines such as "120-340"
     keys_per_file: bool = False  # each file numbers its transactions afresh
     as_new: bool = False  # its rows are new attempts, however like an earlier import they look
 

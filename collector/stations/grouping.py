@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from biotrial.collector.ingestion import Ingestion
 from biotrial.collector.readers import ReadOptions, read_objects
 from biotrial.collector.site import in_site_zone
 from biotrial.collector.stations.postings import Posting
-from biotrial.collector.validation.intake import Intake
 from biotrial.collector.writer import Stored, Writer
 from biotrial.schema.blocks import last_id
 from biotrial.schema.database import Database
@@ -116,10 +116,10 @@ def _write(database: Database, group: list[Posting], options: ReadOptions) -> Re
         source = read_objects(first.rows, options, name=NAME)
         if first.sender:
             source = replace(source, digest=first.salted(source.digest))
-        return {first: Receipt(Intake(source).store(Writer(database)), source.notes)}
+        return {first: Receipt(Ingestion(source).store(Writer(database)), source.notes)}
     rows = [row for posting in group if posting.plain for row in posting.plain.rows]
     writer = _Tally(database)
-    stored = Intake(read_objects(rows, options, name=NAME)).store(writer)
+    stored = Ingestion(read_objects(rows, options, name=NAME)).store(writer)
     if len(group) == 1:
         return {first: _receipt(first, stored)}
     if stored.withdrawn:

@@ -28,7 +28,18 @@ from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Caveat, Kind
 # Rows of one key that lie further apart are different transactions whose numbers restarted.
 LONGEST_PAUSE = 3600 * MICROSECONDS
 RESTART_ADVICE = "if transaction numbers restart, give each day a file and add --keys-per-file"
-_SHARED = ("kind", "subject", "claimed", "mated", "attack", "started", "ended", "outcome", "policy")
+_SHARED = (
+    "kind",
+    "subject",
+    "claimed",
+    "mated",
+    "attack",
+    "started",
+    "ended",
+    "outcome",
+    "policy",
+    "score_scale",
+)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,9 @@ def encode(rows: pa.Table) -> Records:
             None if listed is None else listed.field("id"),
         ]
     )
-    (attack, reason), labels = _codes([present.get("attack"), present.get("reason")])
+    (attack, reason, score_scale), labels = _codes(
+        [present.get(name) for name in ("attack", "reason", "score_scale")]
+    )
     (policy,), policies = _codes([present.get("collection_policy")])
     factors, combinations = _factors(present.get("factors"))
     if device is None or device.min() == UNKNOWN:
@@ -57,9 +59,10 @@ def encode(rows: pa.Table) -> Records:
         claimed=claimed,
         attack=attack,
         policy=policy,
+        score_scale=score_scale,
         started=numbers("transaction_started"),
         ended=numbers("transaction_ended"),
-        caveats=np.zeros(length, np.int8) if caveats is None else np.maximum(caveats, 0),
+        caveats=np.zeros(length, np.int16) if caveats is None else np.maximum(caveats, 0),
         **{name: numbers(name) for name in ("kind", "mated", "outcome")},
     )
     returned = None if lists is None else _numbers(pc.list_value_length(lists))

@@ -1,10 +1,8 @@
-"""Takes a source through validation and, for a trial, on to the writer."""
+"""Takes a source through validation, whole or a part at a time."""
 
 import json
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +11,10 @@ import pyarrow.compute as pc
 from biotrial.collector.readers.limits import CHUNK_ROWS
 from biotrial.collector.source import Source
 from biotrial.collector.validation.assembly import Assembled, assemble
-from biotrial.collector.validation.keys import Keys, number_after_stored
-from biotrial.collector.writer import Stored, Writer
+from biotrial.collector.validation.keys import Keys
 from biotrial.schema.errors import BadInput, BiotrialError, Problem
-from biotrial.schema.records import Ints, Ledger, Mask, Records
-
-T = TypeVar("T")
+from biotrial.schema.records import Ledger, Records
+from biotrial.schema.vocabulary import Caveat
 
 # Transactions seen this near a chunk's end wait for the next chunk, which may hold more of them.
 # It only saves time: the writer joins a split transaction anyway.
@@ -35,8 +31,8 @@ class Intake:
         self.source = source
         self.skip_bad = skip_bad or source.damage_is_routine
         self.problems: list[Problem] = []
-        self.wanted: Callable[[Ints], Mask] | None = None  # picks the lines that may be new
-        self.attempt_ids: list[Ints] = []  # of each write that repeated some
+        # Gaps that earlier batches were marked with, and that a later row showed not to be.
+        self.closed_gaps = Caveat(0)
 
     @property
     def skipped(self) -> dict[int | None, Problem]:
@@ -53,36 +49,12 @@ class Intake:
         records = Keys(self.source.digest)(assembled.records) if keys else assembled.records
         return replace(records, ledger=Ledger(skipped_rows=len(self.skipped)))
 
-    def store(
-        self,
-        writer: Writer,
-        *,
-        source_id: int | None = None,
-        live: bool = False,
-        keyer: Callable[[Records], Records] | None = None,
-    ) -> Stored:
-        """Write the source. If this raises, the caller's transaction must roll back.
-
-        `live` says that no row can be a repeat unless its number or time shows it.
-        """
-        name, stored = self.source.name, Stored()
-        keyer = keyer or Keys(self.source.digest)
-        batches = map(self._assemble, self._batches())
-        for assembled in batches if source_id is None else _read_ahead(batches):
-            if (self.problems and not self.skip_bad) or not len(assembled.lines):
-                continue  # to count them all
-            records = keyer(number_after_stored(writer, assembled, name, live=live))
-            lines = assembled.lines
-            if self.wanted:
-                owner = records.attempts.transaction
-                kept = np.flatnonzero(np.isin(owner, owner[self.wanted(lines)]))
-                records, lines = records.take_attempts(kept)[0], lines[kept]
-            written = writer.write(records, source=name, lines=lines, source_id=source_id)
-            if written.repeated:
-                self.attempt_ids.append(writer.attempt_ids)
-            stored += written + Stored(repeated=assembled.repeated)
+    def batches(self) -> Iterator[Assembled]:
+        """The source a part at a time. If it is bad, this raises after the last sound part."""
+        for assembled in map(self._assemble, self._batches()):
+            if (self.skip_bad or not self.problems) and len(assembled.lines):
+                yield assembled
         self._refuse_if_bad()
-        return stored + Stored(skipped=len(self.skipped))
 
     def _refuse_if_bad(self) -> None:
         if self.problems and not self.skip_bad:
@@ -176,12 +148,3 @@ def _row_texts(rows: pa.Table, problems: list[Problem]) -> dict[int | None, str]
         )
         for row in bad.to_pylist()
     }
-
-
-def _read_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Prepare the next item on a second core while SQLite stores this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item

@@ -25,6 +25,7 @@ class Import(Table, table=True):
     withdrawn: int | None = Field(default=None, sa_type=BigInteger)
     withdrawn_by: str | None = None
     withdrawn_why: str | None = None
+    timezone: str | None = None  # in which its local times were read
 
 
 class Repeat(Table, table=True):

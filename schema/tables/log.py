@@ -31,6 +31,7 @@ class Transaction(Table, table=True):
     outcome: int | None = None
     policy_id: int | None = Field(default=None, foreign_key="policies.id")
     caveats: int
+    score_scale_id: int | None = Field(default=None, foreign_key="labels.id")
 
 
 class Attempt(Table, table=True):
@@ -80,7 +81,7 @@ class Factors(Table, table=True):
 
 
 class Label(Table, table=True):
-    """A failure reason or an attack species."""
+    """A failure reason, an attack species or the name of a score scale."""
 
     __tablename__ = "labels"
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from biotrial.collector.ingestion import Ingestion
 from biotrial.collector.readers import ReadOptions, read_objects
 from biotrial.collector.stations import grouping
 from biotrial.collector.stations.clocks import Clocks
 from biotrial.collector.stations.grouping import store_postings
 from biotrial.collector.stations.postings import Posting
-from biotrial.collector.validation.intake import Intake
 from biotrial.collector.writer import Stored, Writer
 from biotrial.schema.database import open_or_create
 from biotrial.schema.errors import BiotrialError
@@ -38,7 +38,7 @@ def as_a_file(database, rows):
     try:
         with database.writing():
             source = read_objects(rows, ReadOptions(timezone="Europe/London"), name=grouping.NAME)
-            return Intake(source).store(Writer(database))
+            return Ingestion(source).store(Writer(database))
     except BiotrialError as error:
         return str(error)
 

@@ -99,21 +99,23 @@ def test_the_view_reads_as_the_log(trial):
 
 def test_an_older_format_is_migrated_only_by_a_write(trial, monkeypatch):
     expected, before = analyze_json(trial), trial.read_bytes()
-    monkeypatch.setattr(layout, "MIGRATIONS", [lambda c: c.execute("CREATE TABLE later (x)")])
+    monkeypatch.setattr(
+        layout, "MIGRATIONS", [*layout.MIGRATIONS, lambda c: c.execute("CREATE TABLE later (x)")]
+    )
     with open_database(trial) as database:
         assert database.value("SELECT count(*) FROM later") == 0
     assert (analyze_json(trial), trial.read_bytes()) == (expected, before)
     open_database(trial, write=True).close()
-    assert (sql(trial, "PRAGMA user_version"), sql(trial, "SELECT * FROM later")) == ([(2,)], [])
+    assert (sql(trial, "PRAGMA user_version"), sql(trial, "SELECT * FROM later")) == ([(3,)], [])
 
 
 def test_a_failed_migration_leaves_the_old_format_whole(trial, monkeypatch):
     steps = [lambda c: c.execute("DELETE FROM attempts"), lambda c: c.execute("not SQL")]
-    monkeypatch.setattr(layout, "MIGRATIONS", steps)
+    monkeypatch.setattr(layout, "MIGRATIONS", [*layout.MIGRATIONS, *steps])
     with pytest.raises(DatabaseError):
         open_database(trial, write=True)
     assert sql(trial, "PRAGMA user_version") + sql(trial, "SELECT count(*) FROM attempts") == [
-        (1,),
+        (2,),
         (34,),
     ]
 

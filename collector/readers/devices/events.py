@@ -80,7 +80,7 @@ def as_device_log(
 
     def _in_order(rows: pa.Table) -> pa.Table:
         times = floats(rows["started"].combine_chunks().cast(pa.int64()))
-        flags = np.full(len(rows), caveats.value, np.int8)
+        flags = np.full(len(rows), caveats.value, np.int16)
         order = np.argsort(readers, kind="stable")
         for own in np.split(order, np.flatnonzero(np.diff(readers[order])) + 1):
             flags[own[clock_resets(times[own])]] |= Caveat.CLOCK_RESET.value

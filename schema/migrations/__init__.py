@@ -1,0 +1,1 @@
+"""Brings an older trial up to the present format, a module for each step."""
