@@ -24,11 +24,12 @@ from biotrial.collector.source import Chunk
 from biotrial.schema.errors import Problem, quote
 from biotrial.schema.log import INSTANT
 from biotrial.schema.policy import MOST_ATTEMPTS
-from biotrial.schema.records import Floats, Mask
+from biotrial.schema.records import Floats, Ints, Mask
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat
 
 MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
 NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy", "score_scale")
+RESULTS = {"decision", "outcome", "result"}
 CAVEATS = {caveat.words: caveat.value for caveat in Caveat}
 
 
@@ -41,9 +42,12 @@ class Converter:
         self.headers: dict[str, str] = {}
         self.notes = self.layout.notes
         self.is_sheet = False  # as people type, so that a row may lean on those above it
+        self.scale: str | None = None  # of rows that name none
         self.key_prefix = f"{label}:" if label and options.keys_per_file else ""
         self._clock = Clock(options.zone(), Dates(options.date_order))
         self._numbers = {name: Numbers(options.decimal) for name in FIELDS}
+        # A result that the user gave to every row is no record of which attempts failed.
+        self._successes_only = bool(RESULTS & {*map(field_named, options.set)})
         self._patient = False
         self._faults: list[tuple[str, str, Mask]] = []  # field, message, rows
 
@@ -96,6 +100,8 @@ class Converter:
             log["caveats"] = pa.array(bits, mask=bits < 0)
         if "transaction_duration" in log:
             _span_transactions(log)
+        if self._successes_only:
+            _add_caveat(log, np.full(len(cells), Caveat.SUCCESSES_ONLY.value, np.int16))
         if factors:
             kept = [names.read(name, column) for name, column in factors.items()]
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
@@ -133,6 +139,8 @@ class Converter:
             else:
                 given.pop("time" if name == "started" else name, None)
                 given[name] = raw.constant(value, len(cells))
+        if self.scale and "score_scale" not in given:
+            given["score_scale"] = raw.constant(self.scale, len(cells))
         return given, factors
 
     def _note(self, note: str) -> None:
@@ -220,7 +228,11 @@ def _span_transactions(log: dict[str, pa.Array]) -> None:
     clockless = mask(started.is_null()) & ~np.isnan(seconds)
     log["transaction_started"] = pc.if_else(clockless, pa.scalar(0, INSTANT), started)
     log["transaction_ended"] = pc.coalesce(ended, pc.add(log["transaction_started"], length))
-    caveats = pa.array(clockless * Caveat.STOPWATCH.value, pa.int16())
+    _add_caveat(log, clockless * Caveat.STOPWATCH.value)
+
+
+def _add_caveat(log: dict[str, pa.Array], bits: Ints) -> None:
+    caveats = pa.array(bits, pa.int16())
     log["caveats"] = pc.bit_wise_or(caveats, log.get("caveats", caveats).fill_null(0))
 
 

@@ -15,6 +15,7 @@ from biotrial.collector.readers.formats import format_of
 from biotrial.collector.readers.inputs import Input, named_errors
 from biotrial.collector.readers.jsonfiles import read_json, read_json_lines
 from biotrial.collector.readers.options import ReadOptions
+from biotrial.collector.readers.scales import is_mated_name, scale_of
 from biotrial.collector.readers.tables import attempt_rows, sheet_rows, source_of
 from biotrial.collector.source import Source
 from biotrial.schema.errors import BiotrialError, UsageError
@@ -77,7 +78,8 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
             return
         converter = Converter(options, label=label, exact=format in scores.READERS)
         if format in scores.READERS:
-            batches = scores.READERS[format](file, options)
+            converter.scale = scale_of(file)
+            batches = scores.as_comparisons(scores.READERS[format](file, options))
         else:
             rows = attempt_rows if format in ("parquet", "json", "jsonl") else sheet_rows
             batches = rows(_table(file, format, converter), converter)
@@ -122,7 +124,7 @@ def _table(file: Input, format: str, converter: Converter) -> Iterable[Cells]:
 
 
 def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:
-    said = scores.is_mated_name(first.name), scores.is_mated_name(second.name)
+    said = is_mated_name(first.name), is_mated_name(second.name)
     if said == (False, True):  # as a wildcard sorts "false" and "true"
         first, second = second, first
     elif said != (True, False) and not options.format:
@@ -138,10 +140,12 @@ def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:
                 yield from scores.read_list(file, mated=mated)
 
     converter = Converter(options, exact=True)
+    converter.scale = scale_of(first, paired=True)
     mated, non_mated = (PurePath(file.name).name for file in (first, second))
     converter.notes.append(f"{mated} holds the mated scores, and {non_mated} the non-mated.")
     name, digest = f"{mated} + {non_mated}", _digest(first.digest, second.digest)
-    return source_of(batches(), converter, name=name, digest=digest, format="score-lists")
+    rows = scores.as_comparisons(batches())
+    return source_of(rows, converter, name=name, digest=digest, format="score-lists")
 
 
 def _digest(*parts: str) -> str:

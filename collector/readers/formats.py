@@ -9,6 +9,7 @@ from biotrial.collector.readers.devices.logs import recognise_device
 from biotrial.collector.readers.headers import tells_results
 from biotrial.collector.readers.inputs import Input
 from biotrial.collector.readers.options import ReadOptions
+from biotrial.collector.readers.scales import is_mated_name
 
 SIGNATURES = {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel", b"PAR1": "parquet"}
 NO_LOGS = {
@@ -40,7 +41,7 @@ def format_of(file: Input, options: ReadOptions) -> str:
     headless = not tells_results(dialect.headers, options) or len(dialect.headers) == 1
     format = scores.recognise_scores(file) if headless else None
     # One column headed `score` is a table, unless the file's name gives its truth.
-    table = format == "score-lists" and dialect.strength and scores.is_mated_name(file.name) is None
+    table = format == "score-lists" and dialect.strength and is_mated_name(file.name) is None
     if format and not table:
         return format
     return "tsv" if dialect.delimiter == "\t" and len(dialect.headers) > 1 else "csv"

@@ -34,6 +34,7 @@ class Input:
         self.content = content
         self.stated_encoding = encoding
         self.size = content.stat().st_size if isinstance(content, Path) else len(content)
+        self.is_stream = False  # a pipe, whose name says nothing of it
         self.on_progress: Callable[[int], None] = lambda position: None
         self._position: Callable[[], int] = int
 
@@ -54,7 +55,7 @@ class Input:
             spooled = cls(name, Path(copy.name), encoding)
             weakref.finalize(spooled, Path(copy.name).unlink)
             shutil.copyfileobj(stream, copy)
-            spooled.size = copy.tell()
+            spooled.size, spooled.is_stream = copy.tell(), True
         return spooled
 
     def open(self) -> io.BufferedReader | io.BytesIO:

@@ -1,9 +1,9 @@
 """The score files of bob and PyEER. Equal lines are separate trials."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import PurePath
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from biotrial.collector.readers.inputs import Input
 from biotrial.collector.readers.numbers import Numbers, plain_numbers
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import Problem
+from biotrial.schema.vocabulary import Caveat
 
 SCORE = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|-?nan|-?inf|none", re.IGNORECASE)
 # Each layout's fields by their place from the start of a line or, if negative, from its end.
@@ -29,8 +30,6 @@ BOB_CSV = {
     "probe_template_id": "probe",
     "probe_key": "probe",
 }
-NON_MATED_NAME = re.compile(r"false|impost|non[-_ ]?(mate|target)|negative|(?<![a-z])(imp|neg)\b")
-MATED_NAME = re.compile(r"true|genuine|mated|client|target|positive|(?<![a-z])(gen|pos)\b")
 
 
 def recognise_scores(file: Input) -> str | None:
@@ -54,12 +53,6 @@ def recognise_scores(file: Input) -> str | None:
         spread = [f for f in split(file.head_lines[::7]) + sample if len(f) == width]
         return "bob" if {f[0] for f in spread} & {f[-3] for f in spread} else None
     return "score-lists" if width == 1 else None
-
-
-def is_mated_name(name: str) -> bool | None:
-    """What a score list's name says of it, if anything."""
-    name = PurePath(name).name.casefold().replace("_", " ")
-    return False if NON_MATED_NAME.search(name) else True if MATED_NAME.search(name) else None
 
 
 def read_labelled(file: Input, options: ReadOptions) -> Iterator[Cells]:
@@ -137,6 +130,28 @@ def read_bob_search(file: Input, options: ReadOptions) -> Iterator[Cells]:
     if "attack" in cells.columns:
         columns["attack"] = cells.columns["attack"].take(first)
     yield Cells(columns, cells.lines[first], problems)
+
+
+def as_comparisons(batches: Iterable[Cells]) -> Iterator[Cells]:
+    """State what a score file can tell. Only a `nan` shows that it records failed acquisitions.
+
+    That is a fact of the whole file, so batches wait until the first `nan` or the end.
+    """
+
+    def marked(cells: Cells, caveats: Caveat) -> Cells:
+        column = raw.constant(caveats.words, len(cells))
+        return replace(cells, columns={**cells.columns, "caveats": column})
+
+    batches, waiting = iter(batches), deque[Cells]()
+    caveats = Caveat.COMPARISONS | Caveat.NO_ACQUISITIONS
+    for cells in batches:
+        waiting.append(cells)
+        if len(cells) and raw.by_level(cells.columns["acquisition"], "failed".__eq__, bool).any():
+            caveats = Caveat.COMPARISONS
+            break
+    while waiting:
+        yield marked(waiting.popleft(), caveats)
+    yield from (marked(cells, caveats) for cells in batches)
 
 
 def _with_failures(cells: Cells) -> Cells:
