@@ -71,6 +71,7 @@ class Caveat(IntFlag):
     NO_ACQUISITIONS = 64  # its log cannot tell a failed acquisition from a non-match
     UNGROUPED = 128  # its log has no transactions, so each row stands alone
     COMPARISONS = 256  # a bare comparison of two samples, and no presentation
+    UNKNOWN_CODES = 512  # its reader logged events of unknown meaning, so no rate is measurable
 
     @property
     def words(self) -> str:
@@ -78,7 +79,13 @@ class Caveat(IntFlag):
 
 
 # What one record of a transaction lacks, another may supply. Any other caveat stays once given.
-GAPS = Caveat.UNFINISHED | Caveat.NO_ACQUISITIONS | Caveat.UNGROUPED | Caveat.COMPARISONS
+GAPS = (
+    Caveat.UNFINISHED
+    | Caveat.NO_ACQUISITIONS
+    | Caveat.UNGROUPED
+    | Caveat.COMPARISONS
+    | Caveat.UNKNOWN_CODES
+)
 
 TERMS: dict[str, type[Term]] = {
     "kind": Kind,

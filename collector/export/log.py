@@ -58,6 +58,9 @@ class Log:
     def _is_used(self, name: str) -> bool:
         kind, column = FIELDS[name]
         values = getattr(getattr(self.records, kind.table), column)
+        if name == "acquisition":  # even empty, it says that a failure could have been logged
+            untold = self.records.transactions.caveats & Caveat.NO_ACQUISITIONS.value
+            return bool(known(values).any() or not untold.all())
         if name == "device":
             return any(self.records.names.devices)
         return bool(values.any() if name == "caveats" else known(values).any())

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from biotrial.collector.readers.limits import CHUNK_ROWS
 from biotrial.collector.source import Source
 from biotrial.collector.validation.assembly import Assembled, assemble
+from biotrial.collector.validation.facts import SourceFacts
 from biotrial.collector.validation.keys import Keys
 from biotrial.schema.errors import BadInput, BiotrialError, Problem
 from biotrial.schema.records import Ledger, Records
@@ -31,8 +32,12 @@ class Intake:
         self.source = source
         self.skip_bad = skip_bad or source.damage_is_routine
         self.problems: list[Problem] = []
-        # Gaps that earlier batches were marked with, and that a later row showed not to be.
-        self.closed_gaps = Caveat(0)
+        self.facts = SourceFacts(source)
+
+    @property
+    def closed_gaps(self) -> Caveat:
+        """Gaps that earlier batches were marked with, and that a later row showed not to be."""
+        return self.facts.closed
 
     @property
     def skipped(self) -> dict[int | None, Problem]:
@@ -113,7 +118,7 @@ class Intake:
             replace(p, column=p.column and headers.get(p.column, p.column), row=texts.get(p.line))
             for p in found
         ]
-        return assembled
+        return replace(assembled, records=self.facts.mark(assembled.records))
 
 
 def _assemble_lines(rows: pa.Table, bad_lines: set[int]) -> Assembled:

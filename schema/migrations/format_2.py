@@ -2,6 +2,8 @@
 
 import sqlite3
 
+from biotrial.schema.migrations.source_facts import state_facts
+
 
 def migrate(connection: sqlite3.Connection) -> None:
     connection.execute("DELETE FROM blocks")
@@ -9,3 +11,4 @@ def migrate(connection: sqlite3.Connection) -> None:
         "ALTER TABLE transactions ADD COLUMN score_scale_id INTEGER REFERENCES labels (id)"
     )
     connection.execute("ALTER TABLE sources ADD COLUMN timezone VARCHAR")
+    state_facts(connection)
