@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from biotrial.analysis.candidates import ABSENT
-from biotrial.analysis.direction import check_direction, check_one_scale, unlike_devices
+from biotrial.analysis.direction import check_direction
 from biotrial.analysis.habituation import habituation
 from biotrial.analysis.levels import split
 from biotrial.analysis.people import disparities, worst_subjects
@@ -15,12 +15,15 @@ from biotrial.analysis.replay import Replay, replay
 from biotrial.analysis.requirements import judge
 from biotrial.analysis.results import Analysis, Counts, Figures, PolicyInForce
 from biotrial.analysis.sample import Sample
+from biotrial.analysis.scales import check_one_scale, systems, why_not_pooled
 from biotrial.analysis.sections import Asked, Sections
+from biotrial.analysis.thresholds.scores import Scores
+from biotrial.analysis.thresholds.scoring import scores_of
 from biotrial.analysis.timing import throughput
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import known
+from biotrial.schema.records import is_blank, known
 from biotrial.schema.vocabulary import STAND_IN, Caveat, Kind, Outcome
 
 DEVICES_LISTED = 24  # more are listed only when asked for, with --by device
@@ -47,7 +50,7 @@ def analyze_sample(
     trends = habituation(replayed, confidence, asked.rank) if detail else None
     del replayed  # groups need the memory
     # A small group says less of its devices' scales than the whole does.
-    settled = replace(sample, one_scale=not unlike_devices(sample))
+    settled = replace(sample, one_scale=not why_not_pooled(sample))
 
     def grouped(name: str) -> dict[str, Figures]:
         parts = split(settled, name)
@@ -62,12 +65,23 @@ def analyze_sample(
         ledger=sample.records.ledger,
         notes=list(_notes(sample, whole)),
         devices=groups.get("device") or (grouped("device") if several else {}),
+        systems=_systems(sample, confidence, asked),
         groups=groups,
         disparities={name: disparities(levels) for name, levels in groups.items()},
         worst_subjects=worst,
         habituation=trends,
         requirements=verdicts,
     )
+
+
+def _systems(sample: Sample, confidence: Confidence, asked: Asked) -> dict[str, Scores]:
+    if not sample.scored or not known(sample.mated).any():
+        return {}
+    found = {
+        name: scores_of(replay(part, Policy()), confidence, asked.at_fmr)
+        for name, part in systems(sample)
+    }
+    return found if any(scores.eer.measurable for scores in found.values()) else {}
 
 
 def check_scores(sample: Sample, policy: Policy) -> None:
@@ -112,10 +126,14 @@ def policy_in_force(replayed: Replay) -> PolicyInForce:
 def _counts(sample: Sample) -> Counts:
     transactions, names = sample.transactions, sample.records.names
     people, devices = np.zeros(len(names.subjects) + 1, bool), np.zeros(len(names.devices), bool)
-    people[sample.people] = True  # UNKNOWN marks the spare
+    who = sample.people
+    if not is_blank(sample.identified):
+        who = np.where(known(who), who, sample.identified)
+    people[who] = True  # UNKNOWN marks the spare
     devices[transactions.device] = True
     return Counts(
         subjects=int(np.count_nonzero(people[:-1])),
+        unnamed=int(np.count_nonzero(~known(who) & sample.of_kind(*Kind) & ~sample.bare)),
         transactions=len(transactions),
         attempts=len(sample.attempts),
         devices=int(np.count_nonzero(devices)),
@@ -134,7 +152,9 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
         ),
         "Unfinished transactions, counted as undetermined": whole.counts.unfinished,
         "Verifications of unknown truth, left out of FRR and FAR": (
-            np.count_nonzero(unknown_truth) if whole.verification.fta_mated.measurable else 0
+            np.count_nonzero(unknown_truth)
+            if known(sample.mated[sample.of_kind(Kind.VERIFY)]).any()
+            else 0
         ),
         **(_doubtful_searches(sample) if whole.identification.fpir.measurable else {}),
         "Transactions after a clock reset, left out of throughput": np.count_nonzero(
@@ -142,6 +162,9 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
         ),
         "Card or PIN transactions, left out of the biometric figures": np.count_nonzero(
             sample.of_kind(Kind.FALLBACK)
+        ),
+        "Comparisons from score files, counted only in FMR, FNMR and the score figures": (
+            np.count_nonzero(sample.bare)
         ),
         "Attacks on enrolment, left out of IAPAR": np.count_nonzero(
             known(sample.transactions.attack) & ~sample.recognition
@@ -152,9 +175,6 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
         "People who withdrew": ledger.withdrawals,
     }
     yield from (f"{what}: {count:,}." for what, count in tallies.items() if count)
-    ftas = (whole.verification.fta, whole.identification.fta)
-    if any(fta.errors == 0 for fta in ftas) and not known(sample.attempts.acquisition).any():
-        yield "The log records no acquisitions. If it omits failed ones, FTA and FRR are too low."
     if _split_by_retention(sample):
         yield (
             "Retention has unlinked older records, so one person may count as several and the "

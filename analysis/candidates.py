@@ -55,6 +55,17 @@ def describe_lists(records: Records, enrolled: Ints) -> Lists:
     )
 
 
+def identified(records: Records, accepted: Mask) -> Ints:
+    """Whom each accepted search put first, in the last of its attempts that returned anyone."""
+    candidates, count = records.candidates, len(records.transactions)
+    if not len(candidates):
+        return blank(np.dtype(np.int32), count)
+    found, top = np.full(count, UNKNOWN, np.int32), candidates.rank == 1
+    found[records.attempts.transaction[candidates.attempt[top]]] = candidates.subject[top]
+    found[~accepted] = UNKNOWN
+    return found
+
+
 def is_uncut(records: Records) -> bool:
     attempts, scores = records.attempts, records.candidates.score
     if is_blank(scores) or not known(scores).any():

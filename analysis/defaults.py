@@ -1,5 +1,6 @@
 """What the attempt log means where it is silent: its policies, its times and its ground truth."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,33 +8,51 @@ import numpy as np
 from biotrial.analysis.walk import ACCEPTED, Runs
 from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import Floats, Ints, Mask, Records, is_blank, known
+from biotrial.schema.records import Floats, Ints, Mask, Records, Transactions, is_blank, known
 from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Caveat, Kind
 
 
+def bare_comparisons(transactions: Transactions) -> Mask:
+    """Rows of score files, where another source holds what people really did at the device."""
+    compared: Mask = transactions.caveats & np.int16(Caveat.COMPARISONS) != 0
+    if not compared.any():
+        return compared
+    kind = transactions.kind[~compared]
+    presented = ((kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)).any()
+    return compared if presented else np.zeros_like(compared)
+
+
 def collection_policies(
-    records: Records, plan: Plan, runs: Runs, distance: bool | None
-) -> tuple[list[Policy], Ints]:
-    """Each transaction's own policy, else the plan's; with no limit, the longest of its kind."""
+    records: Records, plan: Plan, runs: Runs, distance: bool | None, single: Mask
+) -> tuple[list[Policy], Ints, Mask]:
+    """The policies, each transaction's place among them, and whether its limit was stated.
+
+    A transaction has its own policy, else the plan's; with no limit, the longest of its kind.
+    `single` marks the rows that are one attempt each, whatever the device allowed.
+    """
     transactions, names = records.transactions, records.names
-    devices, kinds = max(len(names.devices), 1), len(Kind)
     lengths = records.attempts.number[runs.last]
     longest = [int(lengths[transactions.kind == kind.value].max(initial=1)) for kind in Kind]
-    combination = ((transactions.policy + 1) * devices + transactions.device) * kinds
-    combination += transactions.kind
+    shape = (len(names.policies) + 1, max(len(names.devices), 1), len(Kind), 2)
+    combination = ((transactions.policy + 1) * shape[1] + transactions.device) * shape[2]
+    combination = (combination + transactions.kind) * 2 + single
     present = np.flatnonzero(np.bincount(combination))
     places: dict[Policy, int] = {}
     code = np.zeros(present.max(initial=0) + 1, np.int32)
+    stated = np.zeros(len(code), bool)
     for number in present.tolist():
-        own, device, kind = number // kinds // devices, number // kinds % devices, number % kinds
+        own, device, kind, alone = map(int, np.unravel_index(number, shape))
         if own:
             policy = Policy.from_text(names.policies[own - 1])
         else:
             policy = plan.policy_for(names.devices[device], Kind(kind))
+        if alone:
+            policy = replace(policy, max_attempts=1, matches=None, free_fta=None)
+        stated[number] = policy.max_attempts is not None
         limit = policy.max_attempts or max(longest[kind], policy.matches or 1)
         policy = Policy(max_attempts=limit, distance=distance).over(policy)
         code[number] = places.setdefault(policy, len(places))
-    return list(places) or [Policy(max_attempts=1)], code[combination]
+    return list(places) or [Policy(max_attempts=1)], code[combination], stated[combination]
 
 
 def clock(records: Records, runs: Runs) -> dict[str, Any]:

@@ -1,28 +1,29 @@
-"""Guards against scores that are read the wrong way round, or on the wrong scale."""
+"""Guards against scores that are read the wrong way round."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from biotrial.schema.errors import BiotrialError, quote
-from biotrial.schema.records import Floats, Ints, known
+from biotrial.schema.records import Floats, Ints, is_blank, known
 from biotrial.schema.vocabulary import Kind
 
 if TYPE_CHECKING:
     from biotrial.analysis.sample import Sample
 
 ENOUGH_SCORES = 10  # to overrule a device's decisions, or to judge the spread of its scores
-UNLIKE_SPREAD = 10  # a ratio of ranges, such as 0 to 1 against 0 to 100
 BEYOND_CHANCE = 1.5  # standard errors of a rank sum; two scores against two can just reach it
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lane:
-    """One device's scores in one direction, turned so that higher is better."""
+    """One device's scores of one scale, modality and direction, turned so that higher is better."""
 
-    name: str
+    code: int  # see `lane_codes`
+    device: str
+    score_scale: str  # like the device and the modality, empty where it is not named
+    modality: str
     distance: bool
     thresholds: frozenset[float | None]
     count: int
@@ -33,19 +34,33 @@ class Lane:
     by_truth: int  # likewise, for mated and non-mated attempts
 
 
+def lane_codes(sample: "Sample") -> Ints:
+    """For each attempt, a number that those of one lane share."""
+    transactions = sample.transactions
+    codes = transactions.device.astype(np.int64) * 2 + sample.collection.distance
+    if not is_blank(transactions.score_scale):
+        codes = codes * (len(sample.records.names.labels) + 1) + transactions.score_scale + 1
+    each: Ints = codes.take(sample.runs.owner)
+    return each * (len(sample.modalities) + 1) + sample.modality + 1 if sample.modalities else each
+
+
 def lanes_of(sample: "Sample") -> list[Lane]:
-    owner = sample.runs.owner
     bona_fide = sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)
-    rows = np.flatnonzero(known(sample.score) & bona_fide.take(owner))
-    lane = (sample.transactions.device * 2 + sample.collection.distance).take(owner.take(rows))
-    counts = np.bincount(lane)
-    if np.count_nonzero(counts) > 1:
-        rows = rows[np.argsort(lane.astype(np.min_scalar_type(len(counts))), kind="stable")]
-    parts = enumerate(np.split(rows, np.cumsum(counts)[:-1]))
-    return [_lane(sample, some, code // 2, bool(code % 2)) for code, some in parts if len(some)]
+    rows = np.flatnonzero(known(sample.score) & bona_fide.take(sample.runs.owner))
+    if not len(rows):
+        return []
+    codes = lane_codes(sample).take(rows)
+    if np.ptp(codes):
+        order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+        rows, codes = rows[order], codes[order]
+    starts = np.flatnonzero(codes[1:] != codes[:-1]) + 1
+    parts = zip(np.split(rows, starts), codes[np.append(0, starts)].tolist(), strict=True)
+    return [_lane(sample, some, code) for some, code in parts]
 
 
-def _lane(sample: "Sample", rows: Ints, device: int, distance: bool) -> Lane:
+def _lane(sample: "Sample", rows: Ints, code: int) -> Lane:
+    first, names = sample.runs.owner[rows[0]], sample.records.names
+    distance = bool(np.broadcast_to(sample.collection.distance, len(sample.transactions))[first])
     owners, decision = sample.runs.owner.take(rows), sample.attempts.decision[rows]
     scores, mated = sample.score.take(rows), sample.mated.take(owners)
     scores *= -1 if distance else 1
@@ -64,7 +79,10 @@ def _lane(sample: "Sample", rows: Ints, device: int, distance: bool) -> Lane:
         if (judged or min(len(genuine), len(impostor)) == 1) and _by_chance(genuine, impostor):
             by_truth = 0
     return Lane(
-        name=sample.records.names.devices[device],
+        code=code,
+        device=names.devices[sample.transactions.device[first]],
+        score_scale=[*names.labels, ""][sample.transactions.score_scale[first]],
+        modality=[*sample.modalities, ""][sample.modality[rows[0]]],
         distance=distance,
         thresholds=frozenset(policy.threshold for policy in policies),
         count=len(rows),
@@ -112,70 +130,9 @@ def check_direction(sample: "Sample") -> None:
             remedy = "If they are distances, add --distance or set distance = true in the plan."
         if lane.by_decision == 0 and lane.count < 2 * ENOUGH_SCORES:
             remedy += f" If not, confirm it with --{'distance' if lane.distance else 'similarity'}."
-        where = f"On {quote(lane.name)}" if lane.name else "In this log"
+        name = lane.device or (lane.modality or lane.score_scale) * (len(sample.lanes) > 1)
+        where = f"On {quote(name)}" if name else "In this log"
         raise BiotrialError(
             f"{where}, {these} score {found} than {those}, yet {declared} scores are taken to "
             f"match. {remedy}"
         )
-
-
-def check_one_scale(sample: "Sample") -> None:
-    if _several(sample) and (reason := no_common_threshold(sample.lanes)):
-        raise BiotrialError(
-            f"One threshold cannot judge all devices, because {reason}. Choose a device with "
-            "--where device=NAME, or give each its own threshold in the plan."
-        )
-
-
-def no_common_threshold(lanes: Sequence[Lane]) -> str | None:
-    """Why one threshold cannot judge them all. Like devices may have been set differently."""
-    if reason := _other_scales(lanes):
-        return reason
-    reason = _other_thresholds(lanes)
-    return reason if reason and (_apart(lanes) or _sizes_differ(lanes, 2)) else None
-
-
-def unlike_devices(sample: "Sample") -> str | None:
-    """Why this sample's scores do not lie on one scale, or None if they may be pooled."""
-    if sample.one_scale or not _several(sample):
-        return None
-    return _other_scales(sample.lanes) or _other_thresholds(sample.lanes)
-
-
-def _several(sample: "Sample") -> bool:
-    devices = sample.transactions.device
-    return bool(len(devices) and (np.ptp(devices) or np.ndim(sample.collection.distance)))
-
-
-def _other_thresholds(lanes: Sequence[Lane]) -> str | None:
-    if len({lane.thresholds for lane in lanes}) > 1:
-        return "the devices have different thresholds"
-    sound = [lane.bracket for lane in lanes if lane.bracket[0] < lane.bracket[1]]
-    if sound and max(low for low, _ in sound) >= min(high for _, high in sound):
-        return "the devices' decisions show different thresholds"
-    return None
-
-
-def _other_scales(lanes: Sequence[Lane]) -> str | None:
-    """Like is set against like: mated scores alone cover only a part of a device's scale."""
-    if len({lane.distance for lane in lanes}) > 1:
-        return "the devices score in opposite directions"
-    ample = [lane for lane in lanes if lane.count >= ENOUGH_SCORES]
-    alike = ([lane for lane in ample if lane.truths == t] for t in {lane.truths for lane in ample})
-    spreads = [lane.span[1] - lane.span[0] for lane in ample if all(lane.truths)]
-    telling = [lane for lane in lanes if lane.count >= ENOUGH_SCORES or all(lane.truths)]
-    if any(map(_apart, alike)) or _differ(spreads) or _sizes_differ(telling):
-        return "the devices' scores lie on different scales"
-    return None
-
-
-def _apart(lanes: Sequence[Lane]) -> bool:
-    return max(lane.span[0] for lane in lanes) > min(lane.span[1] for lane in lanes)
-
-
-def _sizes_differ(lanes: Sequence[Lane], ratio: float = UNLIKE_SPREAD) -> bool:
-    return _differ([max(map(abs, lane.span)) for lane in lanes], ratio)
-
-
-def _differ(sizes: Sequence[float], ratio: float = UNLIKE_SPREAD) -> bool:
-    return max(sizes, default=0) > ratio * min(sizes, default=0) > 0

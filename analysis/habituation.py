@@ -71,7 +71,7 @@ def habituation(replay: Replay, confidence: Confidence, rank: int) -> Habituatio
                 level=names[code],
                 transactions=int(np.count_nonzero(here)),
                 failure=counter.of_transactions(wanted, verdict, REJECTED, here),
-                first_attempt=counter.of_transactions(wanted, once, REJECTED, here),
+                first_attempt=counter.of_transactions(wanted, once, REJECTED, here, limit=1),
                 time=spread(replay.seconds[here]),
             )
             for code in np.bincount(codes[wanted & known(codes)]).nonzero()[0].tolist()

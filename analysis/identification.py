@@ -22,6 +22,7 @@ from biotrial.schema.vocabulary import Kind
 RANKS_LISTED = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 NO_IDENTITIES = "the log does not say whose search returned whom; log subject and candidates"
 BY_RANK_ALONE = "by rank alone, as there is no threshold or decision"
+ALL_ACQUIRED = Figure(value=0.0, low=0.0, high=0.0)  # the FTA of acquired samples
 PAST_THE_LIST = "some ranks lie past the stored list; log longer candidate lists"
 
 
@@ -118,14 +119,14 @@ def _gallery(counter: Counter) -> tuple[int | None, str]:
     return None, "not recorded; give --gallery-size, or gallery_size in the plan"
 
 
-def _fnir(counter: Counter, searches: Searches, verdict: Ints) -> Figure:
+def _fnir(counter: Counter, searches: Searches, verdict: Ints, limit: int | None = None) -> Figure:
     if reason := counter.lacking(counter.mated):
         return Figure.not_measurable(reason)
     sample, attempts = counter.replay.sample, counter.attempts_of(counter.mated)
     returning = attempts & (counter.replay.match != REJECTED)
     if returning.any() and not known(sample.mate_rank[returning]).any():
         return Figure.not_measurable(NO_IDENTITIES)
-    figure = counter.of_transactions(counter.mated, verdict, REJECTED)
+    figure = counter.of_transactions(counter.mated, verdict, REJECTED, limit=limit)
     if figure.undetermined and searches.rank > sample.lists.longest:
         return replace(figure, reason=PAST_THE_LIST)
     if figure.measurable and searches.by_rank_alone[attempts].any():
@@ -137,9 +138,11 @@ def _under(counter: Counter, searches: Searches, limit: int) -> SearchLimit:
     returned = counter.replay.verdicts_at(limit)
     return SearchLimit(
         max_attempts=limit,
-        fnir=_fnir(counter, searches, searches.verdicts_at(limit)),
-        fpir=counter.of_transactions(counter.non_mated, returned, ACCEPTED),
-        rejection_rate=counter.of_transactions(counter.genuine_or_unknown, returned, REJECTED),
+        fnir=_fnir(counter, searches, searches.verdicts_at(limit), limit),
+        fpir=counter.of_transactions(counter.non_mated, returned, ACCEPTED, limit=limit),
+        rejection_rate=counter.of_transactions(
+            counter.genuine_or_unknown, returned, REJECTED, limit=limit
+        ),
     )
 
 
@@ -190,13 +193,16 @@ def predictions(
     are any, else by scaling the first attempts of the searches."""
     own = [found.gallery_size] if found.gallery_size else []
     if verified.fmr.measurable and verified.fnmr.measurable:
-        fnir = combined(lambda fta, fnmr: fta + (1 - fta) * fnmr, verified.fta, verified.fnmr)
+        fta, rates = verified.fta, "FTA, FNMR and FMR"
+        if not fta.measurable:
+            fta, rates = ALL_ACQUIRED, "FNMR and FMR, of acquired samples"
+        fnir = combined(lambda fta, fnmr: fta + (1 - fta) * fnmr, fta, verified.fnmr)
         return [
             Prediction(
                 gallery_size=size,
                 fnir=_predicted(fnir),
-                fpir=_predicted(combined(partial(_fpir, size), verified.fta, verified.fmr)),
-                basis="predicted from the verification rates FTA, FNMR and FMR",
+                fpir=_predicted(combined(partial(_fpir, size), fta, verified.fmr)),
+                basis=f"predicted from the verification rates {rates}",
             )
             for size in sorted({*own, *sizes})
         ]
@@ -206,14 +212,15 @@ def predictions(
     )
     # With no threshold, every miss is to someone else in the gallery, so it grows with the gallery.
     closed_set = BY_RANK_ALONE in (found.fnir.caution or "")
+    fta, of = (found.fta, "") if found.fta.measurable else (ALL_ACQUIRED, ", of acquired samples")
     return [
         Prediction(
             gallery_size=size,
             fnir=_predicted(once.fnir) if once and own and not closed_set else absent,
-            fpir=_predicted(combined(partial(_scaled, size / own[0]), once.fpir, found.fta))
+            fpir=_predicted(combined(partial(_scaled, size / own[0]), once.fpir, fta))
             if once and own
             else absent,
-            basis="predicted from the first attempts of the searches",
+            basis=f"predicted from the first attempts of the searches{of}",
         )
         for size in sorted(set(sizes))
     ]

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from biotrial.analysis.factors import logged_factors
 from biotrial.analysis.sample import Sample
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.records import Columns, Ints, known, recode
@@ -27,34 +25,8 @@ class Levels:
 
 def factor_names(sample: Sample) -> list[str]:
     """The factors logged with attempts, and the crew's demographics."""
-    logged = _logged(sample)
+    logged = logged_factors(sample.records)
     return sorted({*logged}.union(*sample.records.demographics.values()))
-
-
-def _logged(sample: Sample) -> Mapping[str, tuple[list[str | None], Ints]]:
-    """Each factor's levels, and which of them each combination of levels has."""
-    return _parsed(tuple(sample.records.names.factors))
-
-
-@lru_cache(maxsize=1)  # one column of file names makes a combination of every row
-def _parsed(combinations: tuple[str, ...]) -> dict[str, Any]:
-    from pyarrow import json
-
-    lines = "\n".join(combinations or ["{}"]).encode()
-
-    def read(schema: pa.Schema | None) -> pa.Table:
-        options = json.ReadOptions(block_size=2**24), json.ParseOptions(explicit_schema=schema)
-        return json.read_json(pa.BufferReader(lines), *options)
-
-    # A second time, as text: the first may take a level for a date.
-    table = read(pa.schema([(name, pa.string()) for name in read(None).column_names]))
-    coded = (
-        each.combine_chunks().dictionary_encode(null_encoding="encode") for each in table.columns
-    )
-    return {
-        name: (column.dictionary.to_pylist(), np.from_dlpack(column.indices))
-        for name, column in zip(table.column_names, coded, strict=True)
-    }
 
 
 def _columns(sample: Sample) -> dict[str, tuple[Columns, str]]:
@@ -106,7 +78,7 @@ def _column(sample: Sample, columns: Columns, column: str) -> Levels:
 def _factor(sample: Sample, name: str) -> Levels:
     """An attempt's own level; else another's in its transaction; else its subject's."""
     records, runs = sample.records, sample.runs
-    logged, chosen = _logged(sample).get(name, ([], None))
+    logged, chosen = logged_factors(records).get(name, ([], None))
     personal = [records.demographics.get(who, {}).get(name) for who in records.names.subjects]
     names = sorted({level for level in (*logged, *personal) if level})
     place = {level: code for code, level in enumerate(names)}

@@ -1,10 +1,10 @@
 """Counts errors among chosen attempts or transactions, and says when that cannot be done."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
-from typing import Any
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -25,6 +25,13 @@ NO_SEARCH_TRUTH = (
     "log subject, and mated or the enrolments"
 )
 SUCCESSES_ONLY = "the log records successes only; export the device's failures too"
+UNKNOWN_CODES = (
+    "the log has event codes of unknown meaning; read it again with --map code:CODE=MEANING"
+)
+NO_ACQUISITIONS = "the log cannot show a failed acquisition; log acquisition"
+OF_ACQUIRED = "of acquired samples, as the log cannot show a failed acquisition"
+UNGROUPED = "each row of the log is one attempt; log transaction to tell which are retries"
+BARE = "the score file's comparisons belong to no transaction; log these trials at the device"
 NO_VERDICTS = "the log has no decisions; give --threshold to judge its scores, or log decision"
 NO_SCORES = "the log has no scores to judge at another threshold; log score"
 _NOUNS = {Kind.ENROL: "enrolments", Kind.VERIFY: "verifications", Kind.IDENTIFY: "searches"}
@@ -37,6 +44,7 @@ class Counter:
     replay: Replay
     kind: Kind
     confidence: Confidence
+    with_bare: bool = False  # see `comparing`
 
     @cached_property
     def logged(self) -> Mask:
@@ -45,7 +53,14 @@ class Counter:
     @cached_property
     def all(self) -> Mask:
         """The transactions whose failures would have been logged."""
-        return self.logged & ~self.replay.sample.has(Caveat.SUCCESSES_ONLY)
+        sample = self.replay.sample
+        shown = self.logged & sample.shows_errors
+        return shown if self.with_bare else shown & ~sample.bare
+
+    @property
+    def comparing(self) -> Self:
+        """With the bare comparisons too, which count in FMR, FNMR and the score figures."""
+        return replace(self, with_bare=True) if self.replay.sample.bare.any() else self
 
     @cached_property
     def mated(self) -> Mask:
@@ -75,11 +90,30 @@ class Counter:
         if transactions.any():
             return None
         noun = _NOUNS[self.kind]
+        sample, left_out = self.replay.sample, self.logged & ~self.all
+        if transactions is self.non_mated or transactions is self.mated:
+            left_out &= np.equal(sample.mated, transactions is self.mated) | (not self.all.any())
+        if left_out.any():
+            if sample.has(Caveat.SUCCESSES_ONLY)[left_out].any():
+                return SUCCESSES_ONLY
+            return UNKNOWN_CODES if sample.has(Caveat.UNKNOWN_CODES)[left_out].any() else BARE
         if not self.all.any():
-            return SUCCESSES_ONLY if self.logged.any() else f"the log has no {noun}"
+            return f"the log has no {noun}"
         if not (self.mated.any() or self.non_mated.any()):
             return NO_SEARCH_TRUTH if self.kind == Kind.IDENTIFY else NO_TRUTH
         return f"the log has no {'non-mated' if transactions is self.non_mated else 'mated'} {noun}"
+
+    def lacking_at(self, transactions: Mask, limit: int | None) -> str | None:
+        """The same under an attempt limit, which rows that stand alone can tell nothing of."""
+        if reason := self.lacking(transactions):
+            return reason
+        if (limit or 1) == 1 or self.kind == Kind.ENROL:
+            return None
+        return None if (transactions & self.grouped).any() else UNGROUPED
+
+    @cached_property
+    def grouped(self) -> Mask:
+        return ~self.replay.sample.has(Caveat.UNGROUPED)
 
     @cached_property
     def unjudged(self) -> str | None:
@@ -91,10 +125,19 @@ class Counter:
         return NO_VERDICTS if replay.policy.threshold is None else NO_SCORES
 
     def of_transactions(
-        self, wanted: Mask, verdict: Ints, error: int, among: Mask | None = None
+        self,
+        wanted: Mask,
+        verdict: Ints,
+        error: int,
+        among: Mask | None = None,
+        *,
+        limit: int | None = None,
     ) -> Figure:
-        """The share of the wanted transactions whose verdict is `error`."""
-        if reason := self.lacking(wanted):
+        """The share of the wanted transactions whose verdict is `error`.
+
+        `limit` is the attempt limit behind the verdicts, if it is not that of the replay.
+        """
+        if reason := self.lacking_at(wanted, limit or self.replay.policy.max_attempts):
             return Figure.not_measurable(reason)
         rows, crew = self.trials_of(wanted) if among is None else self._trials(wanted, among)
         if not len(rows):
@@ -102,7 +145,20 @@ class Counter:
         verdict = verdict[rows]
         if self.kind != Kind.ENROL and verdict.min() == UNDETERMINED and self.unjudged:
             return Figure.not_measurable(self.unjudged)
-        return self.share(verdict, error, crew, lambda: self._why_open(rows[~known(verdict)]))
+        figure = self.share(verdict, error, crew, lambda: self._why_open(rows[~known(verdict)]))
+        return self.if_acquired_only(figure, wanted)
+
+    def if_acquired_only(self, figure: Figure, transactions: Mask) -> Figure:
+        """A rate of these transactions says so, if their failed acquisitions may be missing."""
+        return cautioned(figure, OF_ACQUIRED) if self._kept(self._untold, transactions) else figure
+
+    def _untold(self, transactions: Mask) -> bool:
+        sample = self.replay.sample
+        untold = transactions & sample.has(Caveat.NO_ACQUISITIONS)
+        if self.kind == Kind.ENROL or not untold.any():
+            return False
+        # A log of outcomes alone counts a failed acquisition among its rejections.
+        return bool((untold & (sample.acquired[sample.runs.first] == 1)).any())
 
     def trials_of(self, wanted: Mask) -> tuple[Ints, Crew]:
         """The rows of these transactions, and the people behind them."""
@@ -175,12 +231,16 @@ class Counter:
 
     def fta(self, transactions: Mask, *, first: bool = False) -> Figure:
         sample = self.replay.sample
-        if transactions.any() and sample.has(Caveat.NO_ACQUISITIONS)[transactions].all():
-            return Figure.not_measurable("the device logs failed acquisitions as non-matches")
+        untold = sample.has(Caveat.NO_ACQUISITIONS)[transactions]
+        if len(untold) and untold.all():
+            return Figure.not_measurable(NO_ACQUISITIONS)
         told = sample.tell_acquisition
         wanted = told & (sample.attempts.number == 1) if first else told
         reason = "the log does not say whether samples were acquired; log acquisition"
-        return self.of_attempts(transactions, wanted, sample.acquired, 0, reason)
+        figure = self.of_attempts(transactions, wanted, sample.acquired, 0, reason)
+        if figure.measurable and untold.any():
+            return cautioned(figure, "leaves out the logs that cannot show a failed acquisition")
+        return figure
 
     def fta_reasons(self) -> dict[str, int]:
         sample = self.replay.sample
@@ -206,8 +266,10 @@ class Counter:
     def _caution(self) -> str | None:
         if (self.all & self.replay.sample.has(Caveat.JOINED)).any():
             return "an estimate: attempts were joined into transactions by a retry window"
-        if (self.logged & ~self.all).any():
+        if (self.logged & self.replay.sample.has(Caveat.SUCCESSES_ONLY)).any():
             return "leaves out the logs that record successes only"
+        if (self.logged & self.replay.sample.has(Caveat.UNKNOWN_CODES)).any():
+            return "leaves out the readers with event codes of unknown meaning"
         return None
 
     def _why_no_attempts(self) -> str:
@@ -238,7 +300,7 @@ class Counter:
 def busier(replay: Replay, confidence: Confidence) -> Counter:
     """Of verifications or of searches, whichever are more."""
     counters = (Counter(replay, kind, confidence) for kind in (Kind.VERIFY, Kind.IDENTIFY))
-    return max(counters, key=lambda counter: int(np.count_nonzero(counter.logged)))
+    return max(counters, key=lambda each: np.count_nonzero(each.logged & ~replay.sample.bare))
 
 
 def tally(codes: Ints, names: list[str]) -> dict[str, int]:

@@ -30,9 +30,20 @@ class Replay:
     def gave_up(self) -> Mask:
         return self.sample.outcome >= Outcome.ABANDONED.value
 
+    def over_at(self, limit: Setting) -> Mask:
+        """Transactions in which this limit would have brought no further attempt.
+
+        With no limit stated, the longest transaction shows that so many attempts were on offer.
+        """
+        sample = self.sample
+        if not sample.stopped.any():
+            return self.gave_up
+        over: Mask = self.gave_up | sample.stopped & (limit <= sample.collection.max_attempts)
+        return over
+
     def verdicts_at(self, limit: Setting) -> Ints:
         """Each transaction's verdict under these rules with another attempt limit."""
-        verdict = self.walk.verdicts(limit, self.gave_up)
+        verdict = self.walk.verdicts(limit, self.over_at(limit))
         verdict[self.sample.partial] = UNDETERMINED
         return verdict
 
@@ -68,7 +79,8 @@ class Replay:
     def _ran_out(self) -> Mask:
         """Rejected only because the person or the device gave up."""
         in_reach = (self.walk.possibly <= self.rules.max_attempts) & ~self.walk.late
-        ran_out: Mask = in_reach & self.gave_up & (self.verdict == REJECTED)
+        over = self.over_at(self.rules.max_attempts)
+        ran_out: Mask = in_reach & over & (self.verdict == REJECTED)
         return ran_out
 
     @cached_property

@@ -209,6 +209,8 @@ def _subjects(part: Replay, path: str) -> int:
         wanted = counter.all & (attack == (labels.index(name) if name in labels else len(labels)))
     else:
         counter = Counter(part, _kind(path), Confidence())
+        if section == "scores" or name in ("fmr", "fnmr"):
+            counter = counter.comparing
         wanted = counter.non_mated if name in _NON_MATED else counter.genuine_or_unknown
         if name not in (*_NON_MATED, "rejection_rate") and counter.mated.any():
             wanted = counter.mated

@@ -37,7 +37,8 @@ class PolicyInForce:
 
 @dataclass(frozen=True, kw_only=True)
 class Counts:
-    subjects: int  # who presented or were claimed
+    subjects: int  # who presented, were claimed or, in a device's log, were identified
+    unnamed: int  # transactions of nobody known, so that there may have been more people
     transactions: int
     attempts: int
     devices: int
@@ -97,6 +98,7 @@ class Analysis(Figures):
     ledger: Ledger
     notes: list[str]
     devices: dict[str, Figures] = field(default_factory=dict)  # where there are several
+    systems: dict[str, Scores] = field(default_factory=dict)  # where scores are not pooled
     groups: dict[str, dict[str, Figures]] = field(default_factory=dict)
     disparities: dict[str, Disparities] = field(default_factory=dict)  # for each of `groups`
     worst_subjects: WorstSubjects

@@ -16,12 +16,14 @@ from biotrial.analysis.candidates import (
     ABSENT,
     Lists,
     describe_lists,
+    identified,
     is_uncut,
     read_lists,
     with_empty_lists,
 )
-from biotrial.analysis.defaults import clock, collection_policies, truth
+from biotrial.analysis.defaults import bare_comparisons, clock, collection_policies, truth
 from biotrial.analysis.direction import Lane, lanes_of
+from biotrial.analysis.factors import modalities
 from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED, Rules, Runs, Setting, walk
 from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
@@ -49,7 +51,7 @@ _UNSTATED = {
     "all_attempts": False,
 }
 _COUNTS = ("max_attempts", "matches")
-_OF_ATTEMPTS = ("acquired", "score", "elapsed", "floor", "mate_rank", "mate_score")
+_OF_ATTEMPTS = ("acquired", "score", "elapsed", "floor", "mate_rank", "mate_score", "modality")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +60,9 @@ class Sample:
     plan: Plan
     policies: Sequence[Policy]  # under which transactions were collected; each has a limit
     lists: Lists
+    modalities: Sequence[str]
     scored: bool  # the source has some scores
-    one_scale: bool = False  # it is a part of a sample whose devices were found to be alike
+    one_scale: bool = False  # it is a part of a sample whose scores may be pooled
 
     # For each attempt.
     acquired: Ints  # 1, 0 or UNKNOWN
@@ -68,6 +71,7 @@ class Sample:
     floor: Floats  # the worst score in its candidate list
     mate_rank: Ints  # ABSENT, or UNKNOWN with no list or no subject
     mate_score: Floats
+    modality: Ints  # its place in `modalities`
 
     # For each transaction.
     collected: Ints  # its place in `policies`
@@ -77,6 +81,9 @@ class Sample:
     seconds: Floats  # as recorded
     outcome: Ints  # as recorded or as its attempts show; UNKNOWN if neither settles it
     mismatch: Mask  # replaying its collection policy contradicts its recorded outcome
+    stopped: Mask  # rejected in fewer attempts than others took, under no stated limit
+    bare: Mask  # a comparison beside real presentations, for FMR, FNMR and the scores alone
+    identified: Ints  # whom an accepted search named, where the log has no ground truth
     partial: Mask  # a filter or a group has left out some of its attempts
 
     @property
@@ -99,6 +106,15 @@ class Sample:
         """Left open, and not settled by the attempts that were logged."""
         return self.has(Caveat.UNFINISHED) & ~known(self.outcome)
 
+    @cached_property
+    def shows_errors(self) -> Mask:
+        """Transactions from a log in which passes and failures alike would have been read."""
+        return ~self.has(Caveat.SUCCESSES_ONLY | Caveat.UNKNOWN_CODES)
+
+    def presentations(self, *kinds: Kind) -> Mask:
+        """`of_kind`, less the bare comparisons."""
+        return self.of_kind(*kinds) & ~self.bare
+
     def of_kind(self, *kinds: Kind) -> Mask:
         """Bona fide transactions of these kinds: attacks enter IAPAR alone."""
         wanted: Mask = reduce(or_, (self.transactions.kind == kind.value for kind in kinds))
@@ -117,7 +133,7 @@ class Sample:
 
     @cached_property
     def lanes(self) -> list[Lane]:
-        """What the scores of each device look like."""
+        """What the scores of each device, scale and modality look like."""
         return lanes_of(self)
 
     @cached_property
@@ -250,7 +266,10 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
     shown = known(attempts.score) | known(attempts.decision) | known(attempts.returned)
     acquired = np.where(known(attempts.acquisition), attempts.acquisition, shown * np.int8(2) - 1)
     records = with_empty_lists(records, runs)
-    policies, collected = collection_policies(records, plan, runs, distance)
+    bare = bare_comparisons(records.transactions)
+    single = (records.transactions.caveats & np.int16(Caveat.UNGROUPED) != 0) & ~bare
+    policies, collected, limited = collection_policies(records, plan, runs, distance, single)
+    modality, modality_names = modalities(records)
     lists = read_lists(records, np.array([bool(p.distance) for p in policies])[collected])
     score, best = attempts.score, lists.pop("best")
     if not is_blank(best):
@@ -262,6 +281,8 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
         plan=plan,
         policies=policies,
         lists=Lists(uncut=is_uncut(records)),
+        modalities=modality_names,
+        modality=modality,
         scored=bool(known(score).any()),
         acquired=acquired,
         score=score,
@@ -269,25 +290,34 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
         mated=records.transactions.mated,
         outcome=records.transactions.outcome,
         mismatch=np.zeros(len(collected), bool),
+        stopped=np.zeros(len(collected), bool),
+        bare=bare,
+        identified=records.transactions.subject,
         partial=np.zeros(len(collected), bool),
         **lists,
         **clock(records, runs),
     )
-    outcome, mismatch = _outcomes(unsettled)
+    outcome, mismatch, stopped = _outcomes(unsettled, limited)
     listed = np.zeros(len(outcome), bool)
     listed[runs.owner[unsettled.mate_rank > ABSENT]] = True
     enrolled = records.transactions.subject[unsettled.of_kind(Kind.ENROL) & (outcome == ACCEPTED)]
+    mated = truth(records, outcome, unsettled.started, listed)
     return replace(
         unsettled,
         outcome=outcome,
         mismatch=mismatch,
-        mated=truth(records, outcome, unsettled.started, listed),
+        stopped=stopped,
+        mated=mated,
+        identified=identified(records, (outcome == ACCEPTED) & ~known(mated)),
         lists=describe_lists(records, enrolled),
     )
 
 
-def _outcomes(sample: Sample) -> tuple[Ints, Mask]:
-    """Outcomes, with walk-aways and time-outs told from rejections; and the mismatches."""
+def _outcomes(sample: Sample, limited: Mask) -> tuple[Ints, Mask, Mask]:
+    """Outcomes, with walk-aways and time-outs told from rejections; `mismatch`; and `stopped`.
+
+    `limited` marks transactions with a stated limit. Only they can show an attempt left unused.
+    """
     recorded, runs, rules = sample.transactions.outcome, sample.runs, sample.collection
     match = sample.matches()
     walked = walk(runs, sample.attempts, match, sample.acquired == 0, sample.elapsed, rules)
@@ -303,6 +333,7 @@ def _outcomes(sample: Sample) -> tuple[Ints, Mask]:
     cut_short = (outcome == REJECTED) & (verdict != ACCEPTED) & ~enrolment
     in_reach = walked.possibly <= rules.max_attempts
     unused = (walked.used < rules.max_attempts) & known(sample.acquired[runs.last])
-    outcome[cut_short & in_reach & unused] = Outcome.ABANDONED
+    stopped = cut_short & in_reach & unused
+    outcome[stopped & limited] = Outcome.ABANDONED
     outcome[cut_short & walked.timed_out] = Outcome.TIMEOUT
-    return outcome, mismatch & ~enrolment
+    return outcome, mismatch & ~enrolment, stopped & ~limited

@@ -65,7 +65,7 @@ class Searches:
 
     def verdicts_at(self, limit: Setting) -> Ints:
         sample = self.returns.sample
-        over = self.returns.gave_up | self._misled[sample.runs.last]
+        over = self.returns.over_at(limit) | self._misled[sample.runs.last]
         verdict = self._found.walk.verdicts(limit, over)
         verdict[sample.partial] = UNDETERMINED
         return verdict

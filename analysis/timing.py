@@ -70,7 +70,7 @@ def spread(seconds: Floats) -> Spread:
 def timed(replay: Replay, *kinds: Kind) -> Mask:
     """The transactions whose times count: impostors retry more than real users do."""
     sample = replay.sample
-    return sample.of_kind(*kinds) & (np.not_equal(sample.mated, 0) | (kinds == (Kind.ENROL,)))
+    return sample.presentations(*kinds) & (np.not_equal(sample.mated, 0) | (kinds == (Kind.ENROL,)))
 
 
 def times(replay: Replay, kind: Kind, confidence: Confidence | None = None) -> Times:
@@ -115,7 +115,7 @@ def _split(seconds: Floats, codes: Ints, names: list[str]) -> dict[str, Spread]:
 
 def throughput(replay: Replay) -> Throughput:
     sample = replay.sample
-    recognition = sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)
+    recognition = sample.presentations(Kind.VERIFY, Kind.IDENTIFY)
     if not recognition.any():
         none = dict.fromkeys(Flow.__annotations__, Figure.not_measurable(NO_RECOGNITION))
         return Throughput(**none, accepted=Flow(**none), idle_gap=IDLE_GAP)

@@ -1,6 +1,7 @@
 """Error rates of verification, for attempts and for transactions."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import bdtr
@@ -54,17 +55,20 @@ def verification(replay: Replay, fte: Figure, confidence: Confidence) -> Verific
     far = counter.of_transactions(counter.non_mated, replay.verdict, ACCEPTED)
     all_known = np.array_equal(counter.mated, counter.genuine_or_unknown)
 
-    def matching(transactions: Mask, wanted: Mask, error: int) -> Figure:
-        reason = counter.unjudged or "some attempts lack the decision or score needed"
-        return counter.of_attempts(transactions, wanted, replay.match, error, reason)
+    compared = counter.comparing
 
+    def matching(among: Counter, transactions: Mask, wanted: Mask, error: int) -> Figure:
+        reason = among.unjudged or "some attempts lack the decision or score needed"
+        return among.of_attempts(transactions, wanted, replay.match, error, reason)
+
+    first = acquired & (sample.attempts.number == 1)
     return Verification(
         fta=counter.fta(counter.all),
         fta_mated=counter.fta(counter.mated),
         fta_first=counter.fta(counter.mated, first=True),
-        fnmr=matching(counter.mated, acquired, REJECTED),
-        fnmr_first=matching(counter.mated, acquired & (sample.attempts.number == 1), REJECTED),
-        fmr=matching(counter.non_mated, acquired, ACCEPTED),
+        fnmr=matching(compared, compared.mated, acquired, REJECTED),
+        fnmr_first=matching(counter, counter.mated, first, REJECTED),
+        fmr=matching(compared, compared.non_mated, acquired, ACCEPTED),
         frr=frr,
         far=far,
         far_acquired=_far_acquired(counter, far),
@@ -114,18 +118,19 @@ def _by_attempts(counter: Counter, all_known: bool) -> list[AttemptLimit]:
     )
 
     def under(limit: int) -> AttemptLimit:
-        verdict = replay.verdicts_at(limit)
-        frr = counter.of_transactions(counter.mated, verdict, REJECTED)
-        unknown = counter.genuine_or_unknown
+        rate = partial(counter.of_transactions, verdict=replay.verdicts_at(limit), limit=limit)
+        frr, far = rate(counter.mated, error=REJECTED), rate(counter.non_mated, error=ACCEPTED)
         return AttemptLimit(
             max_attempts=limit,
             frr=frr,
-            far=counter.of_transactions(counter.non_mated, verdict, ACCEPTED),
-            rejection_rate=frr
-            if all_known
-            else counter.of_transactions(unknown, verdict, REJECTED),
-            frr_first_order=None if mated is None else _too_few(mated, needed, limit),
-            far_first_order=None if non_mated is None else 1 - _too_few(non_mated, needed, limit),
+            far=far,
+            rejection_rate=frr if all_known else rate(counter.genuine_or_unknown, error=REJECTED),
+            frr_first_order=None
+            if mated is None or not frr.measurable
+            else _too_few(mated, needed, limit),
+            far_first_order=None
+            if non_mated is None or not far.measurable
+            else 1 - _too_few(non_mated, needed, limit),
         )
 
     return [under(limit) for limit in counter.limits()]

@@ -9,7 +9,7 @@ from biotrial.schema.errors import plural
 if TYPE_CHECKING:
     from biotrial.analysis.identification import Identification
     from biotrial.analysis.requirements import Verdict
-    from biotrial.analysis.results import PolicyInForce
+    from biotrial.analysis.results import Counts, PolicyInForce
     from biotrial.analysis.uncertainty.intervals import Confidence
 
 NOT_MEASURABLE = "not measurable"
@@ -113,6 +113,13 @@ def per_hour_text(figure: Figure) -> str:
     if figure.value is None:
         return NOT_MEASURABLE
     return f"{figure.value:,.0f}" if figure.value >= 10 else f"{figure.value:.2g}"
+
+
+def people_text(counts: "Counts", noun: str) -> str:
+    """Empty if the log names nobody."""
+    return f"{'at least ' * bool(counts.unnamed)}{plural(counts.subjects, noun)}" * bool(
+        counts.subjects
+    )
 
 
 def confidence_text(confidence: "Confidence") -> str:

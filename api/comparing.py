@@ -5,9 +5,9 @@ from pathlib import Path
 
 from biotrial.analysis.analyze import check_scores
 from biotrial.analysis.comparison import Comparison, compare_samples, two_levels
-from biotrial.analysis.direction import no_common_threshold
 from biotrial.analysis.levels import select
 from biotrial.analysis.sample import Sample
+from biotrial.analysis.scales import dividing_column, no_common_threshold
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.analyzing import as_confidence, as_sample
 from biotrial.api.loading import Loadable, Where
@@ -25,15 +25,17 @@ def compare(
 ) -> Comparison:
     """The first less the second, paired by subject as far as the same people are in both.
 
-    It compares two levels of `by` (by default, the device); `between` chooses them where there are
+    It compares two levels of `by` (by default the device or, with only one, the score scale);
+    `between` chooses them where there are
     more. Given two sources and neither option, it compares the sources.
     """
     policy, confidence = policy or Policy(), as_confidence(confidence)
     if compares_sources(sources, by, between):
         loaded = [as_sample([source], policy, where) for source in sources]
         return compare_sources(sources, loaded, policy, confidence)
-    by = by or "device"
     sample = as_sample(sources, policy, where, keys=by == "transaction")
+    if by is None:
+        by = "device" if len(sample.records.names.devices) > 1 else dividing_column(sample.lanes)
     samples = two_levels(sample, by, between)
     if policy.threshold is not None:  # it must suit both sides at once
         check_scores(select(sample, {by: list(samples)}), policy)

@@ -80,14 +80,14 @@ def compare(
 
 
 def _show(found: "Comparison", detail: bool) -> None:
-    from biotrial.analysis.wording import confidence_text, policy_text
+    from biotrial.analysis.wording import confidence_text, people_text, policy_text
 
     sides = found.first, found.second
     names = [f"{found.by} {side.name}" if found.by else side.name for side in sides]
     say(f"{'SIMULATED: ' if found.simulated else ''}{names[0]} less {names[1]}")
     for name, side in zip(names, sides, strict=True):
         counts = side.counts
-        people = f"{plural(counts.subjects, 'subject')}, " if counts.subjects else ""
+        people = f"{people_text(counts, 'subject')}, " if counts.subjects else ""
         transactions = plural(counts.transactions, "transaction")
         say(f"{name}: {people}{transactions}. {policy_text(side.policy)}")
     rows = table("", *names, "Difference", confidence_text(found.confidence), "")

@@ -17,6 +17,7 @@ from biotrial.analysis.wording import (
     basis_text,
     confidence_text,
     name_of,
+    people_text,
     per_hour_text,
     percent,
     policy_text,
@@ -51,6 +52,7 @@ def show_analysis(analysis: Analysis, *, detail: bool = False) -> None:
     sections = [
         _heading(analysis),
         *_rates(analysis, rates),
+        *_systems(analysis, detail),
         *_by_attempts(analysis, detail),
         *_predictions(analysis, detail),
         *_times(analysis, detail),
@@ -77,7 +79,7 @@ def _has(analysis: Analysis, kind: str) -> bool:
 
 def _heading(analysis: Analysis) -> Text:
     counts = analysis.counts
-    parts = [plural(counts.subjects, "subject")] if counts.subjects else []
+    parts = [people_text(counts, "subject")] if counts.subjects else []
     parts += [plural(counts.transactions, "transaction"), plural(counts.attempts, "attempt")]
     if counts.devices > 1:
         parts.append(f"{plural(counts.devices, 'device')} pooled")
@@ -98,7 +100,9 @@ def _chosen_rates(analysis: Analysis, detail: bool) -> dict[str, Figure]:
     present = {
         "enrolment": _has(analysis, "enrol") or detail,
         "verification": _has(analysis, "verify"),
-        "scores": analysis.scores.eer.measurable or verified.fmr.measurable or detail,
+        "scores": any(
+            [analysis.scores.eer.measurable, analysis.systems, verified.fmr.measurable, detail]
+        ),
         "identification": _has(analysis, "identify"),
         "attacks": detail,
         "worst_attack": bool(analysis.attacks),
@@ -133,6 +137,20 @@ def _rates(analysis: Analysis, rates: dict[str, Figure]) -> Iterator[RenderableT
     if (cmc := analysis.identification.cmc)[1:]:
         ranks = sorted({rank for rank in (1, 2, 5, 10, 50) if rank < len(cmc)} | {len(cmc)})
         yield "CMC, by rank: " + ", ".join(f"{percent(cmc[rank - 1])} at {rank}" for rank in ranks)
+
+
+def _systems(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
+    """Scores that are not pooled, unless a table of groups is to show the same."""
+    tables = analysis.groups.values() if analysis.groups else [analysis.devices] * detail
+    if any(analysis.systems.keys() <= shown.keys() for shown in tables):
+        return
+    own = [dict(figures_in(scores, "scores")) for scores in analysis.systems.values()]
+    columns = {
+        name_of(path).partition(",")[0]: [figures[path] for figures in own]
+        for path in (own[0] if own else ())
+        if path in HEADLINES or path.startswith("scores.fnmr_at_fmr")
+    }
+    yield from rate_tables("System", [*analysis.systems], columns)
 
 
 def _by_attempts(analysis: Analysis, detail: bool) -> Iterator[RenderableType]:
@@ -234,6 +252,10 @@ def _notes(analysis: Analysis, rates: dict[str, Figure], detail: bool) -> Iterat
         if figures["Observed throughput"].reason == NO_CLOCK and not figures["Capacity"].value:
             figures["Times and throughput"] = figures.pop("Capacity")
             del figures["Observed throughput"]
+    if analysis.systems:
+        figures = {
+            f"Pooled {name}" if name.startswith("EER") else name: it for name, it in figures.items()
+        }
     remarks: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for name, figure in figures.items():
         if figure.value is None:

@@ -19,6 +19,7 @@ from biotrial.analysis.operations.queueing import (
 from biotrial.analysis.operations.sitetime import SiteClock
 from biotrial.analysis.operations.traffic import RECOGNITION
 from biotrial.analysis.plain import to_plain
+from biotrial.analysis.rates import UNGROUPED
 from biotrial.analysis.replay import Replay
 from biotrial.analysis.timing import HOUR, NO_CLOCK, NO_DURATIONS, Spread, spread, timed
 from biotrial.schema.errors import BiotrialError, UsageError
@@ -99,7 +100,7 @@ def plan_capacity(replay: Replay, demand: Demand, clock: SiteClock) -> Capacity:
     services, turned_away = seconds[drawn], rejected[drawn] & np.isfinite(arrivals)
     lanes, needed, starts = _table(arrivals, services, load, steady, demand, demand.lanes)
     desks: list[Queue] = []
-    desks_needed, shown = None, not replay.sample.has(Caveat.SUCCESSES_ONLY).all()
+    desks_needed, shown = None, (timed(replay, *RECOGNITION) & replay.sample.shows_errors).any()
     if turned_away.any():
         comers = np.sort(np.where(turned_away, starts + services, np.inf), axis=0)
         comers = comers[: turned_away.sum(axis=0).max()]
@@ -141,7 +142,12 @@ def _services(
     users = timed(replay, *RECOGNITION) & (known(sample.outcome) | replay.replayed)
     if not users.any():
         raise BiotrialError("the log has no finished verifications or searches by real users")
-    seconds, rejected = replay.seconds.copy(), ~replay.accepted
+    if (users & sample.shows_errors).any() and (blind := users & ~sample.shows_errors).any():
+        users &= sample.shows_errors
+        notes.append(f"Transactions whose log gives no rejection rate, left out: {blind.sum():,}.")
+    if (replay.policy.max_attempts or 1) > 1 and sample.has(Caveat.UNGROUPED)[users].all():
+        raise BiotrialError(f"more attempts cannot be replayed: {UNGROUPED}")
+    seconds, rejected = replay.seconds.copy(), ~replay.accepted & sample.shows_errors
     if (unsure := users & replay.open_ended).any():
         each = sample.seconds[unsure] / sample.attempts.number[sample.runs.last[unsure]]
         left = np.broadcast_to(replay.rules.max_attempts - replay.walk.used, len(users))[unsure]

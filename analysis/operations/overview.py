@@ -16,11 +16,11 @@ from biotrial.analysis.operations.results import Alert, Event, Operations, Perio
 from biotrial.analysis.operations.sitetime import DAY, HOUR, SiteClock
 from biotrial.analysis.operations.traffic import Traffic, traffic_of
 from biotrial.analysis.operations.trends import heat_map, trend
+from biotrial.analysis.rates import UNKNOWN_CODES
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Caveat
 
 WEEK = 7 * DAY
@@ -157,8 +157,10 @@ class Site:
             yield "Some logs record successes only, and so can show no rise in failures."
         if sample.has(Caveat.JOINED)[within.row].any():
             yield "Attempts were joined by a retry window, so the transactions are an estimate."
-        if within.presentations.any() and not known(sample.attempts.acquisition).any():
-            yield "The log records no acquisitions. If it omits failed ones, the rates are too low."
+        if sample.has(Caveat.UNKNOWN_CODES)[within.row].any():
+            yield f"Some readers have no rates: {UNKNOWN_CODES}."
+        if (sample.has(Caveat.NO_ACQUISITIONS)[within.row] & within.counted).any():
+            yield "Some logs cannot show a failed acquisition. They give no FTA."
         if unclocked := len(sample.transactions) - len(self.traffic):
             yield f"Transactions with no clock time or a reset clock, left out: {unclocked:,}."
 

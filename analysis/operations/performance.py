@@ -8,7 +8,7 @@ from biotrial.analysis.figure import Figure
 from biotrial.analysis.operations.results import Performance
 from biotrial.analysis.operations.sitetime import SiteClock
 from biotrial.analysis.operations.traffic import Recognitions, Traffic
-from biotrial.analysis.rates import SUCCESSES_ONLY
+from biotrial.analysis.rates import UNGROUPED
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
 from biotrial.analysis.timing import NO_DURATIONS, Flow, Throughput, spread, throughput
@@ -68,6 +68,7 @@ class Meter:
         replayed = replay(sample, Policy())
         counter = Recognitions.of(replayed, self.confidence)
         users, used = counter.genuine_or_unknown, sample.attempts.number[replayed.ending]
+        retried = users & counter.grouped
         at_once = np.where(used > 1, np.int8(REJECTED), replayed.verdict)
         return replace(
             quiet,
@@ -78,9 +79,9 @@ class Meter:
             fta=counter.fta(counter.all),
             fta_reasons=counter.fta_reasons(),
             first_attempt_success=counter.of_transactions(users, at_once, ACCEPTED),
-            attempts_per_transaction=Figure(value=float(used[users].mean()))
-            if users.any()
-            else Figure.not_measurable(counter.lacking(users) or SUCCESSES_ONLY),
+            attempts_per_transaction=Figure(value=float(used[retried].mean()))
+            if retried.any()
+            else Figure.not_measurable(counter.lacking(users) or UNGROUPED),
             throughput=throughput(replayed),
         )
 

@@ -13,7 +13,7 @@ from biotrial.analysis.timing import timed
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.walk import REJECTED
 from biotrial.schema.records import Floats, Ints, Mask, known
-from biotrial.schema.vocabulary import UNKNOWN, Kind
+from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
 
 RECOGNITION = (Kind.VERIFY, Kind.IDENTIFY)
 
@@ -27,7 +27,7 @@ class Recognitions(Counter):
 
     @cached_property
     def logged(self) -> Mask:
-        return self.replay.sample.of_kind(*RECOGNITION)
+        return self.replay.sample.presentations(*RECOGNITION)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,8 @@ def traffic_of(replay: Replay) -> Traffic:
         "counted": counted,
         "rejected": _flags(replay.verdict == REJECTED, counted & known(replay.verdict)),
         "first_failed": _flags(
-            sample.acquired[first] == 0, counter.all & known(sample.acquired[first])
+            sample.acquired[first] == 0,
+            counter.all & known(sample.acquired[first]) & ~sample.has(Caveat.NO_ACQUISITIONS),
         ),
         "reason": sample.attempts.reason[first],
         "score": np.where(counter.logged & (sample.mated != 0), sample.score[first], np.nan),
@@ -102,11 +103,12 @@ def _flags(flags: Mask, measured: Mask) -> Ints:
 
 def _acquisitions(counter: Counter) -> dict[str, Ints]:
     sample = counter.replay.sample
-    failures = sample.runs.count(sample.acquired == 0) * counter.all
+    told = counter.all & ~sample.has(Caveat.NO_ACQUISITIONS)
+    failures = sample.runs.count(sample.acquired == 0) * told
     presentations = sample.runs.count(sample.tell_acquisition)
     if (untold := sample.presented & ~known(sample.acquired)).any():
-        failures[(sample.runs.count(untold) > 0) & counter.all] = UNKNOWN
-    return {"presentations": presentations * counter.all, "failures": failures}
+        failures[(sample.runs.count(untold) > 0) & told] = UNKNOWN
+    return {"presentations": presentations * told, "failures": failures}
 
 
 def _in_order(columns: dict[str, Any]) -> Ints:

@@ -48,6 +48,14 @@ def _series(study: Study, make: Callable[[Sample, Figures], T | None]) -> dict[s
     return {name: each for name, each in made.items() if each is not None}
 
 
+def _score_series(study: Study, make: Callable[[Sample, Figures], T | None]) -> dict[str, T]:
+    """One for each score scale, where there are several."""
+    if not 0 < len(study.systems) <= len(SERIES):
+        return _series(study, make)
+    made = {name: make(*system) for name, system in study.systems.items()}
+    return {name: each for name, each in made.items() if each is not None}
+
+
 def _point(across: Figure, up: Figure) -> tuple[float, float] | None:
     return None if across.value is None or up.value is None else (across.value, up.value)
 
@@ -61,7 +69,7 @@ def _tradeoff(sample: Sample, figures: Figures) -> Tradeoff | None:
 
 def det_and_roc(study: Study) -> tuple[Chart | str, Chart | str]:
     """Together, because they show the same curves, which take a sort of every score."""
-    if not (curves := _series(study, _tradeoff)):
+    if not (curves := _score_series(study, _tradeoff)):
         return _no_scores(study), _no_scores(study)
     return tradeoffs.det(curves, study.options.axes), tradeoffs.roc(curves)
 
@@ -75,7 +83,7 @@ def score_distributions(study: Study) -> Chart | str:
         found = figures.scores.distributions
         return (_close_up(sample, found), figures.policy.threshold) if found else None
 
-    panels = _series(study, panel)
+    panels = _score_series(study, panel)
     return scores.score_distributions(panels) if panels else _no_scores(study)
 
 

@@ -18,6 +18,7 @@ from biotrial.analysis.report.options import ReportOptions
 from biotrial.analysis.report.pooling import is_identifier, personal, pool, pool_name
 from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.sample import Sample
+from biotrial.analysis.scales import systems
 from biotrial.analysis.sections import Asked
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
@@ -74,6 +75,13 @@ class Study:
     def devices(self) -> dict[str, Sample]:
         """Those that the analysis sets side by side."""
         return dict(split(self.sample, "device")) if self.analysis.devices else {}
+
+    @cached_property
+    def systems(self) -> dict[str, tuple[Sample, Figures]]:
+        """Each score scale, where they are not pooled and are not simply the devices."""
+        if self.analysis.systems.keys() <= self.analysis.devices.keys():
+            return {}
+        return {name: (part, self._figures(part)) for name, part in systems(self.sample)}
 
     @cached_property
     def groups(self) -> dict[str, dict[str, Figures]]:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from biotrial.analysis.direction import check_direction, check_one_scale, unlike_devices
+from biotrial.analysis.direction import check_direction
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.identification import NO_IDENTITIES
 from biotrial.analysis.plain import flat_frame, to_plain
 from biotrial.analysis.rates import NO_SCORES, NO_VERDICTS, Counter, busier
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
+from biotrial.analysis.scales import check_one_scale, dividing_column, why_not_pooled
 from biotrial.analysis.thresholds.sweep import Sweep
 from biotrial.analysis.thresholds.tradeoff import score_sign, scores_in
 from biotrial.analysis.timing import HOUR, NO_DURATIONS, NO_RECOGNITION
@@ -117,8 +118,11 @@ def try_policies(
         bound = again.far.high
         if bound is None or bound > (target_far or 0):
             note += " Their bound does not show the target."
-    if not grid.thresholds and (reason := unlike_devices(sample)):
-        note += f" To try thresholds, choose a device with --where device=NAME: {reason}."
+    if not grid.thresholds and why_not_pooled(sample):
+        note += (
+            " The scores are not known to share a scale. To try thresholds, choose one with "
+            f"--where {dividing_column(sample.lanes)}=NAME."
+        )
     verifying = counter.kind == Kind.VERIFY
     misses, passes = ("frr", "far") if verifying else ("fnir", "fpir")
     return Policies(
@@ -157,7 +161,7 @@ def _filled(grid: Grid, counter: Counter) -> Grid:
         check_one_scale(sample)
         if not scored:
             raise BiotrialError(NO_SCORES)
-    elif scored and not unlike_devices(sample):
+    elif scored and not why_not_pooled(sample):
         grid = replace(grid, thresholds=_round_thresholds(counter))
     elif counter.unjudged:
         check_one_scale(sample)
@@ -225,10 +229,11 @@ def _try(counter: Counter, grid: Grid) -> Iterator[Tried]:
     counted = counter.mated if counter.mated.any() else genuine
     columns = slice(None) if np.array_equal(counted, genuine) else counted[genuine]
 
-    def rate(wanted: Mask, verdict: Any, error: int) -> Figure:
-        if reason := counter.lacking(wanted):
+    def rate(wanted: Mask, verdict: Any, error: int, limit: int) -> Figure:
+        if reason := counter.lacking_at(wanted, limit):
             return Figure.not_measurable(reason)
-        return counter.share(verdict, error, counter.trials_of(wanted)[1], lambda: UNSETTLED)
+        figure = counter.share(verdict, error, counter.trials_of(wanted)[1], lambda: UNSETTLED)
+        return counter.if_acquired_only(figure, wanted)
 
     time_limits: Sequence[float | None] = grid.time_limits or [None]
     for time_limit in time_limits:
@@ -247,8 +252,8 @@ def _try(counter: Counter, grid: Grid) -> Iterator[Tried]:
                     threshold=threshold,
                     max_attempts=limit,
                     time_limit=time_limit,
-                    frr=rate(counted, users.verdict[row, columns], REJECTED),
-                    far=rate(counter.non_mated, impostors.verdict[row], ACCEPTED),
+                    frr=rate(counted, users.verdict[row, columns], REJECTED, limit),
+                    far=rate(counter.non_mated, impostors.verdict[row], ACCEPTED, limit),
                     mean_time=mean,
                     capacity_per_hour=capacity,
                 )
@@ -272,6 +277,7 @@ def _recommend(tried: list[Tried], target: float | None) -> tuple[Tried | None, 
     for figure in (tried[0].far, tried[0].frr):
         if not figure.measurable:
             return None, f"No policy can be recommended: {figure.reason}."
+    tried = [each for each in tried if each.far.measurable and each.frr.measurable]
     if safe := [each for each in tried if (each.far.high or 0) <= target]:
         return min(safe, key=_cost), OPTIMISTIC
     lowest = min(each.far.high or 0 for each in tried)

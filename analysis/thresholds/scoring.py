@@ -1,20 +1,21 @@
 """The score figures and the DET curve of a sample's verification attempts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biotrial.analysis.direction import unlike_devices
-from biotrial.analysis.rates import Counter
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.rates import NO_ACQUISITIONS, Counter
 from biotrial.analysis.replay import Replay, replay
 from biotrial.analysis.sample import Sample
+from biotrial.analysis.scales import why_not_pooled
 from biotrial.analysis.thresholds.curves import Curve, Ranking
 from biotrial.analysis.thresholds.scores import Comparisons, Scores, score_figures
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Mask, known, take
-from biotrial.schema.vocabulary import Kind
+from biotrial.schema.vocabulary import Caveat, Kind
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Scored:
     non_mated: Comparisons
     distance: bool
     caution: str | None
+    shows_failures: bool  # every source of them could have shown a failed acquisition
 
     def curve(self, *, corners: bool = True) -> Curve:
         sides = self.mated.acquired().scores, self.non_mated.acquired().scores
@@ -34,7 +36,7 @@ def scores_of(replayed: Replay, confidence: Confidence, at_fmr: Sequence[float] 
     found = scored(replayed)
     if isinstance(found, str):
         return Scores.not_measurable(found, at_fmr)
-    return score_figures(
+    figures = score_figures(
         found.mated,
         found.non_mated,
         confidence,
@@ -42,6 +44,9 @@ def scores_of(replayed: Replay, confidence: Confidence, at_fmr: Sequence[float] 
         at_fmr=at_fmr,
         caution=found.caution,
     )
+    if found.shows_failures:
+        return figures
+    return replace(figures, eer_with_failures=Figure.not_measurable(NO_ACQUISITIONS))
 
 
 def curve_of(sample: Sample) -> Curve | None:
@@ -52,7 +57,7 @@ def curve_of(sample: Sample) -> Curve | None:
 
 def scored(replayed: Replay) -> Scored | str:
     """The attempts behind the score figures, or why there can be none."""
-    sample, counter = replayed.sample, Counter(replayed, Kind.VERIFY, Confidence())
+    sample, counter = replayed.sample, Counter(replayed, Kind.VERIFY, Confidence()).comparing
     if reason := counter.lacking(counter.mated) or counter.lacking(counter.non_mated):
         return reason
     has_score, owner = known(sample.score), sample.runs.owner
@@ -62,8 +67,8 @@ def scored(replayed: Replay) -> Scored | str:
     for name, wanted in (("mated", mated), ("non-mated", non_mated)):
         if not (wanted & has_score).any():
             return f"no {name} attempt has a score; log score"
-    if reason := unlike_devices(sample):
-        return f"{reason}, so their scores are not pooled; use --by device"
+    if reason := why_not_pooled(sample):
+        return reason
     counted = mated | non_mated
     unscored = counted & (sample.acquired == 1) & ~has_score
     caution = None
@@ -86,4 +91,7 @@ def scored(replayed: Replay) -> Scored | str:
         comparisons(non_mated, paired=True),
         distance=bool(sample.policies[sample.collected[first]].distance),
         caution=caution,
+        shows_failures=not (
+            sample.has(Caveat.NO_ACQUISITIONS) & (counter.mated | counter.non_mated)
+        ).any(),
     )

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from biotrial.analysis.direction import unlike_devices
 from biotrial.analysis.identification import NO_IDENTITIES
 from biotrial.analysis.rates import Counter
 from biotrial.analysis.replay import replay
 from biotrial.analysis.sample import Sample
+from biotrial.analysis.scales import why_not_pooled
 from biotrial.analysis.searches import mated_verdict
 from biotrial.analysis.thresholds.sweep import Sweep
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -67,7 +67,8 @@ def transaction_curves(
     sides = (counter.mated, REJECTED), (counter.non_mated, ACCEPTED)
     scores = [_scores(counter, wanted) for wanted, _ in sides]
     thresholds = _thresholds(counter, scores, points)
-    sweep = Sweep(policy=policy, limits=counter.limits(), thresholds=thresholds, rank=rank)
+    limits = [n for n in counter.limits() if not any(counter.lacking_at(w, n) for w, _ in sides)]
+    sweep = Sweep(policy=policy, limits=limits, thresholds=thresholds, rank=rank)
 
     def bounds(wanted: Mask, error: int) -> Floats:
         """At least and at most, by limit and threshold."""
@@ -95,12 +96,12 @@ def transaction_curves(
 def why_no_curves(counter: Counter) -> str | None:
     sample = counter.replay.sample
     for name, wanted in (("mated", counter.mated), ("non-mated", counter.non_mated)):
-        if reason := counter.lacking(wanted):
+        if reason := counter.lacking_at(wanted, counter.replay.policy.max_attempts):
             return reason
         if not known(sample.score[counter.attempts_of(wanted)]).any():
             return f"no {name} attempt has a score; log score"
-    if reason := unlike_devices(sample):
-        return f"{reason}, so their scores are not pooled; use --by device"
+    if reason := why_not_pooled(sample):
+        return reason
     ranks = sample.mate_rank[counter.attempts_of(counter.mated)]
     return NO_IDENTITIES if counter.kind == Kind.IDENTIFY and not known(ranks).any() else None
 

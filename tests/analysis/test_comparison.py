@@ -91,7 +91,7 @@ def test_undetermined_transactions_bound_the_difference():
 def test_the_terminal_shows_the_difference(trials, tmp_path):
     lines = run("compare", saved(trials, tmp_path / "log.csv")).stdout.splitlines()
     assert lines[0] == "device gate less device kiosk"
-    (frr,) = (line for line in lines if line.startswith("FRR"))
+    (frr,) = (line for line in lines if line.startswith("FRR "))
     assert "+10.0" in frr
     assert frr.rstrip().endswith("*")
 

@@ -125,12 +125,13 @@ def test_scores_alone_do_not_show_why_a_transaction_stopped():
     assert tally(analyzed(rows, "[policy]\nthreshold = 0.5").verification.frr) == (1, 0, 2)
 
 
-def test_a_group_pools_the_devices_that_the_whole_shows_to_be_alike():
+def test_a_group_pools_the_devices_that_the_whole_does():
     rows = [row for d in "ab" for row in scored([0.9], [0.1], device=d, site="x")]
     rows += scored([0.05], [0.01], device="a", site="y") + scored(
         [0.9], [0.02], device="b", site="y"
     )
-    assert api.analyze(sample_of(rows), by="site").groups["site"]["y"].scores.eer.value == 0
+    sample = sample_of(rows, "[policy]\nthreshold = 0.5")
+    assert api.analyze(sample, by="site").groups["site"]["y"].scores.eer.value == 0
 
 
 def test_a_time_that_replay_cuts_at_an_untimed_attempt_is_counted_as_left_out():

@@ -8,7 +8,7 @@ from biotrial.analysis.report.cells import rate, rate_table
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.study import Study, pick
-from biotrial.analysis.results import Figures
+from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.thresholds.scores import Scores
 from biotrial.analysis.wording import confidence_text, percent, rate_text, search_text
 from biotrial.schema.errors import plural
@@ -104,16 +104,31 @@ def scores(study: Study) -> Iterator[Block]:
         yield from rate_table("Operating points", rates, analysis.confidence)
     elif study.sample.of_kind(Kind.VERIFY).any():
         yield Paragraph(cells.sentence(str(found.eer.reason)), lead="No overall score figures.")
-    scored = {name: own for name, own in analysis.devices.items() if own.scores.eer.measurable}
-    if scored:
-        rows = [
-            [Cell(name), *map(rate, (own.scores.eer, own.scores.fmr100, own.scores.fmr1000))]
-            for name, own in scored.items()
-        ]
-        headings, notes = ["Device", "EER", "FMR100", "FMR1000"], [cells.key(analysis.confidence)]
-        yield Table("Operating points of each device", headings, rows, notes=notes)
+    scored = _scored_apart(analysis)
+    yield from _operating_points(analysis, scored)
     if scored or found.eer.measurable:
-        yield from _score_charts(study, [own.scores for own in scored.values()] or [found])
+        yield from _score_charts(study, [*scored.values()] or [found])
+
+
+def systems(study: Study) -> Iterator[Table]:
+    """Where scores are not pooled, these take the place of the overall EER."""
+    if study.analysis.systems:
+        yield from _operating_points(study.analysis, _scored_apart(study.analysis))
+
+
+def _scored_apart(analysis: Analysis) -> dict[str, Scores]:
+    parts = analysis.systems or {name: own.scores for name, own in analysis.devices.items()}
+    return {name: own for name, own in parts.items() if own.eer.measurable}
+
+
+def _operating_points(analysis: Analysis, scored: dict[str, Scores]) -> Iterator[Table]:
+    noun = "device" if scored.keys() <= analysis.devices.keys() else "system"
+    if rows := [
+        [Cell(name), *map(rate, (own.eer, own.fmr100, own.fmr1000))] for name, own in scored.items()
+    ]:
+        headings = [noun.capitalize(), "EER", "FMR100", "FMR1000"]
+        notes = [cells.key(analysis.confidence)]
+        yield Table(f"Operating points of each {noun}", headings, rows, notes=notes)
 
 
 def _score_charts(study: Study, scored: list[Scores]) -> Iterator[Block]:

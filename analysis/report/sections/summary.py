@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from biotrial.analysis.figure import Figure
+from biotrial.analysis.rates import OF_ACQUIRED
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.cells import joined, rate_tile
 from biotrial.analysis.report.document import (
@@ -16,12 +17,18 @@ from biotrial.analysis.report.document import (
     Tiles,
 )
 from biotrial.analysis.report.names import TERMS, main_rates
-from biotrial.analysis.report.sections import requirements
+from biotrial.analysis.report.sections import recognition, requirements
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Analysis
-from biotrial.analysis.wording import percent, policy_text, rate_text, search_text, seconds_text
+from biotrial.analysis.wording import (
+    people_text,
+    percent,
+    policy_text,
+    rate_text,
+    search_text,
+    seconds_text,
+)
 from biotrial.schema.errors import plural
-from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind
 
 MOST_DEVICES = 4
@@ -45,6 +52,7 @@ def summary(study: Study) -> Iterator[Block]:
     yield from requirements.verdicts(analysis)
     if not analysis.requirements and 0 < len(analysis.devices) <= MOST_DEVICES:
         yield from _devices(analysis)
+    yield from recognition.systems(study)
     yield from cautions([*_limits(study), *analysis.notes])
 
 
@@ -61,7 +69,7 @@ def _tested(study: Study) -> str:
     systems = f"one {noun}" if counts.devices == 1 else plural(counts.devices, noun)
     systems += f" ({joined(names)})" if names else ""
     work = f"{plural(counts.transactions, 'transaction')} ({plural(counts.attempts, 'attempt')})"
-    crew = f" by {plural(counts.subjects, 'person')}" if counts.subjects else ""
+    crew = f" by {people_text(counts, 'person')}" if counts.subjects else ""
     said = [cells.sentence(f"{systems}, in {work}{crew}")]
     if study.sample.recognition.any():
         how, _, rules = policy_text(analysis.policy).partition(": ")
@@ -104,8 +112,6 @@ def _tiles(study: Study) -> Iterator[Tile]:
         if not study.operational and sample.of_kind(kind).any():
             rates |= {path: pick(analysis, path) for path in paths}
     rates |= main_rates(analysis)
-    if not known(sample.attempts.acquisition).any():  # then an FTA of 0% is no headline
-        rates = {path: it for path, it in rates.items() if it.errors or not path.endswith(".fta")}
     if analysis.scores.eer.measurable:
         rates["scores.eer"] = analysis.scores.eer
     for path, figure in rates.items():
@@ -137,13 +143,15 @@ def _devices(analysis: Analysis) -> Iterator[Table]:
 
 def _limits(study: Study) -> Iterator[str]:
     analysis = study.analysis
-    if 0 < analysis.counts.subjects < FEW_PEOPLE:
+    if 0 < analysis.counts.subjects < FEW_PEOPLE and not analysis.counts.unnamed:
         crew = plural(analysis.counts.subjects, "person")
         yield f"With only {crew}, the figures say little about anyone else: go by the intervals."
     if conditions := study.conditions():
         yield f"Only records with {joined(conditions, 20)} are analysed."
     for path, figure in main_rates(analysis).items():
         name = TERMS[path].short
+        if OF_ACQUIRED in (figure.caution or ""):
+            yield f"{name} is {OF_ACQUIRED}."
         if figure.undetermined:
             yield f"{name} is given as a range, because {figure.reason}."
         elif figure.errors == 0 and figure.high and path in SAYINGS:
