@@ -1,6 +1,7 @@
 """Rows as a file holds them, before their columns and values are understood."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
@@ -11,16 +12,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.readers.limits import MOST_COLUMNS
+from biotrial.collector.readers.questions import Question
 from biotrial.schema.errors import BiotrialError, Problem
 from biotrial.schema.log import CANDIDATES
 from biotrial.schema.records import Ints, Mask
 
-SPACE = " \t\r\n\xa0\u200b\ufeff"
+SPACE = " \t\r\n"
+# These look like a plain space or like nothing, and must not make a second name.
+ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+UNSEEN = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 FEW = 32  # values, as in a live request, for which Python is quicker than a call to Arrow
 
 
 class Unreadable(BiotrialError):
     """A fault of the whole file. Whoever knows the file's name puts it in front."""
+
+    def __init__(self, message: str = "", *questions: Question) -> None:
+        super().__init__(message)
+        self.questions = questions  # whose answers would settle it
+
+
+class Refused(BiotrialError):
+    """An `Unreadable` that names its file."""
+
+    def __init__(self, name: str, fault: Unreadable) -> None:
+        super().__init__(f"{name}: {fault}")
+        self.questions = fault.questions
 
 
 class Unsettled(Unreadable):
@@ -148,11 +165,19 @@ def text(column: pa.Array) -> pa.Array:
         raise Unreadable(f"a column holds {column.type}, which is not text") from None
 
 
+def tidy(value: str) -> str:
+    """Text with plain spaces, and none around it."""
+    return (value if value.isascii() else ODD_SPACE.sub(" ", UNSEEN.sub("", value))).strip(SPACE)
+
+
 def trimmed(column: pa.Array) -> pa.Array:
-    """Text without the space around it; null where nothing is left."""
+    """`tidy` text; null where nothing is left."""
     column = text(column)
     if len(column) <= FEW:
-        return pa.array([(v or "").strip(SPACE) or None for v in column.to_pylist()], pa.string())
+        return pa.array([tidy(v or "") or None for v in column.to_pylist()], pa.string())
+    if not pc.all(pc.string_is_ascii(column), min_count=0).as_py():
+        column = pc.replace_substring_regex(column, UNSEEN.pattern, "")
+        column = pc.replace_substring_regex(column, ODD_SPACE.pattern, " ")
     column = pc.utf8_trim(column, SPACE)
     return nulled(column, mask(pc.equal(pc.binary_length(column), 0)))
 

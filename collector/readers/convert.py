@@ -15,7 +15,7 @@ from biotrial.collector.readers.dates import Dates
 from biotrial.collector.readers.headers import FIELDS, SPANS, TIMES
 from biotrial.collector.readers.layout import Layout, field_named
 from biotrial.collector.readers.names import Names
-from biotrial.collector.readers.numbers import Numbers, Parsed, floats
+from biotrial.collector.readers.numbers import NO_NUMBER, PERCENTAGES, Numbers, Parsed, floats
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.collector.readers.results import read_words
 from biotrial.collector.readers.times import Clock
@@ -166,8 +166,10 @@ class Converter:
                 continue
             numbers, column = self._numbers[name], given[name]
             unit = self.layout.unit(name)
-            parsed = numbers.seconds(column, unit) if name in SPANS else numbers.parse(column)
-            if name == "score" and (words := parsed.faults.get("is not a number")) is not None:
+            parsed = numbers.seconds(column, unit) if name in SPANS else numbers.shares(column)
+            if name == "score" and numbers.has_percentages:
+                self._note(PERCENTAGES)
+            if name == "score" and (words := parsed.faults.get(NO_NUMBER)) is not None:
                 said = nulled(raw.text(column), ~words)
                 unacquired = by_level(said, lambda word: plain(word) in NOT_ACQUIRED, bool)
                 words &= ~unacquired

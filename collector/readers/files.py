@@ -30,9 +30,15 @@ def read_files(
 ) -> Iterator[Source]:
     """A source for each file or sheet.
 
+    Pipes are read to their end before this returns, so call it before taking a trial's lock.
     `progress` is told how many bytes of all the files have been read.
     """
-    waiting = _opened(paths, options, progress)
+    return _sources(iter(list(_opened(paths, options, progress))), paths, options)
+
+
+def _sources(
+    waiting: Iterator[tuple[Path, Input]], paths: Sequence[Path], options: ReadOptions
+) -> Iterator[Source]:
     for path, file in waiting:
         with named_errors(file.name):
             format = format_of(file, options)

@@ -1,14 +1,12 @@
 """A file or standard input, unpacked and decoded."""
 
+import codecs
 import gzip
 import hashlib
 import io
 import math
 import re
-import shutil
 import sys
-import tempfile
-import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,48 +17,46 @@ from typing import IO, TextIO, cast
 import numpy as np
 
 from biotrial.collector.readers import limits
-from biotrial.collector.readers.cells import Unreadable
+from biotrial.collector.readers.cells import Refused, Unreadable
+from biotrial.collector.readers.spool import Spool
 from biotrial.schema.errors import BiotrialError
 
 HEAD = limits.MIB
+CONTROLS = re.compile("[\x01-\x08\x0e-\x19\x1c-\x1f]")
+KINDS_READ = "Export it as CSV, Excel, JSON or Parquet, or save its scores as .npy, .npz or .mat."
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # likeliest first; 16 and 32 need their BOM
 
 
 class Input:
     """Bytes that can be read from the start more than once. No file stays open in between."""
 
-    def __init__(self, name: str, content: Path | bytes, encoding: str | None = None) -> None:
+    def __init__(
+        self, name: str, content: Path | bytes | Spool, encoding: str | None = None
+    ) -> None:
         self.name = name
         self.content = content
         self.stated_encoding = encoding
         self.size = content.stat().st_size if isinstance(content, Path) else len(content)
-        self.is_stream = False  # a pipe, whose name says nothing of it
+        self.is_stream = isinstance(content, Spool)  # a pipe, whose name says nothing of it
         self.on_progress: Callable[[int], None] = lambda position: None
         self._position: Callable[[], int] = int
 
     @classmethod
     def at(cls, path: Path, encoding: str | None) -> "Input":
         if str(path) == "-":
-            return cls._spooled("standard input", sys.stdin.buffer, encoding)
+            return cls("standard input", Spool(sys.stdin.buffer), encoding)
         if path.is_dir():
             raise Unreadable("it is a folder. Name its files, or watch it with import --follow.")
         if path.is_file():
             return cls(str(path), path, encoding)
         with path.open("rb") as pipe:
-            return cls._spooled(str(path), pipe, encoding)
-
-    @classmethod
-    def _spooled(cls, name: str, stream: IO[bytes], encoding: str | None) -> "Input":
-        with tempfile.NamedTemporaryFile(delete=False) as copy:
-            spooled = cls(name, Path(copy.name), encoding)
-            weakref.finalize(spooled, Path(copy.name).unlink)
-            shutil.copyfileobj(stream, copy)
-            spooled.size, spooled.is_stream = copy.tell(), True
-        return spooled
+            return cls(str(path), Spool(pipe), encoding)
 
     def open(self) -> io.BufferedReader | io.BytesIO:
         content = self.content
-        return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+        if isinstance(content, bytes):
+            return io.BytesIO(content)
+        return content.open("rb") if isinstance(content, Path) else content.open()
 
     @cached_property
     def digest(self) -> str:
@@ -81,10 +77,15 @@ class Input:
     @cached_property
     def head(self) -> bytes:
         with self.unpacked() as file:
-            return file.read(HEAD)
+            head = file.read(HEAD)
+            if self.is_packed and self.size < HEAD:  # quick to unpack, so refuse it before parsing
+                check_unpacked(file.seek(most_unpacked(self.size) + 1), self.size)
+            return head
 
     @cached_property
     def encoding(self) -> str:
+        if self._is_binary:
+            raise Unreadable(f"it is a binary file of no known kind. {KINDS_READ}")
         if self.stated_encoding:
             return self.stated_encoding
         from charset_normalizer import from_bytes
@@ -94,6 +95,14 @@ class Input:
         if not possible:
             raise Unreadable("it is not text in a usual encoding. If it is text, add --encoding.")
         return min((match.encoding for match in possible), key=ENCODINGS.index)
+
+    @property
+    def _is_binary(self) -> bool:
+        """Text has few control characters, but for UTF-16 and the NULs that pad devices' logs."""
+        if self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return False
+        start = self.head[:4096].decode(self.stated_encoding or "latin-1", "replace")
+        return len(CONTROLS.findall(start)) > len(start.replace("\0", "")) / 20
 
     @cached_property
     def head_lines(self) -> list[str]:
@@ -123,13 +132,15 @@ class Input:
             block += "" if block.endswith("\n") else next_line(stream)
             _check_lines(block)
             check_unpacked(unpacked := unpacked + len(block), self.size)
-            yield block.removeprefix("\ufeff").removesuffix("\x1a")
+            yield from _of_few_lines(block.removeprefix("\ufeff").removesuffix("\x1a"))
             self.on_progress(self._position())
 
     def whole(self) -> bytes:
         check_document(self.size)
         with self.unpacked() as file:
-            content = file.read(limits.LARGEST_DOCUMENT + 1 if self.is_packed else -1)
+            most = min(limits.LARGEST_DOCUMENT, most_unpacked(self.size))
+            content = file.read(most + 1 if self.is_packed else -1)
+        check_unpacked(len(content), self.size)
         check_document(len(content))
         return content
 
@@ -140,11 +151,25 @@ def _whole_lines(head: bytes) -> bytes:
     return head[: end - end % 4] if b"\x00" in head[:4] else head[:end]
 
 
+def _of_few_lines(block: str) -> Iterator[str]:
+    """A line costs far more memory than a character does."""
+    cut = block.find("\n", len(block) // 2) + 1
+    if 0 < cut < len(block) and block.count("\n") > limits.CHUNK_LINES:
+        yield from _of_few_lines(block[:cut])
+        yield from _of_few_lines(block[cut:])
+    else:
+        yield block
+
+
+def most_unpacked(packed: int) -> int:
+    return max(min(limits.FREELY_UNPACKED, limits.LARGEST_DOCUMENT), limits.MOST_PACKING * packed)
+
+
 def check_unpacked(unpacked: int, packed: int) -> None:
-    if unpacked > max(limits.LARGEST_DOCUMENT, limits.MOST_PACKING * packed):
+    if unpacked > most_unpacked(packed):
         raise Unreadable(
-            f"it unpacks to over {limits.LARGEST_DOCUMENT // 2**30} GiB and over "
-            f"{limits.MOST_PACKING} times its size, which is the limit"
+            f"it unpacks to over {limits.MOST_PACKING} times its size, which is the limit. "
+            "If it is a real log, unpack it or save it as CSV."
         )
 
 
@@ -181,7 +206,7 @@ def named_errors(name: str) -> Iterator[None]:
     try:
         yield
     except Unreadable as error:
-        raise BiotrialError(f"{name}: {error}") from None
+        raise Refused(name, error) from None
     except UnicodeError as error:
         encoding = getattr(error, "encoding", "that encoding")
         raise BiotrialError(

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from biotrial.collector.readers import cells as raw
+from biotrial.collector.readers import limits
 from biotrial.collector.readers.cells import Cells, Unreadable
 from biotrial.collector.readers.inputs import Input, count_lines
 from biotrial.collector.readers.objects import from_objects, in_batches
@@ -83,9 +84,21 @@ def _why(error: Exception) -> str:
     return "it is nested too deeply" if nested else str(getattr(error, "msg", error))[:100]
 
 
+def _check_values(text: str) -> None:
+    """Parsed, `{}` takes twenty times the room of its text. Marks in strings are counted too."""
+    objects = text.count("{") + text.count("[")
+    if objects > limits.MOST_JSON_OBJECTS or objects + text.count(",") > limits.MOST_JSON_VALUES:
+        raise Unreadable(
+            f"it holds over {limits.MOST_JSON_OBJECTS:,} objects or over "
+            f"{limits.MOST_JSON_VALUES:,} values, the limit for JSON that is read whole. "
+            "Save it as JSON Lines, or in several files."
+        )
+
+
 def documents(source: Input) -> list[Any]:
     """The JSON values of a file: one, or several end to end, as pages are saved."""
     text = source.whole().decode(source.encoding).lstrip("\ufeff")
+    _check_values(text)
     found, position = [], 0
     try:
         while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]

@@ -15,6 +15,8 @@ PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is about one, or about a thousand
 GROUPED = r"^[+-]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+({decimal}\d*)?$"
 STOPWATCH = r"^(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)$"
+NO_NUMBER = "is not a number"
+PERCENTAGES = "A score of 91% is read as 0.91. Give thresholds in that way too."
 WITH_UNIT = r"^(?P<amount>.*?)\s*(?P<unit>[a-zμ]*)$"
 
 
@@ -66,6 +68,8 @@ class Numbers:
     decimal: str | None = None  # as the user stated it
     usual: str | None = None  # as the file's delimiter suggests
     shown: set[str] = field(default_factory=set)
+    has_plain: bool = False
+    has_percentages: bool = False
 
     def parse(self, column: pa.Array) -> Parsed:
         grouping = not (self.decimal or self.shown) and _may_be_thousands(column)
@@ -79,6 +83,28 @@ class Numbers:
             parsed.values = np.where(infinite, np.nan, parsed.values)
         return parsed
 
+    def shares(self, column: pa.Array) -> Parsed:
+        """Numbers, or percentages: 91% is 0.91, as it is in a spreadsheet."""
+        parsed = self.parse(column)
+        if not parsed.faults.get(NO_NUMBER, np.False_).any():
+            self.has_plain |= not np.isnan(parsed.values).all()
+            return parsed
+        column = stated(column)
+        percent = matching(column, r"\d ?%$")
+        self.has_plain |= bool((~np.isnan(parsed.values)).any())
+        if not percent.any():
+            return parsed
+        if self.has_plain:
+            parsed.faults[NO_NUMBER] &= ~percent
+            parsed.faults["is a percentage among plain numbers: write them all one way"] = percent
+            return parsed
+        self.has_percentages = True
+        parsed = self.parse(pc.utf8_rtrim(column, " %"))
+        parsed.values = np.round(
+            parsed.values / 100, 12
+        )  # so that 57.3% meets a threshold of 0.573
+        return parsed
+
     def _written(self, column: pa.Array, grouping: bool) -> Parsed:
         column = pc.replace_substring(column, "−", "-")
         either = matching(column, EITHER_WAY)
@@ -87,10 +113,8 @@ class Numbers:
         comma = commas & ~points & matching(pc.replace_substring(column, ",", "."), PLAIN)
         grouped = {"point": np.zeros_like(plain), "comma": np.zeros_like(plain)}
         if (mask(column.is_valid()) & ~plain & ~comma).any():
-            grouped["point"] = matching(
-                column, GROUPED.format(marks=", '\xa0\u202f", decimal=r"\.")
-            )
-            grouped["comma"] = matching(column, GROUPED.format(marks=". '\xa0\u202f", decimal=","))
+            grouped["point"] = matching(column, GROUPED.format(marks=", '", decimal=r"\."))
+            grouped["comma"] = matching(column, GROUPED.format(marks=". '", decimal=","))
         if (~either & (plain & points | grouped["point"] & ~grouped["comma"])).any():
             self.shown.add("point")
         if (~either & (comma | grouped["comma"] & ~grouped["point"])).any():
@@ -106,12 +130,12 @@ class Numbers:
         known = (plain | comma | grouped["point"] | grouped["comma"]) & ~doubtful
         digits = column
         if (either | grouped["point"] | grouped["comma"]).any():
-            digits = pc.replace_substring_regex(column, "[ '\xa0\u202f]", "")
+            digits = pc.replace_substring_regex(column, "[ ']", "")
             without = [pc.replace_substring(digits, mark, "") for mark in ".,"]
             digits = pc.if_else(as_comma, *without)
         values = floats(nulled(pc.replace_substring(digits, ",", "."), ~known))
         faults = {
-            "is not a number": mask(column.is_valid()) & ~known & ~doubtful,
+            NO_NUMBER: mask(column.is_valid()) & ~known & ~doubtful,
             "could have a decimal mark or a thousands mark: add --decimal comma or point": doubtful,
         }
         return Parsed(values, faults, unsettled=bool(doubtful.any()) and not self.shown)
@@ -137,7 +161,7 @@ class Numbers:
         on_watch = hours * 3600 + minutes * 60 + seconds
         parsed.values = np.where(timed, on_watch, parsed.values / (1 / scales[which]))
         wrong = mask(column.is_valid()) & np.isnan(parsed.values)
-        parsed.faults.pop("is not a number", None)
+        parsed.faults.pop(NO_NUMBER, None)
         for rows in parsed.faults.values():
             wrong &= ~rows
         parsed.faults["is not a number of seconds"] = wrong

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from biotrial.collector.readers import cells as raw
-from biotrial.collector.readers.cells import Cells
+from biotrial.collector.readers.cells import Cells, Unreadable
 from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.inputs import named_errors
-from biotrial.collector.readers.limits import CHUNK_ROWS
+from biotrial.collector.readers.limits import CHUNK_ROWS, MOST_SHEET_CELLS
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.collector.readers.tables import attempt_rows, source_of
 from biotrial.collector.source import Source
@@ -86,6 +86,11 @@ def from_objects(
     if "factors" in names and any(isinstance(o.get("factors"), Mapping) for o in objects):
         return from_objects(list(map(_flattened, objects)), lines, problems)
     headers = raw.distinct(list(map(str, names)))
+    if len(names) * len(objects) > max(MOST_SHEET_CELLS, 10 * sum(map(len, objects))):
+        raise Unreadable(
+            f"its objects use {len(names):,} different names, which makes a nearly empty table of "
+            f"over {MOST_SHEET_CELLS:,} cells, the limit"
+        )
     columns = {
         header: raw.from_values([entry.get(name) for entry in objects])
         for header, name in zip(headers, names, strict=True)

@@ -11,7 +11,7 @@ import pyarrow.parquet
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.cells import Cells, Unreadable
 from biotrial.collector.readers.inputs import Input, check_unpacked
-from biotrial.collector.readers.limits import CHUNK_ROWS
+from biotrial.collector.readers.limits import CHUNK_ROWS, LARGEST_DOCUMENT
 from biotrial.schema.errors import quote
 
 BATCH_VALUES = 5_000_000
@@ -28,7 +28,9 @@ def _batches(file: Input, stream: IO[bytes]) -> Iterator[Cells]:
     try:
         table = pyarrow.parquet.ParquetFile(stream, pre_buffer=False)
         for batch in table.iter_batches(_batch_rows(table.metadata)):
-            check_unpacked(unpacked := unpacked + batch.nbytes, file.size)
+            # A column of one value takes next to no room, so real logs do pack that tightly.
+            if (unpacked := unpacked + batch.nbytes) > LARGEST_DOCUMENT:
+                check_unpacked(unpacked, file.size)
             names, columns = [], []
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
                 if name == "factors" and pa.types.is_struct(column.type):

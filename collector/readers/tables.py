@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.readers.cells import Cells, mask, matching, trimmed
+from biotrial.collector.readers.cells import Cells, Unreadable, mask, matching, trimmed
 from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.inputs import named_errors
+from biotrial.collector.readers.limits import MOST_BAD_ROWS
 from biotrial.collector.readers.wide import find_wide
 from biotrial.collector.source import Chunk, Source
 from biotrial.schema.errors import Problem
@@ -34,7 +35,14 @@ def source_of(
 ) -> Source:
     def chunks() -> Iterator[Chunk]:
         with named_errors(name):
-            yield from converter.chunks(batches)
+            bad = 0
+            for chunk in converter.chunks(batches):
+                if (bad := bad + len(chunk.problems)) > MOST_BAD_ROWS:
+                    raise Unreadable(
+                        f"it has over {MOST_BAD_ROWS:,} problems, the limit, such as "
+                        f"{chunk.problems[0]}"
+                    )
+                yield chunk
 
     return Source(
         name=name,

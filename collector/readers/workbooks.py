@@ -23,11 +23,12 @@ from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers import limits
 from biotrial.collector.readers.cells import Cells, Unreadable
 from biotrial.collector.readers.headers import find_header, tells_results
-from biotrial.collector.readers.inputs import Input, check_document
+from biotrial.collector.readers.inputs import Input, check_document, check_unpacked
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import quote
 
-EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
+FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})\d')
+LAST_ROW = re.compile(rb' r="[A-Z]*(\d{1,10})')
 
 
 def log_sheets(file: Input, options: ReadOptions) -> dict[str, CalamineSheet]:
@@ -79,19 +80,24 @@ def _check_size(content: io.BytesIO) -> None:
     if not zipfile.is_zipfile(content):
         return
     with zipfile.ZipFile(content) as archive:
-        check_document(sum(member.file_size for member in archive.infolist()))
-        for name in archive.namelist():
-            with archive.open(name) as member:
-                extent = EXTENT.search(member.read(4096))
-            if not extent:
-                continue
-            letters, rows = extent[1].decode(), int(extent[2])
+        unpacked = sum(member.file_size for member in archive.infolist())
+        check_document(unpacked)
+        check_unpacked(unpacked, len(content.getvalue()))
+        for name in filter(re.compile(r"worksheets/[^/]*\.xml$").search, archive.namelist()):
+            letters, rows = _extent(archive.read(name))
             width = sum((ord(c) - 64) * 26**n for n, c in enumerate(reversed(letters)))
             if width * rows > limits.MOST_SHEET_CELLS:
                 raise Unreadable(
                     f"a sheet reaches to cell {letters}{rows}, past the limit of "
                     f"{limits.MOST_SHEET_CELLS:,} cells. Delete what lies beyond the log."
                 )
+
+
+def _extent(sheet: bytes) -> tuple[str, int]:
+    """The last column and row. A sheet need not state them, and all between is held in memory."""
+    columns = {found[1].decode() for found in FAR_COLUMN.finditer(sheet)}
+    last = LAST_ROW.match(sheet, max(sheet.rfind(b' r="'), 0))
+    return max(columns, key=lambda c: (len(c), c), default="Z"), int(last[1]) if last else 0
 
 
 def _header(sheet: CalamineSheet, options: ReadOptions) -> tuple[int, list[str]]:
