@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from biotrial.cli.asking import asking
 from biotrial.cli.options import Trial
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import say, warn
@@ -44,6 +45,7 @@ def import_(
     """
     from biotrial.api.importing import import_files
     from biotrial.collector.readers import mapping
+    from biotrial.collector.writer import Stored
 
     options = reading.options()
     if save_mapping:
@@ -53,17 +55,24 @@ def import_(
             mapping.save_mapping(options, save_mapping)
         _follow(trial, files, options, reading.skip_bad)
         return
-    with _progress_bar(files) as progress:
-        imported = import_files(
-            trial, *files, read=options, skip_bad=reading.skip_bad, progress=progress
-        )
+
+    def store(reading: Reading) -> list["Imported"]:
+        with _progress_bar(files) as progress:
+            return import_files(
+                trial, *files, read=reading.options(), skip_bad=reading.skip_bad, progress=progress
+            )
+
+    imported, reading = asking(files, reading, store, saves=not save_mapping)
     for one in imported:
         tell_how_read(one.source)
         tell_stored(one)
         if one.problems:
             warn("\n".join(f"  {problem}" for problem in one.problems[:PROBLEMS_SHOWN]))
+    for one in imported:
+        if one.stored.skipped and one.stored == Stored(skipped=one.stored.skipped):
+            raise BiotrialError(f"{one.source.name} holds no attempts, but only bad rows")
     if save_mapping:
-        mapping.save_mapping(options, save_mapping)
+        mapping.save_mapping(reading.options(), save_mapping)
 
 
 def _follow(trial: Path, paths: list[Path], options: "ReadOptions", skip_bad: bool) -> None:

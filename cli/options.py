@@ -124,18 +124,22 @@ class Selecting:
 
     def load(self, sources: list[Path], reading: Reading, *, keys: bool = False) -> "Sample":
         from biotrial.api.loading import load
+        from biotrial.cli.asking import asking
         from biotrial.cli.importing import tell_how_read
 
-        return load(
-            *sources,
-            where=self.conditions(),
-            distance=self.distance,
-            plan=self.plan,
-            read=reading.options(),
-            skip_bad=reading.skip_bad,
-            keys=keys,
-            on_read=tell_how_read,
-        )
+        def read(reading: Reading) -> "Sample":
+            return load(
+                *sources,
+                where=self.conditions(),
+                distance=self.distance,
+                plan=self.plan,
+                read=reading.options(),
+                skip_bad=reading.skip_bad,
+                keys=keys,
+                on_read=tell_how_read,
+            )
+
+        return asking(sources, reading, read)[0]
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,9 @@ class Reading:
         _option(
             "--format",
             "NAME",
-            "csv, tsv, excel, json, jsonl, parquet, wide, bob, bob-search, labelled-scores, "
-            "score-lists, zkteco, hikvision, suprema, biostar or time-clock. Usually recognised.",
+            "csv, tsv, spaces, excel, json, jsonl, parquet, wide, bob, bob-search, "
+            "labelled-scores, score-lists, matrix, zkteco, hikvision, suprema, biostar or "
+            "time-clock. Usually recognised.",
         ),
     ] = None
     encoding: Annotated[
@@ -40,6 +41,13 @@ class Reading:
     decimal: Annotated[
         str | None, _option("--decimal", "point|comma", "How to read a number such as 1,234.")
     ] = None
+    header: Annotated[
+        bool | None,
+        _option("--header/--no-header", None, "Whether the first row names the columns."),
+    ] = None
+    key: Annotated[
+        Path | None, _option("--key", "FILE", "The labels for a score file that has none.")
+    ] = None
     sheet: Annotated[
         list[str] | None, _option("--sheet", "NAME", "A workbook's sheet to read. Repeatable.")
     ] = None
@@ -48,7 +56,8 @@ class Reading:
         _option(
             "--map",
             "FIELD=COLUMN",
-            "Read a column as a field, or with FIELD:THEIRS=OURS a value as another. Repeatable.",
+            "Read a column, by name or number, as a field; or with FIELD:THEIRS=OURS, a value as "
+            "another. Repeatable.",
         ),
     ] = None
     set: Annotated[
@@ -102,10 +111,20 @@ class Reading:
                 values.setdefault(field, {})[theirs] = given
             else:
                 columns[field] = given
-        plain = ("format", "encoding", "timezone", "date_order", "decimal", "retry_window")
+        plain = (
+            "format",
+            "encoding",
+            "timezone",
+            "date_order",
+            "decimal",
+            "header",
+            "retry_window",
+        )
         return replace(
             saved,
             **{name: value for name in plain if (value := getattr(self, name)) is not None},
+            key=str(self.key) if self.key else saved.key,
+            list_unknown_words=not self.skip_bad,
             sheets=self.sheet or saved.sheets,
             map=columns,
             values=values,
@@ -120,7 +139,10 @@ class Reading:
 def parse_pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for pair in given or ():
-        name, equals, value = (part.strip() for part in pair.partition("="))
+        # A device's word may hold an equals sign, as in result:rc=3=FTA.
+        is_word = option == "--map" and ":" in pair.partition("=")[0]
+        parts = pair.rpartition("=") if is_word else pair.partition("=")
+        name, equals, value = (part.strip() for part in parts)
         if not (name and equals):
             raise UsageError(f"{option} {quote(pair)} should be written like {option} {example}")
         if pairs.setdefault(name, value) != value:

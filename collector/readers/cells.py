@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
 from typing import Any, Self
@@ -121,7 +121,10 @@ def as_text(value: object) -> str | None:
 def distinct(headers: Sequence[str]) -> list[str]:
     """Headers that tell the columns apart. A column with none gets `#` and its position."""
     if len(headers) > MOST_COLUMNS:
-        raise Unreadable(f"it has {len(headers):,} columns; the limit is {MOST_COLUMNS:,}")
+        raise Unreadable(
+            f"it has {len(headers):,} columns; the limit is {MOST_COLUMNS:,}. If it is a matrix of "
+            "scores, add --format matrix."
+        )
     names: dict[str, None] = {}
     for position, header in enumerate(headers, 1):
         name = " ".join(header.lstrip("\ufeff").split())
@@ -140,6 +143,13 @@ def joined(parts: Sequence[Cells]) -> Cells:
         columns[name] = pa.concat_arrays(pieces)
     problems = [problem for part in parts for problem in part.problems]
     return Cells(columns, np.concatenate([part.lines for part in parts]), problems)
+
+
+def in_batches(cells: Cells, size: int) -> Iterator[Cells]:
+    for start in range(0, max(len(cells), 1), size):
+        rows = slice(start, start + size)
+        columns = {header: column[rows] for header, column in cells.columns.items()}
+        yield Cells(columns, cells.lines[rows], () if start else cells.problems)
 
 
 def lines_of(block: str) -> pa.Array:

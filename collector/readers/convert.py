@@ -1,6 +1,7 @@
 """From a file's cells to the typed attempt log: the one conversion that every format shares."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -10,15 +11,17 @@ import pyarrow.compute as pc
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.candidates import parse_candidates
 from biotrial.collector.readers.cells import Cells, Unsettled, by_level, mask, nulled
+from biotrial.collector.readers.columns import shown
 from biotrial.collector.readers.continuation import fill_down, has_gaps
 from biotrial.collector.readers.dates import Dates
-from biotrial.collector.readers.headers import FIELDS, SPANS, TIMES
+from biotrial.collector.readers.headers import FIELDS, SPANS, TIMES, key
 from biotrial.collector.readers.layout import Layout, field_named
 from biotrial.collector.readers.names import Names
 from biotrial.collector.readers.numbers import NO_NUMBER, PERCENTAGES, Numbers, Parsed, floats
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.collector.readers.results import read_words
 from biotrial.collector.readers.times import Clock
+from biotrial.collector.readers.unknown_words import CHOICES, UnknownWords, advice
 from biotrial.collector.readers.words import MISSING, NOT_ACQUIRED, plain
 from biotrial.collector.source import Chunk
 from biotrial.schema.errors import Problem, quote
@@ -42,7 +45,12 @@ class Converter:
         self.headers: dict[str, str] = {}
         self.notes = self.layout.notes
         self.is_sheet = False  # as people type, so that a row may lean on those above it
-        self.scale: str | None = None  # of rows that name none
+        self.scale = ""  # the name of its scale, should the file turn out to hold bare scores
+        self.holds_scores = False
+        self.described: dict[str, str] = {}  # the file's columns behind those that a reader made
+        told = {field_named(name): column for name, column in options.map.items()}
+        self.score_columns = [name.strip() for name in told.get("score", "").split(",") if name]
+        self._unknown = UnknownWords()
         self.key_prefix = f"{label}:" if label and options.keys_per_file else ""
         self._clock = Clock(options.zone(), Dates(options.date_order))
         self._numbers = {name: Numbers(options.decimal) for name in FIELDS}
@@ -57,7 +65,16 @@ class Converter:
         for numbers in self._numbers.values():
             numbers.usual = "comma"
 
+    def new_numbers(self) -> Numbers:
+        return Numbers(self.options.decimal, self._numbers["score"].usual)
+
+    def take_as_scores(self) -> None:
+        """A reader has followed --map, and gives bare scores under the log's own names."""
+        self.holds_scores = self.layout.exact = True
+        self.layout.options = replace(self.options, map={}, ignore=())
+
     def chunks(self, batches: Iterable[Cells]) -> Iterator[Chunk]:
+        self.layout.asks = True
         batches = iter(batches)
         for cells in batches:
             for doubling in range(MOST_LOOK_AHEAD + 1):
@@ -71,6 +88,10 @@ class Converter:
                         break
                     cells = raw.joined([cells, *more])
             yield chunk
+        if self._unknown.counts:
+            if self.options.list_unknown_words or self._unknown.are_most_results:
+                raise self._unknown.refusal({k: shown(v) for k, v in self.headers.items()})
+            self.note(self._unknown.note())
 
     def convert(self, cells: Cells, *, whole_file: bool = False, patient: bool = False) -> Chunk:
         """With `patient`, raise `Unsettled` rather than fault a row that later rows may explain."""
@@ -84,8 +105,8 @@ class Converter:
         if self.is_sheet and has_gaps(given):
             numbers = by_level(given["attempt"], _attempt_number, np.int32)
             if fill_down(given, numbers):
-                self._note("A retry's blank cells are read as those of its first attempt.")
-        names = Names(self.layout.exact, self._fault, self._note)
+                self.note("A retry's blank cells are read as those of its first attempt.")
+        names = Names(self.layout.exact, self._fault, self.note)
         log = {name: names.read(name, given[name]) for name in NAMES if name in given}
         if "transaction" in given:
             log["transaction"] = names.keys(given["transaction"], self.key_prefix)
@@ -105,13 +126,21 @@ class Converter:
         if factors:
             kept = [names.read(name, column) for name, column in factors.items()]
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
+        self._count_unknown_words(given, len(cells))
         log["line"] = pa.array(cells.lines)
         return Chunk(pa.table(log), [*cells.problems, *self._problems(cells, given | factors)])
+
+    def _count_unknown_words(self, given: dict[str, pa.Array], length: int) -> None:
+        self._unknown.rows += length
+        for name, message, rows in self._faults:
+            if name in CHOICES and message == advice(name) and name in self.layout.fields:
+                counts = raw.trimmed(given[name].filter(rows)).value_counts().to_pylist()
+                self._unknown.add(name, {entry["values"]: entry["counts"] for entry in counts})
 
     def _given(self, cells: Cells) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
         """The columns of the fields and of the factors, after --map and --set."""
         layout = self.layout
-        self.headers |= layout.fields | layout.factors
+        self.headers |= layout.fields | layout.factors | self.described
         given, factors = (
             {name: cells.columns[h] for name, h in places.items() if h in cells.columns}
             for places in (layout.fields, layout.factors)
@@ -120,17 +149,16 @@ class Converter:
             if pa.types.is_dictionary(given[name].type):  # its header looked like a factor's
                 given[name] = raw.text(given[name])
         for name, words in self.options.values.items():
-            name = field_named(name)
-            name = "result" if name in ("decision", "outcome") and name not in given else name
+            name = self._meant(name, given | factors)
             for columns in (given, factors):
                 if name in columns:
                     columns[name] = _translated(columns[name], dict(words))
             if name not in given and name not in factors:
-                self._note(f"--map gives values for {quote(name)}, which is not here.")
+                self.note(f"--map gives values for {quote(name)}, which is not here.")
         for name, value in self.options.set.items():
             name = field_named(name)
             if name in given | factors and not layout.exact:
-                self._note(
+                self.note(
                     f"--set {name} takes the place of the column {quote(self.headers[name])}."
                 )
             if name not in FIELDS or (name == "date" and not given.keys() & {*TIMES}):
@@ -139,11 +167,17 @@ class Converter:
             else:
                 given.pop("time" if name == "started" else name, None)
                 given[name] = raw.constant(value, len(cells))
-        if self.scale and "score_scale" not in given:
+        if self.holds_scores and self.scale and "score_scale" not in given:
             given["score_scale"] = raw.constant(self.scale, len(cells))
         return given, factors
 
-    def _note(self, note: str) -> None:
+    def _meant(self, name: str, present: dict[str, pa.Array]) -> str:
+        """The field whose values --map translates: named, of a like name, or by its column."""
+        alike = ["result", "decision"] if field_named(name) in RESULTS else []
+        headed = [field for field, header in self.headers.items() if key(header) == key(name)]
+        return next(filter(present.__contains__, [field_named(name), *alike, *headed]), name)
+
+    def note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
 
@@ -168,7 +202,7 @@ class Converter:
             unit = self.layout.unit(name)
             parsed = numbers.seconds(column, unit) if name in SPANS else numbers.shares(column)
             if name == "score" and numbers.has_percentages:
-                self._note(PERCENTAGES)
+                self.note(PERCENTAGES)
             if name == "score" and (words := parsed.faults.get(NO_NUMBER)) is not None:
                 said = nulled(raw.text(column), ~words)
                 unacquired = by_level(said, lambda word: plain(word) in NOT_ACQUIRED, bool)

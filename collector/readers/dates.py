@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from biotrial.collector.readers.cells import Unsettled, levels
+from biotrial.collector.readers.questions import Question
 from biotrial.schema.errors import quote
 from biotrial.schema.records import Floats
 
@@ -56,7 +57,12 @@ class Dates:
                     return
                 raise Unsettled(
                     f"the date {quote(text)} could be {order['dmy']:%d %B} or {order['mdy']:%d %B}"
-                    ", and no other date settles it. Add --date-order dmy or --date-order mdy."
+                    ", and no other date settles it. Add --date-order dmy or --date-order mdy.",
+                    Question(
+                        f"Which day is {quote(text)}?",
+                        {f"{order[name]:%d %B}": name for name in ("dmy", "mdy")},
+                        "date_order",
+                    ),
                 )
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -14,13 +15,16 @@ import pyarrow.csv
 
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.cells import Cells
-from biotrial.collector.readers.headers import find_header, is_personal, numbered, understand
+from biotrial.collector.readers.columns import is_nameless
+from biotrial.collector.readers.header_row import NUMBER, table_start
+from biotrial.collector.readers.headers import is_personal, numbered, understand
 from biotrial.collector.readers.inputs import Input, count_lines, next_line
 from biotrial.collector.readers.limits import LONGEST_LINE
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import Problem
 
 DELIMITERS = "\t,;|"
+SPACES = " "
 GUARD = r"^'([=+\-@'])"
 PIECE = 500_000  # characters
 FEW_VALUES = {None, "attempt", "kind", "subject", "claimed", "mated", "device", "acquisition"}
@@ -35,42 +39,103 @@ class Dialect:
     header_line: int
     headers: Sequence[str]
     strength: int  # how many headers are known
+    headless: bool = False  # the data begins at `header_line`, and columns go by their numbers
 
 
 def find_dialect(lines: Sequence[str], options: ReadOptions) -> Dialect:
     """The delimiter and the header are those that give the most known column names."""
-
-    def split(line: str, delimiter: str) -> list[str]:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-
-    def under(delimiter: str) -> Dialect:
-        rows = [split(line[:100_000], delimiter) for line in lines]
-        strength, index = find_header(rows, options)
-        return Dialect(delimiter, index + 1, split(lines[index], delimiter), strength)
-
     present = [mark for mark in DELIMITERS if any(mark in line for line in lines)]
-    dialects = map(under, dict.fromkeys(["\t", *present]))
-    return max(dialects, key=lambda dialect: (dialect.strength, len(dialect.headers)))
+    marks = dict.fromkeys(["\t", *present])
+    found = {mark: _under(mark, lines, options) for mark in marks}
+    best = max(found.values(), key=lambda dialect: (dialect.strength, len(dialect.headers)))
+    # Unsplit, `genuine,impostor` would pass for one known name.
+    unsplit = len(best.headers) == 1 and any(mark in best.headers[0] for mark in present)
+    if unsplit or not best.strength:
+        regular = (mark for mark in "\t;|," if mark in marks and _is_regular(lines, mark))
+        best = found[next(regular, best.delimiter)]
+    if options.format == "spaces" or _is_spaced(lines, best):
+        return _under(SPACES, lines, options)
+    return best
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if delimiter == SPACES:
+        line = "" if line.lstrip().startswith("#") else " ".join(line.split())
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _under(delimiter: str, lines: Sequence[str], options: ReadOptions) -> Dialect:
+    rows = [_split(line[:100_000], delimiter) for line in lines]
+    index, strength, headless = table_start(rows, options)
+    if headless:
+        return Dialect(
+            delimiter, index + 1, [""] * _usual_width(lines[index:], delimiter)[0], 0, True
+        )
+    return Dialect(delimiter, index + 1, _split(lines[index], delimiter), strength)
+
+
+def _usual_width(lines: Sequence[str], delimiter: str) -> tuple[int, float]:
+    """The commonest number of cells, and the share of the rows that have it."""
+    widths = Counter(filter(None, (len(_split(line[:100_000], delimiter)) for line in lines)))
+    width = max(widths, key=lambda width: (widths[width], width), default=1)
+    return width, widths[width] / max(widths.total(), 1)
+
+
+def _is_regular(lines: Sequence[str], delimiter: str) -> bool:
+    width, share = _usual_width(lines, delimiter)
+    return width > 1 and share > 0.5
+
+
+def _is_spaced(lines: Sequence[str], otherwise: Dialect) -> bool:
+    """Spaces part the cells only where no mark does. The comma of 0,5 is no mark."""
+    if otherwise.strength or not _is_regular(lines, SPACES):
+        return False
+    words = (word for line in lines for word in line[:1000].split() if "," in word)
+    if otherwise.delimiter == "," and all(map(NUMBER.fullmatch, words)):
+        return True
+    return not _is_regular(lines, otherwise.delimiter)
 
 
 def read_delimited(source: Input, dialect: Dialect) -> Iterator[Cells]:
     with source.text() as stream:
         for _ in range(dialect.header_line - 1):
             next_line(stream)
-        # The header is read again, as a cell of it may hold a line break.
         lines = (line.lstrip("\ufeff") for line in iter(lambda: next_line(stream), ""))
-        reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True)
-        headers = raw.distinct(next(reader, []))
-        line = dialect.header_line + reader.line_num
+        headers, line = dialect.headers, dialect.header_line
+        if not dialect.headless:
+            # The header is read again, as a cell of it may hold a line break.
+            reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True)
+            again = next(reader, [])
+            headers, line = (
+                headers if dialect.delimiter == SPACES else again,
+                line + reader.line_num,
+            )
+        headers = raw.distinct(headers)
         tidy = _unguarded if "collection_policy" in headers else lambda cells: cells
         for block in source.blocks(stream):
-            cells = _parse(block, headers, dialect.delimiter, line)
+            if dialect.delimiter == SPACES:
+                block, cells = _parse_spaced(block, headers, line)
+            else:
+                cells = _parse(block, headers, dialect.delimiter, line)
             if cells is None:
                 cells, count = _parse_in_pieces(block, lines, headers, dialect.delimiter, line)
             else:
                 count = len(cells)
             yield tidy(cells)
             line += count
+
+
+def _parse_spaced(block: str, headers: Sequence[str], line: int) -> tuple[str, Cells | None]:
+    """The block with one space between cells and no comments, and its rows if they are regular."""
+    if block.isascii() and "\t" not in block and "#" not in block:
+        cells = _parse(block, headers, SPACES, line)
+        if cells is not None and not any(column.null_count for column in cells.columns.values()):
+            return block, cells
+    lines = pc.utf8_trim_whitespace(raw.lines_of(block))
+    lines = pc.binary_join(pc.utf8_split_whitespace(lines), " ")
+    lines = pc.if_else(pc.starts_with(lines, "#"), "", lines)
+    block = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py() + "\n"
+    return block, _parse(block, headers, SPACES, line)
 
 
 def _unguarded(cells: Cells) -> Cells:
@@ -92,6 +157,9 @@ def _parse(block: str, headers: Sequence[str], delimiter: str, first_line: int) 
         return None
     few = pa.dictionary(pa.int32(), pa.string())
     types = {h: few if understand(h).field in FEW_VALUES else pa.string() for h in headers}
+    for header, cell in zip(headers, block[: block.find("\n")].split(delimiter), strict=False):
+        if "." in cell and NUMBER.fullmatch(cell):  # a measurement, whatever its header
+            types[header] = pa.string()
     content = block.encode()
     count = count_lines(content)
     if count * len(headers) > 2 * len(content):  # empty lines, which Arrow would make whole rows
@@ -138,7 +206,9 @@ def _parse_slowly(
     lines = io.StringIO(piece).readlines()
     reader = csv.reader(chain(lines, more), delimiter=delimiter, skipinitialspace=True, strict=True)
     width, least = len(headers), _fewest_cells(headers)
-    private = any(map(is_personal, headers))
+    headless = all(map(is_nameless, headers))
+    standard = "most rows have" if headless else "the header has"
+    private = headless or any(map(is_personal, headers))
     rows, numbers, problems = [], [], []
     while (start := reader.line_num) < len(lines):
         try:
@@ -150,7 +220,7 @@ def _parse_slowly(
             if reader.line_num > start + 1 and any(c.count(delimiter) >= width - 1 for c in row):
                 fault = "has a quotation mark that takes in the rows after it"
             elif any(map(str.strip, row if len(row) < least else row[width:])):
-                fault = f"the header has {width:,} cells, and this row has {len(row):,}"
+                fault = f"{standard} {width:,} cells, and this row has {len(row):,}"
         if not fault and not row:
             continue
         if not fault:
@@ -170,6 +240,8 @@ def _parse_slowly(
 def _fewest_cells(headers: Sequence[str]) -> int:
     """A short row may have lost any cell, unless all that it lacks are later attempts."""
     needed = len(headers)
+    if all(map(is_nameless, headers)):
+        return needed
     while needed > 1 and (
         headers[needed - 1].startswith("#") or (numbered(headers[needed - 1]) or (0,))[0] > 1
     ):

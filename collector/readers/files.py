@@ -6,21 +6,29 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
 
+from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers import scores
 from biotrial.collector.readers.cells import Cells, Unreadable
+from biotrial.collector.readers.comparisons import as_comparisons, clear_of_problems
 from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.delimited import find_dialect, read_delimited
 from biotrial.collector.readers.devices.logs import DEVICES, read_device_log
-from biotrial.collector.readers.formats import format_of
+from biotrial.collector.readers.formats import SIGNATURES, format_of
 from biotrial.collector.readers.inputs import Input, named_errors
 from biotrial.collector.readers.jsonfiles import read_json, read_json_lines
+from biotrial.collector.readers.keyed import read_keyed
+from biotrial.collector.readers.lists import read_list
+from biotrial.collector.readers.matrices import read_matrix, read_pairs
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.collector.readers.scales import is_mated_name, scale_of
-from biotrial.collector.readers.tables import attempt_rows, sheet_rows, source_of
-from biotrial.collector.source import Source
+from biotrial.collector.readers.score_tables import score_table
+from biotrial.collector.readers.tables import attempt_rows, sheet_rows, source_of, tidied
+from biotrial.collector.source import Chunk, Source
 from biotrial.schema.errors import BiotrialError, UsageError
 
 LISTS_USAGE = "score lists come in pairs: --format score-lists MATED NON_MATED"
+BARE = (*scores.READERS, "score-lists", "matrix", "npy", "npz", "mat")
+KEYED = ("csv", "tsv", "spaces", "excel", "json", "jsonl", "parquet", "npy", "npz", "mat")
 
 Progress = Callable[[int], None]
 
@@ -28,26 +36,53 @@ Progress = Callable[[int], None]
 def read_files(
     paths: Sequence[Path], options: ReadOptions, progress: Progress | None = None
 ) -> Iterator[Source]:
-    """A source for each file or sheet.
+    """A source for each file, sheet or pair of score lists.
 
     Pipes are read to their end before this returns, so call it before taking a trial's lock.
     `progress` is told how many bytes of all the files have been read.
     """
-    return _sources(iter(list(_opened(paths, options, progress))), paths, options)
+    files = list(_opened(paths, options, progress))
+    key = next(_opened([Path(options.key)], options, None))[1] if options.key else None
+    return _sources(files, key, options)
 
 
 def _sources(
-    waiting: Iterator[tuple[Path, Input]], paths: Sequence[Path], options: ReadOptions
+    files: list[tuple[Path, Input]], key: Input | None, options: ReadOptions
 ) -> Iterator[Source]:
-    for path, file in waiting:
+    paths, scales = [path for path, _ in files], dict[str, Path]()
+    while files:
+        path, file = files.pop(0)
         with named_errors(file.name):
             format = format_of(file, options)
-        if format != "score-lists":
-            yield from read_input(file, format, options, _label(path, paths, file))
-        elif other := next(waiting, None):
-            yield _score_lists(file, other[1], options)
+        sources: Iterable[Source]
+        if key:
+            sources = [_keyed(file, format, key, options)]
+        elif format == "score-lists":
+            sources = [_score_lists(file, _partner(file, files), options)]
         else:
-            raise UsageError(f"{file.name} is a list of scores, and {LISTS_USAGE}")
+            sources = read_input(file, format, options, _label(path, paths, file))
+        if (key or format in BARE) and "score_scale" not in options.set:
+            _check_scale(scale_of(file, paired=format == "score-lists"), path, scales)
+        for source in sources:
+            yield source if format in DEVICES else replace(source, chunks=_not_empty(source))
+
+
+def _check_scale(scale: str, path: Path, taken: dict[str, Path]) -> None:
+    other = taken.setdefault(scale, path).resolve()
+    if other.parent != path.resolve().parent:
+        raise UsageError(
+            f"{other} and {path} would be pooled as one system, {scale}. Rename one of them or, "
+            "if they are one system's, add --set score_scale=NAME."
+        )
+
+
+def _not_empty(source: Source) -> Iterator[Chunk]:
+    found = False
+    for chunk in source.chunks:
+        found = found or bool(len(chunk.rows) or chunk.problems)
+        yield chunk
+    if not found:
+        raise BiotrialError(f"{source.name} holds no attempts")
 
 
 def _opened(
@@ -74,6 +109,8 @@ def _label(path: Path, paths: Sequence[Path], file: Input) -> str:
 def read_input(file: Input, format: str, options: ReadOptions, label: str) -> Iterator[Source]:
     """`label` goes before the file's transaction keys, if they are its own."""
     with named_errors(file.name):
+        if options.key:
+            raise Unreadable("a score file with --key cannot be followed: import it once")
         if options.retry_window and format not in DEVICES:
             raise Unreadable(f"--retry-window is for device logs, and this is {format}")
         if format in DEVICES:
@@ -83,17 +120,31 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
             yield from _sheets(file, options, label)
             return
         converter = Converter(options, label=label, exact=format in scores.READERS)
-        if format in scores.READERS:
-            converter.scale = scale_of(file)
-            batches = scores.as_comparisons(scores.READERS[format](file, options))
-        else:
-            rows = attempt_rows if format in ("parquet", "json", "jsonl") else sheet_rows
-            batches = rows(_table(file, format, converter), converter)
-        if format != "parquet" and file.encoding == "cp1252" and not options.encoding:
+        converter.scale = scale_of(file)
+        batches = _rows(file, format, converter)
+        is_text = not (file.array_kind or SIGNATURES.get(file.head[:4]))
+        if is_text and file.encoding == "cp1252" and not options.encoding:
             converter.notes.append("Read as Windows-1252 text. If that is wrong, add --encoding.")
         digest = file.digest
     source = source_of(batches, converter, name=file.name, digest=digest, format=format)
     yield replace(source, size=file.size)
+
+
+def _rows(file: Input, format: str, converter: Converter) -> Iterator[Cells]:
+    if format in scores.READERS:
+        converter.holds_scores = True
+        return as_comparisons(scores.READERS[format](file, converter))
+    if format == "matrix":
+        converter.take_as_scores()
+        converter.scale += "".join(f"/{name}" for name in converter.score_columns)
+        return as_comparisons(read_matrix(file, converter))
+    table = _table(file, format, converter)
+    if file.array_kind:
+        cells = next(iter(table))
+        read_scores = score_table(cells, converter, bare=True)
+        return as_comparisons(read_scores([cells])) if read_scores else iter([cells])
+    rows = attempt_rows if format in ("parquet", "json", "jsonl") else sheet_rows
+    return rows(table, converter)
 
 
 def _sheets(file: Input, options: ReadOptions, label: str) -> Iterator[Source]:
@@ -102,6 +153,7 @@ def _sheets(file: Input, options: ReadOptions, label: str) -> Iterator[Source]:
     sheets = log_sheets(file, options)
     for title, sheet in sheets.items():
         converter = Converter(options, label=f"{label}/{title}")
+        converter.scale = f"{scale_of(file)}/{title}"
         name, digest = file.name, file.digest
         if options.sheets or len(sheets) > 1:
             name, digest = f"{name}, sheet {title}", _digest(digest, title)
@@ -110,6 +162,15 @@ def _sheets(file: Input, options: ReadOptions, label: str) -> Iterator[Source]:
 
 
 def _table(file: Input, format: str, converter: Converter) -> Iterable[Cells]:
+    if file.array_kind:
+        from biotrial.collector.readers.arrays import as_table
+
+        return [as_table(file, converter.notes)]
+    if format == "excel":
+        from biotrial.collector.readers.workbooks import log_sheets, read_sheet
+
+        sheets = log_sheets(file, converter.options).values()
+        return (cells for sheet in sheets for cells in read_sheet(sheet, converter.options))
     if format == "parquet":
         from biotrial.collector.readers.parquet import read_parquet
 
@@ -123,10 +184,57 @@ def _table(file: Input, format: str, converter: Converter) -> Iterable[Cells]:
         bool(line.strip(" ,;\t")) for line in file.first_lines[: dialect.header_line - 1]
     ):
         converter.notes.append(
-            f"The header is line {dialect.header_line}; {above} above it "
-            f"{'is' if above == 1 else 'are'} left out."
+            f"The {'first row' if dialect.headless else 'header'} is line {dialect.header_line}; "
+            f"{above} above it {'is' if above == 1 else 'are'} left out."
         )
     return read_delimited(file, dialect)
+
+
+def _keyed(file: Input, format: str, key: Input, options: ReadOptions) -> Source:
+    if format not in (*KEYED, "matrix"):
+        raise UsageError(f"--key is for a table of scores, and {file.name} is read as {format}")
+    converter = Converter(options)
+    converter.scale = scale_of(file)
+
+    def whole(file: Input, format: str, converter: Converter) -> Cells:
+        with named_errors(file.name):
+            table = (
+                read_pairs(file, converter)
+                if format == "matrix"
+                else tidied(_table(file, format, converter), converter)
+            )
+            parts = list(table)
+            if not any(map(len, parts)):
+                raise Unreadable("it holds no trials")
+            return raw.joined(parts)
+
+    def batches() -> Iterator[Cells]:
+        plain = ReadOptions(encoding=options.encoding, key=options.key)
+        with named_errors(key.name):
+            key_format = format_of(key, plain)
+        reading = Converter(replace(options, map={}))
+        reading.score_columns = converter.score_columns
+        trials = whole(key, key_format, Converter(plain))
+        cells = whole(file, format, reading)
+        converter.notes += reading.notes
+        converter.score_columns = [] if format == "matrix" else converter.score_columns
+        yield from as_comparisons(read_keyed(cells, trials, PurePath(key.name).name, converter))
+
+    digest = _digest(file.digest, key.digest)
+    return source_of(batches(), converter, name=file.name, digest=digest, format="keyed-scores")
+
+
+def _partner(file: Input, others: list[tuple[Path, Input]]) -> Input:
+    """Take the list that is named as this one's partner, or else the next file."""
+    if not others:
+        raise UsageError(f"{file.name} is a list of scores, and {LISTS_USAGE}, or with --key FILE")
+    scale, mated = scale_of(file, paired=True), is_mated_name(file.name)
+    named = (
+        place
+        for place, (_, other) in enumerate(others)
+        if scale_of(other, paired=True) == scale and is_mated_name(other.name) not in (mated, None)
+    )
+    return others.pop(next(named, 0))[1]
 
 
 def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:
@@ -140,17 +248,29 @@ def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:
             f"by their names, {first.name} and {second.name} are not mated and non-mated scores"
         )
 
+    converter = Converter(options)
+    converter.take_as_scores()
+
     def batches() -> Iterator[Cells]:
+        parts, scales = [], []
         for file, mated in ((first, True), (second, False)):
             with named_errors(file.name):
-                yield from scores.read_list(file, mated=mated)
+                read = list(
+                    read_list(file, converter, mated=mated, scale=scale_of(first, paired=True))
+                )
+                if not any(len(cells) or cells.problems for cells in read):
+                    raise Unreadable("it holds no scores")
+            parts += read
+            scales.append({cells.columns["score_scale"].dictionary[0].as_py() for cells in read})
+        if scales[0] != scales[1]:
+            raise Unreadable("the two lists do not have the same columns of scores")
+        del read
+        yield from clear_of_problems(parts)
 
-    converter = Converter(options, exact=True)
-    converter.scale = scale_of(first, paired=True)
     mated, non_mated = (PurePath(file.name).name for file in (first, second))
     converter.notes.append(f"{mated} holds the mated scores, and {non_mated} the non-mated.")
     name, digest = f"{mated} + {non_mated}", _digest(first.digest, second.digest)
-    rows = scores.as_comparisons(batches())
+    rows = as_comparisons(batches())
     return source_of(rows, converter, name=name, digest=digest, format="score-lists")
 
 

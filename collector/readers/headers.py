@@ -72,6 +72,11 @@ def key(header: str) -> str:
     return re.sub(r"[\W_]", "", header.casefold())
 
 
+def position(name: str) -> int | None:
+    """The number of a column that is named by it: `3` or `#3`."""
+    return int(name.lstrip("#")) if re.fullmatch(r"#?[1-9]\d{0,3}", name) else None
+
+
 STANDARD = {key(field): field for field in FIELDS}
 SYNONYMS = {word: field for field, words in _SYNONYMS.items() for word in words.split()}
 LOOSE = {word: fields for words, fields in _LOOSE.items() for word in words.split()}
@@ -135,7 +140,7 @@ def numbered(header: str) -> tuple[int, str] | None:
 
 def header_strength(row: Sequence[str], options: ReadOptions) -> int:
     """How many of a row's cells name a column. The header is the strongest of the first rows."""
-    mapped = set(map(key, options.map.values()))
+    mapped = {key(name) for name in options.map.values() if not position(name)}
     names = {key(cell): cell for cell in row if cell and len(cell) < 200}
     return sum(
         name in mapped

@@ -22,6 +22,11 @@ from biotrial.collector.readers.spool import Spool
 from biotrial.schema.errors import BiotrialError
 
 HEAD = limits.MIB
+ARRAYS = {
+    "npy": re.compile(rb"\x93NUMPY"),
+    "npz": re.compile(rb"PK\x03\x04.{26}[^\0]{1,255}?\.npy", re.DOTALL),  # its first member
+    "mat": re.compile(rb"MATLAB \d\.\d MAT-file"),
+}
 CONTROLS = re.compile("[\x01-\x08\x0e-\x19\x1c-\x1f]")
 KINDS_READ = "Export it as CSV, Excel, JSON or Parquet, or save its scores as .npy, .npz or .mat."
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # likeliest first; 16 and 32 need their BOM
@@ -82,6 +87,11 @@ class Input:
                 check_unpacked(file.seek(most_unpacked(self.size) + 1), self.size)
             return head
 
+    @property
+    def array_kind(self) -> str | None:
+        """npy, npz or mat, if it is a file of arrays."""
+        return next((kind for kind, start in ARRAYS.items() if start.match(self.head)), None)
+
     @cached_property
     def encoding(self) -> str:
         if self._is_binary:
@@ -102,7 +112,7 @@ class Input:
         if self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return False
         start = self.head[:4096].decode(self.stated_encoding or "latin-1", "replace")
-        return len(CONTROLS.findall(start)) > len(start.replace("\0", "")) / 20
+        return len(CONTROLS.findall(start)) > max(len(start.replace("\0", "")) / 50, 2)
 
     @cached_property
     def head_lines(self) -> list[str]:

@@ -12,7 +12,7 @@ from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers import limits
 from biotrial.collector.readers.cells import Cells, Unreadable
 from biotrial.collector.readers.inputs import Input, count_lines
-from biotrial.collector.readers.objects import from_objects, in_batches
+from biotrial.collector.readers.objects import from_objects
 from biotrial.schema.errors import Problem
 from biotrial.schema.log import CANDIDATES
 
@@ -113,7 +113,7 @@ def documents(source: Input) -> list[Any]:
 def read_json(source: Input) -> Iterator[Cells]:
     """A list of objects, bare or as the one list in an object. `line` is the place in the list."""
     objects = [entry for document in documents(source) for entry in _attempts(document)]
-    return in_batches(from_objects(objects, range(1, len(objects) + 1)))
+    return raw.in_batches(from_objects(objects, range(1, len(objects) + 1)), limits.CHUNK_ROWS)
 
 
 def _attempts(document: Any) -> list[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from biotrial.collector.readers.cells import Cells, Unreadable, by_level, filled, levels, matching
+from biotrial.collector.readers.columns import find_column, has_header
 from biotrial.collector.readers.headers import (
     FIELDS,
     LOOSE,
@@ -19,8 +20,10 @@ from biotrial.collector.readers.headers import (
     key,
     understand,
 )
+from biotrial.collector.readers.hints import no_results
 from biotrial.collector.readers.numbers import stated
 from biotrial.collector.readers.options import ReadOptions
+from biotrial.collector.readers.questions import Question
 from biotrial.collector.readers.words import (
     ENDINGS,
     MISSING,
@@ -58,6 +61,7 @@ class Layout:
     exact: bool = False  # the log's own names only: an export, or a reader's own columns
     fields: dict[str, str] = field(default_factory=dict)  # field: header
     factors: dict[str, str] = field(default_factory=dict)  # factor: header
+    asks: bool = False  # a person can be asked, as one can about a file
     left_out: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     units: dict[str, str | None] = field(default_factory=dict)  # header: unit, if not in it
@@ -85,11 +89,24 @@ class Layout:
             self._choose(rivals, cells)
         self._pair_date()
         self._doubt_vague_words(new, cells)
+        if not (self.exact or self._tells_results()):
+            self._take_unknown_results(new, cells)
         if self.fields.get("result") in new and "result" not in self._mapped():
             self._settle_result(cells)
         for header in new:
-            if header not in self.fields.values():
+            if not has_header(cells):
+                self.left_out.add(header)
+            elif header not in self.fields.values():
                 self._keep(header, cells.columns[header])
+
+    def _tells_results(self) -> bool:
+        return bool({*self.fields, *map(field_named, self.options.set)} & TELLING)
+
+    def _take_unknown_results(self, new: list[str], cells: Cells) -> None:
+        """The one column headed as a result is that, though its words have to be asked about."""
+        headed = [h for h in new if _headed_as_result(h) and filled(cells.columns[h]).any()]
+        if len(headed) == 1 and self.asks and headed[0] not in self.fields.values():
+            self.fields["result"] = headed[0]
 
     def _mapped(self) -> dict[str, str]:
         return {
@@ -99,8 +116,7 @@ class Layout:
 
     def _as_told(self, new: list[str], cells: Cells) -> list[str]:
         def find(wanted: str) -> list[str]:
-            same = [header for header in cells.columns if header == wanted]
-            return same or [header for header in cells.columns if key(header) == key(wanted)]
+            return find_column(cells, wanted)
 
         told = {header for wanted in self.options.ignore for header in find(wanted)}
         self.left_out |= told
@@ -110,12 +126,9 @@ class Layout:
             if not (find(wanted) or self.fields)
         ]
         for name, wanted in self._mapped().items():
-            if not (found := find(wanted)):
-                if name in self.fields or name in self.factors:
-                    continue
-                raise Unreadable(
-                    f"--map names the column {quote(wanted)}, but the columns are {listed(cells)}."
-                )
+            placed = name in self.fields or name in self.factors
+            if not (found := find_column(cells, wanted, required=not placed)):
+                continue
             (self.fields if name in FIELDS else self.factors)[name] = found[0]
             told.add(found[0])
         return [header for header in new if header not in told]
@@ -178,7 +191,15 @@ class Layout:
             raise Unreadable(
                 f"the column {quote(header)} may say which trials are mated. If 1 or yes means "
                 f"mated, add --map {quote(f'mated={header}')}; to keep it as a factor, "
-                f"--map {quote(f'{header}={header}')}."
+                f"--map {quote(f'{header}={header}')}.",
+                _which(
+                    header,
+                    {
+                        "1 or yes for a mated trial": "mated",
+                        "1 or yes for an impostor": "impostor",
+                        "something else": header,
+                    },
+                ),
             )
 
     def _pair_date(self) -> None:
@@ -202,7 +223,8 @@ class Layout:
             if key(header) in ("match", "ismatch") and not truth:
                 raise Unreadable(
                     f"the column {quote(header)} could be the device's decision or the truth. "
-                    f"Add --map {quote(f'decision={header}')} or --map {quote(f'mated={header}')}."
+                    f"Add --map {quote(f'decision={header}')} or --map {quote(f'mated={header}')}.",
+                    _which(header, {"the device's decision": "decision", "the truth": "mated"}),
                 )
             if key(header) in ("status", "success"):
                 del self.fields[name]
@@ -244,7 +266,11 @@ class Layout:
             raise Unreadable(
                 f"the column {quote(header)} could be each attempt's decision or its "
                 f"transaction's outcome. Add --map {quote(f'decision={header}')} or "
-                f"--map {quote(f'outcome={header}')}."
+                f"--map {quote(f'outcome={header}')}.",
+                _which(
+                    header,
+                    {"each attempt's decision": "decision", "the transaction's outcome": "outcome"},
+                ),
             )
 
     def _keep(self, header: str, column: pa.Array) -> None:
@@ -269,26 +295,35 @@ class Layout:
                 )
         elif key(header) not in LOOSE or filled(column).any():  # else, wait for its values
             self.factors[header] = header
+            undecided = self.asks and not self.fields.keys() & {"result", "decision"}
+            if undecided and understand(header).field in ("result", "decision"):
+                self.notes.append(
+                    f"{quote(header)} is kept as a factor, as its words are not known. If it "
+                    f"says how attempts went, add --map {quote(f'result={header}')}."
+                )
 
     def require_results(self, cells: Cells) -> None:
-        if not {*self.fields, *map(field_named, self.options.set)} & TELLING:
-            raise Unreadable(
-                "no column says how the attempts went: there is no score, decision, acquisition, "
-                f"outcome or candidates among {listed(cells)}. Name one with --map, such as "
-                "--map score=COLUMN, or the file's format with --format."
-            )
+        if not self._tells_results():
+            raise no_results(cells, {*self.fields.values()})
+
+
+def _headed_as_result(header: str) -> bool:
+    return understand(header).field in ("result", "decision") or "result" in LOOSE.get(
+        key(header), ()
+    )
 
 
 def _rivalry(name: str, first: str, second: str) -> Unreadable:
     return Unreadable(
         f"the columns {quote(first)} and {quote(second)} could both be `{name}`. "
-        f"Choose one with --map {quote(f'{name}={first}')}."
+        f"Choose one with --map {quote(f'{name}={first}')} or --map {quote(f'{name}={second}')}.",
+        Question(f"Which column is `{name}`?", {h: f"{name}={h}" for h in (first, second)}),
     )
 
 
-def listed(cells: Cells) -> str:
-    headers = list(cells.columns)
-    return ", ".join(map(quote, headers[:20])) + (", …" if len(headers) > 20 else "")
+def _which(header: str, meanings: dict[str, str]) -> Question:
+    choices = {meaning: f"{name}={header}" for meaning, name in meanings.items()}
+    return Question(f"What does the column {quote(header)} hold?", choices)
 
 
 def _only(column: pa.Array, words: Collection[str]) -> bool:

@@ -3,12 +3,14 @@
 import json
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.output import private_output
+
+OF_ONE_RUN = ("as_new", "clock_resets", "key", "list_unknown_words")
 
 
 def load_mapping(path: Path) -> ReadOptions:
@@ -40,8 +42,8 @@ def check_mapping_path(path: Path) -> None:
 def save_mapping(options: ReadOptions, path: Path) -> None:
     lines = [
         f"{name} = {_toml(value)}\n"
-        for name, value in asdict(replace(options, as_new=False, clock_resets=())).items()
-        if value
+        for name, value in asdict(options).items()
+        if name not in OF_ONE_RUN and (value or (name, value) == ("header", False))
     ]
     with private_output(path) as draft:
         draft.write_text("".join(lines), "utf-8")

@@ -2,17 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from biotrial.collector.readers import cells as raw
+from biotrial.collector.readers import limits
 from biotrial.collector.readers.cells import Cells, Unreadable
 from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.inputs import named_errors
-from biotrial.collector.readers.limits import CHUNK_ROWS, MOST_SHEET_CELLS
+from biotrial.collector.readers.limits import CHUNK_ROWS
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.collector.readers.tables import attempt_rows, source_of
 from biotrial.collector.source import Source
@@ -50,15 +51,8 @@ def read_frame(
         columns = {h: _from_series(frame.iloc[:, n]) for n, h in enumerate(headers)}
         cells = Cells(columns, np.arange(1, len(frame) + 1))
     converter = Converter(options)
-    batches = attempt_rows(in_batches(cells), converter)
+    batches = attempt_rows(raw.in_batches(cells, CHUNK_ROWS), converter)
     return source_of(batches, converter, name=name, digest=_digest(cells), format="frame")
-
-
-def in_batches(cells: Cells) -> Iterator[Cells]:
-    for start in range(0, max(len(cells), 1), CHUNK_ROWS):
-        rows = slice(start, start + CHUNK_ROWS)
-        columns = {header: column[rows] for header, column in cells.columns.items()}
-        yield Cells(columns, cells.lines[rows], () if start else cells.problems)
 
 
 def _from_series(series: "pd.Series[Any]") -> pa.Array:
@@ -86,10 +80,10 @@ def from_objects(
     if "factors" in names and any(isinstance(o.get("factors"), Mapping) for o in objects):
         return from_objects(list(map(_flattened, objects)), lines, problems)
     headers = raw.distinct(list(map(str, names)))
-    if len(names) * len(objects) > max(MOST_SHEET_CELLS, 10 * sum(map(len, objects))):
+    if len(names) * len(objects) > max(limits.MOST_SHEET_CELLS, 10 * sum(map(len, objects))):
         raise Unreadable(
             f"its objects use {len(names):,} different names, which makes a nearly empty table of "
-            f"over {MOST_SHEET_CELLS:,} cells, the limit"
+            f"over {limits.MOST_SHEET_CELLS:,} cells, the limit"
         )
     columns = {
         header: raw.from_values([entry.get(name) for entry in objects])

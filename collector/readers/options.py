@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from biotrial.schema.errors import UsageError, quote
 
 FORMATS = (
-    *("csv", "tsv", "excel", "json", "jsonl", "parquet", "wide"),
-    *("bob", "bob-search", "labelled-scores", "score-lists"),
+    *("csv", "tsv", "spaces", "excel", "json", "jsonl", "parquet", "wide"),
+    *("bob", "bob-search", "labelled-scores", "score-lists", "matrix"),
     *("zkteco", "hikvision", "suprema", "biostar", "time-clock"),
 )
 CHOICES = {"format": FORMATS, "date_order": ("dmy", "mdy", "ymd"), "decimal": ("point", "comma")}
@@ -27,6 +27,8 @@ class ReadOptions:
     timezone: str | None = None  # of times that state none: "Europe/London" or "+01:00"
     date_order: str | None = None
     decimal: str | None = None
+    header: bool | None = None  # whether a table's first row names its columns
+    key: str | None = None  # the file that holds a score file's labels
     sheets: Sequence[str] = ()
     map: Mapping[str, str] = field(default_factory=dict)  # field or factor: its column
     values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # field: {theirs: ours}
@@ -35,6 +37,7 @@ class ReadOptions:
     retry_window: float | None = None  # seconds; device logs only
     clock_resets: Sequence[str] = ()  # device logs only: "none", or lines such as "120-340"
     keys_per_file: bool = False  # each file numbers its transactions afresh
+    list_unknown_words: bool = False  # refuse a file for all of them at once, and not row by row
     as_new: bool = False  # its rows are new attempts, however like an earlier import they look
 
     def __post_init__(self) -> None:

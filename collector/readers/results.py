@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from biotrial.collector.readers.cells import by_level
+from biotrial.collector.readers.unknown_words import advice
 from biotrial.collector.readers.words import ENDINGS, MISSING, NO, NOT_ACQUIRED, WORDS, YES, plain
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.vocabulary import TERMS, UNKNOWN, Acquisition, Decision, Kind, Outcome
@@ -31,21 +32,19 @@ def read_words(
 ) -> dict[str, pa.Array]:
     """The log's coded columns. `unacquired` marks failed acquisitions noted in another column."""
 
-    def read(name: str, words: Mapping[str, int], field: str) -> Ints:
+    def read(name: str, words: Mapping[str, int]) -> Ints:
         def code(word: str) -> int:
             return UNKNOWN if word.casefold() in MISSING else words.get(plain(word), WRONG)
 
         codes: Ints = by_level(given[name], code, np.int8)
         if (wrong := codes == WRONG).any():
-            known = [term.word for term in TERMS[field]]
-            remedy = f"say what it means with --map {name}:VALUE={known[0]}"
-            fault(name, f"is not one of {', '.join(known)}; {remedy}", wrong)
+            fault(name, advice(name), wrong)
         return np.maximum(codes, UNKNOWN)
 
-    log = {n: read(n, WORDS[n], n) for n in TERMS if n in given and n != "decision"}
+    log = {n: read(n, WORDS[n]) for n in TERMS if n in given and n != "decision"}
     for flag, field in FLAGS.items():
         if flag in given and field not in log:
-            log[field] = read(flag, WORDS[field] | OPPOSITE, field)
+            log[field] = read(flag, WORDS[field] | OPPOSITE)
 
     def add(field: str, rows: Mask, codes: Ints | int, name: str) -> None:
         if rows.any():
@@ -59,7 +58,7 @@ def read_words(
     for name in ("decision", "result"):
         if name not in given:
             continue
-        said = read(name, ATTEMPT_WORDS, "decision")
+        said = read(name, ATTEMPT_WORDS)
         add("acquisition", said == UNACQUIRED, Acquisition.FAILED, name)
         add("outcome", said >= ENDED, said - ENDED, name)
         decided = (said == Decision.MATCH) | (said == Decision.NON_MATCH)

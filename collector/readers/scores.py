@@ -1,7 +1,6 @@
-"""The score files of bob and PyEER. Equal lines are separate trials."""
+"""The score files of bob. Equal lines are separate trials."""
 
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -12,17 +11,28 @@ import pyarrow.compute as pc
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.candidates import candidate_lists
 from biotrial.collector.readers.cells import Cells, Unreadable, mask, matching
+from biotrial.collector.readers.comparisons import ScoreReader, fitting
+from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.delimited import find_dialect, read_delimited
+from biotrial.collector.readers.fields import (
+    SCORE,
+    first_rows,
+    read_fields,
+    separator,
+    without_empty_ends,
+)
 from biotrial.collector.readers.headers import understand
 from biotrial.collector.readers.inputs import Input
-from biotrial.collector.readers.numbers import Numbers, plain_numbers
+from biotrial.collector.readers.numbers import Numbers
 from biotrial.collector.readers.options import ReadOptions
+from biotrial.collector.readers.words import BONA_FIDE_LABEL, LABELS, SPOOF, plain
 from biotrial.schema.errors import Problem
-from biotrial.schema.vocabulary import Caveat
 
-SCORE = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|-?nan|-?inf|none", re.IGNORECASE)
 # Each layout's fields by their place from the start of a line or, if negative, from its end.
 BOB = {"claimed": 0, "subject": -3, "probe": -2, "score": -1}
+BOB_LAYOUT = "claimed [model] real probe score"
+FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")
+ANOTHER = "Leave out --format, and name its columns with --map if you are asked to."
 BOB_CSV = {
     "bio_ref_subject_id": "claimed",
     "probe_subject_id": "subject",
@@ -34,14 +44,12 @@ BOB_CSV = {
 
 def recognise_scores(file: Input) -> str | None:
     """The format of a file with no header, if its lines can be only one thing."""
-
-    def split(lines: list[str]) -> list[list[str]]:
-        mark = _separator(file.first_lines) or " "
-        return [
-            line.replace(mark, " ").split() for line in lines if line.strip() and line[0] != "#"
-        ]
-
-    sample = split(file.first_lines)
+    mark = separator(file.first_lines)
+    sample = [[field for field in row if field] for row in first_rows(file.first_lines, mark)]
+    if len(sample) == 1 and len(sample[0]) > 2 and all(map(SCORE.fullmatch, sample[0][:-1])):
+        return "score-lists"
+    named = bool(sample) and understand(sample[0][-1]).field == "score"
+    sample = sample[named:]
     if not sample or sum(bool(SCORE.fullmatch(f[-1])) for f in sample) < 0.9 * len(sample):
         return None
     width = sorted(map(len, sample))[len(sample) // 2]
@@ -50,31 +58,43 @@ def recognise_scores(file: Input) -> str | None:
         return "labelled-scores"
     if width in (4, 5):
         # Someone must be both claimed and real, or the columns could be anything.
-        spread = [f for f in split(file.head_lines[::7]) + sample if len(f) == width]
-        return "bob" if {f[0] for f in spread} & {f[-3] for f in spread} else None
+        spread = [f for f in first_rows(file.head_lines[::7], mark) + sample if len(f) == width]
+        people = {f[0] for f in spread} & {f[-3] for f in spread}
+        return "bob" if people and not any(map(_is_no_bob_line, spread)) else None
     return "score-lists" if width == 1 else None
 
 
-def read_labelled(file: Input, options: ReadOptions) -> Iterator[Cells]:
-    return map(_with_failures, _fields(file, {"mated": 0, "score": 1}, (2,), "label score"))
+def _is_no_bob_line(fields: Sequence[str]) -> bool:
+    """Scores or labels stand where the ids should."""
+    return (
+        any(FRACTION.fullmatch(field) for field in (fields[0], fields[-3]))
+        or any(plain(field) in LABELS for field in (fields[0], fields[-3]))
+        or plain(fields[-2]) in (SPOOF | BONA_FIDE_LABEL)
+    )
 
 
-def read_list(file: Input, *, mated: bool) -> Iterator[Cells]:
-    for cells in _fields(file, {"score": -1}, (), ""):
-        truth = raw.constant("yes" if mated else "no", len(cells))
-        cells = replace(cells, columns={**cells.columns, "mated": truth}, origin=file.name)
-        yield _with_failures(cells)
+def read_labelled(file: Input, converter: Converter) -> Iterator[Cells]:
+    batches = _fields(file, {"mated": 0, "score": 1}, (2,), "label score")
+    return fitting(map(ScoreReader(converter), batches), "labelled scores", ANOTHER)
 
 
-def read_bob(file: Input, options: ReadOptions) -> Iterator[Cells]:
-    for cells in _bob_rows(file, options):
-        columns = {name: column for name, column in cells.columns.items() if name != "probe"}
-        yield _with_failures(replace(cells, columns=columns))
+def read_bob(file: Input, converter: Converter) -> Iterator[Cells]:
+    reader = ScoreReader(converter)
+    batches = (
+        reader(replace(cells, columns={n: c for n, c in cells.columns.items() if n != "probe"}))
+        for cells in _bob_rows(file, converter.options)
+    )
+    return fitting(batches, "in bob's layout", ANOTHER)
 
 
 def _bob_rows(file: Input, options: ReadOptions) -> Iterator[Cells]:
     if not any("probe_subject_id" in line for line in file.first_lines):
-        yield from _fields(file, BOB, (4, 5), "claimed [model] real probe score")
+        rows = first_rows(file.first_lines, separator(file.first_lines, several=True))
+        if sum(len(row) in (4, 5) and _is_no_bob_line(row) for row in rows) * 2 > len(rows):
+            raise Unreadable(
+                f"it has labels or scores where bob's `{BOB_LAYOUT}` has ids. {ANOTHER}"
+            )
+        yield from _with_known_people(_fields(file, BOB, (4, 5), BOB_LAYOUT), options)
         return
     for cells in read_delimited(file, find_dialect(file.first_lines, options)):
         if not {"bio_ref_subject_id", "score"} <= cells.columns.keys():
@@ -91,8 +111,26 @@ def _bob_rows(file: Input, options: ReadOptions) -> Iterator[Cells]:
         yield cells.without(cells.blank_rows())
 
 
-def read_bob_search(file: Input, options: ReadOptions) -> Iterator[Cells]:
+def _with_known_people(batches: Iterable[Cells], options: ReadOptions) -> Iterator[Cells]:
+    """Any four columns would pass for non-mated scores, unless someone is in both roles."""
+    claimed, real, rows = set[str](), set[str](), 0
+    shown = "mated" in options.set
+    for cells in fitting(batches, "in bob's layout", ANOTHER):
+        if not shown:
+            claimed.update(cells.columns["claimed"].unique().to_pylist())
+            real.update(cells.columns["subject"].unique().to_pylist())
+            shown, rows = not claimed.isdisjoint(real), rows + len(cells)
+        yield cells
+    if rows > 1 and not shown:
+        raise Unreadable(
+            f"as bob's `{BOB_LAYOUT}`, nobody in it is both claimed and real. {ANOTHER} "
+            "If it does hold only impostors, add --set mated=no."
+        )
+
+
+def read_bob_search(file: Input, converter: Converter) -> Iterator[Cells]:
     """The rows of one probe are its candidate list, wherever they stand in the file."""
+    options = converter.options
     parts = list(_bob_rows(file, options))
     if not any(map(len, parts)):
         yield from parts
@@ -132,75 +170,23 @@ def read_bob_search(file: Input, options: ReadOptions) -> Iterator[Cells]:
     yield Cells(columns, cells.lines[first], problems)
 
 
-def as_comparisons(batches: Iterable[Cells]) -> Iterator[Cells]:
-    """State what a score file can tell. Only a `nan` shows that it records failed acquisitions.
-
-    That is a fact of the whole file, so batches wait until the first `nan` or the end.
-    """
-
-    def marked(cells: Cells, caveats: Caveat) -> Cells:
-        column = raw.constant(caveats.words, len(cells))
-        return replace(cells, columns={**cells.columns, "caveats": column})
-
-    batches, waiting = iter(batches), deque[Cells]()
-    caveats = Caveat.COMPARISONS | Caveat.NO_ACQUISITIONS
-    for cells in batches:
-        waiting.append(cells)
-        if len(cells) and raw.by_level(cells.columns["acquisition"], "failed".__eq__, bool).any():
-            caveats = Caveat.COMPARISONS
-            break
-    while waiting:
-        yield marked(waiting.popleft(), caveats)
-    yield from (marked(cells, caveats) for cells in batches)
-
-
-def _with_failures(cells: Cells) -> Cells:
-    """In a score file, `nan` is a failed acquisition."""
-    scores = cells.columns["score"]
-    if (values := plain_numbers(scores)) is None:
-        failed = matching(raw.text(scores).fill_null(""), r"(?i)^(-?nan|none|)$")
-    else:
-        failed, scores = np.isnan(values), pa.array(values)
-    acquisition = raw.coded(failed, ["acquired", "failed"])
-    return replace(cells, columns={**cells.columns, "score": scores, "acquisition": acquisition})
-
-
 def _fields(
     file: Input, places: dict[str, int], widths: Sequence[int], layout: str
 ) -> Iterator[Cells]:
-    """Lines split at white space. One file keeps to one of `widths`."""
-    line = 1
-    separator = _separator(file.first_lines)
-    with file.text() as stream:
-        for block in file.blocks(stream):
-            lines = raw.lines_of(block)
-            spaced = pc.replace_substring(lines, separator, " ") if separator else lines
-            fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(spaced))
-            bounds = fields.offsets.to_numpy()
-            leading = fields.values.take(bounds[:-1])
-            wanted = mask(pc.not_equal(leading, "")) & ~mask(pc.starts_with(leading, "#"))
-            if line == 1 and understand(fields[0][-1].as_py()).field == "score":
-                wanted[0] = False  # a header
-            counts, problems = np.diff(bounds), []
-            if widths:
-                widths = [max(widths, key=lambda width: (counts[wanted] == width).sum())]
-                message = f"does not have the {widths[0]} fields `{layout}`"
-                problems = raw.bad_lines(lines, wanted & (counts != widths[0]), line, message)
-                wanted &= counts == widths[0]
-            rows = np.flatnonzero(wanted)
-            columns = {
-                name: fields.values.take(bounds[rows + (place < 0)] + place)
-                for name, place in places.items()
-            }
-            yield Cells(columns, rows + line, problems)
-            line += len(lines)
-
-
-def _separator(lines: Sequence[str]) -> str | None:
-    """A mark between fields other than white space. A comma beside no point is a decimal one."""
-    if any(";" in line for line in lines if line[:1] != "#"):
-        return ";"
-    return "," if any(re.search(r",\s*[-+]?\d*\.\d+\S*\s*$", line) for line in lines) else None
+    """One file keeps to one of `widths`."""
+    for fields in read_fields(file, separator(file.first_lines, several=True)):
+        fields = without_empty_ends(fields)
+        if len(fields) and understand(fields.row(0)[-1].as_py()).field == "score":
+            fields = fields.only(slice(1, None))  # a header
+        if len(fields):
+            widths = [max(widths, key=lambda width: (fields.counts == width).sum())]
+        bad = fields.counts != widths[0]
+        for place in places.values():
+            bad[~bad] = mask(pc.equal(fields.only(~bad).column(place), ""))
+        problems = fields.problems(bad, f"does not have the {widths[0]} fields `{layout}`")
+        fields = fields.only(~bad)
+        columns = {name: fields.column(place) for name, place in places.items()}
+        yield Cells(columns, fields.lines, problems)
 
 
 READERS = {"bob": read_bob, "bob-search": read_bob_search, "labelled-scores": read_labelled}

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from biotrial.collector.readers import limits
 from biotrial.collector.readers.cells import Cells, Unreadable, mask, matching, trimmed
+from biotrial.collector.readers.columns import has_header
+from biotrial.collector.readers.comparisons import as_comparisons
 from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.inputs import named_errors
-from biotrial.collector.readers.limits import MOST_BAD_ROWS
+from biotrial.collector.readers.score_tables import score_table
 from biotrial.collector.readers.wide import find_wide
 from biotrial.collector.source import Chunk, Source
 from biotrial.schema.errors import Problem
@@ -37,9 +41,9 @@ def source_of(
         with named_errors(name):
             bad = 0
             for chunk in converter.chunks(batches):
-                if (bad := bad + len(chunk.problems)) > MOST_BAD_ROWS:
+                if (bad := bad + len(chunk.problems)) > limits.MOST_BAD_ROWS:
                     raise Unreadable(
-                        f"it has over {MOST_BAD_ROWS:,} problems, the limit, such as "
+                        f"it has over {limits.MOST_BAD_ROWS:,} problems, the limit, such as "
                         f"{chunk.problems[0]}"
                     )
                 yield chunk
@@ -58,14 +62,24 @@ def source_of(
 
 def attempt_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
     """A table's batches as one row per attempt, without the rows that are none."""
-    wide, looked = None, False
+    batches = tidied(batches, converter)
+    for first in batches:
+        if not len(first):
+            yield first
+        elif read_scores := score_table(first, converter):
+            yield from as_comparisons(read_scores(chain([first], batches)))
+        else:
+            wide = find_wide(first, converter.layout)
+            for cells in chain([first], batches):
+                yield wide.unfold(cells) if wide and len(cells) else cells
+
+
+def tidied(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
+    """Without blank rows, repeated headers and totals."""
     for cells in batches:
         cells = cells.without(cells.blank_rows())
         if len(cells):
-            cells = _without_summaries(_without_headers(cells), converter)
-            if not looked:
-                wide, looked = find_wide(cells, converter.layout), True
-            yield wide.unfold(cells) if wide else cells
+            yield _without_summaries(_without_headers(cells), converter)
         elif cells.problems:
             yield Cells({}, cells.lines, cells.problems)
 
@@ -78,7 +92,7 @@ def sheet_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells
 
 def _without_headers(cells: Cells) -> Cells:
     """Files put end to end repeat their header."""
-    repeats = np.ones(len(cells), bool)
+    repeats = np.full(len(cells), has_header(cells))
     for header, column in cells.columns.items():
         if header.startswith("#"):
             continue

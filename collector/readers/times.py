@@ -18,6 +18,7 @@ from biotrial.collector.readers.cells import (
 )
 from biotrial.collector.readers.dates import EXCEL_1970, Dates
 from biotrial.collector.readers.numbers import Parsed, floats, stated
+from biotrial.collector.readers.questions import Question
 from biotrial.schema.errors import quote
 from biotrial.schema.log import INSTANT
 from biotrial.schema.records import Floats, Ints, Mask
@@ -56,7 +57,8 @@ class Clock:
                 raise Unreadable(
                     f"the time {quote(column[int(local.argmax())].as_py())} has no time zone. "
                     "Add --timezone with the site's zone, such as --timezone Europe/London or "
-                    "--timezone UTC, or set `timezone` in the plan."
+                    "--timezone UTC, or set `timezone` in the plan.",
+                    Question("In which zone are its times, such as Europe/London?", {}, "timezone"),
                 )
             self._localise(parsed, local, after)
         if after is not None and day is not None:

@@ -108,8 +108,9 @@ def _field(what: str, group: dict[int, str], cells: Cells) -> str:
 def _check_attempts(group: dict[int, str], cells: Cells) -> None:
     """Retries thin out from column to column. Full columns may as well be several matchers."""
     if len(cells) and not any(stated(cells.columns[h]).null_count for h in group.values()):
-        first = next(iter(group.values()))
+        first, every = next(iter(group.values())), f"score={','.join(group.values())}"
         raise Unreadable(
             f"{', '.join(map(quote, list(group.values())[:3]))} could be attempts, or separate "
-            f"measurements. Add --format wide, or choose one with --map {quote(f'score={first}')}."
+            f"matchers. For attempts, add --format wide; for matchers, --map {quote(every)}; or "
+            f"choose one with --map {quote(f'score={first}')}."
         )

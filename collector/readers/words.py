@@ -17,8 +17,12 @@ BONA_FIDE |= {"bona fide", "bonafide", "bona-fide", "bona_fide", "no attack"}
 YES = "yes y true t 1 ✓ ✔"
 NO = "no n false f 0 ✗ ✘"
 PASS = "pass passed p ok success successful succeeded accept accepted granted allowed"
-FAIL = "fail failed failure unsuccessful reject rejected denied refused nok"
+PASS += " allow accessgranted"
+FAIL = "fail failed failure unsuccessful reject rejected denied refused nok deny accessdenied"
 FTA = "fta failuretoacquire failedtoacquire notacquired nocapture notcaptured noread nosample"
+FTA += " noface nofacedetected nofacefound nofinger nofingerdetected"
+RECOGNISED = "recognised recognized identified authenticated verified"
+UNRECOGNISED = " ".join(f"{no}{word}" for no in ("not", "un") for word in RECOGNISED.split())
 
 _SYNONYMS: dict[str, dict[Term, str]] = {
     "kind": {
@@ -36,12 +40,12 @@ _SYNONYMS: dict[str, dict[Term, str]] = {
         Acquisition.FAILED: f"{NO} {FAIL} {FTA}",
     },
     "decision": {
-        Decision.MATCH: f"{YES} {PASS} matched verified",
-        Decision.NON_MATCH: f"{NO} {FAIL} nomatch mismatch notmatched unmatched",
+        Decision.MATCH: f"{YES} {PASS} {RECOGNISED} matched",
+        Decision.NON_MATCH: f"{NO} {FAIL} {UNRECOGNISED} nomatch mismatch notmatched unmatched",
     },
     "outcome": {
-        Outcome.ACCEPT: f"{YES} {PASS} match enrolled verified",
-        Outcome.REJECT: f"{NO} {FAIL} {FTA} nonmatch nomatch fte notenrolled",
+        Outcome.ACCEPT: f"{YES} {PASS} {RECOGNISED} match enrolled",
+        Outcome.REJECT: f"{NO} {FAIL} {FTA} {UNRECOGNISED} nonmatch nomatch fte notenrolled",
         Outcome.ABANDONED: "abandon walkaway walkedaway gaveup aborted cancelled canceled",
         Outcome.TIMEOUT: "timedout",
         Outcome.ERROR: "fault exception",
@@ -69,4 +73,14 @@ OF_AN_ATTEMPT = NOT_ACQUIRED | {"match", "matched", "nonmatch", "nomatch", "mism
 # Words that may only say that a call worked, or that two samples are of one person.
 VAGUE = {*YES.split(), *NO.split(), "ok", "success", "successful", "succeeded", "error", "timeout"}
 VAGUE |= {"fail", "failed", "failure"}
+# The words by which a column of a score file is known to hold the truth: whether each is mated.
+BONA_FIDE_LABEL = {"bonafide"}
+SPOOF = {"spoof", "fake", "attack"}
+LABELS = {
+    **dict.fromkeys(["target", "tgt", "genuine", "client", "mated", *BONA_FIDE_LABEL], True),
+    **dict.fromkeys(["nontarget", "imp", "impostor", "imposter", "nonmated", *SPOOF], False),
+    "gen": True,
+    "same": True,
+    "different": False,
+}
 ANY_WORD = frozenset(word for words in WORDS.values() for word in words)

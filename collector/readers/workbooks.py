@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import csv
 import io
 import re
 import zipfile
@@ -22,7 +23,8 @@ from python_calamine import (
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers import limits
 from biotrial.collector.readers.cells import Cells, Unreadable
-from biotrial.collector.readers.headers import find_header, tells_results
+from biotrial.collector.readers.header_row import table_start
+from biotrial.collector.readers.headers import tells_results
 from biotrial.collector.readers.inputs import Input, check_document, check_unpacked
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import quote
@@ -103,8 +105,23 @@ def _extent(sheet: bytes) -> tuple[str, int]:
 def _header(sheet: CalamineSheet, options: ReadOptions) -> tuple[int, list[str]]:
     top = sheet.to_python(skip_empty_area=False, nrows=limits.HEADER_WITHIN)
     rows = [[raw.as_text(cell) or "" for cell in row] for row in top]
-    index = find_header(rows, options)[1]
+    index, _, headless = table_start(rows, options)
+    if headless:
+        return index - 1, [""] * len(rows[index]) if rows else []
     return index, rows[index] if rows else []
+
+
+def sheet_as_text(file: Input, options: ReadOptions) -> str:
+    """The one sheet of a workbook, with tabs between its cells."""
+    sheet, *others = log_sheets(file, options).values()
+    if others:
+        raise Unreadable("name one sheet at a time")
+    with _explained():
+        rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
+    columns = (raw.text(_column(cells)).to_pylist() for cells in zip(*rows, strict=True))
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(zip(*columns, strict=True))
+    return text.getvalue()
 
 
 def read_sheet(sheet: CalamineSheet, options: ReadOptions) -> Iterator[Cells]:

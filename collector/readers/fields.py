@@ -1,0 +1,108 @@
+"""The lines of a score file, split in fields. They need not be a table's: one may hold a list."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.readers import cells as raw
+from biotrial.collector.readers.cells import mask
+from biotrial.collector.readers.inputs import Input
+from biotrial.schema.errors import Problem
+from biotrial.schema.records import Ints, Mask
+
+SCORE = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?%?|-?nan|-?inf|none", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A block's lines that are neither blank nor a comment."""
+
+    values: pa.Array  # every field, end to end
+    starts: Ints  # of each line, in `values`
+    counts: Ints
+    lines: Ints
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def only(self, rows: Mask | slice) -> "Fields":
+        return Fields(self.values, self.starts[rows], self.counts[rows], self.lines[rows])
+
+    def column(self, place: int) -> pa.Array:
+        """By its place from the start of each line or, if negative, from its end."""
+        return self.values.take(self.starts + (self.counts if place < 0 else 0) + place)
+
+    def row(self, index: int) -> pa.Array:
+        return self.values.slice(self.starts[index], self.counts[index])
+
+    def problems(self, bad: Mask, message: str) -> list[Problem]:
+        texts = {n: " ".join(self.row(n)[:20].to_pylist()) for n in np.flatnonzero(bad).tolist()}
+        return [Problem(message, int(self.lines[n]), value=t, row=t) for n, t in texts.items()]
+
+
+def separator(lines: Sequence[str], *, several: bool = False) -> str | None:
+    """The mark between fields, or None for white space. `several` says that there must be one.
+
+    A comma is a decimal one where it stands only in numbers such as 0,5.
+    """
+    lines = [line[:2000].strip() for line in lines if line.strip() and line.lstrip()[0] != "#"]
+    if any(";" in line for line in lines):
+        return ";"
+    if several and not any(len(line.split()) > 1 for line in lines):
+        return ","
+    with_commas = (word for line in lines for word in line.split() if "," in word)
+    parted = sum(not SCORE.fullmatch(word) for word in with_commas)
+    return "," if parted * 2 >= max(len(lines), 1) else None
+
+
+def first_rows(lines: Sequence[str], mark: str | None) -> list[list[str]]:
+    """Enough of each line to tell what kind of file it is."""
+    fields = split("\n".join(line[:2000] for line in lines), mark, 1)
+    return [fields.row(index).to_pylist() for index in range(len(fields))]
+
+
+def read_fields(file: Input, mark: str | None) -> Iterator[Fields]:
+    line = 1
+    with file.text() as stream:
+        for block in file.blocks(stream):
+            yield split(block, mark, line)
+            line += block.count("\n")
+
+
+def split(block: str, mark: str | None, first_line: int) -> Fields:
+    """Between two marks lies an empty field: nothing moves up into its place."""
+    if "[" in block:  # as Python prints a list
+        block = re.sub(r"(?m)^ *\[+|\]+,? *$", "", block)
+    lines = raw.lines_of(block)
+    if not block.isascii():
+        lines = pc.replace_substring_regex(lines, raw.ODD_SPACE.pattern, " ")
+    if '"' in block:
+        rows = csv.reader(lines.to_pylist(), delimiter=mark or " ", skipinitialspace=True)
+        fields = pa.array([row or [""] for row in rows], pa.list_(pa.string()))
+    elif mark:
+        fields = pc.split_pattern(lines, mark)
+    else:
+        fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+    bounds, values = fields.offsets.to_numpy(), fields.values
+    if mark and (" " in block or "\t" in block):
+        values = pc.ascii_trim_whitespace(values)
+    starts, counts = bounds[:-1], np.diff(bounds)
+    leading = values.take(starts)
+    wanted = ~mask(pc.starts_with(leading, "#"))
+    if mask(pc.equal(leading, "")).any():
+        wanted &= np.add.reduceat(pc.binary_length(values).to_numpy(), starts) > 0
+    return Fields(values, starts, counts, np.arange(len(starts)) + first_line).only(wanted)
+
+
+def without_empty_ends(fields: Fields) -> Fields:
+    """Spreadsheets and loops leave a mark at the end of a line."""
+    if not mask(pc.equal(fields.column(-1), "")).any():
+        return fields
+    filled = mask(pc.not_equal(fields.values, ""))
+    last = np.maximum.accumulate(np.arange(len(filled)) * filled)[fields.starts + fields.counts - 1]
+    return replace(fields, counts=last - fields.starts + 1)
