@@ -27,8 +27,11 @@ FEW = 32  # values, as in a live request, for which Python is quicker than a cal
 class Unreadable(BiotrialError):
     """A fault of the whole file. Whoever knows the file's name puts it in front."""
 
-    def __init__(self, message: str = "", *questions: Question) -> None:
+    def __init__(
+        self, message: str = "", *questions: Question, problems: Sequence[Problem] = ()
+    ) -> None:
         super().__init__(message)
+        self.problems = problems  # the rows that show it
         self.questions = questions  # whose answers would settle it
 
 
@@ -36,7 +39,8 @@ class Refused(BiotrialError):
     """An `Unreadable` that names its file."""
 
     def __init__(self, name: str, fault: Unreadable) -> None:
-        super().__init__(f"{name}: {fault}")
+        lines = [f"{name}, {problem}" for problem in fault.problems]
+        super().__init__("\n".join([*lines, str(fault)]) if lines else f"{name}: {fault}")
         self.questions = fault.questions
 
 

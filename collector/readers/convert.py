@@ -126,16 +126,15 @@ class Converter:
         if factors:
             kept = [names.read(name, column) for name, column in factors.items()]
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
-        self._count_unknown_words(given, len(cells))
+        self._count_unknown_words(given, cells.lines)
         log["line"] = pa.array(cells.lines)
         return Chunk(pa.table(log), [*cells.problems, *self._problems(cells, given | factors)])
 
-    def _count_unknown_words(self, given: dict[str, pa.Array], length: int) -> None:
-        self._unknown.rows += length
+    def _count_unknown_words(self, given: dict[str, pa.Array], lines: Ints) -> None:
+        self._unknown.rows += len(lines)
         for name, message, rows in self._faults:
             if name in CHOICES and message == advice(name) and name in self.layout.fields:
-                counts = raw.trimmed(given[name].filter(rows)).value_counts().to_pylist()
-                self._unknown.add(name, {entry["values"]: entry["counts"] for entry in counts})
+                self._unknown.add(name, given[name].filter(rows), lines[rows])
 
     def _given(self, cells: Cells) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
         """The columns of the fields and of the factors, after --map and --set."""

@@ -4,14 +4,19 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 
+import numpy as np
+import pyarrow as pa
+
+from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.cells import Unreadable
 from biotrial.collector.readers.questions import Question
-from biotrial.schema.errors import plural, quote
+from biotrial.schema.errors import Problem, plural, quote
+from biotrial.schema.records import Ints
 from biotrial.schema.vocabulary import TERMS
 
 LISTED = 30
 CHOICES = {name: [term.word for term in terms] for name, terms in TERMS.items()}
-CHOICES["decision"] = ["match", "non-match", "FTA", "abandoned", "timeout", "error"]
+CHOICES["decision"] = ["non-match", "match", "FTA", "abandoned", "timeout", "error"]
 CHOICES["result"] = CHOICES["decision"]
 CHOICES["impostor"] = CHOICES["fta"] = CHOICES["mated"]
 FTA_MEANS = " FTA is a failure to acquire: no usable sample was captured."
@@ -29,9 +34,17 @@ class UnknownWords:
 
     rows: int = 0  # of the file
     counts: dict[str, Counter[str]] = field(default_factory=dict)  # by field
+    first_lines: dict[tuple[str, str], int] = field(default_factory=dict)  # by field and word
 
-    def add(self, name: str, counts: dict[str, int]) -> None:
-        self.counts.setdefault(name, Counter()).update(counts)
+    def add(self, name: str, words: pa.Array, lines: Ints) -> None:
+        codes, values = raw.levels(words)
+        used, first, counts = np.unique(codes, return_index=True, return_counts=True)
+        found = zip(
+            values.take(used).to_pylist(), lines[first].tolist(), counts.tolist(), strict=True
+        )
+        for word, line, count in found:
+            self.counts.setdefault(name, Counter())[word] += count
+            self.first_lines.setdefault((name, word), line)
 
     @property
     def are_most_results(self) -> bool:
@@ -45,18 +58,19 @@ class UnknownWords:
         return f"The figures leave out the rows with these unknown words: {listed}."
 
     def refusal(self, headers: dict[str, str]) -> Unreadable:
-        lines, questions = [], []
+        problems, remedies, questions = [], [], []
         for name, counts in self.counts.items():
-            column, choices = quote(headers.get(name, name)), CHOICES[name]
-            lines.append(f"the column {column} has words that are not known:")
+            column, choices = headers.get(name, name), CHOICES[name]
             for word, count in counts.most_common(LISTED):
-                option = shlex.quote(f"{name}:{word[:200]}=MEANING")
-                lines.append(f"  {quote(word)} in {plural(count, 'row')}: add --map {option}")
-                text = f"What does {quote(word)} mean, in {plural(count, 'row')} of {column}?"
+                rows, option = plural(count, "row"), shlex.quote(f"{name}:{word[:200]}=MEANING")
+                message = f"is an unknown word, in {rows}; add --map {option}"
+                problems.append(Problem(message, self.first_lines[name, word], column, word))
+                text = f"What does {quote(word)} mean, in {rows} of {quote(column)}?"
                 questions.append(Question(text, {c: f"{name}:{word}={c}" for c in choices}))
             if len(counts) > LISTED:
-                lines.append(f"  and {plural(len(counts) - LISTED, 'more word')}")
-            lines.append(
-                f"MEANING is one of {', '.join(choices)}." + FTA_MEANS * ("FTA" in choices)
-            )
-        return Unreadable("\n".join(lines), *questions)
+                remedies.append(f"{quote(column)} has {len(counts):,} unknown words in all.")
+            meanings = f"For {name}, MEANING is one of {', '.join(choices)}."
+            remedies.append(meanings + FTA_MEANS * ("FTA" in choices))
+        if not self.are_most_results:
+            remedies.append("If these rows are only damaged, --skip-bad sets them aside.")
+        return Unreadable("\n".join(remedies), *questions, problems=problems)

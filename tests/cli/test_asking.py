@@ -22,7 +22,7 @@ def on_a_terminal(replies, *arguments):
 
 def test_words_are_asked_for_and_saved(tmp_path):
     log, saved = CASES / "result-words.csv", tmp_path / "words.toml"
-    status, printed = on_a_terminal(["y", "", "9", "fta", "2", saved], "analyze", log)
+    status, printed = on_a_terminal(["y", "", "9", "fta", "1", saved], "analyze", log)
     assert (status, "2/4" in printed) == (0, True)
     assert counts(analyze_json(log, "--mapping", saved)["verification"]["fta"]) == (2, 4)
 

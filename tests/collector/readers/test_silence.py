@@ -84,7 +84,7 @@ def test_only_bad_rows_or_an_empty_list_is_an_error(saved, tmp_path):
 def test_the_case_of_unknown_words(options):
     refused = run("analyze", CASES / "result-words.csv", *options)
     assert refused.exit_code == 1
-    for part in ("'ERR_NOBODY_SEEN' in 2 rows", "'ERR_STRANGER' in 1 row", "match, non-match, FTA"):
+    for part in ("SEEN': is an unknown word, in 2 rows", "in 1 row;", "non-match, match, FTA"):
         assert part in refused.stderr
     assert "=non-match" not in refused.stderr
     told = ["--map=result:ERR_NOBODY_SEEN=FTA", "--map=decision:ERR_STRANGER=non-match"]
@@ -94,7 +94,7 @@ def test_the_case_of_unknown_words(options):
 
 def test_words_are_counted_over_the_whole_file(saved, small_chunks):
     log = saved("decision\n" + "pass\npass\npass\nrc=3\n" * 20)
-    assert "'rc=3' in 20 rows" in run("analyze", log).stderr
+    assert "'rc=3': is an unknown word, in 20 rows" in run("analyze", log).stderr
     assert "unknown words: 'rc=3' (20)" in run("analyze", log, "--skip-bad").stderr
     assert counts(analyze_json(log, "--map=decision:rc=3=FTA")["verification"]["fta"]) == (20, 80)
 
