@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from biotrial.collector.readers.limits import MOST_COLUMNS
 from biotrial.collector.readers.questions import Question
@@ -233,7 +234,14 @@ def levels(column: pa.Array) -> tuple[Ints, pa.Array]:
 def by_level(column: pa.Array, meaning: Callable[[str], Any], dtype: type) -> Any:
     """`meaning` of each row's text, worked out once for each distinct value."""
     rows, values = levels(column)
-    return np.array([meaning(value or "") for value in values.to_pylist()], dtype)[rows]
+    return each_row(np.array([meaning(value or "") for value in values.to_pylist()], dtype), rows)
+
+
+def each_row(of_levels: NDArray[Any], rows: Ints) -> NDArray[Any]:
+    """`of_levels[rows]`, which is seldom more than one value."""
+    if len(of_levels) and (of_levels == of_levels[0]).all():
+        return np.full(len(rows), of_levels[0])
+    return of_levels.take(rows)
 
 
 def constant(value: str, length: int) -> pa.Array:
@@ -241,7 +249,8 @@ def constant(value: str, length: int) -> pa.Array:
 
 
 def coded(codes: Ints | Mask, words: Iterable[str]) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(codes.astype(np.int32), pa.array(words, pa.string()))
+    indices = codes.astype(np.int32, copy=False)
+    return pa.DictionaryArray.from_arrays(indices, pa.array(words, pa.string()), safe=False)
 
 
 def native(column: pa.Array) -> pa.Array:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
 
+import pyarrow as pa
+
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers import scores
 from biotrial.collector.readers.cells import Cells, Unreadable
@@ -218,7 +220,10 @@ def _keyed(file: Input, format: str, key: Input, options: ReadOptions) -> Source
         cells = whole(file, format, reading)
         converter.notes += reading.notes
         converter.score_columns = [] if format == "matrix" else converter.score_columns
-        yield from as_comparisons(read_keyed(cells, trials, PurePath(key.name).name, converter))
+        rows = read_keyed(cells, trials, PurePath(key.name).name, converter)
+        del cells, trials
+        pa.default_memory_pool().release_unused()  # the ids took more room than all that is left
+        yield from as_comparisons(rows)
 
     digest = _digest(file.digest, key.digest)
     return source_of(batches(), converter, name=file.name, digest=digest, format="keyed-scores")

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.readers.cells import FEW, levels, mask, matching, nulled, trimmed
+from biotrial.collector.readers.cells import FEW, each_row, levels, mask, matching, nulled, trimmed
 from biotrial.collector.readers.limits import LONGEST_VALUE
 from biotrial.collector.readers.results import Fault
 from biotrial.collector.readers.words import BONA_FIDE, NOBODY
@@ -40,7 +40,7 @@ class Names:
         """A column of few distinct values, which stays dictionary-encoded."""
         rows, values = levels(column)
         dropped = _unfit(values)
-        self.fault(name, UNFIT, dropped[rows])
+        self.fault(name, UNFIT, each_row(dropped, rows))
         if name in ("subject", "claimed", "device") and not self.exact:
             self.fault(name, NOT_ONE_NAME, matching(values, NO_IDENTIFIER)[rows])
         if name in EMPTY and not self.exact:
@@ -54,7 +54,12 @@ class Names:
             self.fault(name, "is not a policy", np.array([t == "" for t in texts], bool)[rows])
             values = pa.array([text or None for text in texts], pa.string())
         tidy = nulled(values, dropped).dictionary_encode()  # trimming may have made two values one
-        return pa.DictionaryArray.from_arrays(tidy.indices.take(rows), tidy.dictionary, safe=False)
+        indices = (
+            pa.array(rows, pa.int32())
+            if len(tidy.dictionary) == len(tidy)
+            else tidy.indices.take(rows)
+        )
+        return pa.DictionaryArray.from_arrays(indices, tidy.dictionary, safe=False)
 
     def note_slips(self, log: Mapping[str, pa.Array]) -> None:
         """What is sound as it stands, but seldom meant."""
