@@ -157,6 +157,13 @@ def in_batches(cells: Cells, size: int) -> Iterator[Cells]:
         yield Cells(columns, cells.lines[rows], () if start else cells.problems)
 
 
+def arrow_copy(content: bytes) -> pa.Buffer:
+    """Arrow's threads abort the process if they let go of Python's bytes while it is exiting."""
+    buffer = pa.allocate_buffer(len(content))
+    memoryview(buffer).cast("B")[:] = content
+    return buffer
+
+
 def lines_of(block: str) -> pa.Array:
     return pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").values
 

@@ -21,6 +21,7 @@ from biotrial.collector.readers.headers import is_personal, numbered, understand
 from biotrial.collector.readers.inputs import Input, count_lines, next_line
 from biotrial.collector.readers.limits import LONGEST_LINE
 from biotrial.collector.readers.options import ReadOptions
+from biotrial.collector.readers.words import COMMENT
 from biotrial.schema.errors import Problem
 
 DELIMITERS = "\t,;|"
@@ -60,7 +61,7 @@ def find_dialect(lines: Sequence[str], options: ReadOptions) -> Dialect:
 
 def _split(line: str, delimiter: str) -> list[str]:
     if delimiter == SPACES:
-        line = "" if line.lstrip().startswith("#") else " ".join(line.split())
+        line = "" if re.match(COMMENT, line.lstrip()) else " ".join(line.split())
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
@@ -133,7 +134,7 @@ def _parse_spaced(block: str, headers: Sequence[str], line: int) -> tuple[str, C
             return block, cells
     lines = pc.utf8_trim_whitespace(raw.lines_of(block))
     lines = pc.binary_join(pc.utf8_split_whitespace(lines), " ")
-    lines = pc.if_else(pc.starts_with(lines, "#"), "", lines)
+    lines = pc.if_else(pc.match_substring_regex(lines, COMMENT), "", lines)
     block = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py() + "\n"
     return block, _parse(block, headers, SPACES, line)
 
@@ -166,7 +167,7 @@ def _parse(block: str, headers: Sequence[str], delimiter: str, first_line: int) 
         return None
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(content),
+            raw.arrow_copy(content),
             pyarrow.csv.ReadOptions(column_names=headers, block_size=4 * 2**20),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.readers import cells as raw
-from biotrial.collector.readers.cells import mask
+from biotrial.collector.readers.cells import mask, matching
 from biotrial.collector.readers.inputs import Input
+from biotrial.collector.readers.words import COMMENT
 from biotrial.schema.errors import Problem
 from biotrial.schema.records import Ints, Mask
 
@@ -50,7 +51,11 @@ def separator(lines: Sequence[str], *, several: bool = False) -> str | None:
 
     A comma is a decimal one where it stands only in numbers such as 0,5.
     """
-    lines = [line[:2000].strip() for line in lines if line.strip() and line.lstrip()[0] != "#"]
+    lines = [
+        line[:2000].strip()
+        for line in lines
+        if line.strip() and not re.match(COMMENT, line.lstrip())
+    ]
     if any(";" in line for line in lines):
         return ";"
     if several and not any(len(line.split()) > 1 for line in lines):
@@ -93,7 +98,7 @@ def split(block: str, mark: str | None, first_line: int) -> Fields:
         values = pc.ascii_trim_whitespace(values)
     starts, counts = bounds[:-1], np.diff(bounds)
     leading = values.take(starts)
-    wanted = ~mask(pc.starts_with(leading, "#"))
+    wanted = ~matching(leading, COMMENT) if "#" in block else np.ones(len(starts), bool)
     if mask(pc.equal(leading, "")).any():
         wanted &= np.add.reduceat(pc.binary_length(values).to_numpy(), starts) > 0
     return Fields(values, starts, counts, np.arange(len(starts)) + first_line).only(wanted)

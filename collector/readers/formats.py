@@ -1,6 +1,7 @@
 """Which format a file is in, by its content."""
 
 import json
+import re
 
 from biotrial.collector.readers import scores
 from biotrial.collector.readers.cells import Unreadable
@@ -8,7 +9,7 @@ from biotrial.collector.readers.delimited import SPACES, Dialect, find_dialect
 from biotrial.collector.readers.devices.logs import DEVICES, recognise_device
 from biotrial.collector.readers.fields import SCORE, first_rows, separator
 from biotrial.collector.readers.headers import position, tells_results, understand
-from biotrial.collector.readers.inputs import Input
+from biotrial.collector.readers.inputs import KINDS_READ, Input
 from biotrial.collector.readers.layout import field_named
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.collector.readers.scales import is_mated_name
@@ -44,7 +45,10 @@ def format_of(file: Input, options: ReadOptions) -> str:
     if file.is_json:
         return "jsonl" if _is_json_lines(file.first_lines) else "json"
     if "\0" in file.first_lines[0]:
-        raise Unreadable("it is binary. If it is UTF-16 text, add --encoding utf-16-le.")
+        if utf_16 := re.match(rb"([ -~]\0){2}|(\0[ -~]){2}", file.head):
+            order = "le" if utf_16[1] else "be"
+            raise Unreadable(f"it looks like UTF-16 text. If it is, add --encoding utf-16-{order}.")
+        raise Unreadable(f"it is binary, or damaged: its first line has NUL bytes. {KINDS_READ}")
     dialect = find_dialect(file.first_lines, options)
     if {"bio_ref_subject_id", "probe_subject_id"} <= {*dialect.headers}:
         return "bob"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from biotrial.collector.readers.headers import find_header, header_strength, is_personal, position
 from biotrial.collector.readers.options import ReadOptions
-from biotrial.collector.readers.words import ANY_WORD, LABELS, MISSING, NOT_ACQUIRED, plain
+from biotrial.collector.readers.words import ANY_WORD, COMMENT, LABELS, MISSING, NOT_ACQUIRED, plain
 
 Row = Sequence[str]
 
@@ -42,7 +42,9 @@ def table_start(rows: Sequence[Row], options: ReadOptions) -> Start:
 
 def _is_title(row: Row) -> bool:
     written = [cell for cell in row if cell]
-    return row[0].startswith("#") or (len(written) == 1 and _kind(written[0]) in ("text", "time"))
+    return bool(re.match(COMMENT, row[0])) or (
+        len(written) == 1 and _kind(written[0]) in ("text", "time")
+    )
 
 
 def _is_data(rows: Sequence[Row], index: int, options: ReadOptions) -> bool:

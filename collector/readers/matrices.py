@@ -17,12 +17,13 @@ from biotrial.collector.readers.fields import SCORE, Fields, first_rows, read_fi
 from biotrial.collector.readers.formats import SIGNATURES
 from biotrial.collector.readers.header_row import numbers_its_columns
 from biotrial.collector.readers.inputs import Input
+from biotrial.collector.readers.tables import SUMMARY
 from biotrial.collector.readers.words import MISSING, NOT_ACQUIRED, plain
 from biotrial.schema.errors import BadInput, plural, quote
 from biotrial.schema.records import Floats, Ints, Mask, spans
 
 NO_MATRIX = "If it is a table with a column of scores, leave out --format."
-NOT_COMPARED = ["", "-", "--", "NA"]
+NOT_COMPARED = ["", "-", "--", "NA"]  # the usual ones, which are kept off the slow path
 LABEL_THEM = "Label its rows and columns with the people's ids, or label its pairs with --key."
 
 
@@ -193,6 +194,9 @@ def _from_text(file: Input, mark: str | None, converter: Converter) -> Matrix:
         fields, titles = fields.only(slice(titles, None)), 0
         if header and references is None and len(fields):
             references, fields = raw.trimmed(fields.row(0)), fields.only(slice(1, None))
+        if side and (totals := raw.matching(fields.column(0), SUMMARY)).any():
+            converter.note("A row of totals or averages is left out.")
+            fields = fields.only(~totals)
         if not len(fields):
             continue
         if not width:
@@ -210,7 +214,8 @@ def _from_text(file: Input, mark: str | None, converter: Converter) -> Matrix:
         if cells.problems:
             raise BadInput(file.name, cells.problems, "Mend these cells, or leave them empty.")
         scores.append(cells.columns["score"].to_numpy())
-        compared.append(np.ones(len(written), bool) if blank is None else ~blank)
+        failed = cells.columns["acquisition"].indices.to_numpy() > 0
+        compared.append((failed | ~np.isnan(scores[-1])) & (True if blank is None else ~blank))
         lines.append(fields.lines)
         probes += [raw.trimmed(fields.column(0))] * side
     if not scores or width < 1:
@@ -253,6 +258,8 @@ def _references(header: pa.Array, width: int, padding: int) -> pa.Array:
     header = header[: len(header) - padding * (not header[-1].is_valid)]
     if len(header) not in (width, width + 1):
         raise Unreadable(f"its header has {len(header):,} cells, for {plural(width, 'column')}")
+    if raw.matching(header, SUMMARY)[-1]:
+        raise Unreadable(f"its last column, {quote(header[-1])}, is no reference: delete it")
     return _labels(header[-width:], "column")
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers import limits
 from biotrial.collector.readers.cells import Cells, Unreadable
 from biotrial.collector.readers.columns import find_column, has_header, is_nameless, shown
 from biotrial.collector.readers.columns import listed as listed_columns
-from biotrial.collector.readers.comparisons import ScoreReader, clear_of_problems, listed
+from biotrial.collector.readers.comparisons import FAILURES, ScoreReader, clear_of_problems, listed
 from biotrial.collector.readers.convert import RESULTS, Converter
 from biotrial.collector.readers.headers import LOOSE, is_personal, key, tells_results, understand
 from biotrial.collector.readers.labels import (
@@ -26,8 +27,9 @@ from biotrial.collector.readers.labels import (
 )
 from biotrial.collector.readers.layout import field_named
 from biotrial.collector.readers.scales import is_mated_name, system_in
-from biotrial.collector.readers.words import BONA_FIDE, BONA_FIDE_LABEL, SPOOF
+from biotrial.collector.readers.words import BONA_FIDE, BONA_FIDE_LABEL, MISSING, SPOOF
 from biotrial.schema.errors import quote
+from biotrial.schema.records import Mask
 
 Reader = Callable[[Iterable[Cells]], Iterator[Cells]]
 OWN_NAMES = ("subject", "claimed", "device", "attack", "quality", "kind", "score_scale")
@@ -182,6 +184,14 @@ def _side_by_side(cells: Cells, converter: Converter) -> dict[str, tuple[str, bo
     return lists
 
 
+def _has_entry(column: pa.Array) -> Mask:
+    """A dash or NA pads a short list, as an empty cell does."""
+    if pa.types.is_floating(column.type):
+        return raw.filled(column)
+    words = pc.utf8_lower(raw.trimmed(column))
+    return raw.filled(words) & ~raw.mask(pc.is_in(words, pa.array(MISSING - FAILURES)))
+
+
 def _lists(
     batches: Iterable[Cells], pairs: dict[str, tuple[str, bool]], converter: Converter
 ) -> Iterator[Cells]:
@@ -197,7 +207,7 @@ def _lists(
         if others := [h for h in cells.columns if h not in pairs and not is_nameless(h)]:
             converter.note(f"Left out: {', '.join(map(quote, others[:20]))}.")
         for header, (system, mated) in pairs.items() if len(cells) else ():
-            rows = np.flatnonzero(raw.filled(cells.columns[header]))
+            rows = np.flatnonzero(_has_entry(cells.columns[header]))
             scale = f"{converter.scale}/{first if told else system}".rstrip("/")
             scores, lines = cells.columns[header].take(rows), cells.lines[rows]
             part = listed(scores, lines, mated=mated, scale=scale, origin=header)

@@ -14,6 +14,9 @@ NOBODY = frozenset(["n/a", "#n/a", "<na>", "null", "-", "--", "–", "—", "?",
 BONA_FIDE = MISSING | {"no", "n", "false", "0", "live", "real", "genuine"}
 BONA_FIDE |= {"bona fide", "bonafide", "bona-fide", "bona_fide", "no attack"}
 
+# A line that begins so is a comment, but for a spreadsheet's error such as #DIV/0! or #N/A.
+COMMENT = r"^#($|[^A-Z]|[A-Z][^A-Z/]|[A-Z]+(\s|:|$))"
+
 YES = "yes y true t 1 ✓ ✔"
 NO = "no n false f 0 ✗ ✘"
 PASS = "pass passed p ok success successful succeeded accept accepted granted allowed"

@@ -105,6 +105,11 @@ def test_an_id_never_stands_in_for_a_lost_score(saved):
     assert [problem.line for problem in got.problems] == [2, 4]
 
 
+def test_a_formulas_error_is_no_comment(saved):
+    got = read(saved("# Run 1\n0.9\n#DIV/0!\n0.8\n", "genuine.txt"), saved("1\n", "impostor.txt"))
+    assert got.faults == [(3, "score", "#DIV/0!")]
+
+
 def test_a_bad_line_of_one_list_costs_the_other_nothing(saved):
     pair = saved("0.9\nx\n0.8\n", "genuine.txt"), saved("0.1\n0.2\n0.3\n", "impostor.txt")
     assert analyze_json(*pair, "--skip-bad")["counts"]["attempts"] == 5
@@ -243,6 +248,7 @@ def test_a_join_agrees_with_a_dictionary(saved, seed):
         '"A" "B"\n"A" 0.9 0.1\n"B" 0.3 0.8\n',
         "probe,B,A\nA,0.1,0.9\nB,0.8,0.3\n",
         "probe,102,101\n101,0.1,0.9\n102,0.8,0.3\n",
+        ",A,B,C\nA,0.9,0.1,n/a\nB,0.3,0.8,-\nTotal,1.2,0.9,0\n",
         "A,0.9,0.1\nB,0.3,0.8\n",
         "A,B\n90%,10%\n30%,80%\n",
     ],
