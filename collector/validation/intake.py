@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from biotrial.collector.readers.limits import CHUNK_ROWS
 from biotrial.collector.source import Source
 from biotrial.collector.validation.assembly import Assembled, assemble
-from biotrial.collector.validation.facts import SourceFacts
+from biotrial.collector.validation.facts import LIVE, SourceFacts
 from biotrial.collector.validation.keys import Keys
 from biotrial.schema.errors import BadInput, BiotrialError, Problem
 from biotrial.schema.records import Ledger, Records
@@ -50,16 +51,26 @@ class Intake:
         assembled = self._assemble(_concat(tables)) if tables else None
         self._refuse_if_bad()
         if assembled is None or not len(assembled.lines):
-            raise BiotrialError(f"{self.source.name} holds no attempts")
+            self._refuse_empty()
         records = Keys(self.source.digest)(assembled.records) if keys else assembled.records
         return replace(records, ledger=Ledger(skipped_rows=len(self.skipped)))
 
     def batches(self) -> Iterator[Assembled]:
         """The source a part at a time. If it is bad, this raises after the last sound part."""
+        empty = True
         for assembled in map(self._assemble, self._batches()):
             if (self.skip_bad or not self.problems) and len(assembled.lines):
+                empty = False
                 yield assembled
         self._refuse_if_bad()
+        # A device may answer that nothing happened; its reader refuses any other empty log.
+        if empty and not (self.source.damage_is_routine or self.source.format in LIVE):
+            self._refuse_empty()
+
+    def _refuse_empty(self) -> NoReturn:
+        if self.problems:
+            raise BadInput(self.source.name, self.problems, "No row of it can be read.")
+        raise BiotrialError(f"{self.source.name} holds no attempts")
 
     def _refuse_if_bad(self) -> None:
         if self.problems and not self.skip_bad:

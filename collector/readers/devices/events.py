@@ -1,8 +1,11 @@
-"""What the vendors' events have in common, and their way into the attempt log."""
+"""What the vendors' events have in common, and their way into the columns of the attempt log.
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+A reader gives cells named `time`, `device`, `user` and `code`. It may add a `transaction`, which
+must owe nothing to who the user is, and factors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,42 +14,128 @@ import pyarrow.compute as pc
 
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.candidates import candidate_lists
-from biotrial.collector.readers.cells import Cells, mask
-from biotrial.collector.readers.devices.clock import clock_resets
-from biotrial.collector.readers.numbers import floats
-from biotrial.collector.source import Chunk, Source
-from biotrial.schema.errors import Problem
-from biotrial.schema.policy import MOST_ATTEMPTS
-from biotrial.schema.records import Floats, Ints
-from biotrial.schema.vocabulary import MICROSECONDS, Caveat, Decision, Kind
+from biotrial.collector.readers.cells import Cells, Unreadable, mask
+from biotrial.collector.readers.devices.codes import (
+    HOW_TO_MAP,
+    NO_ATTEMPT,
+    PASSED,
+    Codes,
+    Meaning,
+    listing,
+)
+from biotrial.schema.errors import Problem, plural
+from biotrial.schema.records import Ints, Mask
 
-
-class Meaning(NamedTuple):
-    """What a vendor's event code says."""
-
-    kind: str
-    method: str
-    result: str  # match, non-match or fta
-    reason: str | None = None
+REAL_SHARE = 0.05  # of a reader's events; fewer unknown ones move its rates by less than that
+NO_EVENTS = "The device answered that it has no events."
+REPEAT = "(repeat)"  # the column in which a reader with no keys marks lines that it has seen
 
 
 class Event(NamedTuple):
     line: int
-    key: str  # unique on its device, and free of anything personal
+    serial: int
+    transaction: str  # unique on its device
     time: object
     device: object
     user: object
-    meaning: Meaning
+    code: str
 
 
 def event_cells(events: Sequence[Event], problems: Sequence[Problem]) -> Cells:
-    rows = [(e.key, e.time, e.device, e.user, *e.meaning) for e in events]
-    headers = ("transaction", "time", "device", "user", *Meaning._fields)
-    return log_cells(raw.from_rows(headers, rows, [event.line for event in events], problems))
+    """In the order of their numbers, which is the order logged even if the clock goes back."""
+    events = sorted(events, key=lambda event: event.serial)
+    rows, lines = [event[2:] for event in events], [event.line for event in events]
+    return raw.from_rows(Event._fields[2:], rows, lines, problems)
 
 
-def log_cells(events: Cells) -> Cells:
-    """Events in the log's columns. The user is who the device named, not who really came."""
+def repeats(lines: pa.Array) -> pa.Array:
+    """Whether each of these texts came before."""
+    codes = lines.dictionary_encode().indices.to_numpy()  # numbered as they first come
+    return pa.array(np.diff(np.maximum.accumulate(codes), prepend=-1) == 0)
+
+
+@dataclass(frozen=True)
+class Attempted:
+    """The events that are attempts."""
+
+    cells: Cells  # in the log's columns
+    readers: Ints
+    repeated: Mask
+    doubtful: Mask  # its reader has too many events of unknown meaning to give a rate
+    unknown: Sequence[Problem]  # those events
+
+
+def attempts_in(events: Cells, codes: Codes, notes: list[str], *, all_passed: bool) -> Attempted:
+    """With `all_passed`, a code tells only the method, so an unknown one loses no attempt."""
+    columns = dict(events.columns)
+    repeated = mask(columns.pop(REPEAT)) if REPEAT in columns else np.zeros(len(events), bool)
+    which, distinct = raw.levels(columns.pop("code"))
+    names = [name or "" for name in distinct.to_pylist()]
+    found = codes.meanings(names)
+    counts = np.bincount(which[~repeated], minlength=len(names)).tolist()
+
+    def having(wanted: Meaning | None) -> tuple[Mask, dict[str, int]]:
+        flags = [meaning == wanted for meaning in found]
+        tally = {name: n for name, n, flag in zip(names, counts, flags, strict=True) if flag and n}
+        return np.array(flags, bool)[which], tally
+
+    (other, others), (unknown, unknowns) = having(NO_ATTEMPT), having(None)
+    if all_passed and unknowns:
+        notes.append(
+            f"These methods may or may not be biometric, and are counted as if they were: "
+            f"{listing(unknowns)}. For a card or PIN, add --map code:CODE=fallback."
+        )
+        unknown[:], unknowns = False, {}
+    if len(events) and (other | unknown).all():
+        raise Unreadable(
+            f"none of its events is known to be an attempt: {listing(others | unknowns)}. "
+            + HOW_TO_MAP
+        )
+    if others:
+        notes.append(
+            f"Events that are no biometric attempts are left out ({sum(others.values()):,}): "
+            f"{listing(others)}."
+        )
+    parts = zip(*(meaning or PASSED for meaning in found), strict=True)
+    for name, words in zip(Meaning._fields, parts, strict=False):
+        columns[name] = raw.from_values(words).take(which)
+    kept = np.flatnonzero(~other & ~unknown)
+    readers, devices = raw.levels(columns["device"])
+    doubtful, problems = np.zeros(len(events), bool), []
+    if unknowns:
+        biometric = ~other & ~unknown & mask(pc.not_equal(columns["kind"], "fallback"))
+        passed = biometric & mask(pc.equal(columns["result"], "match"))
+        nameless = mask(devices.is_null())[readers]
+        doubtful = _doubtful(readers, nameless, unknown & ~repeated, biometric, passed)
+        notes.append(
+            f"{plural(sum(unknowns.values()), 'event')} with unknown codes set aside: "
+            f"{listing(unknowns)}. "
+            + "Their readers' rates are not measurable without them. " * bool(doubtful[kept].any())
+            + HOW_TO_MAP
+        )
+        rows = np.flatnonzero(unknown & ~repeated)
+        places = zip(events.lines[rows].tolist(), which[rows].tolist(), strict=True)
+        problems = [Problem("is not known", line, "code", names[code]) for line, code in places]
+    cells = replace(events, columns=columns).take(kept)
+    return Attempted(
+        _in_log_columns(cells) if len(cells) else cells,
+        readers[kept],
+        repeated[kept],
+        doubtful[kept],
+        problems,
+    )
+
+
+def _doubtful(readers: Ints, nameless: Mask, unknown: Mask, biometric: Mask, passed: Mask) -> Mask:
+    """An unknown event that names no reader may be any reader's."""
+    unknowns = np.bincount(readers, unknown & ~nameless) + np.count_nonzero(unknown & nameless)
+    many = unknowns >= REAL_SHARE * (unknowns + np.bincount(readers, biometric))
+    doubtful: Mask = ((unknowns > 0) & (many | (np.bincount(readers, passed) == 0)))[readers]
+    return doubtful
+
+
+def _in_log_columns(events: Cells) -> Cells:
+    """The user is who the device named, not who really came."""
     columns = dict(events.columns)
     user, result = raw.trimmed(columns.pop("user")), raw.text(columns.pop("result"))
     search, fallback = (mask(pc.equal(columns["kind"], k)) for k in ("identify", "fallback"))
@@ -61,64 +150,3 @@ def log_cells(events: Cells) -> Cells:
         "outcome": raw.nulled(result, ~fallback),
     }
     return replace(events, columns=columns)
-
-
-def note_others(codes: Iterable[str], notes: list[str]) -> None:
-    if others := Counter(codes):
-        commonest = ", ".join(f"{code} ({count:,})" for code, count in others.most_common(8))
-        notes.append(f"{others.total():,} events are not attempts, and are left out: {commonest}.")
-
-
-def as_device_log(
-    source: Source, readers: Ints, caveats: Caveat, retry_window: float | None
-) -> Source:
-    """Add what only the events' order shows. The source is one chunk; `readers` codes its rows."""
-
-    def chunks() -> Iterator[Chunk]:
-        for chunk in source.chunks:
-            yield replace(chunk, rows=_in_order(chunk.rows)) if len(chunk.rows) else chunk
-
-    def _in_order(rows: pa.Table) -> pa.Table:
-        times = floats(rows["started"].combine_chunks().cast(pa.int64()))
-        flags = np.full(len(rows), caveats.value, np.int16)
-        order = np.argsort(readers, kind="stable")
-        for own in np.split(order, np.flatnonzero(np.diff(readers[order])) + 1):
-            flags[own[clock_resets(times[own])]] |= Caveat.CLOCK_RESET.value
-        if resets := np.count_nonzero(flags & Caveat.CLOCK_RESET.value):
-            source.notes.append(
-                f"{resets:,} events follow a clock reset. They are counted, but stay out of "
-                "figures by time."
-            )
-        if retry_window:
-            biometric = rows["kind"].to_numpy() != Kind.FALLBACK
-            flags[biometric] |= Caveat.JOINED.value
-            rows = _joined(rows, order, readers, times, retry_window)
-            source.notes.append(
-                f"Failures are joined to the next event within {retry_window:g} s on their reader. "
-                "That may be another person's, so the transactions are an estimate."
-            )
-        return rows.append_column("caveats", pa.array(flags))
-
-    return replace(source, chunks=chunks())
-
-
-def _joined(rows: pa.Table, order: Ints, readers: Ints, times: Floats, window: float) -> pa.Table:
-    """Each run of failures, and the event that ends it, as one transaction."""
-    keys = rows["transaction"].combine_chunks()
-    same = raw.levels(keys)[0].astype(np.int64) << 32 | readers
-    _, firsts, repeats = np.unique(same, return_index=True, return_inverse=True)
-    order = order[np.isin(order, firsts)]  # pages that overlap repeat events
-    kind, decision = (rows[n].fill_null(-1).to_numpy()[order] for n in ("kind", "decision"))
-    claimed = raw.levels(rows["claimed"].combine_chunks())[0][order]
-    gaps = np.diff(times[order])
-    retried = (decision[:-1] != Decision.MATCH) & (kind[:-1] != Kind.FALLBACK)
-    retried &= (gaps >= 0) & (gaps <= window * MICROSECONDS)
-    for alike in (readers[order], kind, claimed):
-        retried &= np.diff(alike) == 0
-    places = np.arange(len(order))
-    numbers = (places - np.maximum.accumulate(places * np.append(True, ~retried))) % MOST_ATTEMPTS
-    opener, number = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int32)
-    opener[order], number[order] = order[places - numbers], numbers + 1
-    rows = rows.drop_columns(["transaction", "attempt"])
-    rows = rows.append_column("transaction", keys.take(opener[firsts][repeats]))
-    return rows.append_column("attempt", pa.array(number[firsts][repeats]))

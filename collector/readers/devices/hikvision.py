@@ -1,16 +1,22 @@
 """Hikvision's ISAPI `AcsEvent` search results: one page, a list of pages, or pages end to end."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from biotrial.collector.readers.cells import Cells, Unreadable
-from biotrial.collector.readers.devices.events import Event, Meaning, event_cells, note_others
+from biotrial.collector.readers.devices.codes import NO_ATTEMPT, Meaning
+from biotrial.collector.readers.devices.events import NO_EVENTS, Event, event_cells
 from biotrial.collector.readers.inputs import Input
 from biotrial.collector.readers.jsonfiles import documents
+from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import Problem
 
 ACCESS_EVENTS = 5  # under any other major code, the same minor codes mean other things
 MINORS = {
     1: Meaning("fallback", "card", "match"),
+    2: Meaning("fallback", "card", "match"),  # with a PIN, as are the next two
+    3: Meaning("fallback", "card", "non-match"),
+    4: Meaning("fallback", "card", "non-match", "timed out"),
     9: Meaning("fallback", "card", "non-match", "invalid card"),
     38: Meaning("identify", "finger", "match"),
     39: Meaning("identify", "finger", "non-match"),
@@ -20,7 +26,18 @@ MINORS = {
     80: Meaning("identify", "face", "non-match", "not on file"),
     101: Meaning("fallback", "password", "match"),
     102: Meaning("fallback", "password", "non-match"),
+    103: Meaning("fallback", "password", "non-match", "timed out"),
+    104: Meaning("identify", "face", "fta", "liveness failed"),
+    105: Meaning("verify", "face", "match"),  # against an identity card, as is the next
+    112: Meaning("verify", "face", "non-match"),
+    151: Meaning("fallback", "password", "non-match"),
+    153: Meaning("identify", "combined", "match"),
+    154: Meaning("identify", "combined", "fta", "timed out"),
+    181: Meaning("fallback", "password", "match"),
+    190: Meaning("identify", "iris", "match"),
 }
+# Rules of access, locks, doors, buttons, alarm inputs and the barriers of turnstiles.
+NO_ATTEMPTS = (*range(5, 9), *range(10, 38), *range(81, 101), *range(130, 142), 152, 155)
 # Modes with a second credential: the code for a pass, then for a failure, then for a time-out.
 COMBINED = {
     **dict.fromkeys((40, 43, 69, 72), ("verify", "finger")),
@@ -36,43 +53,73 @@ MINORS |= {
     for passed, mode in COMBINED.items()
     for step, ending in enumerate(ENDINGS)
 }
+MINORS |= dict.fromkeys(NO_ATTEMPTS, NO_ATTEMPT)
 
 
-def read_hikvision(file: Input, notes: list[str]) -> Cells:
+def meaning_of(code: str) -> Meaning | None:
+    major, minor = map(int, code.split("/"))
+    return MINORS.get(minor) if major == ACCESS_EVENTS else NO_ATTEMPT
+
+
+def read_hikvision(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
     """An event's `line` is its place in the file, from 1."""
     found = [page for d in documents(file) for page in (d if isinstance(d, list) else [d])]
     try:
         pages = [page["AcsEvent"] for page in found]
         entries = [entry for page in pages for entry in page.get("InfoList") or ()]
-        if pages and pages[-1].get("responseStatusStrg") == "MORE":
-            total = f" of {int(pages[-1]['totalMatches']):,}" if "totalMatches" in pages[-1] else ""
-            notes.append(
-                f"Pages are missing: the device has more events than these {len(entries):,}{total}."
-            )
-    except (TypeError, KeyError, AttributeError, ValueError):
+        notes += _missing_pages(pages)
+    except (TypeError, KeyError, AttributeError, ValueError, OverflowError):
         raise Unreadable("it is not Hikvision's AcsEvent JSON, with an InfoList") from None
-    events, problems, others = [], [], []
+    if not entries:
+        if not any(page.get("responseStatusStrg") == "NO MATCH" for page in pages):
+            raise Unreadable("it holds no events")
+        notes.append(NO_EVENTS)
+    events, problems = [], []
     for line, entry in enumerate(entries, 1):
         try:
-            major, minor = int(entry["major"]), int(entry["minor"])
-            if major == ACCESS_EVENTS and minor in MINORS:
-                events.append((int(entry["serialNo"]), _event(line, entry, MINORS[minor])))
-            else:
-                others.append(f"{major}/{minor}")
+            events.append(_event(line, entry))
         except (TypeError, KeyError, ValueError, OverflowError):
             problems.append(Problem("lacks a sound major, minor, time or serialNo", line))
-    note_others(others, notes)
-    events.sort(key=lambda numbered: numbered[0])  # the clock can go back
-    return event_cells([event for _, event in events], problems)
+    return event_cells(events, problems)
 
 
-def _event(line: int, entry: dict[str, Any], meaning: Meaning) -> Event:
+def _event(line: int, entry: dict[str, Any]) -> Event:
+    code = f"{int(entry['major'])}/{int(entry['minor'])}"
+    if meaning_of(code) is NO_ATTEMPT:  # not all of these have a number
+        entry = {"time": None, "serialNo": 0} | entry
     reader = entry.get("cardReaderNo")
     return Event(
         line=line,
-        key=f"{entry['time']} #{entry['serialNo']}",  # serial numbers restart after a reset
+        serial=int(entry["serialNo"]),
+        transaction=f"{entry['time']} #{entry['serialNo']}",  # serial numbers restart
         time=entry["time"],
-        device=reader and f"reader-{reader}",
+        device=f"reader-{reader}" if reader else reader,
         user=entry.get("employeeNoString") or entry.get("employeeNo") or None,
-        meaning=meaning,
+        code=code,
     )
+
+
+def _missing_pages(pages: list[dict[str, Any]]) -> Iterator[str]:
+    """Each page of a search gives its total, which may grow while the search goes on."""
+    searches: list[list[dict[str, Any]]] = []
+    for page in pages:
+        last = searches[-1][-1] if searches else {}
+        same_total = "totalMatches" in last and last["totalMatches"] == page.get("totalMatches")
+        if not (same_total or last.get("responseStatusStrg") == "MORE"):
+            searches.append([])
+        searches[-1].append(page)
+    total = missing = 0
+    for search in searches:
+        entries = [entry for page in search for entry in page.get("InfoList") or ()]
+        matches = max(int(page.get("totalMatches", 0)) for page in search)
+        held = len({*map(repr, entries)})  # pages may overlap
+        total, missing = total + max(matches, held), missing + max(matches - held, 0)
+    if missing:
+        yield (
+            f"Pages are missing: {missing:,} of {total:,} events that the device reported are not "
+            "in this file."
+        )
+    elif (
+        pages and pages[-1].get("responseStatusStrg") == "MORE" and "totalMatches" not in pages[-1]
+    ):
+        yield "Pages are missing: the device has more events than these."

@@ -1,14 +1,18 @@
 """Suprema's events, from the G-SDK or from BioStar 2's REST API."""
 
-import csv
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from biotrial.collector.readers.cells import Cells
-from biotrial.collector.readers.devices.events import Event, Meaning, event_cells, note_others
+import pyarrow as pa
+
+from biotrial.collector.readers.cells import Cells, Unreadable
+from biotrial.collector.readers.devices.codes import NO_ATTEMPT, Meaning
+from biotrial.collector.readers.devices.events import NO_EVENTS, REPEAT, Event, event_cells
+from biotrial.collector.readers.devices.sheets import WORKBOOKS, Sheet, Table, find_table, sheets_of
 from biotrial.collector.readers.inputs import Input
 from biotrial.collector.readers.jsonfiles import documents
+from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import Problem
 
 
@@ -41,14 +45,25 @@ CODES = {
 }
 # The device's suspicion is no ground truth, so this is no attack: the sample was not taken.
 FAKE_FINGER = Meaning("identify", "finger", "fta", "fake finger")
+NO_FACE = Meaning("identify", "face", "fta", "no face found")
+FAILED_ACQUISITIONS = {0x190A: NO_FACE, 0x190C: FAKE_FINGER}
+NO_ATTEMPTS = (
+    range(0x1600, 0x1800),  # two people together, each of whom has an event already
+    range(0x1801, 0x1804),  # a wrong mode, an invalid credential or a time-out, of no stated method
+    range(0x1900, 0x1908),  # rules of access
+    range(0x2000, 0xB000),  # users, devices, doors, lifts and zones
+)
+COLUMNS = ("ID", "timestamp", "deviceID", "userID", "eventCode", "subCode")
 
 
-def meaning_of(code: int) -> Meaning | None:
-    event, subcode = code & 0xFF00, code & 0xFF
-    if event == 0x1A00 or code == 0x190C:
+def meaning_of(code: str) -> Meaning | None:
+    number = int(code, 16)
+    event, subcode = number & ~0xFF, number & 0xFF
+    if event == 0x1A00:
         return FAKE_FINGER
     if event not in CODES:
-        return None
+        is_other = any(number in codes for codes in NO_ATTEMPTS)
+        return NO_ATTEMPT if is_other else FAILED_ACQUISITIONS.get(number)
     kind, methods, result = CODES[event]
     method = methods.get(subcode, "unknown")
     if method in ("card", "password"):
@@ -58,35 +73,63 @@ def meaning_of(code: int) -> Meaning | None:
     return Meaning(kind, method, result)
 
 
-def read_suprema(file: Input, notes: list[str]) -> Cells:
-    """An event's `line` is its place in the file, from 1."""
-    events, problems, others = [], [], []
-    for line, entry in enumerate(_entries(file), 1):
+def is_event_table(sheets: list[Sheet]) -> bool:
+    return find_table(sheets, _fitting) is not None
+
+
+def _fitting(table: Table) -> Table | None:
+    names = ("id", "timestamp", "deviceid", "eventcode")
+    return None if None in map(table.place, names) else table
+
+
+def read_suprema(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
+    """In JSON, an event's `line` is its place in the file, from 1."""
+    problems: list[Problem] = []
+    if not file.head.startswith(WORKBOOKS) and file.is_json:
+        entries: Iterable[tuple[int, Any]] = enumerate(_json_entries(file, notes), 1)
+    else:
+        entries = _table_entries(file, options, problems)
+    events, first_at = [], dict[tuple[str, int], object]()
+    for line, entry in entries:
         try:
             code, serial, time, device, user = _from_api(entry) or _from_sdk(entry)
         except (TypeError, KeyError, ValueError, AttributeError, OverflowError, OSError):
             problems.append(Problem("lacks a sound event code, number, time or device", line))
             continue
-        if meaning := meaning_of(code):
-            events.append((serial, Event(line, f"#{serial}", time, device, user, meaning)))
-        else:
-            others.append(f"0x{code:04X}")
-    note_others(others, notes)
-    events.sort(key=lambda numbered: numbered[0])
-    return event_cells([event for _, event in events], problems)
+        # Once the counter has started again, a number alone is no longer one event.
+        key = f"#{serial}" + f" {time}" * (first_at.setdefault((device, serial), time) != time)
+        events.append(Event(line, serial, key, time, device, user, f"0x{abs(code):04X}"))
+    return event_cells(events, problems)
 
 
-def _entries(file: Input) -> Iterator[Any]:
-    if not file.is_json:
-        with file.text() as stream:
-            yield from csv.DictReader(stream)
-        return
+def _json_entries(file: Input, notes: list[str]) -> list[Any]:
+    entries, answered = [], False
     for document in documents(file):
         for page in document if isinstance(document, list) else [document]:
-            if isinstance(page, dict):
-                page = page.get("EventCollection", page)
-            listed = page.get("rows", page.get("events")) if isinstance(page, dict) else None
-            yield from listed if isinstance(listed, list) else [page]
+            listed = None
+            if isinstance(page, dict) and isinstance(reply := page.get("EventCollection"), dict):
+                listed = reply.get("rows") or []
+            elif isinstance(page, dict):
+                listed = page.get("rows", page.get("events"))
+            entries += listed if isinstance(listed, list) else [page]
+            answered = True
+    if not answered:
+        raise Unreadable("it holds no events")
+    notes += [NO_EVENTS] * (not entries)
+    return entries
+
+
+def _table_entries(
+    file: Input, options: ReadOptions, problems: list[Problem]
+) -> Iterator[tuple[int, Any]]:
+    table = find_table(list(sheets_of(file, options)), _fitting, only=True)
+    if table is None:
+        raise Unreadable(f"it is not Suprema's events, which have {', '.join(COLUMNS)}")
+    places = {name: table.place(name.casefold()) for name in COLUMNS}
+    cells = table.cells({name: place for name, place in places.items() if place is not None})
+    problems += cells.problems
+    rows = pa.table({name: c for name, c in cells.columns.items() if name != REPEAT}).to_pylist()
+    return zip(cells.lines.tolist(), rows, strict=True)
 
 
 def _from_api(entry: dict[str, Any]) -> tuple[int, int, object, str, object] | None:

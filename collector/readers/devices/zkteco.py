@@ -1,67 +1,91 @@
-"""ZKTeco's USB export, `*_attlog.dat`: user, time, terminal, punch state, method, work code."""
+"""ZKTeco's USB export, `*_attlog.dat`, and the lines of its push protocol."""
 
 import re
-import zlib
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.readers import cells as raw
-from biotrial.collector.readers.cells import Cells, mask
-from biotrial.collector.readers.devices.events import log_cells
+from biotrial.collector.readers.cells import Cells, Unreadable
+from biotrial.collector.readers.devices.codes import Meaning
+from biotrial.collector.readers.devices.events import REPEAT, repeats
 from biotrial.collector.readers.inputs import Input
+from biotrial.collector.readers.options import ReadOptions
 
-LINE = re.compile(r"[\0 ]*\w+\t\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\t\d+){4}\t?\s*")
+USB = ("user", "time", "device", "punch", "code", "work code")
+PUSH = ("user", "time", "punch", "code", "work code")  # and two to seven more
+_START = r"[\0 ]*\w+ *\t *\d{4}-\d\d-\d\d \d\d:\d\d:\d\d *"
+USB_LINE = re.compile(_START + r"(\t *\d+ *){4}\s*")
+PUSH_LINE = re.compile(_START + r"(\t\d+){2}(\t[^\t]*){2,7}\t[^\t]+\s*")
+PUSHED = "zkteco "  # before a method's number, where other clocks' numbers may be met too
+
+_BIOMETRIC = {
+    "finger": (1, 8, 9, 10, 12, 13, 14),
+    "face": range(15, 21),
+    "vein": range(21, 25),
+    "palm": range(25, 30),
+}
+_FALLBACK = {"password": (0, 3, 11), "card": (2, 4)}
 METHODS = {
-    "0": ("fallback", "password"),
-    "1": ("identify", "finger"),
-    "2": ("fallback", "card"),
-    "3": ("fallback", "password"),
-    "4": ("fallback", "card"),
-    "15": ("identify", "face"),
-    "25": ("identify", "palm"),
+    str(code): Meaning(kind, method, "match")
+    for kind, methods in (("identify", _BIOMETRIC), ("fallback", _FALLBACK))
+    for method, codes in methods.items()
+    for code in codes
 }
 
 
+def meaning_of(code: str) -> Meaning | None:
+    return METHODS.get(code)
+
+
 def is_zkteco(file: Input) -> bool:
-    lines = [line for line in file.first_lines if line.strip("\0 ")]
-    return sum(bool(LINE.fullmatch(line)) for line in lines) * 2 > len(lines)
+    return _mostly(file, USB_LINE) or is_pushed(file)
 
 
-def read_zkteco(file: Input, notes: list[str]) -> Cells:
-    notes.append("This log holds successes only, so no rejection or failure rate is measurable.")
+def is_pushed(file: Input) -> bool:
+    return _mostly(file, PUSH_LINE)
+
+
+def _mostly(file: Input, layout: re.Pattern[str]) -> bool:
+    lines = [line for line in file.first_lines if line.strip("\0 \t")]
+    return sum(bool(layout.fullmatch(line)) for line in lines) * 2 > len(lines)
+
+
+def read_zkteco(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
+    if is_pushed(file):
+        raise Unreadable(
+            "it has more fields than ZKTeco's USB export. If they are those of the push protocol "
+            "(user, time, punch state, method, work code…), add --format time-clock."
+        )
+    return _read(file, USB, r"(\t *\d+ *){3}\t[^\t]*")
+
+
+def read_pushed(file: Input) -> Cells:
+    cells = _read(file, PUSH, r"(\t *\d+ *){2}(\t[^\t]*){3,8}")
+    columns = {**cells.columns, "device": pa.nulls(len(cells), pa.string())}
+    columns["code"] = pc.binary_join_element_wise(PUSHED, columns["code"], "")
+    return Cells(columns, cells.lines, cells.problems)
+
+
+def _read(file: Input, names: tuple[str, ...], after_time: str) -> Cells:
+    """`after_time` is a pattern for the fields that follow the time in a whole line."""
     with file.text(errors="replace") as stream:
         # An interrupted write leaves NUL bytes before the next line.
         lines = raw.lines_of("".join(block.replace("\0", "") for block in file.blocks(stream)))
-    fields = pc.split_pattern(lines, "\t")
-    bounds = fields.offsets.to_numpy()
-    whole = (np.diff(bounds) >= 6) & (np.diff(bounds) <= 7)
-    damaged = ~whole & raw.filled(lines)
-    problems = raw.bad_lines(lines, damaged, 1, "does not have six fields with tabs between")
+    whole = raw.matching(lines, rf"^[^\t]*\t[^\t]*{after_time}\s*$")
+    message = f"does not have these fields, with tabs between: {', '.join(names)}"
+    problems = raw.bad_lines(lines, ~whole & raw.filled(lines), 1, message)
     rows = np.flatnonzero(whole)
-    user, time, device, punch, method, work = (
-        raw.trimmed(fields.values.take(bounds[rows] + place)).fill_null("") for place in range(6)
-    )
-    which = pc.index_in(method, raw.from_values(list(METHODS)))
-    known = mask(which.is_valid()) & raw.matching(device, r"^\d+$")
-    unknown = np.zeros(len(lines), bool)
-    unknown[rows[~known]] = True
-    problems += raw.bad_lines(
-        lines, unknown, 1, "needs a terminal number, and one of the methods " + ", ".join(METHODS)
-    )
-    # Two rows at one instant are the same event only if all else is equal too.
-    rest = pc.binary_join_element_wise(user, punch, method, work, "\t")
-    codes, distinct = raw.levels(rest)
-    marks = [f"{zlib.crc32((text or '').encode()):08x}" for text in distinct.to_pylist()]
-    kinds, methods = zip(*METHODS.values(), strict=True)
+    if not len(rows) and not problems:
+        raise Unreadable("it is empty")
+    fields = pc.split_pattern(lines, "\t")
+    starts = fields.offsets.to_numpy()[rows]
     columns = {
-        "transaction": pc.binary_join_element_wise(time, raw.text(raw.coded(codes, marks)), " "),
-        "time": time,
-        "device": device,
-        "user": user,
-        "kind": raw.from_values(kinds).take(which),
-        "method": raw.from_values(methods).take(which),
-        "result": raw.constant("match", len(rows)),
-        "punch": punch,
+        name: raw.trimmed(fields.values.take(starts + place)).fill_null("")
+        for place, name in enumerate(names)
     }
-    return log_cells(Cells(columns, rows + 1, problems).without(~known))
+    # Two rows at one instant are the same event only if all else is equal too.
+    columns[REPEAT] = repeats(pc.binary_join_element_wise(*columns.values(), "\t"))
+    del columns["work code"]
+    return Cells(columns, rows + 1, problems)
