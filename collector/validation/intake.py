@@ -63,8 +63,10 @@ class Intake:
                 empty = False
                 yield assembled
         self._refuse_if_bad()
-        # A device may answer that nothing happened; its reader refuses any other empty log.
-        if empty and not (self.source.damage_is_routine or self.source.format in LIVE):
+        # A followed file, which has a label, may not have begun. A device may answer that nothing
+        # happened, and its reader refuses any other empty log.
+        source = self.source
+        if empty and not (source.label or source.damage_is_routine or source.format in LIVE):
             self._refuse_empty()
 
     def _refuse_empty(self) -> NoReturn:
