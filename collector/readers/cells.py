@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from biotrial.collector.readers.limits import MOST_COLUMNS
+from biotrial.collector.readers.limits import MIB, MOST_COLUMNS
 from biotrial.collector.readers.questions import Question
 from biotrial.schema.errors import BiotrialError, Problem
 from biotrial.schema.log import CANDIDATES
@@ -157,8 +157,13 @@ def in_batches(cells: Cells, size: int) -> Iterator[Cells]:
         yield Cells(columns, cells.lines[rows], () if start else cells.problems)
 
 
-def arrow_copy(content: bytes) -> pa.Buffer:
-    """Arrow's threads abort the process if they let go of Python's bytes while it is exiting."""
+def arrow_buffer(content: bytes) -> pa.Buffer:
+    """Arrow's threads abort the process if they let go of Python's bytes while it is exiting.
+
+    After a large block, there is enough left to do that they finish first.
+    """
+    if len(content) > MIB:
+        return pa.py_buffer(content)
     buffer = pa.allocate_buffer(len(content))
     memoryview(buffer).cast("B")[:] = content
     return buffer

@@ -167,8 +167,10 @@ def _parse(block: str, headers: Sequence[str], delimiter: str, first_line: int) 
         return None
     try:
         table = pyarrow.csv.read_csv(
-            raw.arrow_copy(content),
-            pyarrow.csv.ReadOptions(column_names=headers, block_size=4 * 2**20),
+            raw.arrow_buffer(content),
+            pyarrow.csv.ReadOptions(
+                column_names=headers, block_size=max(len(content) // 2 + 2**16, 4 * 2**20)
+            ),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path, PurePath
 
 import pyarrow as pa
@@ -216,16 +218,18 @@ def _keyed(file: Input, format: str, key: Input, options: ReadOptions) -> Source
             key_format = format_of(key, plain)
         reading = Converter(replace(options, map={}))
         reading.score_columns = converter.score_columns
-        trials = whole(key, key_format, Converter(plain))
-        cells = whole(file, format, reading)
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(whole, key, key_format, Converter(plain))
+            cells, trials = whole(file, format, reading), coming.result()
         converter.notes += reading.notes
         converter.score_columns = [] if format == "matrix" else converter.score_columns
         rows = read_keyed(cells, trials, PurePath(key.name).name, converter)
-        del cells, trials
+        del cells, trials, coming
         pa.default_memory_pool().release_unused()  # the ids took more room than all that is left
         yield from as_comparisons(rows)
 
-    digest = _digest(file.digest, key.digest)
+    with ThreadPoolExecutor(2) as pool:
+        digest = _digest(*pool.map(attrgetter("digest"), (file, key)))
     return source_of(batches(), converter, name=file.name, digest=digest, format="keyed-scores")
 
 

@@ -22,6 +22,7 @@ from biotrial.collector.readers.spool import Spool
 from biotrial.schema.errors import BiotrialError
 
 HEAD = limits.MIB
+SAMPLED = 251  # one character in so many is enough to estimate the lines of a block
 ARRAYS = {
     "npy": re.compile(rb"\x93NUMPY"),
     "npz": re.compile(rb"PK\x03\x04.{26}[^\0]{1,255}?\.npy", re.DOTALL),  # its first member
@@ -164,7 +165,7 @@ def _whole_lines(head: bytes) -> bytes:
 def _of_few_lines(block: str) -> Iterator[str]:
     """A line costs far more memory than a character does."""
     cut = block.find("\n", len(block) // 2) + 1
-    if 0 < cut < len(block) and block.count("\n") > limits.CHUNK_LINES:
+    if 0 < cut < len(block) and block[::SAMPLED].count("\n") * SAMPLED > limits.CHUNK_LINES:
         yield from _of_few_lines(block[:cut])
         yield from _of_few_lines(block[cut:])
     else:

@@ -51,7 +51,7 @@ def _parse(block: bytes) -> pa.Table | None:
                     types[name] = TYPES[type(value)]
         schema = pa.schema({n: pa.string() if t == pa.null() else t for n, t in types.items()})
         options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
-        return pyarrow.json.read_json(raw.arrow_copy(block), parse_options=options)
+        return pyarrow.json.read_json(raw.arrow_buffer(block), parse_options=options)
     except (ValueError, KeyError, AttributeError, RecursionError, pa.ArrowException):
         return None
 

@@ -1,6 +1,7 @@
 """A score file with no labels, joined to its key on the ids that the two share."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -115,7 +116,8 @@ class _Join:
 
     def match(self, ids: Sequence[tuple[Levels, Levels]], mated: pa.Array) -> Ints:
         """The key's row for each score, or UNKNOWN."""
-        (score_order, ours), (key_order, theirs) = map(_sorted, _trial_numbers(ids))
+        with ThreadPoolExecutor(2) as pool:
+            (score_order, ours), (key_order, theirs) = pool.map(_sorted, _trial_numbers(ids))
         rows = np.empty(len(ours), np.int32)
         if np.array_equal(ours, theirs) and (ours[1:] != ours[:-1]).all():
             rows[score_order] = key_order
@@ -185,7 +187,8 @@ def _sorted(numbers: Ints) -> tuple[Ints, Ints]:
     numbers <<= bits
     numbers |= np.arange(len(numbers), dtype=np.int32)
     numbers.sort()
-    order = (numbers & (2**bits - 1)).astype(np.int32)
+    order = numbers.astype(np.int32)  # which keeps the low bits
+    order &= 2**bits - 1
     numbers >>= bits
     return order, numbers
 
