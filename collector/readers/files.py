@@ -17,7 +17,7 @@ from biotrial.collector.readers.comparisons import as_comparisons, clear_of_prob
 from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.delimited import find_dialect, read_delimited
 from biotrial.collector.readers.devices.logs import DEVICES, read_device_log
-from biotrial.collector.readers.formats import SIGNATURES, format_of
+from biotrial.collector.readers.formats import SIGNATURES, format_of, is_list_with_header
 from biotrial.collector.readers.inputs import Input, named_errors
 from biotrial.collector.readers.jsonfiles import read_json, read_json_lines
 from biotrial.collector.readers.keyed import read_keyed
@@ -58,6 +58,10 @@ def _sources(
         path, file = files.pop(0)
         with named_errors(file.name):
             format = format_of(file, options)
+            if _named_partner(file, files) is not None and is_list_with_header(
+                file, format, options
+            ):
+                format = "score-lists"
         sources: Iterable[Source]
         if key:
             sources = [_keyed(file, format, key, options)]
@@ -66,7 +70,7 @@ def _sources(
         else:
             sources = read_input(file, format, options, _label(path, paths, file))
         if (key or format in BARE) and "score_scale" not in options.set:
-            _check_scale(scale_of(file, paired=format == "score-lists"), path, scales)
+            _check_scale(scale_of(file), path, scales)
         for source in sources:
             yield source if format in DEVICES else replace(source, chunks=_not_empty(source))
 
@@ -237,13 +241,19 @@ def _partner(file: Input, others: list[tuple[Path, Input]]) -> Input:
     """Take the list that is named as this one's partner, or else the next file."""
     if not others:
         raise UsageError(f"{file.name} is a list of scores, and {LISTS_USAGE}, or with --key FILE")
-    scale, mated = scale_of(file, paired=True), is_mated_name(file.name)
-    named = (
+    return others.pop(_named_partner(file, others) or 0)[1]
+
+
+def _named_partner(file: Input, others: list[tuple[Path, Input]]) -> int | None:
+    if (mated := is_mated_name(file.name)) is None:
+        return None
+    scale = scale_of(file)
+    places = (
         place
         for place, (_, other) in enumerate(others)
-        if scale_of(other, paired=True) == scale and is_mated_name(other.name) not in (mated, None)
+        if is_mated_name(other.name) == (not mated) and scale_of(other) == scale
     )
-    return others.pop(next(named, 0))[1]
+    return next(places, None)
 
 
 def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:
@@ -264,9 +274,7 @@ def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:
         parts, scales = [], []
         for file, mated in ((first, True), (second, False)):
             with named_errors(file.name):
-                read = list(
-                    read_list(file, converter, mated=mated, scale=scale_of(first, paired=True))
-                )
+                read = list(read_list(file, converter, mated=mated, scale=scale_of(first)))
                 if not any(len(cells) or cells.problems for cells in read):
                     raise Unreadable("it holds no scores")
             parts += read

@@ -8,7 +8,7 @@ from biotrial.collector.readers.cells import Unreadable
 from biotrial.collector.readers.delimited import SPACES, Dialect, find_dialect
 from biotrial.collector.readers.devices.logs import DEVICES, recognise_device
 from biotrial.collector.readers.fields import SCORE, first_rows, separator
-from biotrial.collector.readers.headers import position, tells_results, understand
+from biotrial.collector.readers.headers import LOOSE, key, position, tells_results, understand
 from biotrial.collector.readers.inputs import KINDS_READ, Input
 from biotrial.collector.readers.layout import field_named
 from biotrial.collector.readers.options import ReadOptions
@@ -57,6 +57,15 @@ def format_of(file: Input, options: ReadOptions) -> str:
     return TABLES.get(dialect.delimiter, "csv") if len(dialect.headers) > 1 else "csv"
 
 
+def is_list_with_header(file: Input, format: str, options: ReadOptions) -> bool:
+    """Whether a table tells of nothing but scores, so that only its name can give their truth."""
+    if format not in ("csv", *TABLES.values()) or options.format or options.map or options.key:
+        return False
+    headers = find_dialect(file.first_lines, options).headers
+    fields = {understand(header).field or LOOSE.get(key(header)) for header in headers}
+    return fields - {None} == {"score"} and "mated" not in options.set
+
+
 def _check_fit(file: Input, format: str) -> None:
     """A binary file says what it is."""
     kind = file.array_kind or SIGNATURES.get(file.head[:4])
@@ -64,6 +73,8 @@ def _check_fit(file: Input, format: str) -> None:
     fitting |= {"matrix", *DEVICES} if kind == "excel" else set()
     if kind and format not in fitting:
         raise Unreadable(f"it is {kind}, and not {format}. Leave out --format.")
+    if format == "jsonl" and any(file.first_lines) and not any("{" in x for x in file.first_lines):
+        raise Unreadable("it is not JSON Lines. Leave out --format.")
 
 
 def _is_one_list(file: Input, options: ReadOptions) -> bool:

@@ -89,7 +89,7 @@ class Layout:
             self._choose(rivals, cells)
         self._pair_date()
         self._doubt_vague_words(new, cells)
-        if not (self.exact or self._tells_results()):
+        if not self.exact and (not self._tells_results() or self._lacks_scores(cells)):
             self._take_unknown_results(new, cells)
         if self.fields.get("result") in new and "result" not in self._mapped():
             self._settle_result(cells)
@@ -101,6 +101,12 @@ class Layout:
 
     def _tells_results(self) -> bool:
         return bool({*self.fields, *map(field_named, self.options.set)} & TELLING)
+
+    def _lacks_scores(self, cells: Cells) -> bool:
+        """Whether scores alone tell how attempts went, and some rows have none."""
+        told = {*self.fields, *map(field_named, self.options.set)} & TELLING
+        scores = cells.columns.get(self.fields.get("score", ""))
+        return told == {"score"} and scores is not None and scores.null_count > 0
 
     def _take_unknown_results(self, new: list[str], cells: Cells) -> None:
         """The one column headed as a result is that, though its words have to be asked about."""

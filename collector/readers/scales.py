@@ -27,9 +27,9 @@ def stem(file: Input) -> str:
     return re.sub(r"(\.[a-zA-Z]{2,4})?(\.gz)?$", "", Path(file.name).name)
 
 
-def scale_of(file: Input, *, paired: bool = False) -> str:
+def scale_of(file: Input) -> str:
     """Its folder is part of the name, since many matchers write a `genuine.txt`."""
     if file.is_stream:
         return f"scores {file.digest[:8]}"
-    name = system_in(stem(file)) if paired else stem(file)
+    name = system_in(stem(file))
     return f"{Path(file.name).resolve().parent.name}/{name}".strip("/") or "scores"

@@ -56,7 +56,8 @@ def recognise_scores(file: Input) -> str | None:
     labelled = sum(bool(re.fullmatch(r"[-+]?[01](\.0*(e\+00)?)?", f[0])) for f in sample)
     if width == 2 and labelled >= 0.9 * len(sample):
         return "labelled-scores"
-    if width in (4, 5):
+    is_square = len(sample) == width and all(SCORE.fullmatch(f) for row in sample for f in row)
+    if width in (4, 5) and not is_square:
         # Someone must be both claimed and real, or the columns could be anything.
         spread = [f for f in first_rows(file.head_lines[::7], mark) + sample if len(f) == width]
         people = {f[0] for f in spread} & {f[-3] for f in spread}

@@ -20,6 +20,11 @@ CHOICES["decision"] = ["non-match", "match", "FTA", "abandoned", "timeout", "err
 CHOICES["result"] = CHOICES["decision"]
 CHOICES["impostor"] = CHOICES["fta"] = CHOICES["mated"]
 FTA_MEANS = " FTA is a failure to acquire: no usable sample was captured."
+CODES = "1 is read as a match and 0 as a non-match, unless you map them too."
+
+
+def _meanings(name: str, word: str) -> dict[str, str]:
+    return {choice: f"{name}:{word}={choice}" for choice in CHOICES[name]}
 
 
 def advice(name: str) -> str:
@@ -66,9 +71,17 @@ class UnknownWords:
                 message = f"is an unknown word, in {rows}; add --map {option}"
                 problems.append(Problem(message, self.first_lines[name, word], column, word))
                 text = f"What does {quote(word)} mean, in {rows} of {quote(column)}?"
-                questions.append(Question(text, {c: f"{name}:{word}={c}" for c in choices}))
+                questions.append(Question(text, _meanings(name, word)))
             if len(counts) > LISTED:
                 remedies.append(f"{quote(column)} has {len(counts):,} unknown words in all.")
+            if "FTA" in choices and any(word.lstrip("-").isdecimal() for word in counts):
+                remedies.append(CODES)
+                questions += [
+                    Question(
+                        f"What does {code} mean, if {quote(column)} has it?", _meanings(name, code)
+                    )
+                    for code in "01"
+                ]
             meanings = f"For {name}, MEANING is one of {', '.join(choices)}."
             remedies.append(meanings + FTA_MEANS * ("FTA" in choices))
         if not self.are_most_results:

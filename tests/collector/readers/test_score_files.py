@@ -82,6 +82,7 @@ def test_the_case_of_a_matrix():
         lambda scores: "".join(f"{round(score * 100)}%\n" for score in scores),
         lambda scores: "score\n" + "".join(f"{score}\n" for score in scores),
         lambda scores: "".join(f"a.png b{n}.png {score}\n" for n, score in enumerate(scores)),
+        lambda scores: "id,score,note\n" + "".join(f"7,{score},x\n" for score in scores),
         lambda scores: ",0\n" + "".join(f"{n + 2},{score}\n" for n, score in enumerate(scores)),
         lambda scores: "".join(f'"{score}"\r\n' for score in scores),
     ],
@@ -119,6 +120,22 @@ def test_lists_find_their_partners_by_name(saved):
     names = ["genuine_a", "genuine_b", "impostor_a", "impostor_b"]
     got = read(*(saved(f"{n}\n", f"{name}.txt") for n, name in enumerate(names)))
     assert systems(got) == {"a": ([0], [2]), "b": ([1], [3])}
+
+
+def test_labelled_halves_of_one_system_share_a_scale(saved):
+    pair = saved("1 0.9\n1 0.8\n", "a_genuine.txt"), saved("0 0.1\n0 0.2\n", "a_impostor.txt")
+    assert analyze_json(*pair)["scores"]["eer"]["value"] == 0
+
+
+def test_a_matrix_of_whole_numbers_is_not_taken_for_bobs_columns(typed):
+    with pytest.raises(BiotrialError, match="--format matrix"):
+        typed("90,10,20,5\n30,80,10,90\n20,10,70,4\n10,30,3,88\n")
+
+
+def test_a_report_reads_a_key(tmp_path):
+    files = CASES / "key-and-scores_scores.txt", "--key", CASES / "key-and-scores_trials.txt"
+    assert run("report", *files, "-o", tmp_path / "r.html").exit_code == 0
+    assert "20.0%" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_lists_of_one_name_in_two_folders_are_two_systems(tmp_path):
@@ -301,6 +318,7 @@ def test_a_matrix_and_lists_in_a_workbook(tmp_path):
         ("0.1,0.2,0.3\n0.4,0.5,0.6\n", "matrix", "diagonal"),
         (",A,B\np,0.1,0.2\nq,0.4,0.5\n", "matrix", "none of its scores is mated"),
         ((CASES / "arrays_genuine.npy").read_bytes(), "csv", "it is npy"),
+        ("subject,score\nA,1\n", "jsonl", "not JSON Lines"),
     ],
 )
 def test_a_forced_format_must_fit(typed, text, format, cause):

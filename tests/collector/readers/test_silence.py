@@ -99,6 +99,15 @@ def test_words_are_counted_over_the_whole_file(saved, small_chunks):
     assert counts(analyze_json(log, "--map=decision:rc=3=FTA")["verification"]["fta"]) == (20, 80)
 
 
+def test_a_row_with_no_score_is_explained_by_its_word_and_not_skipped(saved):
+    log = saved("subject,score,result\nA,0.9,GOOD\nA,0.2,BAD\nA,,SMUDGE\n")
+    assert "--map result:SMUDGE=MEANING" in run("analyze", log).stderr
+
+
+def test_beside_unknown_codes_the_reading_of_0_and_1_is_stated(saved):
+    assert "0 as a non-match" in run("analyze", saved("subject,status\nA,0\nA,1\nA,7\n")).stderr
+
+
 def test_everyday_words(typed):
     got = typed("Status\nAccess granted\nDENIED\nNot recognized\nNo face detected\n")
     assert got["decision"] == ["match", "non-match", "non-match", None]
