@@ -1,6 +1,5 @@
 """From paths to sources: which format a file is in, and which reader takes it."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,24 +12,23 @@ import pyarrow as pa
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers import scores
 from biotrial.collector.readers.cells import Cells, Unreadable
-from biotrial.collector.readers.comparisons import as_comparisons, clear_of_problems
+from biotrial.collector.readers.comparisons import as_comparisons
 from biotrial.collector.readers.convert import Converter
 from biotrial.collector.readers.delimited import find_dialect, read_delimited
 from biotrial.collector.readers.devices.logs import DEVICES, read_device_log
 from biotrial.collector.readers.formats import SIGNATURES, format_of, is_list_with_header
-from biotrial.collector.readers.inputs import Input, named_errors
+from biotrial.collector.readers.inputs import Input, joint_digest, named_errors
 from biotrial.collector.readers.jsonfiles import read_json, read_json_lines
 from biotrial.collector.readers.keyed import read_keyed
-from biotrial.collector.readers.lists import read_list
 from biotrial.collector.readers.matrices import read_matrix, read_pairs
 from biotrial.collector.readers.options import ReadOptions
-from biotrial.collector.readers.scales import is_mated_name, scale_of
+from biotrial.collector.readers.pairs import named_partner, read_pair, take_partner
+from biotrial.collector.readers.scales import scale_of
 from biotrial.collector.readers.score_tables import score_table
 from biotrial.collector.readers.tables import attempt_rows, sheet_rows, source_of, tidied
 from biotrial.collector.source import Chunk, Source
 from biotrial.schema.errors import BiotrialError, UsageError
 
-LISTS_USAGE = "score lists come in pairs: --format score-lists MATED NON_MATED"
 BARE = (*scores.READERS, "score-lists", "matrix", "npy", "npz", "mat")
 KEYED = ("csv", "tsv", "spaces", "excel", "json", "jsonl", "parquet", "npy", "npz", "mat")
 
@@ -58,7 +56,7 @@ def _sources(
         path, file = files.pop(0)
         with named_errors(file.name):
             format = format_of(file, options)
-            if _named_partner(file, files) is not None and is_list_with_header(
+            if named_partner(file, files) is not None and is_list_with_header(
                 file, format, options
             ):
                 format = "score-lists"
@@ -66,7 +64,7 @@ def _sources(
         if key:
             sources = [_keyed(file, format, key, options)]
         elif format == "score-lists":
-            sources = [_score_lists(file, _partner(file, files), options)]
+            sources = [read_pair(file, take_partner(file, files), options)]
         else:
             sources = read_input(file, format, options, _label(path, paths, file))
         if (key or format in BARE) and "score_scale" not in options.set:
@@ -164,7 +162,7 @@ def _sheets(file: Input, options: ReadOptions, label: str) -> Iterator[Source]:
         converter.scale = f"{scale_of(file)}/{title}"
         name, digest = file.name, file.digest
         if options.sheets or len(sheets) > 1:
-            name, digest = f"{name}, sheet {title}", _digest(digest, title)
+            name, digest = f"{name}, sheet {title}", joint_digest(digest, title)
         batches = sheet_rows(read_sheet(sheet, options), converter)
         yield source_of(batches, converter, name=name, digest=digest, format="excel")
 
@@ -233,63 +231,5 @@ def _keyed(file: Input, format: str, key: Input, options: ReadOptions) -> Source
         yield from as_comparisons(rows)
 
     with ThreadPoolExecutor(2) as pool:
-        digest = _digest(*pool.map(attrgetter("digest"), (file, key)))
+        digest = joint_digest(*pool.map(attrgetter("digest"), (file, key)))
     return source_of(batches(), converter, name=file.name, digest=digest, format="keyed-scores")
-
-
-def _partner(file: Input, others: list[tuple[Path, Input]]) -> Input:
-    """Take the list that is named as this one's partner, or else the next file."""
-    if not others:
-        raise UsageError(f"{file.name} is a list of scores, and {LISTS_USAGE}, or with --key FILE")
-    return others.pop(_named_partner(file, others) or 0)[1]
-
-
-def _named_partner(file: Input, others: list[tuple[Path, Input]]) -> int | None:
-    if (mated := is_mated_name(file.name)) is None:
-        return None
-    scale = scale_of(file)
-    places = (
-        place
-        for place, (_, other) in enumerate(others)
-        if is_mated_name(other.name) == (not mated) and scale_of(other) == scale
-    )
-    return next(places, None)
-
-
-def _score_lists(first: Input, second: Input, options: ReadOptions) -> Source:
-    said = is_mated_name(first.name), is_mated_name(second.name)
-    if said == (False, True):  # as a wildcard sorts "false" and "true"
-        first, second = second, first
-    elif said != (True, False) and not options.format:
-        raise UsageError(f"{first.name} is a list of scores, and {LISTS_USAGE}")
-    elif said[0] is False or said[1] is True:
-        raise BiotrialError(
-            f"by their names, {first.name} and {second.name} are not mated and non-mated scores"
-        )
-
-    converter = Converter(options)
-    converter.take_as_scores()
-
-    def batches() -> Iterator[Cells]:
-        parts, scales = [], []
-        for file, mated in ((first, True), (second, False)):
-            with named_errors(file.name):
-                read = list(read_list(file, converter, mated=mated, scale=scale_of(first)))
-                if not any(len(cells) or cells.problems for cells in read):
-                    raise Unreadable("it holds no scores")
-            parts += read
-            scales.append({cells.columns["score_scale"].dictionary[0].as_py() for cells in read})
-        if scales[0] != scales[1]:
-            raise Unreadable("the two lists do not have the same columns of scores")
-        del read
-        yield from clear_of_problems(parts)
-
-    mated, non_mated = (PurePath(file.name).name for file in (first, second))
-    converter.notes.append(f"{mated} holds the mated scores, and {non_mated} the non-mated.")
-    name, digest = f"{mated} + {non_mated}", _digest(first.digest, second.digest)
-    rows = as_comparisons(batches())
-    return source_of(rows, converter, name=name, digest=digest, format="score-lists")
-
-
-def _digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()

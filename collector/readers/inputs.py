@@ -227,3 +227,7 @@ def named_errors(name: str) -> Iterator[None]:
         raise BiotrialError(f"{name}: the gzip file is damaged or cut short") from None
     except OSError as error:
         raise BiotrialError(f"{name}: {error.strerror or error}") from None
+
+
+def joint_digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
