@@ -48,6 +48,7 @@ def analyze_sample(
     whole = figures_of(Sections(replayed, confidence, asked))
     worst = worst_subjects(replayed, asked.rank)
     trends = habituation(replayed, confidence, asked.rank) if detail else None
+    apart = _systems(replayed, confidence, asked)
     del replayed  # groups need the memory
     # A small group says less of its devices' scales than the whole does.
     settled = replace(sample, one_scale=not why_not_pooled(sample))
@@ -65,7 +66,7 @@ def analyze_sample(
         ledger=sample.records.ledger,
         notes=list(_notes(sample, whole)),
         devices=groups.get("device") or (grouped("device") if several else {}),
-        systems=_systems(sample, confidence, asked),
+        systems=apart,
         groups=groups,
         disparities={name: disparities(levels) for name, levels in groups.items()},
         worst_subjects=worst,
@@ -74,12 +75,12 @@ def analyze_sample(
     )
 
 
-def _systems(sample: Sample, confidence: Confidence, asked: Asked) -> dict[str, Scores]:
-    if not sample.scored or not known(sample.mated).any():
+def _systems(replayed: Replay, confidence: Confidence, asked: Asked) -> dict[str, Scores]:
+    if not replayed.sample.scored or not known(replayed.sample.mated).any():
         return {}
     found = {
-        name: scores_of(replay(part, Policy()), confidence, asked.at_fmr)
-        for name, part in systems(sample)
+        name: scores_of(replayed, confidence, asked.at_fmr, attempts)
+        for name, attempts in systems(replayed.sample)
     }
     return found if any(scores.eer.measurable for scores in found.values()) else {}
 

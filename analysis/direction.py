@@ -37,11 +37,17 @@ class Lane:
 def lane_codes(sample: "Sample") -> Ints:
     """For each attempt, a number that those of one lane share."""
     transactions = sample.transactions
-    codes = transactions.device.astype(np.int64) * 2 + sample.collection.distance
+    codes = transactions.device * 2 + sample.collection.distance
     if not is_blank(transactions.score_scale):
-        codes = codes * (len(sample.records.names.labels) + 1) + transactions.score_scale + 1
+        codes = (
+            codes * np.int64(len(sample.records.names.labels) + 1) + transactions.score_scale + 1
+        )
     each: Ints = codes.take(sample.runs.owner)
-    return each * (len(sample.modalities) + 1) + sample.modality + 1 if sample.modalities else each
+    return (
+        each * np.int64(len(sample.modalities) + 1) + sample.modality + 1
+        if sample.modalities
+        else each
+    )
 
 
 def lanes_of(sample: "Sample") -> list[Lane]:

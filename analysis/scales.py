@@ -1,7 +1,8 @@
 """Which scores lie on one scale. They are pooled only where that is stated, never by their look."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from biotrial.analysis.direction import ENOUGH_SCORES, Lane, lane_codes
 from biotrial.analysis.levels import NOT_RECORDED, natural
 from biotrial.analysis.sample import Sample
 from biotrial.schema.errors import BiotrialError
-from biotrial.schema.records import is_blank
+from biotrial.schema.records import Mask, is_blank
 
 UNLIKE_SPREAD = 10  # a ratio of ranges, such as 0 to 1 against 0 to 100
 # What may set two lanes apart, the strongest reason first.
@@ -66,22 +67,21 @@ def _several(sample: Sample) -> bool:
     return varies or bool(np.ndim(sample.collection.distance))
 
 
-def systems(sample: Sample) -> Iterator[tuple[str, Sample]]:
-    """Where scores are not pooled, the part of the sample that lies on each scale."""
+def systems(sample: Sample) -> Iterator[tuple[str, Mask]]:
+    """Where scores are not pooled, the attempts that lie on each scale."""
     if not why_not_pooled(sample):
         return
-    lanes, members = sample.lanes, dict[str, list[int]]()
-    varying = _varying(lanes)
-    for lane in lanes:
+    members: dict[str, list[Lane]] = {}
+    varying = _varying(sample.lanes)
+    for lane in sample.lanes:
         # Devices that state one scale are one system.
         shares = bool(lane.score_scale) and varying != ["device"]
         parts = [getattr(lane, name) for name in varying if not (shares and name == "device")]
-        members.setdefault(", ".join(filter(None, parts)) or NOT_RECORDED, []).append(lane.code)
-    if len(members) < 2:
-        return
-    codes, whole = lane_codes(sample), replace(sample.without_candidates, one_scale=False)
+        members.setdefault(", ".join(filter(None, parts)) or NOT_RECORDED, []).append(lane)
+    codes = lane_codes(sample)
     for name in sorted(members, key=natural):
-        yield name, whole.subset(np.flatnonzero(np.isin(codes, members[name])))
+        if len(members[name]) == 1 or not _why_apart(members[name]):
+            yield name, reduce(or_, (codes == lane.code for lane in members[name]))
 
 
 def check_one_scale(sample: Sample) -> None:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.plain import figures_in
+from biotrial.analysis.rates import OF_ACQUIRED
 from biotrial.analysis.requirements import MET, NOT_MET
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.timing import NO_CLOCK, Spread
@@ -286,6 +287,8 @@ def _requirements(analysis: Analysis) -> Iterator[RenderableType]:
             rows.add_row(harmless(name), harmless(each.device or ""), *verdict_cells(each), verdict)
             remarks[f"judged on {basis_text(each)}"][name.partition(",")[0]] = None
         for each in own:
+            if OF_ACQUIRED in (each.estimate.caution or ""):
+                remarks[OF_ACQUIRED][name_of(each.figure).partition(",")[0]] = None
             if each.reason:
                 remarks[f"not shown: {each.reason}"][name_of(each.figure).partition(",")[0]] = None
         lines = [harmless(f"{', '.join(names)} {remark}.") for remark, names in remarks.items()]

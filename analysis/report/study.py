@@ -81,7 +81,10 @@ class Study:
         """Each score scale, where they are not pooled and are not simply the devices."""
         if self.analysis.systems.keys() <= self.analysis.devices.keys():
             return {}
-        return {name: (part, self._figures(part)) for name, part in systems(self.sample)}
+        parts = (
+            (name, self.sample.subset(np.flatnonzero(own))) for name, own in systems(self.sample)
+        )
+        return {name: (part, self._figures(part)) for name, part in parts}
 
     @cached_property
     def groups(self) -> dict[str, dict[str, Figures]]:

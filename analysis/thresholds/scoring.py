@@ -31,9 +31,14 @@ class Scored:
         return Ranking.of(*sides, distance=self.distance).curve(corners=corners)
 
 
-def scores_of(replayed: Replay, confidence: Confidence, at_fmr: Sequence[float] = ()) -> Scores:
+def scores_of(
+    replayed: Replay,
+    confidence: Confidence,
+    at_fmr: Sequence[float] = (),
+    system: Mask | None = None,
+) -> Scores:
     """Every recorded attempt counts, whatever the policy."""
-    found = scored(replayed)
+    found = scored(replayed, system)
     if isinstance(found, str):
         return Scores.not_measurable(found, at_fmr)
     figures = score_figures(
@@ -55,19 +60,24 @@ def curve_of(sample: Sample) -> Curve | None:
     return None if isinstance(found, str) else found.curve()
 
 
-def scored(replayed: Replay) -> Scored | str:
-    """The attempts behind the score figures, or why there can be none."""
+def scored(replayed: Replay, system: Mask | None = None) -> Scored | str:
+    """The attempts behind the score figures, or why there can be none.
+
+    `system` picks the attempts of one scale, where the sample has several.
+    """
     sample, counter = replayed.sample, Counter(replayed, Kind.VERIFY, Confidence()).comparing
     if reason := counter.lacking(counter.mated) or counter.lacking(counter.non_mated):
         return reason
     has_score, owner = known(sample.score), sample.runs.owner
     mated, non_mated = counter.attempts_of(counter.mated), counter.attempts_of(counter.non_mated)
+    if system is not None:
+        mated, non_mated = mated & system, non_mated & system
     if not has_score.any():
         return "the log has no scores; log score"
     for name, wanted in (("mated", mated), ("non-mated", non_mated)):
         if not (wanted & has_score).any():
             return f"no {name} attempt has a score; log score"
-    if reason := why_not_pooled(sample):
+    if system is None and (reason := why_not_pooled(sample)):
         return reason
     counted = mated | non_mated
     unscored = counted & (sample.acquired == 1) & ~has_score
@@ -85,13 +95,12 @@ def scored(replayed: Replay) -> Scored | str:
         others = take(sample.transactions.claimed, owners) if paired else None
         return Comparisons(sample.score[rows], counter.people[owners], others)
 
+    untold = sample.has(Caveat.NO_ACQUISITIONS)
     first = owner[(counted & has_score).argmax()]
     return Scored(
         comparisons(mated, paired=False),
         comparisons(non_mated, paired=True),
         distance=bool(sample.policies[sample.collected[first]].distance),
         caution=caution,
-        shows_failures=not (
-            sample.has(Caveat.NO_ACQUISITIONS) & (counter.mated | counter.non_mated)
-        ).any(),
+        shows_failures=not (untold.any() and (untold[owner] & counted).any()),
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from biotrial.analysis.rates import OF_ACQUIRED
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, Tone
 from biotrial.analysis.report.names import name_of
@@ -78,6 +79,9 @@ def evidence(analysis: Analysis) -> Iterator[Block]:
         notes = [
             f"Not shown: {'; '.join(names)}. {cells.sentence(text)}" for text, names in why.items()
         ]
+        if partly := [v for v in listed if OF_ACQUIRED in (v.estimate.caution or "")]:
+            names = dict.fromkeys(name_of(each.figure) for each in partly)
+            notes.append(f"{'; '.join(names)}: {OF_ACQUIRED}.")
         headings = ["Requirement", "Limit", "Result", "Upper bound", "People", "Verdict"]
         title = "Requirements " + (source if source == ASKED else f"of {source}")
         yield Table(title, headings, rows, notes=notes)

@@ -22,7 +22,11 @@ from biotrial.collector.readers.options import ReadOptions
 
 HEADERS = {"time": "date datetime", "device": "deviceid device", "user": "user", "code": "event"}
 EVENT = re.compile(r"(1:[1n]) (?:duress )?authentication (succeeded|failed)(?: ?\((.*)\))?")
-OF_RECOGNITION = re.compile(r"1:[1n]|authenticat|identif|verif")
+OF_RECOGNITION = re.compile(r"1:[1n]|authenticat|identif|verif|granted|recogni")
+OF_THE_SYSTEM = re.compile(
+    r"door|lock|relay|button|input|alarm|zone|fire|elevator|floor|passback|apb|tamper|device|user|"
+    r"enrol|admin|menu|time|link|tcp|dhcp|rs-?485|connect|firmware|config|database|log|power|camera"
+)
 OF_NO_METHOD = re.compile(r"(dual|access denied)\b|authentication failed ?\((invalid|time)")
 
 
@@ -33,8 +37,8 @@ def meaning_of(code: str) -> Meaning | None:
     if re.search(r"face detection fail|no face", words):
         return NO_FACE
     if not (event := EVENT.fullmatch(words)):
-        unknown = OF_RECOGNITION.search(words) and not OF_NO_METHOD.match(words)
-        return None if unknown or not words else NO_ATTEMPT
+        of_system = OF_THE_SYSTEM.search(words) and not OF_RECOGNITION.search(words)
+        return NO_ATTEMPT if of_system or OF_NO_METHOD.match(words) else None
     kind = "identify" if event[1] == "1:n" else "verify"
     credential = "password" if event[3] == "id" else event[3] or ""
     if not (named := method_named(credential)) and kind == "verify":

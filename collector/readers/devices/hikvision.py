@@ -111,7 +111,7 @@ def _missing_pages(pages: list[dict[str, Any]]) -> Iterator[str]:
     total = missing = 0
     for search in searches:
         entries = [entry for page in search for entry in page.get("InfoList") or ()]
-        matches = max(int(page.get("totalMatches", 0)) for page in search)
+        matches = max(int(page.get("totalMatches") or 0) for page in search)
         held = len({*map(repr, entries)})  # pages may overlap
         total, missing = total + max(matches, held), missing + max(matches - held, 0)
     if missing:
@@ -120,6 +120,8 @@ def _missing_pages(pages: list[dict[str, Any]]) -> Iterator[str]:
             "in this file."
         )
     elif (
-        pages and pages[-1].get("responseStatusStrg") == "MORE" and "totalMatches" not in pages[-1]
+        pages
+        and pages[-1].get("responseStatusStrg") == "MORE"
+        and not pages[-1].get("totalMatches")
     ):
         yield "Pages are missing: the device has more events than these."
