@@ -66,7 +66,10 @@ def _tested(study: Study) -> str:
     plan, counts, analysis = study.sample.plan, study.analysis.counts, study.analysis
     names = [name for name in study.device_names if name] or list(plan.devices)[: counts.devices]
     noun = f"{plan.modality or 'biometric'} system"
-    systems = f"one {noun}" if counts.devices == 1 else plural(counts.devices, noun)
+    if counts.devices == 1 and len(analysis.systems) > 1:
+        names = list(analysis.systems)
+    number = max(counts.devices, len(names))
+    systems = f"one {noun}" if number == 1 else plural(number, noun)
     systems += f" ({joined(names)})" if names else ""
     work = f"{plural(counts.transactions, 'transaction')} ({plural(counts.attempts, 'attempt')})"
     crew = f" by {people_text(counts, 'person')}" if counts.subjects else ""
