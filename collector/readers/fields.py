@@ -27,15 +27,21 @@ class Fields:
     starts: Ints  # of each line, in `values`
     counts: Ints
     lines: Ints
+    next_line: int
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def only(self, rows: Mask | slice) -> "Fields":
-        return Fields(self.values, self.starts[rows], self.counts[rows], self.lines[rows])
+        if not isinstance(rows, slice) and rows.all():
+            return self
+        starts, counts, lines = self.starts[rows], self.counts[rows], self.lines[rows]
+        return replace(self, starts=starts, counts=counts, lines=lines)
 
     def column(self, place: int) -> pa.Array:
         """By its place from the start of each line or, if negative, from its end."""
+        if len(self.values) == len(self):
+            return self.values
         return self.values.take(self.starts + (self.counts if place < 0 else 0) + place)
 
     def row(self, index: int) -> pa.Array:
@@ -68,15 +74,18 @@ def separator(lines: Sequence[str], *, several: bool = False) -> str | None:
 def first_rows(lines: Sequence[str], mark: str | None) -> list[list[str]]:
     """Enough of each line to tell what kind of file it is."""
     fields = split("\n".join(line[:2000] for line in lines), mark, 1)
-    return [fields.row(index).to_pylist() for index in range(len(fields))]
+    values = fields.values.to_pylist()
+    places = zip(fields.starts.tolist(), fields.counts.tolist(), strict=True)
+    return [values[start : start + count] for start, count in places]
 
 
 def read_fields(file: Input, mark: str | None) -> Iterator[Fields]:
     line = 1
     with file.text() as stream:
         for block in file.blocks(stream):
-            yield split(block, mark, line)
-            line += block.count("\n")
+            fields = split(block, mark, line)
+            line = fields.next_line
+            yield fields
 
 
 def split(block: str, mark: str | None, first_line: int) -> Fields:
@@ -97,11 +106,12 @@ def split(block: str, mark: str | None, first_line: int) -> Fields:
     if mark and (" " in block or "\t" in block):
         values = pc.ascii_trim_whitespace(values)
     starts, counts = bounds[:-1], np.diff(bounds)
-    leading = values.take(starts)
+    leading = values if len(values) == len(starts) else values.take(starts)
     wanted = ~matching(leading, COMMENT) if "#" in block else np.ones(len(starts), bool)
     if mask(pc.equal(leading, "")).any():
         wanted &= np.add.reduceat(pc.binary_length(values).to_numpy(), starts) > 0
-    return Fields(values, starts, counts, np.arange(len(starts)) + first_line).only(wanted)
+    end = first_line + len(starts)
+    return Fields(values, starts, counts, np.arange(first_line, end), end).only(wanted)
 
 
 def without_empty_ends(fields: Fields) -> Fields:

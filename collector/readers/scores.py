@@ -61,7 +61,11 @@ def recognise_scores(file: Input) -> str | None:
         # Someone must be both claimed and real, or the columns could be anything.
         spread = [f for f in first_rows(file.head_lines[::7], mark) + sample if len(f) == width]
         people = {f[0] for f in spread} & {f[-3] for f in spread}
-        return "bob" if people and not any(map(_is_no_bob_line, spread)) else None
+        return (
+            "bob"
+            if people and not any(_is_no_bob_line(f) for f in sample if len(f) == width)
+            else None
+        )
     return "score-lists" if width == 1 else None
 
 
@@ -175,14 +179,15 @@ def _fields(
     file: Input, places: dict[str, int], widths: Sequence[int], layout: str
 ) -> Iterator[Cells]:
     """One file keeps to one of `widths`."""
-    for fields in read_fields(file, separator(file.first_lines, several=True)):
-        fields = without_empty_ends(fields)
+    mark = separator(file.first_lines, several=True)
+    for fields in read_fields(file, mark):
+        fields = without_empty_ends(fields) if mark else fields
         if len(fields) and understand(fields.row(0)[-1].as_py()).field == "score":
             fields = fields.only(slice(1, None))  # a header
         if len(fields):
             widths = [max(widths, key=lambda width: (fields.counts == width).sum())]
         bad = fields.counts != widths[0]
-        for place in places.values():
+        for place in places.values() if mark else ():
             bad[~bad] = mask(pc.equal(fields.only(~bad).column(place), ""))
         problems = fields.problems(bad, f"does not have the {widths[0]} fields `{layout}`")
         fields = fields.only(~bad)
