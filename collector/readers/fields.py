@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 from biotrial.collector.readers import cells as raw
 from biotrial.collector.readers.cells import mask, matching
 from biotrial.collector.readers.inputs import Input
+from biotrial.collector.readers.limits import MIB
 from biotrial.collector.readers.words import COMMENT
 from biotrial.schema.errors import Problem
 from biotrial.schema.records import Ints, Mask
 
+BLOCK = 4 * MIB  # characters: its copies then reuse memory, and stay in the cache
 SCORE = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?%?|-?nan|-?inf|none", re.IGNORECASE)
 
 
@@ -82,7 +84,7 @@ def first_rows(lines: Sequence[str], mark: str | None) -> list[list[str]]:
 def read_fields(file: Input, mark: str | None) -> Iterator[Fields]:
     line = 1
     with file.text() as stream:
-        for block in file.blocks(stream):
+        for block in file.blocks(stream, BLOCK):
             fields = split(block, mark, line)
             line = fields.next_line
             yield fields

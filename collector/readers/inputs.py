@@ -136,10 +136,10 @@ class Input:
         with self.unpacked() as file, io.TextIOWrapper(file, encoding, errors) as stream:
             yield stream
 
-    def blocks(self, stream: TextIO) -> Iterator[str]:
+    def blocks(self, stream: TextIO, most: int = limits.LARGEST_DOCUMENT) -> Iterator[str]:
         """The rest of the text, in blocks of whole lines."""
         unpacked = 0
-        while block := stream.read(limits.CHUNK_CHARACTERS):
+        while block := stream.read(min(most, limits.CHUNK_CHARACTERS)):
             block += "" if block.endswith("\n") else next_line(stream)
             _check_lines(block)
             check_unpacked(unpacked := unpacked + len(block), self.size)
