@@ -1,5 +1,6 @@
 """From a sample to all its figures."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,11 +24,13 @@ from biotrial.analysis.timing import throughput
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import is_blank, known
+from biotrial.schema.records import Ints, is_blank, known
 from biotrial.schema.vocabulary import STAND_IN, Caveat, Kind, Outcome
 
 DEVICES_LISTED = 24  # more are listed only when asked for, with --by device
 USUAL = Asked()
+
+_FORMAT_1_STAND_IN = re.compile(STAND_IN + "[0-9a-f]{20}")
 
 
 def analyze_sample(
@@ -124,16 +127,18 @@ def policy_in_force(replayed: Replay) -> PolicyInForce:
     return PolicyInForce(replayed=replayed.policy.replays, varies=varies, **settings)
 
 
+def _who(sample: Sample) -> Ints:
+    if is_blank(sample.identified):
+        return sample.people
+    return np.where(known(sample.people), sample.people, sample.identified)
+
+
 def _counts(sample: Sample) -> Counts:
     transactions, names = sample.transactions, sample.records.names
-    people, devices = np.zeros(len(names.subjects) + 1, bool), np.zeros(len(names.devices), bool)
-    who = sample.people
-    if not is_blank(sample.identified):
-        who = np.where(known(who), who, sample.identified)
-    people[who] = True  # UNKNOWN marks the spare
+    devices, who = np.zeros(len(names.devices), bool), _who(sample)
     devices[transactions.device] = True
     return Counts(
-        subjects=int(np.count_nonzero(people[:-1])),
+        subjects=sample.pieces.fewest_people(who),
         unnamed=int(np.count_nonzero(~known(who) & sample.of_kind(*Kind) & ~sample.bare)),
         transactions=len(transactions),
         attempts=len(sample.attempts),
@@ -176,20 +181,18 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
         "People who withdrew": ledger.withdrawals,
     }
     yield from (f"{what}: {count:,}." for what, count in tallies.items() if count)
-    if _split_by_retention(sample):
+    if ledger.retentions > 1 and any(
+        map(_FORMAT_1_STAND_IN.fullmatch, sample.records.names.subjects)
+    ):
         yield (
-            "Retention has unlinked older records, so one person may count as several and the "
-            "intervals may be too narrow."
+            "Some stand-ins do not say which run of retention made them, so one person may count "
+            "as several and the intervals may be too narrow."
         )
-
-
-def _split_by_retention(sample: Sample) -> bool:
-    runs, names = sample.records.ledger.retentions, sample.records.names.subjects
-    if not runs:
-        return False
-    people = np.unique(sample.people[known(sample.people)]).tolist()
-    retired = {names[person].startswith(STAND_IN) for person in people}
-    return True in retired and (False in retired or runs > 1)
+    if sample.pieces.among(sample.people) > 1:
+        yield (
+            "Retention has unlinked older records. The count of people is the fewest that there "
+            "can be, and the intervals are wide enough for the same people to be in each part."
+        )
 
 
 def _doubtful_searches(sample: Sample) -> dict[str, int]:

@@ -170,7 +170,9 @@ class _Measured:
         # A figure that was derived from a rate is no longer the mean of that rate's trials.
         if behind and figure.value is not None and np.isclose(behind.values.mean(), figure.value):
             others = None if behind.others is None else recode(behind.others, self._codes)
-            self.trials[path] = Trials(behind.values, recode(behind.people, self._codes), others)
+            self.trials[path] = replace(
+                behind, people=recode(behind.people, self._codes), others=others
+            )
 
     def figure(self, path: str) -> Figure:
         return self.figures.get(path) or Figure.not_measurable("the log has no such trials")
@@ -185,7 +187,7 @@ def _mean_times(replayed: Replay, times: dict[str, Times]) -> Iterator[tuple[str
         rows = np.flatnonzero(timed(replayed, Kind.of(kind)) & known(replayed.seconds))
         people = replayed.sample.people[rows]
         caution = f"leaves out {found.undetermined:,} undetermined" if found.undetermined else None
-        behind = Trials(replayed.seconds[rows], people)
+        behind = Trials(replayed.seconds[rows], people, pieces=replayed.sample.pieces.among(people))
         yield path, Traced(value=found.mean, caution=caution, behind=behind)
 
 

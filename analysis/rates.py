@@ -184,7 +184,8 @@ class Counter:
         """`owners` are the trials' transactions; `paired` trials rest on the claimed person too."""
         claimed = self.replay.sample.transactions.claimed
         others = take(claimed, owners) if paired and self.kind == Kind.VERIFY else None
-        return Crew(take(self.people, owners), others)
+        people = take(self.people, owners)
+        return Crew(people, others, self.replay.sample.pieces.among(people, others))
 
     def of_attempts(
         self, transactions: Mask, wanted: Mask, verdict: Ints, error: int, why_open: str

@@ -193,9 +193,10 @@ def _time(found: Sections, kind: str, statistic: str) -> Figure:
     wanted = timed(part, Kind.of(kind)) & (known(part.seconds) | part.time_undetermined)
     seconds = np.where(part.time_undetermined, np.inf, part.seconds)[wanted]
     share, tail = {"median": 0.5, "p95": 0.95}[statistic], found.confidence.tail
+    people = part.sample.people[wanted]
     return Figure(
         value=getattr(times, statistic),
-        high=percentile_bound(seconds, part.sample.people[wanted], share, tail),
+        high=percentile_bound(seconds, people, share, tail, part.sample.pieces.among(people)),
         method="the rate of longer transactions, by subject",
     )
 
@@ -217,7 +218,7 @@ def _subjects(part: Replay, path: str) -> int:
     people = counter.people[wanted]
     if name in _NON_MATED:  # with unordered pairs, one person is only ever claimed
         people = np.append(people, part.sample.transactions.claimed[wanted])
-    return int(np.count_nonzero(np.bincount(people[known(people)])))
+    return part.sample.pieces.fewest_people(people)
 
 
 def _verdict(

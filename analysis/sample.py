@@ -24,6 +24,7 @@ from biotrial.analysis.candidates import (
 from biotrial.analysis.defaults import bare_comparisons, clock, collection_policies, truth
 from biotrial.analysis.direction import Lane, lanes_of
 from biotrial.analysis.factors import modalities
+from biotrial.analysis.pieces import Pieces
 from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED, Rules, Runs, Setting, walk
 from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
@@ -130,6 +131,10 @@ class Sample:
         subject, claimed = self.transactions.subject, self.transactions.claimed
         named = known(subject)
         return subject if named.all() else np.where(named | (self.mated == 0), subject, claimed)
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces(self.records.names.subjects)
 
     @cached_property
     def lanes(self) -> list[Lane]:

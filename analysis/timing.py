@@ -87,7 +87,10 @@ def times(replay: Replay, kind: Kind, confidence: Confidence | None = None) -> T
     used = np.minimum(replay.sample.attempts.number[replay.ending[rows]], ATTEMPTS_LISTED)
     counts = [*map(str, range(ATTEMPTS_LISTED)), f"{ATTEMPTS_LISTED} or more"]
     has_time, people = known(seconds), replay.sample.people[rows]
-    interval = confidence and mean_interval(seconds[has_time], people[has_time], confidence.tail)
+    pieces = replay.sample.pieces.among(people)
+    interval = confidence and mean_interval(
+        seconds[has_time], people[has_time], confidence.tail, pieces
+    )
     low, high = interval or (None, None)
     return Times(
         **vars(overall),

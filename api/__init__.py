@@ -57,6 +57,7 @@ _EXPORTS = {
     "recruit": "api.running",
     "reinstate": "api.correcting",
     "report": "api.reporting",
+    "restore": "api.keeping",
     "simulate": "api.importing",
     "simulate_site": "api.monitoring",
     "size": "api.sizing",
@@ -95,6 +96,7 @@ if TYPE_CHECKING:
     from biotrial.api.importing import withdraw_import as withdraw_import
     from biotrial.api.keeping import apply_retention as apply_retention
     from biotrial.api.keeping import backup as backup
+    from biotrial.api.keeping import restore as restore
     from biotrial.api.loading import load as load
     from biotrial.api.monitoring import When as When
     from biotrial.api.monitoring import monitor as monitor

@@ -13,10 +13,11 @@ from biotrial.analysis.operations.wording import alert_text
 from biotrial.analysis.plain import to_plain
 from biotrial.api.monitoring import When, observe
 from biotrial.api.webhook import Webhook
+from biotrial.collector.trial import read_trial, write_trial
 from biotrial.schema.clock import now, to_instant
-from biotrial.schema.database import Database, open_database
+from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError
-from biotrial.schema.revisions import current_plan
+from biotrial.schema.revisions import site_timezone
 
 NEWS_FOR = timedelta(days=1)  # an alert cleared longer ago is neither stored nor sent
 RAISED, CLEARED = 1, 2  # how much of an alert has been delivered
@@ -40,7 +41,7 @@ def watch(
     when = when or When()
     if when.at is not None:
         raise UsageError("alerts are stored and sent only for the present; leave out --at")
-    with open_database(trial) as database:
+    with read_trial(trial) as database:
         result, site = observe(database, when, device)
         try:
             _store(database, site, to_instant(result.end))
@@ -55,8 +56,8 @@ def watch(
 
 def stored_alerts(trial: Path | str, timezone: str | None = None) -> list[Alert]:
     """Every alert that has been stored, oldest first."""
-    with open_database(trial) as database, database.reading():
-        clock = SiteClock.of(timezone or current_plan(database).timezone)
+    with read_trial(trial) as database, database.reading():
+        clock = SiteClock.of(timezone or site_timezone(database))
         return [alert for _, _, alert in _select(database, clock, "1 = 1")]
 
 
@@ -97,7 +98,7 @@ def _store(database: Database, site: Site, at: int) -> None:
     with database.reading():
         if not _changes(database, site, at):
             return  # the usual case, in which no station has to wait
-    with open_database(database.path, write=True) as writable, writable.writing():
+    with write_trial(database.path) as writable, writable.writing():
         for id_, alert in _changes(writable, site, at):
             cells = [getattr(alert, name) for name in _COLUMNS]
             values = [to_instant(cell) if isinstance(cell, datetime) else cell for cell in cells]
@@ -136,5 +137,5 @@ def _deliver(database: Database, webhook: Webhook, result: Operations, clock: Si
                     "alert": to_plain(alert),
                 }
             )
-            with open_database(database.path, write=True) as writable, writable.writing():
+            with write_trial(database.path) as writable, writable.writing():
                 writable.execute("UPDATE alerts SET delivered = ? WHERE id = ?", (step, id_))

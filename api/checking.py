@@ -8,9 +8,11 @@ from pathlib import Path
 from biotrial.analysis.findings import Example, Finding, Query, clock_findings, findings, found
 from biotrial.analysis.sample import Sample, prepare
 from biotrial.collector.running.crew import refusers
+from biotrial.collector.trial import read_trial
 from biotrial.collector.validation.contradictions import faults
+from biotrial.schema.blocks import stale_blocks
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database, is_database, open_database
+from biotrial.schema.database import DAMAGED, Database, is_database
 from biotrial.schema.errors import DatabaseError, plural
 from biotrial.schema.loading import load_records
 from biotrial.schema.revisions import current_plan
@@ -28,9 +30,9 @@ class Checked:
 def check(trial: Path | str) -> Checked:
     """Look for damage, contradictions and whatever else an assessor would query."""
     try:
-        with open_database(trial) as database, database.reading():
+        with read_trial(trial) as database, database.reading():
             if faults_found := damage(database):
-                return _damaged(f"{trial} is damaged; restore it from a backup", faults_found)
+                return _damaged(f"{trial} {DAMAGED}", faults_found)
             sample = prepare(load_records(database, keys=True), current_plan(database))
             queried = [
                 *found(sample, _impossible(sample)),
@@ -70,6 +72,12 @@ def _of_the_file(database: Database, sample: Sample) -> Iterator[Finding]:
             "Part of the derived copy fails its checksum. No record is lost, but suspect the disk"
         )
         yield Finding("bad-block", False, blocks, message)
+    if blocks := stale_blocks(database):
+        message = (
+            "The derived copy differs from the rows, so figures may be wrong. To have it made "
+            "again, run `DELETE FROM blocks` in any SQLite tool"
+        )
+        yield Finding("stale-block", True, blocks, message)
     offsets = defaultdict(list)
     query = "SELECT station, seconds FROM clock_offsets ORDER BY station, measured"
     for station, seconds in database.execute(query):

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +15,14 @@ from biotrial.collector.audit import corrections, diary
 from biotrial.collector.audit import history as events
 from biotrial.collector.audit.amendments import read_changes, read_moment
 from biotrial.collector.audit.history import Event
-from biotrial.schema.clock import to_instant
+from biotrial.collector.trial import read_trial, write_trial
+from biotrial.schema.clock import time_zone, to_instant
 from biotrial.schema.corrections import FIELDS
-from biotrial.schema.database import Database, open_database
+from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.loading import load_records, load_with_ids
 from biotrial.schema.records import Attempts, known
-from biotrial.schema.revisions import current_plan
+from biotrial.schema.revisions import current_plan, site_timezone
 from biotrial.schema.vocabulary import UNKNOWN, Kind, Outcome
 
 
@@ -99,7 +99,7 @@ def note(
     timezone: str | None = None,
 ) -> None:
     """Add a diary entry about the site, a device or a transaction. `at` is when it happened."""
-    with open_database(trial, write=True) as database, database.writing():
+    with write_trial(trial) as database, database.writing():
         id_ = corrections.find_transaction(database, transaction, device) if transaction else None
         happened = read_moment(database, at, timezone) if at else None
         diary.note(database, text, who=who, happened=happened, device=device, transaction_id=id_)
@@ -109,7 +109,7 @@ def history(
     trial: Path | str, *, transaction: str | None = None, device: str | None = None
 ) -> list[Event]:
     """Corrections, diary entries, plan revisions, imports and removals, in the site's zone."""
-    with open_database(trial) as database, database.reading():
+    with read_trial(trial) as database, database.reading():
         id_ = corrections.find_transaction(database, transaction, device) if transaction else None
         found = events.history(database, id_)
         return _in_site_zone(
@@ -118,7 +118,7 @@ def history(
 
 
 def _in_site_zone(database: Database, found: list[Event]) -> list[Event]:
-    zone = ZoneInfo(current_plan(database).timezone or "UTC")
+    zone = time_zone(site_timezone(database) or "UTC")
     return [replace(event, when=event.when.astimezone(zone)) for event in found]
 
 
@@ -139,7 +139,7 @@ class _Act:
 
 @contextmanager
 def _correcting(trial: Path | str, which: Selection | str) -> Iterator[_Act]:
-    with open_database(trial, write=True) as database, database.writing():
+    with write_trial(trial) as database, database.writing():
         yield _Act(database, which)
 
 

@@ -1,17 +1,21 @@
 """Getting files and simulated trials into a database."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from biotrial.collector.audit.corrections import signature, stated
 from biotrial.collector.importing import imports
+from biotrial.collector.importing.from_path import PathPattern
 from biotrial.collector.importing.importer import Imported, import_source
 from biotrial.collector.importing.imports import ImportRecord, Withdrawn
 from biotrial.collector.readers import ReadOptions, read_files
 from biotrial.collector.site import in_site_zone
+from biotrial.collector.trial import read_trial, storing, write_trial
 from biotrial.collector.writer import Stored, Writer
-from biotrial.schema.database import open_database, storing
+from biotrial.schema.database import is_database
+from biotrial.schema.plan import Plan
 from biotrial.schema.revisions import current_plan, store_plan
 from biotrial.schema.upkeep import leave_no_trace, rewriting
 
@@ -24,27 +28,39 @@ def import_files(
     *files: Path | str,
     read: ReadOptions | None = None,
     skip_bad: bool = False,
+    from_path: str | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> list[Imported]:
     """Store all the files or none. The trial is created if need be; repeats add nothing.
 
-    `progress` is told how many bytes have been read.
+    `from_path` is a pattern such as "{site}/{device}.csv". `progress` is told how many bytes have
+    been read.
     """
+    plan = Plan()
+    if is_database(Path(trial)):
+        with write_trial(trial) as database:
+            plan = current_plan(database)
+    options, paths = in_site_zone(read, plan), [Path(file) for file in files]
+    # Before the trial is held, since a pipe may be idle for hours.
+    sources = read_files(paths, options, progress)
+    if from_path:
+        sources = PathPattern(from_path).applied_to_each(sources, paths)
     with storing(trial) as database:
-        options = in_site_zone(read, current_plan(database))
         writer = Writer(database)
-        sources = read_files([Path(file) for file in files], options, progress)
-        return [import_source(writer, source, skip_bad=skip_bad) for source in sources]
+        return [
+            import_source(writer, replace(source, timezone=options.timezone), skip_bad=skip_bad)
+            for source in sources
+        ]
 
 
 def list_imports(trial: Path | str) -> list[ImportRecord]:
-    with open_database(trial) as database, database.reading():
+    with read_trial(trial) as database, database.reading():
         return imports.list_imports(database)
 
 
 def skipped_rows(trial: Path | str, number: int) -> list[tuple[str, str | None]]:
     """What was wrong with each row that an import set aside, and the row."""
-    with open_database(trial) as database, database.reading():
+    with read_trial(trial) as database, database.reading():
         return imports.skipped_rows(database, number)
 
 
@@ -53,7 +69,7 @@ def withdraw_import(
 ) -> Withdrawn:
     """Remove the attempts that only this import brought. Its record stays."""
     who, why = signature(who), stated(why, "--why")
-    with open_database(trial, write=True) as database:
+    with write_trial(trial) as database:
         if imports.find_import(database, number).withdrawn:
             leave_no_trace(database)  # the first run may have been cut short
         with rewriting(database):

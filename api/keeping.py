@@ -5,15 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
+from biotrial.collector import backups
 from biotrial.collector.privacy import retention
 from biotrial.collector.privacy.retention import Retired
+from biotrial.collector.privacy.stand_ins import StandIns
+from biotrial.collector.trial import read_trial, write_trial
+from biotrial.schema import blocks
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database, open_database
+from biotrial.schema.database import Database
 from biotrial.schema.errors import UsageError
 from biotrial.schema.loading import load_with_ids
 from biotrial.schema.records import known
 from biotrial.schema.revisions import current_plan
-from biotrial.schema.upkeep import back_up, leave_no_trace, rewriting
+from biotrial.schema.upkeep import leave_no_trace, rewriting
 from biotrial.schema.vocabulary import MICROSECONDS, Kind
 
 SHORTEST_SECRET = 16
@@ -24,14 +28,24 @@ def backup(trial: Path | str, output: Path | str) -> Path:
     trial, copy = Path(trial), Path(output)
     if copy.is_dir():
         copy /= f"{trial.stem}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
-    back_up(trial, copy)
+    backups.back_up(trial, copy)
     return copy
 
 
+def restore(trial: Path | str, backup: Path | str) -> Path | None:
+    """Put a backup in a trial's place. The file that was there is kept, under the name returned."""
+    return backups.restore(Path(trial), Path(backup))
+
+
 def apply_retention(
-    trial: Path | str, days: float, *, secret: bytes | None = None, dry_run: bool = False
+    trial: Path | str,
+    days: float,
+    *,
+    delete: bool = False,
+    secret: bytes | None = None,
+    dry_run: bool = False,
 ) -> Retired:
-    """Replace the identifiers on records older than `days` by stand-ins, for good.
+    """Replace the identifiers on records older than `days` by stand-ins, or `delete` the records.
 
     With the same `secret`, kept away from the trial, each run gives a person the same stand-in.
     """
@@ -39,16 +53,22 @@ def apply_retention(
         raise UsageError("--days must be from 0 to 100,000")
     if secret is not None and len(secret) < SHORTEST_SECRET:
         raise UsageError(f"the secret must be at least {SHORTEST_SECRET} bytes long")
+    if secret and delete:
+        raise UsageError("--secret is for stand-ins, and --delete leaves none")
     horizon = now() - round(days * 86_400 * MICROSECONDS)
-    with open_database(trial, write=not dry_run) as database:
-        if dry_run:
-            with database.reading():
-                return retention.due(database, horizon)[1]
+    if dry_run:
+        with read_trial(trial) as database, database.reading():
+            return retention.due(database, horizon, delete=delete)[1]
+    with write_trial(trial) as database:
         with rewriting(database):
-            ids, retired = retention.due(database, horizon)
+            blocks.rebuild(database)  # it must go by the rows themselves
+            ids, retired = retention.due(database, horizon, delete=delete)
             if len(ids):
                 _record_ground_truth(database)
-            retention.retire(database, ids, horizon, secret)
+            if delete:
+                retention.delete(database, ids, horizon)
+            if delete or retention.retire(database, ids, horizon, StandIns(secret)) or len(ids):
+                retention.record(database, horizon, len(ids), deleted=delete)
         leave_no_trace(database)
     return retired
 

@@ -1,6 +1,5 @@
 """From trial databases, files and DataFrames to one sample."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,12 +10,13 @@ from biotrial.analysis.sample import Sample, prepare
 from biotrial.collector.readers import ReadOptions
 from biotrial.collector.site import in_site_zone
 from biotrial.collector.source import Source
-from biotrial.schema.database import Database, is_database, open_database, storing
+from biotrial.collector.trial import read_trial, scratch_trial
+from biotrial.schema.database import Database, is_database
 from biotrial.schema.errors import DatabaseError, UsageError
 from biotrial.schema.loading import load_records
 from biotrial.schema.plan import Plan, parse_plan
 from biotrial.schema.records import Records
-from biotrial.schema.revisions import current_plan, read_plan_file
+from biotrial.schema.revisions import current_plan, read_plan_file, site_timezone
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,11 +56,12 @@ def load(
             in_force = current_plan(databases[0]) if databases else Plan()
         options = in_site_zone(read, in_force)
         logs = list(_logs([path for path in paths if path not in trials], frames, options))
+        zone = options.timezone or (site_timezone(databases[0]) if databases else None)
         records = _records(databases, logs, skip_bad, keys)
     if on_read:
         for log in logs:
             on_read(log)
-    in_force = in_force.model_copy(update={"timezone": in_force.timezone or options.timezone})
+    in_force = in_force.model_copy(update={"timezone": in_force.timezone or zone})
     return select(prepare(records, in_force, distance=distance), where or {})
 
 
@@ -68,7 +69,7 @@ def load(
 def _opened(path: Path) -> Iterator[Database]:
     if not path.exists():
         raise DatabaseError(f"{path} does not exist")
-    with open_database(path) as database, database.reading():
+    with read_trial(path) as database, database.reading():
         yield database
 
 
@@ -96,7 +97,7 @@ def _records(trials: list[Database], logs: list[Source], skip_bad: bool, keys: b
     from biotrial.collector.writer import Writer
 
     # Through a scratch trial, so that overlaps and conflicts are judged as in a merge or import.
-    with tempfile.TemporaryDirectory() as folder, storing(Path(folder, "all.db")) as scratch:
+    with scratch_trial() as scratch:
         merge_into(scratch, trials)
         writer = Writer(scratch)
         for log in logs:

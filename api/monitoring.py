@@ -14,12 +14,13 @@ from biotrial.analysis.operations.sitetime import LONGEST_PERIOD, SiteClock, par
 from biotrial.analysis.sample import Sample, prepare
 from biotrial.analysis.timing import NO_CLOCK
 from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.collector.trial import read_trial, storing
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database, open_database, storing
+from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.periods import diary_between, latest_time, load_period
 from biotrial.schema.records import known
-from biotrial.schema.revisions import current_plan, store_plan
+from biotrial.schema.revisions import current_plan, site_timezone, store_plan
 from biotrial.schema.vocabulary import MICROSECONDS
 
 if TYPE_CHECKING:
@@ -63,14 +64,14 @@ def monitor(
 
     It reads only the records that the period needs, and writes nothing.
     """
-    with open_database(trial) as database:
+    with read_trial(trial) as database:
         return observe(database, when or When(), device)[0]
 
 
 def observe(database: Database, when: When, device: str | None = None) -> tuple[Operations, Site]:
     with database.reading():
         plan = current_plan(database)
-        clock = SiteClock.of(when.timezone or plan.timezone)
+        clock = SiteClock.of(when.timezone or site_timezone(database))
         _check_device(database, device, list(plan.devices))
         last = latest_time(database) if when.at == LAST else None
         start, end = when.bounds(clock, now() if last is None else _just_after(last))
@@ -104,7 +105,7 @@ def operations(
     start, end = when.bounds(clock, last, first)
     diary: set[Event] = set()
     for trial in trials:
-        with open_database(trial) as database, database.reading():
+        with read_trial(trial) as database, database.reading():
             diary.update(_diary(database, clock, earliest_needed(start, end, clock), end))
     events = sorted(diary, key=lambda event: (event.happened.timestamp(), event.text))
     return Site(sample, clock, events, confidence or Confidence()).operations(start, end)

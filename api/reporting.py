@@ -25,7 +25,7 @@ from biotrial.api.monitoring import When, operations
 from biotrial.schema.clock import to_instant
 from biotrial.schema.database import is_database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
-from biotrial.schema.output import private_output
+from biotrial.schema.output import check_output_path, private_output
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
@@ -64,14 +64,20 @@ class Report:
 
 
 def report(
-    *sources: "Loadable | Sample", output: Path | str, **settings: Unpack[Settings]
+    *sources: "Loadable | Sample",
+    output: Path | str,
+    force: bool = False,
+    **settings: Unpack[Settings],
 ) -> Report:
-    """Write the report as HTML, PDF, Word or Excel, by the extension of `output`."""
+    """Write the report as HTML, PDF, Word or Excel, by the extension of `output`.
+
+    `force` replaces a file that is not an earlier report.
+    """
     origins = _origins(sources, settings)
-    extension = check_output(output, origins, FORMATS)
+    extension = check_output(output, origins, "report", force=force)
     study = _study(sources, settings, origins, detail=True)
     content = render(compose(study), extension)
-    with private_output(output) as draft:
+    with private_output(output, "report", force=force) as draft:
         draft.write_bytes(content)
     return Report(
         path=Path(output),
@@ -86,12 +92,13 @@ def plot(
     name: str,
     *sources: "Loadable | Sample",
     output: Path | str | None = None,
+    force: bool = False,
     **settings: Unpack[Settings],
 ) -> "Canvas":
     """One of the report's charts, as a Matplotlib figure. `output` is an SVG, PNG or PDF file."""
     check_chart(name)
     origins = _origins(sources, settings)
-    extension = check_output(output, origins, IMAGE_FORMATS) if output else ""
+    extension = check_output(output, origins, "plot", force=force) if output else ""
     study = _study(sources, settings, origins, detail=False)
     chart = CHARTS[name](study)
     if isinstance(chart, str):
@@ -99,7 +106,7 @@ def plot(
     if study.analysis.simulated:
         chart = replace(chart, stamp="Simulated data")
     if output:
-        with private_output(output) as draft:
+        with private_output(output, "plot", force=force) as draft:
             draft.write_bytes(chart.image(extension))
     return chart.figure()
 
@@ -109,14 +116,15 @@ def check_chart(name: str) -> None:
         raise UsageError(f"no chart is named {quote(name)}; choose from {', '.join(CHARTS)}")
 
 
-def check_output(output: Path | str, origins: Sequence[Path], formats: Any) -> str:
-    """Its extension, if it is one of these formats and the file is not one of the sources."""
-    path = Path(output)
+def check_output(output: Path | str, origins: Sequence[Path], command: str, *, force: bool) -> str:
+    """Its extension, if `report` or `plot` can write it and the file is not one of the sources."""
+    path, formats = Path(output), FORMATS if command == "report" else IMAGE_FORMATS
     if (extension := path.suffix.lower().removeprefix(".")) not in formats:
         choices = ", ".join(f".{each}" for each in formats)
         raise UsageError(f"the name of {quote(path.name)} must end in one of {choices}")
     if path.exists() and any(origin.exists() and path.samefile(origin) for origin in origins):
         raise UsageError(f"{path} is a source, and will not be overwritten; name another file")
+    check_output_path(path, command, force=force)
     return extension
 
 

@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from biotrial.schema.database import open_database, storing
+from biotrial.collector.trial import read_trial, storing, write_trial
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.plan import Plan, parse_plan
 from biotrial.schema.profiles import load_profile
@@ -69,7 +69,7 @@ def amend_plan(
     from biotrial.collector.audit.corrections import signature, stated
 
     text, who, why = _sound_plan(Path(plan)), signature(who), stated(why, "--why")
-    with open_database(trial, write=True) as database, database.writing():
+    with write_trial(trial) as database, database.writing():
         if text == plan_text(database):
             return None
         store_plan(database, text, who=who, why=why)
@@ -78,7 +78,7 @@ def amend_plan(
 
 def plan_revisions(trial: Path | str) -> list[Revision]:
     """Oldest first; the last is in force."""
-    with open_database(trial) as database, database.reading():
+    with read_trial(trial) as database, database.reading():
         return revisions(database)
 
 
@@ -97,7 +97,7 @@ def recruit(
     """
     from biotrial.collector.running.crew import Member, member, new_pseudonym, store_member, today
 
-    with open_database(trial, write=True) as database, database.writing():
+    with write_trial(trial) as database, database.writing():
         name = pseudonym or new_pseudonym()
         if consent is not None and consent != (member(database, name) or Member(name)).consent:
             consent_date = consent_date or today(current_plan(database))
@@ -121,7 +121,7 @@ def import_crew(
     from biotrial.collector.running.roster import read_roster, repeats_earlier_list
 
     read = read or ReadOptions()
-    with open_database(trial, write=True) as database, database.writing():
+    with write_trial(trial) as database, database.writing():
         roster = read_roster(Path(file), current_plan(database), read)
         if not read.as_new and (size := repeats_earlier_list(roster, members(database))):
             raise BiotrialError(
@@ -140,7 +140,7 @@ def crew(trial: Path | str) -> "list[Member]":
     """Everyone whom the trial names, in order of arrival."""
     from biotrial.collector.running.crew import members
 
-    with open_database(trial) as database, database.reading():
+    with read_trial(trial) as database, database.reading():
         return members(database)
 
 
@@ -148,5 +148,5 @@ def status(trial: Path | str) -> "Status":
     """Progress against the plan, who still owes what, and the crew's make-up."""
     from biotrial.collector.running import status as measured
 
-    with open_database(trial) as database:
+    with read_trial(trial) as database:
         return measured.status(database)

@@ -9,6 +9,7 @@ from benchmarks.harness import WORK, heading, row
 TRIALS = {
     "200 kills; 8 writing, 1 analysing": lambda trial: faults.kill_writers(trial, 200, seed=1),
     "1,000,000 imported; 2 logging": lambda trial: faults.import_beside_logging(trial, 10**6),
+    "1,000,000 merged; 2 logging": lambda trial: faults.merge_beside_logging(trial, 10**6),
     "Disk fills under the recorder": lambda trial: faults.fill_disk(trial, faults.recording),
     "Disk fills under imports": lambda trial: faults.fill_disk(trial, faults.importing),
 }
@@ -28,7 +29,7 @@ def main():
             f"{len(audit.acknowledged):,}",
             *harm,
             verdict,
-            f"{audit.longest_wait:.1f} s",
+            f"{audit.longest_wait:.2f} s",
             errors or "none",
         )
         if any(harm) or not audit.sound or bool(errors) != name.startswith("Disk"):

@@ -170,17 +170,35 @@ def kill_writers(trial: Path, kills: int, seed: int) -> Audit:
 
 def import_beside_logging(trial: Path, attempts: int) -> Audit:
     """Two stations log while a file of this many attempts is imported."""
+    return _audited(trial, _beside_logging(trial, importing, attempts), attempts)
+
+
+def _beside_logging(trial, job, argument):
     audit = _begin(trial)
     workers = [Worker(recording, trial), Worker(logging, trial)]
     try:
         _await(workers, audit, lambda: all(worker.heard for worker in workers))
-        workers.append(bulk := Worker(importing, trial, None, attempts))
+        workers.append(bulk := Worker(job, trial, None, argument))
         _await(workers, audit, lambda: bulk.heard)
         workers.pop().kill(audit)
         _await(workers, audit, lambda: all(worker.heard > bulk.heard for worker in workers))
     finally:
         for worker in workers:
             worker.kill(audit)
+    return audit
+
+
+def merging(trial, _first, _unanswered, other):
+    api.merge(trial, other)
+    yield []
+
+
+def merge_beside_logging(trial: Path, attempts: int) -> Audit:
+    """Two stations log while a trial of this many attempts is merged."""
+    other = trial.with_name("other.db")
+    serials = next(importing(other, 99 * SERIALS, None, attempts))
+    audit = _beside_logging(trial, merging, other)
+    audit.acknowledged.update(serials)
     return _audited(trial, audit, attempts)
 
 
@@ -203,6 +221,7 @@ def fill_disk(trial: Path, job, size: int = 2**20) -> Audit:
 
 
 def _audited(trial, audit, batch):
+    checked = api.check(trial)  # first, as any command empties the inbox of killed writers
     with closing(sqlite3.connect(trial)) as connection:
         stored = Counter(int(q) for (q,) in connection.execute("SELECT quality FROM attempts"))
         files = "SELECT count(*) FROM attempts WHERE source_id IS NOT NULL GROUP BY source_id"
@@ -210,6 +229,5 @@ def _audited(trial, audit, batch):
     audit.stored = stored.total()
     audit.lost = len(audit.acknowledged - stored.keys())
     audit.doubled = audit.stored - len(stored)
-    checked = api.check(trial)
     audit.sound = checked.passed and checked.attempts == audit.stored
     return audit

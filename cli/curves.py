@@ -10,6 +10,7 @@ import typer
 
 from biotrial.cli.analyzing import Rank
 from biotrial.cli.options import AsJson, Replaying, Selecting, Sources
+from biotrial.cli.outputs import Force
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import warn
 from biotrial.schema.errors import UsageError, plural, quote
@@ -56,6 +57,7 @@ def curve(
     ] = None,
     rank: Rank = 1,
     as_json: AsJson = False,
+    force: Force = False,
     *,
     choosing: Choosing,
     replaying: Replaying,
@@ -86,7 +88,7 @@ def curve(
             found[level] = table
     write = _write_json if as_json else _write_csv
     if output:
-        with private_output(output) as draft, draft.open("wb") as file:
+        with private_output(output, "curve", force=force) as draft, draft.open("wb") as file:
             write(found, by, file)
         warn(f"Wrote {plural(sum(map(_length, found.values())), 'point')} to {output}.")
     else:

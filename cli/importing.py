@@ -32,6 +32,10 @@ def import_(
     follow: Annotated[
         bool, typer.Option("--follow", help="Keep reading these files or folders until Ctrl+C.")
     ] = False,
+    from_path: Annotated[
+        str | None,
+        typer.Option(metavar="PATTERN", help="Take the site or the device from each file's path."),
+    ] = None,
     save_mapping: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Save the reading options, for --mapping next time."),
@@ -53,13 +57,18 @@ def import_(
     if follow:
         if save_mapping:
             mapping.save_mapping(options, save_mapping)
-        _follow(trial, files, options, reading.skip_bad)
+        _follow(trial, files, options, reading.skip_bad, from_path)
         return
 
     def store(reading: Reading) -> list["Imported"]:
         with _progress_bar(files) as progress:
             return import_files(
-                trial, *files, read=reading.options(), skip_bad=reading.skip_bad, progress=progress
+                trial,
+                *files,
+                read=reading.options(),
+                skip_bad=reading.skip_bad,
+                from_path=from_path,
+                progress=progress,
             )
 
     imported, reading = asking(files, reading, store, saves=not save_mapping)
@@ -75,15 +84,20 @@ def import_(
         mapping.save_mapping(reading.options(), save_mapping)
 
 
-def _follow(trial: Path, paths: list[Path], options: "ReadOptions", skip_bad: bool) -> None:
+def _follow(
+    trial: Path, paths: list[Path], options: "ReadOptions", skip_bad: bool, from_path: str | None
+) -> None:
     from biotrial.collector.importing.follow import Follower, check_followable
-    from biotrial.schema.database import open_or_create
+    from biotrial.collector.importing.from_path import PathPattern
+    from biotrial.collector.trial import create_if_absent, write_trial
 
     check_followable(paths, options)
+    pattern = PathPattern(from_path) if from_path else None
     set_aside: dict[str, int] = {}
-    with open_or_create(trial) as database, suppress(KeyboardInterrupt):
+    create_if_absent(trial)
+    with write_trial(trial) as database, suppress(KeyboardInterrupt):
         warn(f"Following {', '.join(map(str, paths))}. Press Ctrl+C to stop.")
-        for news in Follower(database, paths, options, skip_bad).run():
+        for news in Follower(database, paths, options, skip_bad, pattern).run():
             if isinstance(news, BiotrialError):
                 warn(f"Error: {news}\nThe file will be tried again when it changes.")
                 continue
@@ -135,6 +149,7 @@ def tell_stored(imported: "Imported") -> None:
         f"{plural(stored.added, 'attempt')} added",
         stored.repeated and f"{stored.repeated:,} already stored",
         stored.withdrawn and f"{stored.withdrawn:,} left out, of people who withdrew",
+        stored.expired and f"{stored.expired:,} left out, as older than retention keeps",
         stored.skipped and f"{plural(stored.skipped, 'bad row')} set aside",
     ]
     say(f"{imported.source.name}: {', '.join(part for part in parts if part)}.")

@@ -73,6 +73,6 @@ def withdraw_import(
     done = importing.withdraw_import(trial, number, who=who, why=why)
     say(f"Import {number} is withdrawn: {plural(done.removed, 'attempt')} removed.")
     if done.kept:
-        say(f"{done.kept:,} stay, as another import brought them too.")
+        say(f"{done.kept:,} stay, as another import or a station brought them too.")
     if done.corrections:
         say(f"{plural(done.corrections, 'correction')} of the removed attempts went with them.")

@@ -14,6 +14,7 @@ from typer.core import TyperCommand, TyperGroup
 from biotrial.cli.options import grouped
 from biotrial.cli.terminal import fail
 from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.interrupts import tidy_when_stopped
 
 # Panel of the help -> command -> "module:function" under `biotrial.cli`.
 COMMANDS = {
@@ -47,6 +48,7 @@ COMMANDS = {
         "history": "correcting:history",
         "merge": "records:merge",
         "backup": "records:backup",
+        "restore": "records:restore",
         "check": "records:check",
         "erase": "privacy:erase",
         "retention": "privacy:retention",
@@ -146,7 +148,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="biotrial")
+        with tidy_when_stopped():
+            app(prog_name="biotrial")
     except MemoryError:
         fail("there is not enough memory for this job")
     except Exception as error:

@@ -3,13 +3,16 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from biotrial.cli.options import AsJson, Trial
 from biotrial.cli.terminal import harmless, print_json, say, warn
-from biotrial.schema.errors import UsageError, plural
+from biotrial.schema.errors import UsageError, plural, quote
+
+if TYPE_CHECKING:
+    from biotrial.api import Erased
 
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count what would change.")]
@@ -20,6 +23,13 @@ def erase(
     subject: Annotated[list[str], typer.Option(metavar="ID", help="The pseudonym. Repeatable.")],
     unseen: Annotated[
         bool, typer.Option("--unseen", help="Allow someone whose records have not arrived yet.")
+    ] = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Take another case or other hyphens for someone else.")
+    ] = False,
+    everywhere: Annotated[
+        bool,
+        typer.Option("--everywhere", help="Replace it in devices and factors, even if a word."),
     ] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
@@ -33,19 +43,27 @@ def erase(
     """
     from biotrial import api
 
-    def run(*, only_count: bool) -> tuple[dict[str, int], str]:
-        erased = api.erase(trial, *subject, unseen=unseen, dry_run=only_count)
+    def run(*, only_count: bool) -> tuple["Erased", str]:
+        erased = api.erase(
+            trial, *subject, unseen=unseen, exact=exact, everywhere=everywhere, dry_run=only_count
+        )
         own = f"{plural(erased.transactions, 'transaction')} ({plural(erased.attempts, 'attempt')})"
         listed = f" and {plural(erased.candidates, 'place')} in others' candidate lists"
-        return asdict(erased), own + listed * bool(erased.candidates)
+        spelt = f", some under {', '.join(map(quote, erased.spellings))}"
+        return erased, own + listed * bool(erased.candidates) + spelt * bool(erased.spellings)
 
     if not (yes or dry_run):
         _confirm(f"Erase {', '.join(subject)}, with {run(only_count=True)[1]}")
-    counts, words = run(only_count=dry_run)
+    erased, words = run(only_count=dry_run)
     if as_json:
-        print_json(counts)
+        print_json(asdict(erased))
     else:
         say(f"{'Would erase' if dry_run else 'Erased'} {words}.")
+    if erased.left_in:
+        warn(
+            f"The same text stands in {', '.join(erased.left_in)}, where it may mean something "
+            "else. If it means this person, run the command again with --everywhere."
+        )
     if not dry_run:
         warn("Backups, exports, reports, imported files and other laptops still hold their copies.")
 
@@ -53,6 +71,7 @@ def erase(
 def retention(
     trial: Trial,
     days: Annotated[int, typer.Option(metavar="N", help="How long records keep identifiers.")],
+    delete: Annotated[bool, typer.Option("--delete", help="Delete the old records.")] = False,
     secret: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Random bytes that give each run the same stand-ins."),
@@ -61,7 +80,7 @@ def retention(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove subject identifiers from old records, keeping their figures. It cannot be undone.
+    """Take the identifiers off old records, or delete the records. It cannot be undone.
 
     Example: biotrial retention site.db --days 90 --yes
     """
@@ -69,20 +88,23 @@ def retention(
 
     key = secret.read_bytes() if secret else None
     if not (yes or dry_run):
-        count = api.apply_retention(trial, days, secret=key, dry_run=True).transactions
-        _confirm(f"Remove the identifiers from {plural(count, 'transaction')}")
-    retired = api.apply_retention(trial, days, secret=key, dry_run=dry_run)
+        due = api.apply_retention(trial, days, delete=delete, secret=key, dry_run=True)
+        action = "Delete" if delete else "Remove the identifiers from"
+        _confirm(f"{action} {plural(due.transactions, 'transaction')}")
+    retired = api.apply_retention(trial, days, delete=delete, secret=key, dry_run=dry_run)
     if as_json:
         print_json(asdict(retired))
         return
-    what = (
-        f"{plural(retired.people, 'identifier')} from {plural(retired.transactions, 'transaction')}"
-    )
-    say(f"{'Would remove' if dry_run else 'Removed'} {what}.")
-    if retired.still_named:
+    what = plural(retired.transactions, "transaction")
+    if delete:
+        say(f"{'Would delete' if dry_run else 'Deleted'} {what}.")
+    else:
+        people = plural(retired.people, "identifier")
+        say(f"{'Would remove' if dry_run else 'Removed'} {people} from {what}.")
+    if retired.still_named and not delete:
         warn(
             f"{retired.still_named:,} of them are still on newer records. An analysis that spans "
-            "both counts each as two people, which narrows its intervals."
+            "both cannot tell who is who, and has wider intervals."
         )
     if retired.undated:
         warn(f"{plural(retired.undated, 'transaction')} with no date stayed as they were.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from biotrial.cli.options import AsJson, Trial
+from biotrial.cli.outputs import Force
 from biotrial.cli.terminal import print_json, say, warn
 from biotrial.schema.errors import plural
 
@@ -60,6 +61,7 @@ def _tell_merged(merged: "Merged", settled: str) -> None:
         f"{plural(stored.added, 'attempt')} added",
         stored.repeated and f"{stored.repeated:,} already stored",
         stored.withdrawn and f"{stored.withdrawn:,} left out, of people who withdrew",
+        stored.expired and f"{stored.expired:,} left out, as older than retention keeps",
         *(count and plural(count, noun) for noun, count in others.items()),
     ]
     say(f"{merged.name}: {', '.join(part for part in parts if part)}.")
@@ -85,12 +87,40 @@ def backup(
     say(f"{api.backup(trial, output)}: copied and verified.")
 
 
+def restore(
+    trial: Trial,
+    backup: Annotated[Path, typer.Argument(metavar="BACKUP", help="The copy to put in its place.")],
+) -> None:
+    """Put a backup in a trial's place. The file that was there is kept under another name.
+
+    Example: biotrial restore trial.db /media/stick/trial-20260504T170000Z.db
+    """
+    from biotrial import api
+
+    aside = api.restore(trial, backup)
+    say(f"{trial}: restored from {backup}.")
+    if aside:
+        warn(
+            f"The file that was there is now {aside}. If it is sound, `biotrial merge` brings back "
+            "what was logged since the backup. Then delete it, as no erasure will reach it."
+        )
+
+
 def export(
     trial: Trial,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="FILE", help="A .csv, .jsonl, .parquet or .xlsx."),
     ],
+    subject: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only what is held about this person.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="From this time on.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Of those times; by default, the plan's.")
+    ] = None,
+    force: Force = False,
 ) -> None:
     """Write the attempt log, corrected. Importing it gives the same figures.
 
@@ -98,7 +128,10 @@ def export(
     """
     from biotrial import api
 
-    say(f"{output}: {plural(api.export(trial, output), 'attempt')} written.")
+    count = api.export(
+        trial, output, subject=subject, since=since, until=until, timezone=timezone, force=force
+    )
+    say(f"{output}: {plural(count, 'attempt')} written.")
 
 
 def check(trial: Trial, as_json: AsJson = False) -> None:

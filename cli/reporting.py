@@ -8,6 +8,7 @@ import typer
 
 from biotrial.cli.analyzing import NOT_MET, Measuring
 from biotrial.cli.options import AsJson, By, Estimating, Replaying, Selecting, Sources
+from biotrial.cli.outputs import Force
 from biotrial.cli.periods import Dating
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import print_json, say, warn
@@ -50,6 +51,7 @@ def report(
         _option("--kind", "KIND", "scenario or operational; by default, as the data suggests."),
     ] = None,
     as_json: AsJson = False,
+    force: Force = False,
     *,
     presenting: Presenting,
     dating: Dating,
@@ -66,14 +68,13 @@ def report(
 
     Example: biotrial report trial.db -o report.pdf --by age_band --profile fido-1
     """
-    from biotrial.analysis.report.formats import FORMATS
     from biotrial.api import reporting
 
-    reporting.check_output(output, sources, FORMATS)
+    reporting.check_output(output, sources, "report", force=force)
     shown = vars(presenting) | {"title": title, "kind": kind}
     settings = _settings(by, shown, dating, replaying, measuring, estimating)
     sample = _load(sources, selecting, reading, settings)
-    made = reporting.report(sample, output=output, **settings)
+    made = reporting.report(sample, output=output, force=force, **settings)
     for name in made.withheld:
         warn(
             f"--by {name} is left out: it would single people out. See --identifiers, --min-group."
@@ -94,6 +95,7 @@ def plot(
     sources: Sources,
     output: Annotated[Path, _output("An .svg, .png or .pdf file.")],
     by: By = None,
+    force: Force = False,
     *,
     presenting: Presenting,
     dating: Dating,
@@ -110,13 +112,14 @@ def plot(
 
     Example: biotrial plot det trial.db -o det.svg --axes log
     """
-    from biotrial.analysis.plots.chart import IMAGE_FORMATS
     from biotrial.api import reporting
 
     reporting.check_chart(name)
-    reporting.check_output(output, sources, IMAGE_FORMATS)
+    reporting.check_output(output, sources, "plot", force=force)
     settings = _settings(by, vars(presenting), dating, replaying, measuring, estimating)
-    reporting.plot(name, _load(sources, selecting, reading, settings), output=output, **settings)
+    reporting.plot(
+        name, _load(sources, selecting, reading, settings), output=output, force=force, **settings
+    )
     say(f"Wrote {output}.")
 
 

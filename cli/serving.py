@@ -46,7 +46,7 @@ def serve(
 
     from biotrial.analysis.operations.sitetime import SiteClock
     from biotrial.api.webhook import Webhook
-    from biotrial.schema.database import open_or_create
+    from biotrial.collector.trial import create_if_absent, read_trial
     from biotrial.web.listening import Listener
     from biotrial.web.settings import Settings
     from biotrial.web.tokens import ROLES, from_environment, token_file, tokens_for, variable
@@ -56,7 +56,8 @@ def serve(
     hook = Webhook(webhook) if webhook else None
     SiteClock.of(timezone)  # refuses an unknown zone now, not at the first look
     with Listener(host, port, tls_cert, tls_key, plain_http=plain_http) as listener:
-        open_or_create(trial).close()
+        create_if_absent(trial)
+        read_trial(trial).close()
         tokens = tokens_for(trial, renew=new_tokens)
 
         def announce() -> None:

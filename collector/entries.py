@@ -13,6 +13,7 @@ from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, BiotrialError, quote
 from biotrial.schema.log import LOG
 from biotrial.schema.policy import Policy
+from biotrial.schema.provenance import HERE
 from biotrial.schema.records import (
     Attempts,
     Candidates,
@@ -64,11 +65,11 @@ class AttemptEntry:
 def store_entry(database: Database, transaction: TransactionEntry, attempt: AttemptEntry) -> None:
     records = checked_records(transaction, attempt)
     with database.writing():
-        if Writer(database).write(records).withdrawn:
-            raise BiotrialError(
-                f"transaction {quote(transaction.key)} names a person who has withdrawn; "
-                "it was not stored"
-            )
+        writer = Writer(database)
+        written = writer.write(records)
+        written.refuse_conflicts("")
+        written.stored.refuse_if_left_out(f"transaction {quote(transaction.key)}")
+        writer.credit(written, HERE)
 
 
 def checked_records(transaction: TransactionEntry, attempt: AttemptEntry) -> Records:

@@ -9,8 +9,9 @@ import numpy as np
 from biotrial.collector.source import Source
 from biotrial.collector.validation.intake import Intake
 from biotrial.collector.validation.keys import Keys, number_after_stored
-from biotrial.collector.writer import Stored, Writer
-from biotrial.schema.records import Ints, Mask, Records
+from biotrial.collector.writer import Stored, Writer, Written
+from biotrial.schema import provenance
+from biotrial.schema.records import Ints, Mask, Records, known
 
 T = TypeVar("T")
 
@@ -21,8 +22,11 @@ class Ingestion:
     def __init__(self, source: Source, *, skip_bad: bool = False) -> None:
         self.source = source
         self.intake = Intake(source, skip_bad=skip_bad)
-        self.wanted: Callable[[Ints], Mask] | None = None  # picks the lines that may be new
-        self.attempt_ids: list[Ints] = []  # of each write that repeated some
+        self.wanted: Callable[[Ints], Mask] | None = (
+            None  # picks the lines that were not read before
+        )
+        self.new_lines: list[Ints] = []  # of the attempts added, if it is no import
+        self.lookalikes: list[Ints] = []  # see `Recognised`
 
     def store(
         self,
@@ -36,25 +40,39 @@ class Ingestion:
 
         `live` says that no row can be a repeat unless its number or time shows it.
         """
-        name, stored = self.source.name, Stored()
+        name, stored, database = self.source.name, Stored(), writer.database
         keyer = keyer or Keys(self.source.digest)
         batches = self.intake.batches()
-        written_ids = []
+        own: list[Ints] = []  # the ids of its attempts so far
+
+        def is_own(attempt_ids: Ints) -> Mask:
+            found = np.isin(attempt_ids, np.concatenate([attempt_ids[:0], *own]))
+            if self.wanted and source_id:
+                found |= provenance.held_by(database, source_id, attempt_ids)
+            return found
+
         for assembled in batches if source_id is None else _read_ahead(batches):
-            records = keyer(number_after_stored(writer, assembled, name, live=live))
+            records = keyer(number_after_stored(database, assembled, name, live=live))
             lines = assembled.lines
             if self.wanted:
                 owner = records.attempts.transaction
                 kept = np.flatnonzero(np.isin(owner, owner[self.wanted(lines)]))
                 records, lines = records.take_attempts(kept)[0], lines[kept]
-            written = writer.write(records, source=name, lines=lines, source_id=source_id)
-            written_ids.append(writer.attempt_ids)
-            if written.repeated:
-                self.attempt_ids.append(writer.attempt_ids)
-            stored += written + Stored(repeated=assembled.repeated)
-        for ids in written_ids if self.intake.closed_gaps else ():
+            written = writer.write(records, lines=lines, source_id=source_id, is_own=is_own)
+            written.refuse_conflicts(name)
+            writer.credit(written, source_id or provenance.HERE)
+            self._note(written, lines, source_id)
+            own.append(written.attempt_ids[known(written.attempt_ids)])
+            stored += written.stored + Stored(repeated=assembled.repeated)
+        for ids in own if self.intake.closed_gaps else ():
             writer.close_gaps(ids, self.intake.closed_gaps)
         return stored + Stored(skipped=len(self.intake.skipped))
+
+    def _note(self, written: Written, lines: Ints, source_id: int | None) -> None:
+        if source_id is None:
+            self.new_lines.append(lines[written.attempt_ids > written.newest])
+        elif len(written.lookalikes):
+            self.lookalikes.append(written.lookalikes)
 
 
 def _read_ahead(items: Iterator[T]) -> Iterator[T]:

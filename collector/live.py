@@ -7,26 +7,24 @@ from pathlib import Path
 from typing import Self
 
 from biotrial.collector.ingestion import Ingestion
+from biotrial.collector.live_trial import LiveTrial
 from biotrial.collector.readers import ReadOptions, read_objects
 from biotrial.collector.site import in_site_zone
 from biotrial.collector.writer import Writer
 from biotrial.schema.clock import now, to_datetime
-from biotrial.schema.database import open_or_create
 from biotrial.schema.errors import BadInput, BiotrialError
-from biotrial.schema.revisions import current_plan
 
 
 class LiveLog:
     def __init__(self, trial: Path, timezone: str | None = None) -> None:
-        self.database = open_or_create(trial)
-        with self.database.reading():
-            self.options = in_site_zone(ReadOptions(timezone=timezone), current_plan(self.database))
+        self.trial = LiveTrial(trial)
+        self.options = in_site_zone(ReadOptions(timezone=timezone), self.trial.plan())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.database.close()
+        self.trial.close()
 
     def add(self, row: Mapping[str, object], *, stamp: bool = False) -> str:
         """Store a row, and say what became of it.
@@ -44,17 +42,16 @@ class LiveLog:
         # A digest of its own: with no key and no time, an equal row is another attempt.
         source = replace(read_objects([row], self.options, name=""), digest=uuid.uuid4().hex)
         try:
-            with self.database.writing():
-                stored = Ingestion(source).store(Writer(self.database), live=True)
-                newest = self.database.execute(
+            with self.trial.writing() as database:
+                stored = Ingestion(source).store(Writer(database), live=True)
+                newest = database.execute(
                     "SELECT number, key FROM attempts a JOIN transactions t "
                     "ON t.id = transaction_id ORDER BY a.id DESC LIMIT 1"
                 ).fetchone()
         except BadInput as error:
             faults = (str(replace(problem, line=None)) for problem in error.problems)
             raise BiotrialError("; ".join(faults)) from None
-        if stored.withdrawn:
-            raise BiotrialError("the attempt names a person who has withdrawn; it was not stored")
+        stored.refuse_if_left_out("the attempt")
         if not stored.added + stored.repeated:
             raise BiotrialError("the row is empty")
         if not stored.added:

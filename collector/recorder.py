@@ -1,6 +1,5 @@
 """The recorder, with which a test harness wraps its device calls."""
 
-import threading
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -10,16 +9,13 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-import pyarrow as pa
 
 from biotrial.collector.entries import AttemptEntry, TransactionEntry, store_entry
+from biotrial.collector.live_trial import LiveTrial
 from biotrial.collector.rules import Result, Standing
 from biotrial.schema.clock import now
-from biotrial.schema.database import open_or_create
 from biotrial.schema.errors import BiotrialError, quote
-from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
-from biotrial.schema.revisions import current_plan
 from biotrial.schema.vocabulary import MICROSECONDS, Acquisition, Decision, Kind, Outcome, Term
 
 if TYPE_CHECKING:
@@ -49,23 +45,10 @@ def new_key(started: int) -> str:
     return f"{started // 1000:x}-{uuid.uuid4().hex[:8]}"
 
 
-class _LocalTrial:
-    def __init__(self, path: Path | str) -> None:
-        self.database = open_or_create(path)
-        self._turn = threading.Lock()
-        pa.array([""])  # its first call is slow
-
-    def plan(self) -> Plan:
-        with self._turn, self.database.reading():
-            return current_plan(self.database)
-
+class _LocalTrial(LiveTrial):
     def store(self, transaction: TransactionEntry, attempt: AttemptEntry) -> None:
-        with self._turn:
-            store_entry(self.database, transaction, attempt)
-
-    def close(self) -> None:
-        with self._turn:
-            self.database.close()
+        with self.writing() as database:
+            store_entry(database, transaction, attempt)
 
 
 class Recorder:
@@ -264,7 +247,7 @@ class Transaction:
             factors=dict(attempt.factors),
         )
         self.recorder.trial.store(self.entry, entry)
-        # Waiting for the disk, or for an import, is not the device's time and must not time it out.
+        # Waiting for the disk is not the device's time and must not time it out.
         self.clock.set_back(ended)
         self._last, self.standing = entry, self.standing.after(result)
         self._raised, self._lost = raised, lost

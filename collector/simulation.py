@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 from scipy.special import ndtr, ndtri
 
 from biotrial.collector.source import Chunk, Source
+from biotrial.collector.trial import read_trial
 from biotrial.schema.clock import to_instant
-from biotrial.schema.database import open_database
 from biotrial.schema.errors import UsageError
 from biotrial.schema.log import INSTANT
 from biotrial.schema.records import Floats, Ints, Mask
@@ -145,7 +145,7 @@ def simulate(scenario: Scenario) -> Source:
 
 
 def holds_only_simulation(trial: Path) -> bool:
-    with open_database(trial) as database, database.reading():
+    with read_trial(trial) as database, database.reading():
         marks = database.execute(
             f"SELECT DISTINCT caveats & {Caveat.SIMULATED:d} FROM transactions"
         )

@@ -35,6 +35,7 @@ class Source:
     as_new: bool = False  # the user says that it repeats no earlier import
     size: int | None = None  # the bytes behind `digest`, where it is that of one file
     timezone: str | None = None  # in which its local times were read
+    by_path: bool = False  # its path says what it is, so the same bytes elsewhere are another log
     label: str | None = None  # its name in the trial's records, if not that of its file
 
     @property

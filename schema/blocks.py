@@ -25,6 +25,7 @@ from biotrial.schema.records import (
     is_blank,
     known,
     missing,
+    take,
 )
 from biotrial.schema.vocabulary import UNKNOWN, Kind
 
@@ -56,9 +57,14 @@ def read_table(database: Database, kind: type[Columns], *, keys: bool = False) -
     return join(kind, blocks, last)
 
 
-def read_matching(database: Database, kind: type[Columns], column: str, ids: Sequence[int]) -> Rows:
-    """The rows whose `column` is one of `ids`."""
-    condition = f"{column} IN (SELECT value FROM json_each(?))"
+def read_matching(database: Database, kind: type[Columns], ids: Sequence[int]) -> Rows:
+    """The rows whose owner is one of `ids`."""
+    column = OWNER[kind]
+    if len(ids) > max(BLOCK_ROWS, last_id(database, kind) // 20):  # then the blocks are quicker
+        rows = read_table(database, kind, keys=True)
+        kept = np.flatnonzero(np.isin(rows[column], ids))
+        return {name: c.take(kept) if name == "key" else take(c, kept) for name, c in rows.items()}
+    condition = f"{sql_name(kind, column)} IN (SELECT value FROM json_each(?))"
     rows = _select(database, kind, condition, (json.dumps(list(ids)),), keys=True)
     return join(kind, [rows], len(rows["id"]))
 
@@ -154,6 +160,32 @@ def seal(
             "enrolments, checksum, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (kind.table, number, *_contents(kind, rows), zlib.crc32(data), data),
         )
+
+
+def seal_all(database: Database) -> None:
+    for kind in OWNER:
+        seal(database, kind)
+
+
+def rebuild(database: Database) -> None:
+    database.execute("DELETE FROM blocks")
+    seal_all(database)
+
+
+def stale_blocks(database: Database) -> int:
+    """How many blocks pass their checksum, and still differ from their rows."""
+    stale = 0
+    for kind in OWNER:
+        query = "SELECT number FROM blocks WHERE of_table = ?"
+        for (number,) in database.execute(query, (kind.table,)).fetchall():
+            copy, rows = (
+                join(kind, [read(database, kind, number, True)], BLOCK_ROWS)
+                for read in (read_block, _select_block)
+            )
+            stale += copy.pop("key", None) != rows.pop("key", None) or not all(
+                np.array_equal(copy[name], rows[name], equal_nan=True) for name in rows
+            )
+    return stale
 
 
 def clock_times(rows: Rows) -> Floats:

@@ -58,9 +58,15 @@ class Corrector:
     """Corrects rows of the three tables, whose coded columns hold database ids, in place."""
 
     def __init__(
-        self, database: Database, transactions: Rows, attempts: Rows, candidates: Rows
+        self,
+        database: Database,
+        transactions: Rows,
+        attempts: Rows,
+        candidates: Rows,
+        acts: int | None = None,
     ) -> None:
         self.database = database
+        self.acts = acts  # of each transaction's, the first so many apply; by default, all
         self.transactions, self.attempts, self.candidates = transactions, attempts, candidates
         # Names that only amendments use, under ids past their table's last.
         self.new_names: dict[str, dict[str, int]] = defaultdict(dict)
@@ -85,8 +91,12 @@ class Corrector:
         among, values = "BETWEEN ? AND ?", [int(ids.min()), int(ids.max())]
         if len(ids) <= FEW:
             among, values = f"IN ({', '.join('?' * len(ids))})", ids.tolist()
+        table = "corrections"
+        if self.acts is not None:
+            table = f"""(SELECT * FROM (SELECT *, dense_rank() OVER (PARTITION BY transaction_id
+                ORDER BY recorded) AS act FROM corrections) WHERE act <= {self.acts:d})"""
         return self.database.execute(
-            f"SELECT transaction_id, {columns} FROM corrections WHERE transaction_id {among} "
+            f"SELECT transaction_id, {columns} FROM {table} WHERE transaction_id {among} "
             f"AND action {is_amendment} 'amend' ORDER BY recorded, uid",
             values,
         )

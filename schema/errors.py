@@ -19,6 +19,14 @@ class DatabaseError(BiotrialError):
     """The trial database cannot be opened, read or written."""
 
 
+class Busy(DatabaseError):
+    """Another program is writing to the trial."""
+
+
+class Displaced(DatabaseError):
+    """The trial's file was moved, replaced or deleted while it was open."""
+
+
 def quote(value: object) -> str:
     """A user's value for a message: clipped, with control characters escaped."""
     text = str(value)

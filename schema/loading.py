@@ -38,28 +38,37 @@ def load_records(
 ) -> Records:
     """The whole trial, or only the transactions with these database ids, in order of id."""
     with database.reading():
-        if transaction_ids is None:
-            transactions = read_table(database, Transactions, keys=keys)
-            attempts = read_table(database, Attempts)
-            candidates = read_table(database, Candidates)
-        else:
-            transactions = read_matching(database, Transactions, "id", transaction_ids)
-            attempts = read_matching(database, Attempts, "transaction_id", transaction_ids)
-            candidates = read_matching(database, Candidates, "attempt_id", attempts["id"].tolist())
-        return records_of(database, transactions, attempts, candidates, version=version)
+        return records_of(database, *_read(database, transaction_ids, keys), version=version)
 
 
-def load_with_ids(database: Database, version: Version = "corrected") -> tuple[Records, Ints]:
-    """The whole trial with its keys, and the database id of each transaction."""
+def load_with_ids(
+    database: Database,
+    version: Version = "corrected",
+    transaction_ids: Sequence[int] | None = None,
+    *,
+    acts: int | None = None,
+) -> tuple[Records, Ints]:
+    """The records with their keys, and the database id of each transaction.
+
+    With `acts`, each transaction is as its first so many corrections left it.
+    """
     with database.reading():
-        rows = read_table(database, Transactions, keys=True)
+        rows, attempts, candidates = _read(database, transaction_ids, True)
         # The ids ride with the keys, so that they lose the same rows.
         rows["key"] = pa.StructArray.from_arrays([rows["key"], rows["id"].copy()], ["key", "id"])
-        attempts, candidates = read_table(database, Attempts), read_table(database, Candidates)
-        records = records_of(database, rows, attempts, candidates, version=version)
+        records = records_of(database, rows, attempts, candidates, version=version, acts=acts)
     assert records.transactions.key is not None
     keys, ids = records.transactions.key.flatten()
     return replace(records, transactions=replace(records.transactions, key=keys)), ids.to_numpy()
+
+
+def _read(database: Database, ids: Sequence[int] | None, keys: bool) -> tuple[Rows, Rows, Rows]:
+    if ids is None:
+        transactions = read_table(database, Transactions, keys=keys)
+        return transactions, read_table(database, Attempts), read_table(database, Candidates)
+    attempts = read_matching(database, Attempts, ids)
+    candidates = read_matching(database, Candidates, attempts["id"].tolist())
+    return read_matching(database, Transactions, ids), attempts, candidates
 
 
 def records_of(
@@ -69,9 +78,10 @@ def records_of(
     candidates: Rows,
     *,
     version: Version = "corrected",
+    acts: int | None = None,
 ) -> Records:
     """Records from rows of the three tables, which it uses up."""
-    corrector = Corrector(database, transactions, attempts, candidates)
+    corrector = Corrector(database, transactions, attempts, candidates, acts)
     ledger = Ledger() if version == "original" else corrector.apply(exclude=version == "corrected")
     transaction_ids = transactions.pop("id")
     _link(database, attempts, "transaction", "number", transaction_ids)
@@ -154,6 +164,8 @@ def _with_set_aside(database: Database, ledger: Ledger) -> Ledger:
         withdrawals=database.value("SELECT count(*) FROM withdrawals"),
         skipped_rows=database.value("SELECT count(*) FROM skipped_rows"),
         withdrawn_imports=database.value("SELECT count(withdrawn) FROM sources"),
-        retentions=database.value("SELECT count(*) FROM retentions WHERE transactions > 0"),
+        retentions=database.value(
+            "SELECT count(*) FROM retentions WHERE transactions > 0 AND NOT deleted"
+        ),
         recruited=database.value("SELECT count(recruited) FROM subjects"),
     )

@@ -43,6 +43,15 @@ def current_plan(database: Database) -> Plan:
     return _parsed(plan_text(database) or "")
 
 
+def site_timezone(database: Database) -> str | None:
+    """The plan's; or else the zone in which imports read local times, if they all agree."""
+    query = "SELECT DISTINCT timezone FROM sources WHERE timezone NOT NULL AND withdrawn IS NULL"
+    if planned := current_plan(database).timezone:
+        return planned
+    zones = [zone for (zone,) in database.execute(query)]
+    return zones[0] if len(zones) == 1 else None
+
+
 def store_plan(
     database: Database, text: str, *, who: str | None = None, why: str | None = None
 ) -> None:

@@ -1,34 +1,19 @@
-"""Care of the database file itself: copying it, checking it, and clearing what was deleted."""
+"""Care of the database file itself: checking it, and clearing what was deleted."""
 
-import sqlite3
+import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 
 from biotrial.schema import blocks
-from biotrial.schema.database import Database, discard_wal, draft_of, explained, open_database
-from biotrial.schema.errors import BiotrialError, DatabaseError
-from biotrial.schema.output import private_output
-from biotrial.schema.records import Attempts, Candidates, Ints, Transactions
+from biotrial.schema.database import Database, explained
+from biotrial.schema.drafts import remove_drafts
+from biotrial.schema.errors import DatabaseError
+from biotrial.schema.records import Ints
+from biotrial.schema.trial_file import TrialFile
 
-BIG_TABLES = (Transactions, Attempts, Candidates)
 MOST_FAULTS = 20
-
-
-def back_up(trial: Path, copy: Path) -> None:
-    """Copy a trial as it stands at one moment. Writers do not wait."""
-    if copy.exists():
-        raise BiotrialError(f"{copy} already exists; name a new file, or a folder")
-    with open_database(trial) as database, private_output(copy) as draft:
-        with explained(copy), closing(sqlite3.connect(draft, isolation_level=None)) as connection:
-            connection.execute("PRAGMA journal_mode = OFF")
-            database.connection.backup(connection)
-            with explained(trial):
-                sound = connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
-        if not sound:
-            raise DatabaseError(f"{trial} is damaged, so it was not copied; keep earlier backups")
-        discard_wal(copy)
+READERS_SECONDS = 60  # for which an erasure waits until nobody sees the trial as it was
 
 
 def damage(database: Database) -> list[str]:
@@ -65,8 +50,7 @@ def rewriting(database: Database) -> Iterator[None]:
     try:
         with database.writing():
             yield
-            for kind in BIG_TABLES:
-                blocks.seal(database, kind)
+            blocks.seal_all(database)
     finally:
         database.execute("PRAGMA foreign_keys = ON")
 
@@ -80,16 +64,18 @@ def listed(database: Database, name: str, ids: Ints) -> Iterator[None]:
     database.execute(f"DROP TABLE {name}")
 
 
-def leave_no_trace(database: Database) -> None:
+def leave_no_trace(trial: TrialFile) -> None:
     """Rebuild the file and empty its WAL, since both keep old copies of rows. Call after commit."""
     again = "The records are removed, but traces of them may remain: run the command again"
     try:
-        with explained(database.path), database.lock:
-            draft_of(database.path).unlink(missing_ok=True)  # a killed first import
-            database.execute("PRAGMA temp_store = FILE")  # it is as large as the trial
-            database.execute("VACUUM")
-            busy = database.value("PRAGMA wal_checkpoint(TRUNCATE)")
+        with explained(trial.path), trial.lock.held():
+            remove_drafts(trial.file)
+            trial.execute("PRAGMA temp_store = FILE")  # it is as large as the trial
+            trial.execute("VACUUM")
     except DatabaseError as error:
         raise DatabaseError(f"{error}. {again}") from error
-    if busy:
-        raise DatabaseError(f"another program is still reading {database.path}. {again}")
+    until = time.monotonic() + READERS_SECONDS
+    while not trial.checkpoint():  # without the lock in between, so that stations carry on
+        if time.monotonic() > until:
+            raise DatabaseError(f"another program is still reading {trial.path}. {again}")
+        time.sleep(0.2)

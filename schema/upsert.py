@@ -13,7 +13,7 @@ import numpy as np
 
 from biotrial.schema.blocks import Rows, last_id, seal, sql_name
 from biotrial.schema.database import Database
-from biotrial.schema.layout import BLOCK_ROWS
+from biotrial.schema.layout import BLOCK_ROWS, TRIGGERS
 from biotrial.schema.records import Attempts, Candidates, Columns, Ints, Transactions, is_blank
 from biotrial.schema.vocabulary import GAPS, UNKNOWN
 
@@ -21,6 +21,8 @@ ROWS_PER_STATEMENT = 256
 ROWS_AT_ONCE = (
     ROWS_PER_STATEMENT * 16
 )  # as Python objects, which then stay in the processor's cache
+
+MANY_ROWS = BLOCK_ROWS // 16
 
 NATURAL_KEYS: dict[type[Columns], tuple[str, str]] = {
     Transactions: ("device", "key"),
@@ -67,12 +69,17 @@ def upsert(
 ) -> Upserted:
     """Store rows whose coded columns hold database ids, with any `key` column first.
 
-    The caller must roll back if there are clashes.
+    Attempts come from the import `source_id`, or from those in a column of that name. The caller
+    must roll back if there are clashes or an error.
     """
     length = len(rows[NATURAL_KEYS[kind][0]])
     columns = tuple(name for name, c in rows.items() if name == "key" or not is_blank(c))
     database.clashes.clear()
     before = last_id(database, kind)
+    # It is for other programs' inserts: these replace no row, and would pay for it on each.
+    trigger = f"{kind.table}_inserted" if length >= MANY_ROWS else None
+    if trigger:
+        database.execute(f"DROP TRIGGER {trigger}")
     for start in range(0, length, ROWS_AT_ONCE):
         values = _values(rows, columns, start)
         step = ROWS_PER_STATEMENT * len(columns)
@@ -80,11 +87,13 @@ def upsert(
             some = values[at : at + step]
             count = len(some) // len(columns)
             database.execute(_statement(kind, columns, count, source_id), some)  # type: ignore[arg-type]
+    if trigger:
+        database.execute(TRIGGERS[trigger])
     added = last_id(database, kind) - before
     ids = np.arange(before + 1, before + added + 1, dtype=np.int32)
     fresh = {**rows, "id": ids} if added == length else None
     if added or length > 1:  # the row that ends a live transaction leaves it to the next
-        seal(database, kind, fresh=fresh, most=None if length >= BLOCK_ROWS // 16 else 1)
+        seal(database, kind, fresh=fresh, most=None if length >= MANY_ROWS else 1)
     clashes = [Clash(*found) for found in database.clashes]
     return Upserted(ids if fresh else find_ids(database, kind, rows), added, clashes)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from biotrial import api
 from biotrial.cli.console.keys import Keys
 from biotrial.collector.running.desk import Desk
+from biotrial.collector.trial import read_trial
 from biotrial.schema.clock import now
-from biotrial.schema.database import open_database
 from biotrial.schema.loading import load_records
 from biotrial.schema.spelling import spell_cell
 
@@ -76,7 +76,7 @@ def operating(trial, **options):
 
 def stored(trial, *columns):
     """For each transaction as corrected: its outcome, and these columns of its attempts."""
-    with open_database(trial) as database:
+    with read_trial(trial) as database:
         records = load_records(database)
     names, attempts = records.names, records.attempts
     return [

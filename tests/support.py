@@ -41,3 +41,10 @@ def analyze_json(*arguments):
 
 def counts(figure):
     return figure["errors"], figure["trials"]
+
+
+def open_or_create(path):
+    from biotrial.collector.trial import create_if_absent, write_trial
+
+    create_if_absent(path)
+    return write_trial(path)

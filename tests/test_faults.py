@@ -21,8 +21,9 @@ def test_killed_writers_lose_and_double_nothing(tmp_path):
     assert_whole(audit)
 
 
-def test_live_logging_outlasts_a_bulk_import(tmp_path):
-    audit = faults.import_beside_logging(tmp_path / "trial.db", 30_000)
+@pytest.mark.parametrize("beside", [faults.import_beside_logging, faults.merge_beside_logging])
+def test_live_logging_outlasts_bulk_work(tmp_path, beside):
+    audit = beside(tmp_path / "trial.db", 30_000)
     assert audit.errors == []
     assert_whole(audit)
 

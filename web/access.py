@@ -10,6 +10,7 @@ from fastapi import Depends, HTTPException
 from fastapi.security import HTTPBearer
 from starlette.requests import HTTPConnection
 
+from biotrial.web.connections import trust
 from biotrial.web.settings import settings_of
 from biotrial.web.tokens import Role
 
@@ -24,6 +25,7 @@ def demand(role: Role, request: HTTPConnection) -> None:
     if held is None or scheme.lower() != "bearer":
         message = f"send the {role} token, as `Authorization: Bearer TOKEN`"
         raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+    trust(request)
     if held != role:
         raise HTTPException(403, f"this is the {held} token; only the {role} token {_RIGHTS[role]}")
 

@@ -33,7 +33,10 @@ async def post_attempts(request: Request) -> JSONResponse:
             return _refusal(error)
     stored = receipt.stored
     counts = {"added": stored.added, "repeated": stored.repeated, "withdrawn": stored.withdrawn}
-    return JSONResponse({**counts, "notes": list(map(for_devices, receipt.notes))})
+    notes = list(map(for_devices, receipt.notes))
+    if stored.expired:
+        notes.append(f"Left out, as older than the trial's retention keeps: {stored.expired:,}.")
+    return JSONResponse({**counts, "notes": notes})
 
 
 def _refusal(error: BadInput) -> JSONResponse:

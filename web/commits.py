@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from biotrial.collector.live_trial import LiveTrial
 from biotrial.collector.stations.grouping import store_postings
 from biotrial.collector.stations.postings import Posting
 from biotrial.schema.database import Database
@@ -27,8 +28,8 @@ class _Waiting:
 class Commits:
     """Nothing waits for company: a group is whatever came while the last was being written."""
 
-    def __init__(self, database: Database, timezone: str | None = None) -> None:
-        self.database = database
+    def __init__(self, trial: LiveTrial, timezone: str | None = None) -> None:
+        self.trial = trial
         self.timezone = timezone
         self._queue: deque[_Waiting] = deque()
         self._thread = ThreadPoolExecutor(1, "writer")
@@ -69,17 +70,18 @@ class Commits:
     def _write(self, group: list[Work]) -> list[object]:
         postings = [work for work in group if isinstance(work, Posting)]
         try:
-            with self.database.writing():
-                stored = store_postings(self.database, postings, self.timezone)
-                return [stored[w] if isinstance(w, Posting) else self._call(w) for w in group]
+            with self.trial.writing() as database:
+                stored = store_postings(database, postings, self.timezone)
+                return [stored[w] if isinstance(w, Posting) else _call(w, database) for w in group]
         except Exception as error:
             return [error] * len(group)
 
-    def _call(self, work: Callable[[Database], object]) -> object:
-        try:
-            with self.database.writing():
-                return work(self.database)
-        except DatabaseError:
-            raise  # SQLite may have rolled back the whole commit
-        except Exception as error:
-            return error
+
+def _call(work: Callable[[Database], object], database: Database) -> object:
+    try:
+        with database.writing():
+            return work(database)
+    except DatabaseError:
+        raise  # SQLite may have rolled back the whole commit
+    except Exception as error:
+        return error

@@ -13,6 +13,7 @@ from typing import Self
 import uvicorn
 
 from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.web.connections import Connection
 from biotrial.web.settings import Settings
 
 BACKLOG = 2048
@@ -76,6 +77,7 @@ class Listener:
             ssl_keyfile=self.key,
             backlog=BACKLOG,
             lifespan="on",
+            http=Connection,
             ws="none",
             log_level="warning",
             access_log=False,  # someone may put a token in an address

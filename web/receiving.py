@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 from fastapi import Depends, FastAPI, HTTPException, Request
 
+from biotrial.collector.live_trial import LiveTrial
 from biotrial.collector.stations.clocks import Clocks
 from biotrial.schema.clock import now
-from biotrial.schema.database import open_or_create
 from biotrial.schema.vocabulary import MICROSECONDS
 from biotrial.web.access import demand
 from biotrial.web.bodies import Bodies
@@ -32,9 +32,9 @@ class Reception:
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings = app.state.settings
-    with open_or_create(settings.trial) as database:
-        commits = Commits(database, settings.timezone)
-        app.state.reception = Reception(database.value("SELECT uid FROM trial"), commits)
+    with LiveTrial(settings.trial) as trial:
+        commits = Commits(trial, settings.timezone)
+        app.state.reception = Reception(trial.uid, commits)
         yield
         await commits.close()
 

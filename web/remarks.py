@@ -23,6 +23,7 @@ class Remark(BaseModel):
 
     def find(self, database: Database, key: str | None) -> int | None:
         """Stations may touch only what was logged live, and not what was imported."""
+        database.fetch([key or ""])
         found: int | None = database.value(
             "SELECT t.id FROM devices d JOIN transactions t ON t.device_id = d.id "
             "JOIN attempts a ON a.transaction_id = t.id "

@@ -13,13 +13,14 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.responses import JSONResponse
 
-from biotrial.collector.privacy.mentions import withdrawal_digest
+from biotrial.collector.privacy.mentions import withdrawn_among
 from biotrial.collector.running.crew import fold
 from biotrial.collector.running.itinerary import CLAIMED, itinerary, rules_of, unscheduled
 from biotrial.collector.running.progress import Progress
 from biotrial.collector.running.schedule import Step
-from biotrial.schema.database import Database, open_database
-from biotrial.schema.errors import BiotrialError, quote
+from biotrial.collector.trial import read_trial
+from biotrial.schema.database import Database
+from biotrial.schema.errors import BiotrialError, Busy, quote
 from biotrial.schema.revisions import current_plan
 from biotrial.schema.vocabulary import Kind
 from biotrial.web.access import STATION
@@ -91,8 +92,7 @@ class Guide:
 
     def subject(self, device: str | None, typed: str) -> Plain:
         progress, name = self.progress(device), typed.strip()
-        query = "SELECT 1 FROM withdrawals WHERE digest = ?"
-        if self.database.value(query, (withdrawal_digest(name),)):
+        if withdrawn_among(self.database, [name]):
             raise BiotrialError(f"{quote(name)} has withdrawn from the trial")
         same = [known for known in progress.find(name) if fold(known) == fold(name)]
         if len(same) == 1:
@@ -123,7 +123,7 @@ def _step(step: Step) -> Plain:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with open_database(app.state.settings.trial) as database:
+    with read_trial(app.state.settings.trial) as database:
         app.state.guide = guide = Guide(database)
         with guide.thread:
             yield
@@ -134,6 +134,13 @@ async def _guide(request: Request) -> Guide:
     return guide
 
 
+async def _up_to_date(reception: Received) -> None:
+    """A station that was told of steps which it has just done would have them done again."""
+    if reception.commits.trial.has_inbox:
+        raise Busy("the schedule will be brought up to date when the import or merge ends")
+
+
+UP_TO_DATE = [Depends(_up_to_date)]
 Guided = Annotated[Guide, Depends(_guide)]
 Device = Annotated[str | None, Query(description="By default, all of them in scheduled order.")]
 router = APIRouter(prefix="/api", dependencies=[STATION, RECEIVED], lifespan=_lifespan)
@@ -150,14 +157,18 @@ async def setup(reception: Received, guide: Guided) -> JSONResponse:
     return JSONResponse({"trial": reception.trial, "now": time.time(), **found})
 
 
-@router.get("/station/crew", summary="What each subject has left to do, a page at a time")
+@router.get(
+    "/station/crew",
+    summary="What each subject has left to do, a page at a time",
+    dependencies=UP_TO_DATE,
+)
 async def crew(
     guide: Guided, device: Device = None, start: Annotated[int, Query(ge=0)] = 0
 ) -> JSONResponse:
     return JSONResponse(await guide.answer(guide.crew, device, start))
 
 
-@router.get("/station/subject", summary="What one subject has left to do")
+@router.get("/station/subject", summary="What one subject has left to do", dependencies=UP_TO_DATE)
 async def subject(
     guide: Guided, name: Annotated[str, Query(pattern=r"\S", max_length=200)], device: Device = None
 ) -> JSONResponse:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from biotrial.schema.database import OWNER_ONLY
 from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.output import private_output
 
 Role = Literal["station", "viewer"]
 ROLES: tuple[Role, ...] = ("station", "viewer")
@@ -67,13 +67,9 @@ def _generate(path: Path) -> Tokens:
     def token() -> str:  # 99 bits
         return "-".join("".join(secrets.choice(_ALPHABET) for _ in range(5)) for _ in range(4))
 
-    tokens, draft = Tokens(token(), token()), Path(f"{path}.new")
-    draft.unlink(missing_ok=True)
-    draft.touch(OWNER_ONLY, exist_ok=False)
-    with draft.open("w") as file:
-        print(json.dumps(vars(tokens), indent=2), file=file, flush=True)
-        os.fsync(file.fileno())
-    draft.replace(path)
+    tokens = Tokens(token(), token())
+    with private_output(path) as draft:
+        draft.write_text(json.dumps(vars(tokens), indent=2) + "\n")
     return tokens
 
 

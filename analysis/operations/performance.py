@@ -92,7 +92,8 @@ class Meter:
         if not self.logs_fallbacks:
             return NO_FALLBACKS
         people = traffic.person[passes]
-        return intervals.rate(traffic.fallback[passes], people, None, self.confidence)
+        pieces = self.sample.pieces.among(people)
+        return intervals.rate(traffic.fallback[passes], people, None, self.confidence, pieces)
 
     def _utilisation(self, traffic: Traffic) -> tuple[Figure, Figure]:
         timed = known(traffic.occupied)

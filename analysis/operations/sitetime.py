@@ -3,11 +3,10 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from biotrial.schema.clock import MICROSECOND, to_datetime, to_instant
+from biotrial.schema.clock import MICROSECOND, time_zone, to_datetime, to_instant
 from biotrial.schema.errors import UsageError, quote
 from biotrial.schema.records import Floats, Ints
 from biotrial.schema.vocabulary import MICROSECONDS
@@ -38,10 +37,7 @@ class SiteClock:
 
     @classmethod
     def of(cls, name: str | None) -> "SiteClock":
-        try:
-            return cls(UTC if not name or name.upper() == "UTC" else ZoneInfo(name), bool(name))
-        except (KeyError, ValueError, OSError):
-            raise UsageError(f"{quote(name)} is not a time zone such as Europe/London") from None
+        return cls(time_zone(name) if name else UTC, bool(name))
 
     def moment(self, instant: float) -> datetime:
         return to_datetime(instant, self.zone)

@@ -25,11 +25,12 @@ from biotrial.schema.records import Floats, Ints, take
 
 @dataclass(frozen=True)
 class Comparisons:
-    """Mated or non-mated attempts. `people` and `others` are as for `intervals.rate`."""
+    """Mated or non-mated attempts. The people are given as for a `Crew`."""
 
     scores: Floats  # NaN for a failed acquisition
     people: Ints
     others: Ints | None = None
+    pieces: int = 1
 
     def acquired(self) -> Self:
         failed = np.isnan(self.scores)
@@ -122,7 +123,7 @@ class _Study:
     ) -> None:
         self.ranking, self.tail = ranking, tail
         self.scores = mated.scores, non_mated.scores
-        self.crews = Crew(mated.people), Crew(non_mated.people, non_mated.others)
+        self.crews = [Crew(side.people, side.others, side.pieces) for side in (mated, non_mated)]
         self.precisions: dict[tuple[bool, int], Precision] = {}
         self.caution = caution or caution_for(self.crews[0]) or caution_for(self.crews[1])
         named = sum(bool(crew.roles) for crew in self.crews)

@@ -93,7 +93,8 @@ def scored(replayed: Replay, system: Mask | None = None) -> Scored | str:
         rows = np.flatnonzero(wanted & (has_score | (sample.acquired == 0)))
         owners = owner[rows]
         others = take(sample.transactions.claimed, owners) if paired else None
-        return Comparisons(sample.score[rows], counter.people[owners], others)
+        people = counter.people[owners]
+        return Comparisons(sample.score[rows], people, others, sample.pieces.among(people, others))
 
     untold = sample.has(Caveat.NO_ACQUISITIONS)
     first = owner[(counted & has_score).argmax()]

@@ -35,9 +35,13 @@ class Evidence(NamedTuple):
 
 class Crew:
     """`people` holds the code of the person behind each trial, or UNKNOWN. For non-mated trials,
-    `others` holds the person claimed."""
+    `others` holds the person claimed.
 
-    def __init__(self, people: Ints, others: Ints | None = None) -> None:
+    After retention, one person may stand under as many as `pieces` codes. At worst, the same
+    people fail in every piece, and the trials hold that many times less evidence.
+    """
+
+    def __init__(self, people: Ints, others: Ints | None = None, pieces: int = 1) -> None:
         self.people, self.others, self.trials = people, others, len(people)
         roles = [role for role in (people, others) if role is not None and _may_name(role)]
         self.width = max((int(role.max()) + 1 for role in roles), default=0)
@@ -50,6 +54,7 @@ class Crew:
             if self.trials - tally[0] >= LEAST_NAMED * self.trials:
                 self.roles.append(role)
                 self._tried += tally
+        self.pieces = pieces if self.roles else 1
         self.paired = len(self.roles) == 2
         self.unnamed = int(self._tried[0])
         self._present = self._tried[1:].nonzero()[0] + 1
@@ -75,11 +80,15 @@ class Crew:
         residuals = failed[self._present] - share * self.tried
         variance, freedom = self._variance(residuals, count, int(failed[0]))
         size = self.trials * min(1.0, count * (1 - share) / variance if variance else 1.0)
-        size *= small_sample_factor(freedom, tail)
+        # Twice, since a few people who fail in every piece look like many who fail a little.
+        freedom = max(freedom / self.pieces**2, min(freedom, 1))
+        size *= small_sample_factor(freedom, tail) / self.pieces
         if self.paired:  # its variance counts each pair twice, which is margin enough
             return Evidence(size)
         worst, best = float(residuals.max()) / self.trials, -float(residuals.min()) / self.trials
-        return Evidence(max(size, self._least_size), worst, best)
+        return Evidence(
+            max(size, self._least_size / self.pieces), worst * self.pieces, best * self.pieces
+        )
 
     def _variance(self, residuals: Floats, count: int, unnamed_errors: int) -> tuple[float, float]:
         """The variance of the count of errors, and the degrees of freedom of that estimate."""
@@ -107,7 +116,7 @@ class Crew:
 
     @cached_property
     def _leverage(self) -> Floats:
-        return self.trials / (self.trials - self.tried)
+        return self.trials / np.maximum(self.trials - self.tried * self.pieces, 1)
 
     @cached_property
     def _least_size(self) -> float:
@@ -120,12 +129,12 @@ class Crew:
         if not self.roles:
             return self.trials
         if self.paired:
-            return self._worth_of_pairs(1)
-        return float(worth(np.sort(self._tried[self._tried > 0])).sum())
+            return self._worth_of_pairs(1) / self.pieces
+        return float(worth(np.sort(self._tried[self._tried > 0])).sum()) / self.pieces
 
     def error_free_size_reaches(self, size: float) -> bool:
         """Counting pairs takes a sort, and a few of the trials usually settle the matter."""
-        if self.paired and "error_free_size" not in vars(self):
+        if self.paired and self.pieces == 1 and "error_free_size" not in vars(self):
             step = int(self.trials / (4 * size + 1))
             if len(self.tried) > 2 * size or (step > 4 and self._worth_of_pairs(step) > size):
                 return True

@@ -29,11 +29,15 @@ def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
     """First less second, by Newcombe's method: the arms of the two rates' own intervals are
     combined as standard errors would be."""
     sides = [
-        Precision(Crew(side.people, side.others), side.values.astype(bool), confidence.tail)
+        Precision(
+            Crew(side.people, side.others, side.pieces), side.values.astype(bool), confidence.tail
+        )
         for side in (first, second)
     ]
     pulls = _Pulls(first, second)
     correlation = pulls.correlation()
+    if max(first.pieces, second.pieces) > 1:  # the pairing is known only within each piece
+        correlation = min(correlation, 0.0)
     (down1, up1), (down2, up2) = (
         (side.rate - side.low(side.rate), side.high(side.rate) - side.rate) for side in sides
     )
@@ -62,7 +66,9 @@ def mean_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
     if pulls.freedom < 1:
         return replace(figure, caution="an interval takes two or more subjects on each side")
     variance = float(np.square(pulls.first - pulls.second).sum()) + sum(pulls.unnamed)
-    arm = float(stdtrit(pulls.freedom, 1 - confidence.tail)) * math.sqrt(variance)
+    pieces = max(first.pieces, second.pieces)
+    freedom = max(1.0, pulls.freedom / pieces)
+    arm = float(stdtrit(freedom, 1 - confidence.tail)) * math.sqrt(variance * pieces)
     return replace(figure, low=value - arm, high=value + arm, method=f"Student's t, {pulls.basis}")
 
 

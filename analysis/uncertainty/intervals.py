@@ -51,12 +51,12 @@ class Tracing(Confidence):
 
 @dataclass(frozen=True)
 class Trials:
-    """Whether each trial was an error, or how long it took. `people` and `others` are as for
-    `rate`."""
+    """Whether each trial was an error, or how long it took. The rest is as for a `Crew`."""
 
     values: Mask | Floats
     people: Ints
     others: Ints | None = None
+    pieces: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,13 +111,15 @@ class Precision:
         return max(bound, error_free_bound(self.crew.error_free_size, self.tail))
 
 
-def rate(errors: Mask, people: Ints, others: Ints | None, confidence: Confidence) -> Figure:
+def rate(
+    errors: Mask, people: Ints, others: Ints | None, confidence: Confidence, pieces: int = 1
+) -> Figure:
     """The share of one or more trials that are errors.
 
     `people` holds the code of the person behind each trial, or UNKNOWN. For non-mated trials,
     `others` holds the person claimed.
     """
-    return rate_in(Crew(people, others), errors, confidence)
+    return rate_in(Crew(people, others, pieces), errors, confidence)
 
 
 def rate_in(crew: Crew, errors: Mask, confidence: Confidence) -> Figure:
@@ -145,7 +147,7 @@ def rate_in(crew: Crew, errors: Mask, confidence: Confidence) -> Figure:
         caution=caution,
     )
     if isinstance(confidence, Tracing):
-        return Traced(**vars(figure), behind=Trials(errors, crew.people, crew.others))
+        return Traced(**vars(figure), behind=Trials(errors, crew.people, crew.others, crew.pieces))
     return figure
 
 
@@ -170,6 +172,6 @@ def caution_for(crew: Crew) -> str | None:
 def _bootstrap_obstacle(found: Precision) -> str | None:
     if found.rate in (0, 1):
         return "every replicate would be the same"
-    if found.crew.named_share < 1:
+    if found.crew.named_share < 1 or found.crew.pieces > 1:
         return "it needs every identity"
     return "it needs several subjects" if len(found.crew) == 1 else None

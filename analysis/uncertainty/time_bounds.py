@@ -12,10 +12,13 @@ from biotrial.schema.records import Floats, Ints, known
 from biotrial.schema.vocabulary import MICROSECONDS
 
 
-def mean_interval(seconds: Floats, people: Ints, tail: float) -> tuple[float, float] | None:
+def mean_interval(
+    seconds: Floats, people: Ints, tail: float, pieces: int = 1
+) -> tuple[float, float] | None:
     """Student's t on each person's pull on the mean, on a log scale since times are skewed.
 
-    A transaction that names no one counts as a person. None with a single person.
+    A transaction that names no one counts as a person. None with a single person. `pieces` is as
+    for a `Crew`.
     """
     whole = np.round(seconds * MICROSECONDS)  # so that sums do not depend on order
     mean, named = whole.sum() / len(whole), known(people)
@@ -26,19 +29,22 @@ def mean_interval(seconds: Floats, people: Ints, tail: float) -> tuple[float, fl
     sizes, sums = np.append(sizes, np.ones(len(whole) - len(codes))), np.append(sums, whole[~named])
     if not mean or sizes.max() == len(whole):
         return None
-    squares = np.sort(np.square(sums - mean * sizes) / (1 - sizes / len(whole)))
-    error = math.sqrt(squares[squares > 0].sum()) / len(whole)
-    freedom = max(1.0, len(whole) ** 2 / np.square(sizes).sum() - 1)
+    shares = np.minimum(sizes * pieces, len(whole) - 1) / len(whole)
+    squares = np.sort(np.square(sums - mean * sizes) / (1 - shares))
+    error = math.sqrt(squares[squares > 0].sum() * pieces) / len(whole)
+    freedom = max(1.0, len(whole) ** 2 / np.square(sizes).sum() / pieces - 1)
     factor = math.exp(min(stdtrit(freedom, 1 - tail) * error / mean, 50))
     return float(mean / factor / MICROSECONDS), float(mean * factor / MICROSECONDS)
 
 
-def percentile_bound(seconds: Floats, people: Ints, share: float, tail: float) -> float | None:
+def percentile_bound(
+    seconds: Floats, people: Ints, share: float, tail: float, pieces: int = 1
+) -> float | None:
     """The least logged time that at least `share` of transactions are shown to stay within.
 
     The rate of longer ones gets the interval of an error rate. None if no time is long enough.
     """
-    ordered, crew = np.sort(seconds), Crew(people)
+    ordered, crew = np.sort(seconds), Crew(people, pieces=pieces)
 
     def shown(row: int) -> bool:
         longer = Precision(crew, seconds > ordered[row], tail)

@@ -16,7 +16,7 @@ from biotrial.cli.console.keys import Keys
 from biotrial.collector.running.desk import Desk
 
 TICK_SECONDS = 0.1
-BRIEF_SECONDS = 0.02
+SAVING_SECONDS = 2.0
 SLOW_SECONDS = 1.0  # a write that waits longer is shown as waiting
 OTHER_ROWS = 11  # all but the inside of the panels
 MOODS = {  # text and background
@@ -81,10 +81,10 @@ class ConsoleApp(App[None], inherit_bindings=False):
 
     def press(self, key: str, character: str | None) -> None:
         outbox = self.desk.outbox
-        was_idle = not outbox.waiting
+        was_stuck = bool(outbox.waiting)
         self.keys.press(key, character)
-        if was_idle:  # most writes are done by then, and one frame shows the result as saved
-            outbox.drained(BRIEF_SECONDS)
+        if not was_stuck:  # so that a result is on disk before it is shown, unless the disk fails
+            outbox.drained(SAVING_SECONDS, unless_in_trouble=True)
 
     def leave(self) -> None:
         if self.desk.sitting and not self._leaving:

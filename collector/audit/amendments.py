@@ -9,13 +9,12 @@ from biotrial.collector.audit.corrections import Changes, value_of
 from biotrial.collector.readers import ReadOptions, read_objects
 from biotrial.collector.readers.headers import FIELDS as READ_AS_FIELDS
 from biotrial.collector.readers.layout import field_named
-from biotrial.collector.site import in_site_zone
 from biotrial.collector.validation.encoding import encode
 from biotrial.schema.clock import to_instant
 from biotrial.schema.corrections import FIELDS
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
-from biotrial.schema.revisions import current_plan
+from biotrial.schema.revisions import current_plan, site_timezone
 
 
 def read_changes(
@@ -60,7 +59,7 @@ def read_moment(database: Database, moment: datetime | str, timezone: str | None
 def _read(database: Database, name: str, value: object, timezone: str | None) -> str | None:
     if value is None or not str(value).strip():
         return None
-    options = in_site_zone(ReadOptions(timezone=timezone), current_plan(database))
+    options = ReadOptions(timezone=timezone or site_timezone(database))
     # With a `collection_policy`, the reader takes names as they stand.
     row = {"collection_policy": None, "attempt": 1, name: value}
     (chunk,) = read_objects([row], options, name=quote(value)).chunks

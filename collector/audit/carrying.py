@@ -4,28 +4,36 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from biotrial.collector.importing.imports import withdraw_import
-from biotrial.collector.privacy.admission import withdrawn_among
-from biotrial.collector.privacy.mentions import Redactor, changed, redacted
+from biotrial.collector.privacy.admission import MAY_BE_THEIRS, bad_rows_of_the_withdrawn
+from biotrial.collector.privacy.mentions import Redactor, Trace, changed, widen, withdrawn_among
 from biotrial.collector.writer import Writer
 from biotrial.schema.database import Database
 from biotrial.schema.errors import Problem, quote
-from biotrial.schema.records import Ints, factors_text
+from biotrial.schema.records import factors_text
 
 Row = dict[str, Any]
 
-WITHDRAWN = -1  # in place of an import's id
+_GROWING = (
+    "digest",
+    "size",
+    "opening",
+    "imported",
+    "added",
+    "series",
+    "series_length",
+    "series_sample",
+)
+IN_THE_CREW = "recruited IS NOT NULL OR consent IS NOT NULL OR demographics IS NOT NULL"
 
 
-def _rows(database: Database, table: str, where: str = "1 = 1") -> Iterator[Row]:
+def rows_of(database: Database, table: str, where: str = "1 = 1") -> Iterator[Row]:
     found = database.execute(f"SELECT * FROM {table} WHERE {where} ORDER BY id")
     names = [column[0] for column in found.description]
     return (dict(zip(names, row, strict=True)) for row in found)
 
 
-def _insert(database: Database, table: str, row: Row) -> int:
+def insert(database: Database, table: str, row: Row) -> int:
     names = [name for name in row if name != "id"]
     added = database.execute(
         f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})",
@@ -40,11 +48,15 @@ def copy(
     table: str,
     *key: str,
     transactions: Mapping[int, int] | None = None,
+    where: str = "1 = 1",
+    **settings: object,
 ) -> int:
     """Add the rows whose `key` is new. Those of a transaction that was left out stay behind."""
-    held = set(target.execute(f"SELECT {', '.join(key)} FROM {table}"))
+    held: set[tuple[Any, ...]] | None = None
     added = 0
-    for row in _rows(source, table):
+    for row in rows_of(source, table, where):
+        if held is None:
+            held = set(target.execute(f"SELECT {', '.join(key)} FROM {table}"))
         if tuple(row[name] for name in key) in held:
             continue
         if transactions is not None and row["transaction_id"] is not None:
@@ -55,8 +67,17 @@ def copy(
             name = [source.value("SELECT name FROM devices WHERE id = ?", (row["device_id"],))]
             name = changed(name, Redactor.of_withdrawals(target).names(name))
             row["device_id"] = Writer(target).id_of("devices", name[0])
-        _insert(target, table, row)
+        insert(target, table, row | settings)
         added += 1
+    return added
+
+
+def erasures(target: Database, source: Database) -> int:
+    """Copy the record of who withdrew, and return how many are new. `purge` acts on it."""
+    added = copy(target, source, "withdrawals", "digest")
+    for row in rows_of(source, "withdrawals"):
+        widen(target, Trace(*(row[name] for name in Trace._fields)))
+    copy(target, source, "erased_transactions", "uid")
     return added
 
 
@@ -71,7 +92,7 @@ def rival_amendments(
 ) -> Iterator[str]:
     """Values that each side amended, to different ends, without having seen the other's."""
     ours, theirs = (
-        {row["uid"]: row for row in _rows(side, "corrections", "action = 'amend'")}
+        {row["uid"]: row for row in rows_of(side, "corrections", "action = 'amend'")}
         for side in (target, source)
     )
 
@@ -91,33 +112,44 @@ def rival_amendments(
             )
 
 
-def _twin(target: Database, row: Row) -> Any:
-    """The id of the same import in the target, and when it was withdrawn there."""
-    query = "SELECT id, withdrawn FROM sources WHERE digest = ? AND imported = ?"
-    return target.execute(query, (row["digest"], row["imported"])).fetchone() or (None, None)
-
-
-def withdraw_imports(target: Database, source: Database) -> Iterator[str]:
-    """An import that was withdrawn in one copy of a trial is withdrawn in all."""
-    for row in _rows(source, "sources", "withdrawn IS NOT NULL"):
-        id_, withdrawn = _twin(target, row)
-        if id_ is None:
-            _insert(target, "sources", row)
-        elif withdrawn is None:
-            gone = withdraw_import(target, id_, who=row["withdrawn_by"], why=row["withdrawn_why"])
-            target.execute("UPDATE sources SET withdrawn = ? WHERE id = ?", (row["withdrawn"], id_))
-            yield f"It withdrew the import of {quote(row['name'])}: {gone.removed:,} attempts went."
-
-
-def imports(target: Database, source: Database) -> Ints:
+def imports(target: Database, source: Database) -> dict[int, int]:
     """Copy the record of imports and their bad rows. Returns the target's ids by the source's."""
-    ids = np.zeros(source.value("SELECT coalesce(max(id), 0) FROM sources") + 1, np.int32)
-    for row in _rows(source, "sources"):
-        id_, withdrawn = _twin(target, row)
-        ids[row["id"]] = WITHDRAWN if withdrawn else id_ or _insert(target, "sources", row)
-        if id_ is None:
-            _skipped_rows(target, source, row, int(ids[row["id"]]))
+    held = {row["uid"]: row for row in rows_of(target, "sources")}
+    ids = {}
+    for row in rows_of(source, "sources"):
+        name = [row["name"]]
+        row["name"] = changed(name, Redactor.of_withdrawals(target).labels(name))[0]
+        if (ours := held.get(row["uid"])) is None:
+            ids[row["id"]] = insert(target, "sources", row)
+        else:
+            ids[row["id"]] = ours["id"]
+            if ours["withdrawn"] or row["withdrawn"] or row["imported"] <= ours["imported"]:
+                continue
+            # It was being followed, and has grown there.
+            settings = ", ".join(f"{column} = ?" for column in _GROWING)
+            values = [*(row[column] for column in _GROWING), ours["id"]]
+            target.execute(f"UPDATE sources SET {settings} WHERE id = ?", values)
+        _skipped_rows(target, source, row, ids[row["id"]])
     return ids
+
+
+def standing(target: Database, ids: Mapping[int, int]) -> dict[int, int | None]:
+    """The same ids, with None for the imports that are withdrawn in the target."""
+    gone = {id_ for (id_,) in target.execute("SELECT id FROM sources WHERE withdrawn NOT NULL")}
+    return {theirs: None if ours in gone else ours for theirs, ours in ids.items()}
+
+
+def withdrawn_only_there(target: Database, source: Database, ids: Mapping[int, int]) -> list[Row]:
+    here = standing(target, ids)
+    return [row for row in rows_of(source, "sources", "withdrawn NOT NULL") if here[row["id"]]]
+
+
+def withdraw_imports(target: Database, source: Database, ids: Mapping[int, int]) -> Iterator[str]:
+    for row in withdrawn_only_there(target, source, ids):
+        id_ = ids[row["id"]]
+        gone = withdraw_import(target, id_, who=row["withdrawn_by"], why=row["withdrawn_why"])
+        target.execute("UPDATE sources SET withdrawn = ? WHERE id = ?", (row["withdrawn"], id_))
+        yield f"It withdrew the import of {quote(row['name'])}: {gone.removed:,} attempts went."
 
 
 def _skipped_rows(target: Database, source: Database, imported: Row, new_id: int) -> None:
@@ -129,21 +161,35 @@ def _skipped_rows(target: Database, source: Database, imported: Row, new_id: int
             (imported["digest"], imported["name"]),
         )
     )
-    rows = list(_rows(source, "skipped_rows", f"source_id = {imported['id']:d}"))
-    for row, problem in zip(rows, redacted(target, [row["problem"] for row in rows]), strict=True):
-        if (row["line"], problem) not in held:
-            _insert(target, "skipped_rows", row | {"source_id": new_id})
+    rows = list(rows_of(source, "skipped_rows", f"source_id = {imported['id']:d}"))
+    theirs = bad_rows_of_the_withdrawn(target, [f"{r['text']}\n{r['problem']}" for r in rows])
+    for place, row in enumerate(rows):
+        if place in theirs:
+            row |= {"problem": MAY_BE_THEIRS, "text": None}
+        if not theirs.get(place) and (row["line"], row["problem"]) not in held:
+            insert(target, "skipped_rows", row | {"source_id": new_id})
+
+
+def replace_member(target: Database, row: Row) -> None:
+    """Store a person's row as it is, unless they have withdrawn."""
+    if not withdrawn_among(target, [row["name"]]):
+        id_ = Writer(target).id_of("subjects", row["name"])
+        _update_member(target, id_, {n: v for n, v in row.items() if n not in ("id", "name")})
+
+
+def _update_member(target: Database, id_: int, new: Row) -> None:
+    settings = ", ".join(f"{name} = ?" for name in new)
+    target.execute(f"UPDATE subjects SET {settings} WHERE id = ?", [*new.values(), id_])
 
 
 def crew(target: Database, source: Database) -> tuple[int, list[Problem]]:
     """Pool what is known of each person. Returns how many changed, and where the trials differ."""
-    stated = "recruited IS NOT NULL OR consent IS NOT NULL OR demographics IS NOT NULL"
-    coming = list(_rows(source, "subjects", stated))
+    coming = list(rows_of(source, "subjects", IN_THE_CREW))
     gone = set(withdrawn_among(target, [row["name"] for row in coming]))
     traits = [row["demographics"] for row in coming]
     traits = changed(traits, Redactor.of_withdrawals(target).factors(traits))
-    held = {row["name"]: row for row in _rows(target, "subjects")} if coming else {}
-    horizon = target.value("SELECT max(horizon) FROM retentions")
+    held = {row["name"]: row for row in rows_of(target, "subjects")} if coming else {}
+    horizon = target.value("SELECT max(horizon) FROM retentions WHERE NOT (deleted AND merged)")
     count, differences = 0, list[Problem]()
     for place, row in enumerate(coming):
         row["demographics"], ours = traits[place], held.get(row["name"])
@@ -151,14 +197,11 @@ def crew(target: Database, source: Database) -> tuple[int, list[Problem]]:
         if place in gone or expired:
             continue
         if ours is None:
-            _insert(target, "subjects", row)
+            insert(target, "subjects", row)
         elif (new := _pooled(ours, row, differences)).items() <= ours.items():
             continue
         else:
-            settings = ", ".join(f"{name} = ?" for name in new)
-            target.execute(
-                f"UPDATE subjects SET {settings} WHERE id = ?", [*new.values(), ours["id"]]
-            )
+            _update_member(target, ours["id"], new)
         count += 1
     return count, differences
 

@@ -11,8 +11,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from biotrial.collector.privacy.admission import withdrawn_among
-from biotrial.collector.privacy.mentions import Redactor, changed, redacted
+from biotrial.collector.privacy.mentions import Redactor, changed, redacted, withdrawn_among
 from biotrial.collector.validation.contradictions import faults
 from biotrial.schema.clock import now
 from biotrial.schema.corrections import FIELDS, TEXT_FIELDS
@@ -44,6 +43,7 @@ def stated(text: str, name: str) -> str:
 
 def find_transaction(database: Database, key: str, device: str | None = None) -> int:
     """The id of the transaction that the log calls `key`. `device` is the one first recorded."""
+    database.fetch([key])
     found: dict[str, int] = dict(
         database.execute(
             "SELECT d.name, t.id FROM devices d CROSS JOIN transactions t "
@@ -142,9 +142,11 @@ def _without_the_withdrawn(database: Database, changes: Changes) -> Changes:
     if withdrawn_among(database, [name for name in named if name]):
         raise BiotrialError("the amendment names a person who has withdrawn; it was not stored")
     texts = {f: v for f, v in changes.items() if f in TEXT_FIELDS or f not in FIELDS}
-    values = list(texts.values())
-    values = changed(values, Redactor.of_withdrawals(database).names(values))
-    return {**changes, **dict(zip(texts, values, strict=True))}
+    redactor = Redactor.of_withdrawals(database)
+    redacting = (
+        (f, redactor.labels if f == "reason" else redactor.names, [v]) for f, v in texts.items()
+    )
+    return {**changes, **{f: changed(value, find(value))[0] for f, find, value in redacting}}
 
 
 def reopen(database: Database, transaction_id: int, *, why: str, who: str | None = None) -> None:

@@ -132,7 +132,8 @@ def _imports(database: Database) -> Iterator[Event]:
 def _removals(database: Database) -> Iterator[Event]:
     for (recorded,) in database.execute("SELECT recorded FROM withdrawals"):
         yield Event(to_datetime(recorded), "erase", text="one person withdrew")
-    query = "SELECT recorded, horizon, transactions FROM retentions"
-    for recorded, horizon, count in database.execute(query):
-        text = f"{plural(count, 'transaction')} anonymised, before {to_datetime(horizon):%Y-%m-%d}"
+    query = "SELECT recorded, horizon, transactions, deleted FROM retentions"
+    for recorded, horizon, count, deleted in database.execute(query):
+        done = "deleted" if deleted else "anonymised"
+        text = f"{plural(count, 'transaction')} {done}, before {to_datetime(horizon):%Y-%m-%d}"
         yield Event(to_datetime(recorded), "retention", text=text)

@@ -1,26 +1,28 @@
 """Brings other trial databases into one. The order does not matter, and a repeat adds nothing."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from biotrial.collector import fingerprints
 from biotrial.collector.audit import carrying
-from biotrial.collector.privacy import admission
+from biotrial.collector.audit.transfer import Transfer
+from biotrial.collector.privacy import retention, sweep
 from biotrial.collector.privacy.erasure import purge
-from biotrial.collector.writer import Conflict, Stored, Writer
-from biotrial.schema.database import Database, is_database, open_database, storing
-from biotrial.schema.errors import BadInput, DatabaseError, Problem, UsageError, quote
+from biotrial.collector.privacy.stand_ins import StandIns
+from biotrial.collector.trial import read_trial, storing, write_trial
+from biotrial.collector.writer import Stored
+from biotrial.schema import keys, lookup
+from biotrial.schema.database import Database, is_database
+from biotrial.schema.errors import BadInput, BiotrialError, DatabaseError, UsageError, plural, quote
 from biotrial.schema.loading import load_with_ids
-from biotrial.schema.records import Ints, Mask, Records
+from biotrial.schema.records import known
 from biotrial.schema.revisions import plan_text
 from biotrial.schema.upkeep import leave_no_trace, rewriting
-from biotrial.schema.vocabulary import UNKNOWN
 
 OnConflict = Literal["refuse", "keep", "both"]
 REMEDY = (
@@ -58,160 +60,149 @@ def merge(
                 raise DatabaseError(
                     f"{other} is not a trial database; `biotrial import` reads logs"
                 )
-            sources.append(source := stack.enter_context(open_database(other)))
+            sources.append(source := stack.enter_context(read_trial(other)))
             stack.enter_context(source.reading())
         # So that `merge all.db *.db` can be run again.
         sources = [s for s in sources if not (trial.exists() and trial.samefile(s.path))]
         if not sources:
             raise UsageError("name another trial database to merge")
         is_new = not is_database(trial)
-        with _writing(trial, is_new) as target:
-            erases = _withdrawals_differ(target, sources)
-            merged = merge_into(target, sources, on_conflict)
-    if erases:
-        with open_database(trial, write=True) as target:
+        if is_new:
+            with storing(trial) as database:
+                merged, removes = merge_into(database, sources, on_conflict)
+        target = stack.enter_context(write_trial(trial))
+        if not is_new:
+            with rewriting(target):
+                merged, removes = merge_into(target, sources, on_conflict)
+        if removes:
             leave_no_trace(target)
     return merged
 
 
-@contextmanager
-def _writing(trial: Path, is_new: bool) -> Iterator[Database]:
-    if is_new:
-        with storing(trial) as database:
-            yield database
-    else:
-        with open_database(trial, write=True) as database, rewriting(database):
-            yield database
-
-
-def _withdrawals_differ(target: Database, sources: Sequence[Database]) -> bool:
-    query = "SELECT digest FROM withdrawals UNION ALL SELECT uid FROM erased_transactions"
-    return len({frozenset(each.execute(query)) for each in (target, *sources)}) > 1
-
-
 def merge_into(
     target: Database, sources: Sequence[Database], on_conflict: OnConflict = "refuse"
-) -> list[Merged]:
-    """Call within a write to `target`, which must roll back if this raises."""
+) -> tuple[list[Merged], bool]:
+    """Call within a write to `target`, which must roll back if this raises.
+
+    Also says whether records or names were removed, of which the file may hold traces.
+    """
     erases = _withdrawals_differ(target, sources)
     results = [Merged(str(source.path)) for source in sources]
     for source, merged in zip(sources, results, strict=True):
-        merged.withdrawals = carrying.copy(target, source, "withdrawals", "digest")
-        carrying.copy(target, source, "erased_transactions", "uid")
-        merged.notes += carrying.withdraw_imports(target, source)
+        merged.withdrawals = carrying.erasures(target, source)
+        carrying.copy(target, source, "retentions", "uid", merged=True)
+    imports = [carrying.imports(target, source) for source in sources]
+    removes = _withdraw_imports(target, sources, imports, results)
     if erases:
         purge(target)  # first, so that keys here are redacted as those coming in will be
-    for source, merged in zip(sources, results, strict=True):
-        _merge_one(target, source, merged, on_conflict)
+    for source, ids, merged in zip(sources, imports, results, strict=True):
+        transfer = Transfer(target, source, carrying.standing(target, ids))
+        removes |= _merge_one(transfer, merged, on_conflict)
+        erases |= transfer.erases
     if erases:
         purge(target)
-    return results
+    return results, erases or removes
 
 
-def _merge_one(target: Database, source: Database, merged: Merged, on_conflict: OnConflict) -> None:
-    records, ids = load_with_ids(source, "original")
-    imports = carrying.imports(target, source)[_imports_of(source, records)]
-    records = _without_mistaken_names(target, source, records)
-    admitted = admission.admit(target, records)
-    records, ids = admitted.records, ids[admitted.transactions]
-    imports, owners = imports[admitted.attempts], records.attempts.transaction
-    if (named_here := _named_here(target, records)).any():
-        merged.notes.append("Retention has run on it, but this trial still names those records.")
-    wanted = (imports != carrying.WITHDRAWN) & ~named_here[owners]
-    try:
-        stored = _write(target, records, imports, wanted)
-        problems = []
-    except Conflict as conflict:
-        problems, clashing = conflict.problems, np.isin(np.arange(len(ids)), conflict.transactions)
-        if on_conflict == "refuse":
-            raise BadInput(merged.name, problems, REMEDY) from None
-        if on_conflict == "both":
-            records = _renamed(records, clashing, source.value("SELECT uid FROM trial")[:6])
-        else:
-            wanted &= ~clashing[owners]
-        stored = _write(target, records, imports, wanted)
-    repeated = admitted.retired + int(named_here[owners].sum())
-    merged.attempts = stored + Stored(withdrawn=admitted.withdrawn, repeated=repeated)
+def _withdrawals_differ(target: Database, sources: Sequence[Database]) -> bool:
+    query = (
+        "SELECT digest || variants || unmistakable FROM withdrawals "
+        "UNION ALL SELECT uid FROM erased_transactions"
+    )
+    return len({frozenset(each.execute(query)) for each in (target, *sources)}) > 1
 
-    annotated = np.isin(ids, carrying.annotated(source))[owners] & wanted
-    some, rows = records.take_attempts(np.flatnonzero(annotated))
-    here = admission.stored_ids(target, some, some.transactions.key)
-    places = dict(zip(ids[rows].tolist(), here.tolist(), strict=True))
+
+def _withdraw_imports(
+    target: Database,
+    sources: Sequence[Database],
+    imports: Sequence[dict[int, int]],
+    results: Sequence[Merged],
+) -> bool:
+    """An import that was withdrawn in one copy of a trial is withdrawn in all."""
+    sides = list(zip(sources, imports, results, strict=True))
+    if not any(carrying.withdrawn_only_there(target, source, ids) for source, ids, _ in sides):
+        return False
+    # An attempt that any of them holds by another import stays, with its corrections.
+    for source, ids, _ in sides:
+        Transfer(target, source, carrying.standing(target, ids)).credit_what_is_stored()
+    for source, ids, merged in sides:
+        merged.notes += carrying.withdraw_imports(target, source, ids)
+    return True
+
+
+def _merge_one(transfer: Transfer, merged: Merged, on_conflict: OnConflict) -> bool:
+    """Whether names were removed from the target."""
+    target, source = transfer.target, transfer.source
+    problems = transfer.store_attempts(on_conflict)
+    if problems and on_conflict == "refuse":
+        raise BadInput(merged.name, problems, REMEDY)
+    merged.attempts, places = transfer.stored, transfer.annotated
     merged.notes += carrying.rival_amendments(target, source, places)
-    merged.corrections = carrying.copy(target, source, "corrections", "uid", transactions=places)
-    merged.diary = carrying.copy(target, source, "diary", "uid", transactions=places)
+    merged.corrections, merged.diary = transfer.carry_annotations()
+    if stranded := len(carrying.annotated(source)) - len(places):
+        merged.notes.append(
+            f"The corrections and notes of {plural(stranded, 'transaction')} stayed behind, as "
+            "those were left out."
+        )
+    _refuse_exported_copies(target, merged.name, list(places.values()))
     merged.crew, differences = carrying.crew(target, source)
     if differences and on_conflict == "refuse":
         raise BadInput(merged.name, differences, REMEDY)
     merged.conflicts = list(map(str, [*problems, *differences]))
+    merged.notes += _plans(target, source, merged)
+    carrying.copy(target, source, "clock_offsets", "station", "measured")
+    return _follow_retention(transfer, merged)
+
+
+def _plans(target: Database, source: Database, merged: Merged) -> Iterator[str]:
     plans = {plan_text(target), plan_text(source)} - {None}
     merged.plans = carrying.copy(target, source, "plans", "uid")
     if merged.plans and len(plans) > 1:
         whose = "its plan" if plan_text(target) == plan_text(source) else "this trial's plan"
-        merged.notes.append(f"The plans differ; {whose} is the later, and is in force.")
-    carrying.copy(target, source, "retentions", "uid")
-    carrying.copy(target, source, "clock_offsets", "station", "measured")
+        yield f"The plans differ; {whose} is the later, and is in force."
 
 
-def _imports_of(source: Database, records: Records) -> Ints:
-    """Each attempt's import, or 0 if it was logged live."""
-    if not source.value("SELECT 1 FROM sources"):
-        return np.zeros(len(records.attempts), np.int32)
-    query = "SELECT coalesce(source_id, 0) FROM attempts ORDER BY transaction_id, number"
-    return np.fromiter(source.execute(query), [("id", "i4")])["id"]
-
-
-def _without_mistaken_names(target: Database, source: Database, records: Records) -> Records:
-    """A transaction logged under a withdrawn person's name and amended since is not theirs."""
-    gone = admission.withdrawn_among(target, records.names.subjects)
-    if not gone or not source.value("SELECT 1 FROM corrections WHERE action = 'amend'"):
-        return records
-    amended = load_with_ids(source, "amended")[0]
-    still = admission.withdrawn_among(target, amended.names.subjects)
-    theirs = np.isin(amended.transactions.subject, still) | np.isin(
-        amended.transactions.claimed, still
+def _refuse_exported_copies(target: Database, name: str, annotated: list[int]) -> None:
+    """An export shows a transaction on the device that it was amended to. Both may now be here."""
+    moved = target.execute(
+        "SELECT DISTINCT t.key FROM corrections JOIN transactions t ON t.id = transaction_id "
+        "WHERE field = 'device' AND t.id IN (SELECT value FROM json_each(?))",
+        (str(annotated),),
     )
-    logged = records.transactions
-    subject, claimed = (
-        np.where(np.isin(role, gone) & ~theirs, UNKNOWN, role)
-        for role in (logged.subject, logged.claimed)
+    if not (ids := lookup.on_any_device(target, [key for (key,) in moved])):
+        return
+    records = load_with_ids(target, "corrected", ids)[0]
+    given = records.transactions.key
+    assert given is not None
+    firsts = fingerprints.of_attempts(records)[fingerprints.first_rows(records)]
+    if len(doubled := np.flatnonzero(keys.occurrences(firsts + fingerprints.of_texts(given)[0]))):
+        raise BiotrialError(
+            f"{name}: transaction {quote(given[doubled[0]])} would be stored twice: as it was "
+            "logged, and as an export showed it after its device was amended. Nothing was merged. "
+            "First withdraw the import of that export: see `biotrial imports`."
+        )
+
+
+def _follow_retention(transfer: Transfer, merged: Merged) -> bool:
+    """What has lost its identifiers in either trial loses them here, and so do its notes."""
+    target, given = transfer.target, transfer.records.transactions.key
+    horizon = target.value("SELECT max(horizon) FROM retentions WHERE NOT deleted")
+    if horizon is None:
+        return False
+    assert given is not None
+    there = transfer.places[keys.are_retired(given) & known(transfer.places)]
+    ids, here = retention.may_lose_names(target, there)
+    if len(ids):
+        merged.notes.append(
+            f"Retention has run on it, so {plural(len(ids), 'transaction')} lost their "
+            "identifiers here too."
+        )
+    elif not (merged.corrections or merged.diary):
+        return False
+    annotated = np.intersect1d(here, list(transfer.annotated.values()))
+    stand_ins = StandIns(given=transfer.stand_ins)
+    named_there = sweep.everyone(transfer.source)
+    retention.retire(
+        target, np.union1d(ids, annotated).astype(int), horizon, stand_ins, named_there
     )
-    return replace(records, transactions=replace(logged, subject=subject, claimed=claimed))
-
-
-def _named_here(target: Database, records: Records) -> Mask:
-    """Transactions that come without identifiers, and that the target holds with them."""
-    keys = records.transactions.key
-    assert keys is not None
-    if not pc.any(pc.starts_with(keys, admission.RETIRED)).as_py():
-        return np.zeros(len(keys), bool)
-    own = load_with_ids(target, "original")[0]
-    devices = (own.names.devices[code] for code in own.transactions.device.tolist())
-    held = set(zip(devices, admission.retired_keys(own), strict=True))
-    coming = zip(records.transactions.device.tolist(), keys.to_pylist(), strict=True)
-    return np.array([(records.names.devices[code], key) in held for code, key in coming])
-
-
-def _renamed(records: Records, clashing: Mask, suffix: str) -> Records:
-    keys = records.transactions.key
-    keys = pc.if_else(pa.array(clashing), pc.binary_join_element_wise(keys, suffix, "@"), keys)
-    return replace(records, transactions=replace(records.transactions, key=keys))
-
-
-def _write(target: Database, records: Records, imports: Ints, wanted: Mask) -> Stored:
-    """Each import's attempts in turn. If any clash, none is stored, and all clashes are named."""
-    rows = np.flatnonzero(wanted)
-    rows = rows[np.argsort(imports[rows], kind="stable")]
-    stored, problems, clashing = Stored(), list[Problem](), list[Ints]()
-    with target.writing():
-        writer = Writer(target, as_logged=True)
-        for some in filter(len, np.split(rows, np.flatnonzero(np.diff(imports[rows])) + 1)):
-            part, transactions = records.take_attempts(some)
-            try:
-                stored += writer.write(part, source_id=int(imports[some[0]]) or None)
-            except Conflict as conflict:
-                problems += conflict.problems
-                clashing.append(transactions[conflict.transactions])
-        if problems:
-            raise Conflict("", problems, np.concatenate(clashing))
-    return stored
+    return True

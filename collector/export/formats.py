@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from biotrial.collector.export.log import Log
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.log import INSTANT
+from biotrial.schema.output import signature
 
 FORMULA = r"^[=+\-@']"  # a spreadsheet would run it; the readers take the guard off again
 SHEET_ROWS = 2**20 - 1  # below the header
@@ -52,13 +53,18 @@ def write_parquet(log: Log, path: Path) -> None:
     with parquet.ParquetWriter(path, first.schema, compression="zstd") as writer:
         for table in chain([first], tables):
             writer.write_table(table)
+        writer.add_key_value_metadata({"comment": signature("export")})
 
 
 def write_json_lines(log: Log, path: Path) -> None:
     with path.open("wb") as file:
         for table in filter(len, log):
             values = dict(zip(table.column_names, map(_json, _arrays(table)), strict=True))
-            values["collection_policy"] = values["collection_policy"].fill_null("null")
+            for name in values.keys() & {
+                "collection_policy",
+                "acquisition",
+            }:  # these speak, even empty
+                values[name] = values[name].fill_null("null")
             lines = _joined(_json_objects(values), "\n")
             file.write(
                 _each_list(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()

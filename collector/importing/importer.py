@@ -1,5 +1,6 @@
 """Imports a source into a trial, and records where its attempts came from."""
 
+import uuid
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -9,14 +10,15 @@ import numpy as np
 from biotrial.collector.importing.likeness import Keyer, LooksRepeated
 from biotrial.collector.ingestion import Ingestion
 from biotrial.collector.privacy.admission import admit_bad_rows
-from biotrial.collector.privacy.mentions import redacted
+from biotrial.collector.privacy.mentions import Redactor, changed
 from biotrial.collector.source import Source
 from biotrial.collector.writer import Conflict, Stored, Writer
-from biotrial.schema.blocks import last_id
+from biotrial.schema import provenance
+from biotrial.schema.blocks import seal_all
 from biotrial.schema.clock import now
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, Problem, quote
-from biotrial.schema.records import Attempts, Ints
+from biotrial.schema.vocabulary import Caveat
 
 LONGEST_KEPT = 100_000  # characters of a bad row
 CONFLICT_REMEDY = (
@@ -47,14 +49,14 @@ def import_source(
     """Call within one write, which must roll back if this raises."""
     database = writer.database
     twin = database.value(
-        "SELECT max(id) FROM sources WHERE digest = ? AND withdrawn IS NULL", (source.digest,)
+        "SELECT max(id) FROM sources WHERE digest = ? AND withdrawn IS NULL AND (name = ? OR ?)",
+        (source.digest, source.file_name, not source.by_path),
     )
     source_id = resumed.source_id if resumed else _record(database, source)
     keyer = Keyer(database, source, source_id, sure=source.as_new)
     ingestion = Ingestion(source, skip_bad=skip_bad)
     if resumed:
         _resume(database, resumed, keyer, ingestion)
-    newest = last_id(database, Attempts)
     try:
         stored = ingestion.store(writer, source_id=source_id, keyer=keyer)
     except Conflict as conflict:
@@ -62,10 +64,20 @@ def import_source(
             option="--as-new" if keyer.keys.series else "--keys-per-file"
         )
         raise BadInput(source.name, conflict.problems, remedy) from None
+    if (
+        resumed
+        and "caveats" not in source.headers
+        and Caveat.NO_ACQUISITIONS not in ingestion.intake.facts.gaps
+    ):
+        # A new line may show that the file can tell more than its earlier lines did.
+        writer.close_gaps(provenance.first_from(database, source_id), Caveat.NO_ACQUISITIONS)
     series = keyer.finish()
+    keyer.refuse_edits(ingestion.lookalikes)
+    seal_all(database)
     problems = sorted(ingestion.intake.skipped.values(), key=lambda problem: problem.line or 0)
     if twin and not (resumed or source.as_new):
         if not stored.added:
+            database.execute("DELETE FROM repeats WHERE source_id = ?", (source_id,))
             database.execute("DELETE FROM sources WHERE id = ?", (source_id,))
             name = database.value("SELECT name FROM sources WHERE id = ?", (twin,))
             if series and name != source.file_name:
@@ -88,7 +100,6 @@ def import_source(
             source_id,
         ),
     )
-    _record_repeats(database, source_id, [ids[ids <= newest] for ids in ingestion.attempt_ids])
     _record_skipped(database, source_id, problems, overlaps=stored.repeated > 0 and not resumed)
     return Imported(source, stored, problems)
 
@@ -97,16 +108,13 @@ _SKIPPED = "FROM skipped_rows WHERE source_id = ?"
 
 
 def _record(database: Database, source: Source) -> int:
+    (name,) = changed(
+        [source.file_name], Redactor.of_withdrawals(database).labels([source.file_name])
+    )
     source_id = database.execute(
-        "INSERT INTO sources (name, format, digest, imported, timezone, added) "
-        "VALUES (?, ?, ?, ?, ?, 0)",
-        (
-            *redacted(database, [source.file_name]),
-            source.format,
-            source.digest,
-            now(),
-            source.timezone,
-        ),
+        "INSERT INTO sources (uid, name, format, digest, imported, timezone, added) "
+        "VALUES (?, ?, ?, ?, ?, ?, 0)",
+        (uuid.uuid4().hex, name, source.format, source.digest, now(), source.timezone),
     ).lastrowid
     assert source_id
     return source_id
@@ -118,35 +126,23 @@ def _resume(database: Database, resumed: Resumed, keyer: Keyer, ingestion: Inges
     keyer.keys.series = database.value("SELECT series FROM sources WHERE id = ?", which) or ""
     keyer.sure = True
     skipped = [line for (line,) in database.execute(f"SELECT line {_SKIPPED}", which)]
-    ingestion.wanted = lambda lines: (lines > resumed.lines) | np.isin(lines, skipped)
+    if resumed.lines:
+        ingestion.wanted = lambda lines: (lines > resumed.lines) | np.isin(lines, skipped)
     database.execute(f"DELETE {_SKIPPED}", which)
-
-
-def _record_repeats(database: Database, source_id: int, parts: list[Ints]) -> None:
-    ids = np.sort(np.concatenate([*parts, np.empty(0, np.int32)]))
-    if len(ids):
-        ends = np.flatnonzero(np.diff(ids) > 1)
-        runs = zip(
-            ids[np.append(0, ends + 1)].tolist(), ids[np.append(ends, -1)].tolist(), strict=True
-        )
-        database.connection.executemany(
-            "INSERT INTO repeats (source_id, first_attempt, last_attempt) VALUES (?, ?, ?)",
-            [(source_id, first, last) for first, last in runs],
-        )
 
 
 def _record_skipped(
     database: Database, source_id: int, problems: Sequence[Problem], *, overlaps: bool
 ) -> None:
     problems = admit_bad_rows(database, problems)
-    texts = redacted(database, [problem.row and problem.row[:LONGEST_KEPT] for problem in problems])
+    texts = [problem.row and problem.row[:LONGEST_KEPT] for problem in problems]
     if overlaps and problems:  # a bad row in two exports of one log is one bad row
         ours = Counter(filter(None, texts))
         for row, text in database.execute("SELECT id, text FROM skipped_rows").fetchall():
             if ours[text] > 0:
                 ours[text] -= 1
                 database.execute("DELETE FROM skipped_rows WHERE id = ?", (row,))
-    messages = redacted(database, list(map(str, problems)))
+    messages = list(map(str, problems))
     database.connection.executemany(
         "INSERT INTO skipped_rows (source_id, line, problem, text) VALUES (?, ?, ?, ?)",
         [(source_id, p.line, *kept) for p, *kept in zip(problems, messages, texts, strict=True)],

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from biotrial.collector.privacy import sweep
+from biotrial.schema import provenance
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError
@@ -27,7 +28,7 @@ class ImportRecord:
 @dataclass(frozen=True)
 class Withdrawn:
     removed: int  # attempts
-    kept: int  # attempts that another import brought too
+    kept: int  # attempts that another import brought too, or that were logged live
     corrections: int  # of the removed attempts, which went with them
 
 
@@ -65,7 +66,7 @@ def withdraw_import(database: Database, number: int, *, who: str, why: str) -> W
         raise BiotrialError(f"import {number} is withdrawn already")
     for table in ("repeats", "skipped_rows"):
         database.execute(f"DELETE FROM {table} WHERE source_id = ?", (number,))
-    # Only a later import can have repeated these; the earliest such takes them over.
+    # A live log, or else the earliest other import that holds an attempt, takes it over.
     runs = database.execute(
         "SELECT source_id, first_attempt, last_attempt FROM repeats ORDER BY source_id"
     ).fetchall()
@@ -79,7 +80,8 @@ def withdraw_import(database: Database, number: int, *, who: str, why: str) -> W
         kept += taken
     removed, corrections = _remove_attempts(database, number)
     database.execute(
-        "UPDATE sources SET withdrawn = ?, withdrawn_by = ?, withdrawn_why = ? WHERE id = ?",
+        "UPDATE sources SET withdrawn = ?, withdrawn_by = ?, withdrawn_why = ?, "
+        "opening = NULL, series = NULL, series_sample = NULL WHERE id = ?",
         (now(), who, why, number),
     )
     # A wrong mapping may have put real names in any of these.
@@ -124,4 +126,5 @@ def _remove_attempts(database: Database, number: int) -> tuple[int, int]:
         WHERE last > (SELECT max(number) FROM attempts WHERE transaction_id = losing.id))"""
     )
     execute("DROP TABLE losing")
+    provenance.forget_deleted(database)
     return removed, corrections

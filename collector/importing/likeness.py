@@ -5,7 +5,7 @@ Such a file takes the keys of its earlier import where that is sure, and is refu
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,13 +13,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.source import Source
-from biotrial.collector.validation.keys import Hashes, Keyless, Keys
+from biotrial.collector.validation.keys import Keyless, Keys, placed_keys
+from biotrial.schema import provenance
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, quote
-from biotrial.schema.records import Ints, Records
+from biotrial.schema.keys import Hashes, column_hashes, mix
+from biotrial.schema.records import Attempts, Ints, Records, known
 
 SAMPLE = 100  # rows from the start, and as many spread over the rest
 TELLING_ROWS = 5  # equal scores that chance does not explain
+# Stored samples depend on these.
+_OF_TRANSACTION = ("device", "kind", "subject", "claimed", "mated", "attack", "outcome")
+_OF_ATTEMPT = ("ended", "duration", "acquisition", "quality", "score", "decision", "factors")
+_OF_PEOPLE = ("subject", "claimed", "factors")
 
 
 class LooksRepeated(BiotrialError):
@@ -58,13 +64,12 @@ class Keyer:
         if keyless is None:
             return records
         if keyless.placed.any():
-            self._placed.append(keyless.content[keyless.placed])
-            self._measured |= keyless.measured
+            self._placed.append(_row_hashes(records, keyless.attempts)[keyless.placed])
+            # Two trials would not share measurements by chance.
+            first = keyless.attempts
+            self._measured |= bool(known(first.score).any() or known(first.duration).any())
             self.keys.series = self.keys.series or self._series_for(self._placed[0])
-        keyed = self.keys.given_to(keyless)
-        if keyless.timed.any() and not self.sure:
-            self._refuse_edits(keyed, keyless)
-        return keyed
+        return self.keys.given_to(keyless)
 
     def finish(self) -> Series | None:
         """The series of the rows that were keyed by place, if they are like no other's."""
@@ -73,12 +78,12 @@ class Keyer:
         hashes = np.concatenate(self._placed)
         for number, name, _, series in () if self.sure or self._recognised else self._earlier():
             sample, in_place = _compared(series, hashes)
-            if in_place or (self._telling(name, sample) and _share(sample, hashes) >= 0.5):
+            if in_place or (self._telling(name, sample) and _share(sample, hashes.ravel()) >= 0.5):
                 likeness = f"has rows like those of import {number}, {quote(name)}"
                 raise LooksRepeated(
                     self.source, f"{likeness}, and no times or keys to tell them apart", number
                 )
-        return Series(self.keys.series, len(hashes), hashes[_sampled(len(hashes))].tobytes())
+        return Series(self.keys.series, len(hashes), hashes[_sampled(len(hashes)), 0].tobytes())
 
     def _series_for(self, hashes: Hashes) -> str:
         """That of an earlier import, if its rows surely open this file too."""
@@ -104,40 +109,46 @@ class Keyer:
         ).fetchall():
             yield number, name, digest, Series(*series)
 
-    def _refuse_edits(self, keyed: Records, keyless: Keyless) -> None:
+    def refuse_edits(self, lookalikes: Sequence[Ints]) -> None:
         """A stored row that the file lacks, with a new one in its place: same moment and person."""
-        transactions, names = keyed.transactions, keyed.names
-        assert transactions.key is not None
-        for device in np.unique(transactions.device[keyless.timed]).tolist():
-            rows = np.flatnonzero(keyless.timed & (transactions.device == device))
-            keys = transactions.key.take(rows)
-            first, last = pc.min_max(keys).as_py().values()
-            stored = self.database.execute(
-                "SELECT t.key, coalesce(s.name, ''), t.id FROM transactions t "
-                "LEFT JOIN subjects s ON s.id = t.subject_id WHERE t.key BETWEEN ? AND ? "
-                "AND t.device_id = (SELECT id FROM devices WHERE name = ?)",
-                (first.split("-")[0], last.split("-")[0] + ".", names.devices[device]),
-            ).fetchall()
-            ours = keys.to_pylist() if stored else []
-            same = set(ours).intersection(key for key, _, _ in stored)
-            lacked = {(key.split("-")[0], who): at for key, who, at in stored if key not in same}
-            for key, code in zip(ours if lacked else [], transactions.subject[rows], strict=False):
-                who = names.subjects[code] if code >= 0 else ""
-                if key not in same and (at := lacked.get((key.split("-")[0], who))):
-                    self._refuse_edit(at)
+        for ids in () if self.sure else lookalikes:
+            lacked = ids[~provenance.held_by(self.database, self.source_id, ids)]
+            found = self.database.execute(
+                "SELECT s.id, s.name FROM attempts a JOIN sources s ON s.id = a.source_id "
+                "WHERE a.id IN (SELECT value FROM json_each(?))",
+                (str(lacked.tolist()),),
+            ).fetchone()
+            if found:
+                likeness = (
+                    f"has rows with the time, device and subject of rows in import {found[0]}, "
+                    f"{quote(found[1])}, but with other content"
+                )
+                raise LooksRepeated(self.source, likeness, found[0])
 
-    def _refuse_edit(self, transaction: int) -> None:
-        found = self.database.execute(
-            "SELECT s.id, s.name FROM attempts a JOIN sources s ON s.id = a.source_id "
-            "WHERE a.transaction_id = ? AND s.id <> ?",
-            (transaction, self.source_id),
-        ).fetchone()
-        if found:
-            likeness = (
-                f"has rows with the time, device and subject of rows in import {found[0]}, "
-                f"{quote(found[1])}, but with other content"
-            )
-            raise LooksRepeated(self.source, likeness, found[0])
+
+def forget_people(database: Database, records: Records) -> None:
+    """Take the people of these transactions, as logged, out of the samples of their series."""
+    query = "SELECT id, series, series_length, series_sample FROM sources WHERE series NOT NULL"
+    if not len(records.transactions) or not (imports := database.execute(query).fetchall()):
+        return
+    sampled = [placed_keys(name, pa.array(_sampled(length) + 1)) for _, name, length, _ in imports]
+    rows = pc.index_in(pa.concat_arrays(sampled), records.transactions.key).fill_null(-1).to_numpy()
+    nameless = _row_hashes(records, records.first_attempts())[:, 1]
+    each = np.split(rows, np.cumsum([len(keys) for keys in sampled])[:-1])
+    for (id_, *_, sample), own in zip(imports, each, strict=True):
+        new = np.where(own < 0, np.frombuffer(sample, np.uint64), nameless[own])
+        database.execute("UPDATE sources SET series_sample = ? WHERE id = ?", (new.tobytes(), id_))
+
+
+def _row_hashes(records: Records, first: Attempts) -> Hashes:
+    """Two for each transaction: of its content, and of that without its people."""
+    hashes = mix(np.zeros((len(first), 2), np.uint64))
+    for columns, wanted in ((records.transactions, _OF_TRANSACTION), (first, _OF_ATTEMPT)):
+        for name in wanted:
+            names = getattr(records.names, columns.coded().get(name, ""), ())
+            own = column_hashes(name, getattr(columns, name), names)
+            hashes[:, : 1 if name in _OF_PEOPLE else 2] += own[:, None]
+    return hashes
 
 
 def _compared(series: Series, hashes: Hashes) -> tuple[Hashes, bool]:
@@ -145,7 +156,7 @@ def _compared(series: Series, hashes: Hashes) -> tuple[Hashes, bool]:
     places = _sampled(series.length)
     shared = places < len(hashes)
     sample = np.frombuffer(series.sample, np.uint64)[shared]
-    return sample, bool((hashes[places[shared]] == sample).all())
+    return sample, bool((hashes[places[shared]] == sample[:, None]).any(axis=1).all())
 
 
 def _share(sample: Hashes, hashes: Hashes) -> float:

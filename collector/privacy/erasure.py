@@ -1,63 +1,120 @@
 """Erases people who withdraw. Only the count of them, and hashes that keep them out, remain."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 
-from biotrial.collector.privacy import sweep
-from biotrial.collector.privacy.admission import transaction_digest, withdrawn_among
-from biotrial.collector.privacy.mentions import Redactor, Trace, changed
+from biotrial.collector.privacy import admission, sweep, tombstones
+from biotrial.collector.privacy.mentions import Redactor, Trace, plain, widen, withdrawn_among
+from biotrial.collector.trial import deliver, read_trial, write_trial
+from biotrial.schema import blocks
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database, open_database
+from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.loading import load_with_ids
-from biotrial.schema.records import Ints
+from biotrial.schema.records import Mask, Records
 from biotrial.schema.upkeep import leave_no_trace, listed, rewriting
 
 
 @dataclass(frozen=True)
 class Erased:
-    transactions: int  # that they made, or in which they were claimed
+    transactions: (
+        int  # that they made, in which they were claimed, or that a device took for theirs
+    )
     attempts: int
     candidates: int  # places in other people's candidate lists, which keep their rank and score
+    spellings: Sequence[str] = field(default=(), compare=False)  # other than those given
+    left_in: Sequence[str] = field(default=(), compare=False)  # names that may mean something else
 
 
-def erase(trial: Path | str, *subjects: str, unseen: bool = False, dry_run: bool = False) -> Erased:
+def erase(
+    trial: Path | str,
+    *subjects: str,
+    unseen: bool = False,
+    exact: bool = False,
+    everywhere: bool = False,
+    dry_run: bool = False,
+) -> Erased:
     """Remove these people from a trial for good. Repeating it does no harm.
 
-    `unseen` allows a pseudonym that the trial does not hold yet. `dry_run` only counts.
+    `unseen` allows a pseudonym that the trial does not hold yet. `exact` takes another case or
+    other hyphens for another person. `everywhere` also replaces a pseudonym that is a word or a
+    short code where it is part of a device's name, a key or a level. `dry_run` only counts.
     """
     names = sorted({name.strip().encode(errors="replace").decode() for name in subjects})
-    if not names or not all(names):
+    if not names or not all(map(plain, names)):
         raise UsageError("name the person to erase with --subject")
-    with open_database(trial, write=not dry_run) as database:
-        with database.reading():
-            if not unseen:
-                _refuse_strangers(database, names)
-            if dry_run:
-                return _theirs(database, names)[1]
+    if dry_run:
+        with read_trial(trial) as database, database.reading():
+            spellings = _spellings(database, names, unseen=unseen, exact=exact)
+            amended = load_with_ids(database, "amended")[0]
+            return replace(_theirs(amended, {*names, *spellings})[1], spellings=spellings)
+    traces = [Trace.of(name)._replace(variants=not exact) for name in names]
+    if everywhere:
+        traces = [trace._replace(distinctive=True, unmistakable=True) for trace in traces]
+    with write_trial(trial) as database:
         with rewriting(database):
-            database.connection.executemany(
-                "INSERT INTO withdrawals (recorded, digest, folded, length, sieve, distinctive) "
-                "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (digest) DO NOTHING",
-                [(now(), *Trace.of(name)) for name in names],
-            )
+            blocks.rebuild(database)  # it must go by the rows themselves
+            spellings = _spellings(database, names, unseen=unseen, exact=exact)
+            for trace in traces:
+                _record(database, trace)
             erased = purge(database)
+            left_in = [*_left_in(database, traces)]
+        deliver(database)  # a station may have logged them meanwhile
         leave_no_trace(database)
-    return erased
+    return replace(erased, spellings=spellings, left_in=left_in)
 
 
-def _refuse_strangers(database: Database, names: Sequence[str]) -> None:
+def _record(database: Database, trace: Trace) -> None:
+    """Another spelling of someone who has withdrawn is no second withdrawal."""
+    known = "SELECT digest FROM withdrawals WHERE digest = ? OR (folded = ? AND variants)"
+    if digest := database.value(known, (trace.digest, trace.folded)):
+        widen(database, trace._replace(digest=digest))
+    else:
+        columns = ", ".join(Trace._fields)
+        marks = ", ".join("?" * len(trace))
+        insert = f"INSERT INTO withdrawals (recorded, {columns}) VALUES (?, {marks})"
+        database.execute(insert, (now(), *trace))
+
+
+def other_spellings(database: Database, name: str) -> list[str]:
+    """The trial's names that differ from it only in case or hyphens, and are the same person."""
+    alike = {other for other in sweep.everyone(database) if plain(other) == plain(name)}
+    return sorted(alike - {name, *_recruited_apart(database, name)})
+
+
+def _recruited_apart(database: Database, name: str) -> list[str]:
+    crew = database.execute("SELECT name FROM subjects WHERE recruited IS NOT NULL")
+    alike = [other for (other,) in crew if plain(other) == plain(name)]
+    return alike if len(alike) > 1 else []
+
+
+def _spellings(database: Database, names: Sequence[str], *, unseen: bool, exact: bool) -> list[str]:
+    if not unseen:
+        _refuse_strangers(database, names, sweep.everyone(database))
+    if exact:
+        return []
+    for name in names:
+        for other in sorted({*_recruited_apart(database, name)} - {*names}):
+            raise BiotrialError(
+                f"{quote(other)} was recruited as a person of their own, and differs from "
+                f"{quote(name)} only in case or hyphens, so nothing was erased. If they are one "
+                "person, name both; if not, add --exact."
+            )
+    return sorted({other for name in names for other in other_spellings(database, name)} - {*names})
+
+
+def _refuse_strangers(database: Database, names: Sequence[str], everyone: set[str]) -> None:
     """A mistyped pseudonym would leave the person in the trial while seeming to erase them."""
-    everyone = sorted(sweep.everyone(database))
     gone = {names[place] for place in withdrawn_among(database, names)}
-    for name in sorted({*names} - gone - {*everyone}):
-        folded = {other.casefold(): other for other in everyone}
-        near = get_close_matches(name.casefold(), list(folded)[:20_000], 1)
-        near = [name.casefold()] if name.casefold() in folded else near
+    for name in sorted({*names} - gone - everyone):
+        folded = {plain(other): other for other in sorted(everyone)}
+        near = get_close_matches(plain(name), list(folded)[:20_000], 1)
+        near = [plain(name)] if plain(name) in folded else near
         hint = f" Is it {quote(folded[near[0]])}?" if near else ""
         raise BiotrialError(
             f"{database.path} has no subject {quote(name)}, so nothing was erased.{hint} "
@@ -65,27 +122,29 @@ def _refuse_strangers(database: Database, names: Sequence[str]) -> None:
         )
 
 
-def _theirs(database: Database, names: Sequence[str]) -> tuple[Ints, Erased]:
-    """The ids of these people's transactions as amended, excluded ones too."""
-    records, ids = load_with_ids(database, "amended")
-    wanted, transactions = set(names), records.transactions
-    codes = [code for code, name in enumerate(records.names.subjects) if name in wanted]
-    theirs = np.isin(transactions.subject, codes) | np.isin(transactions.claimed, codes)
-    attempts, candidates = theirs[records.attempts.transaction], records.candidates
+def _theirs(amended: Records, names: set[str], marked: Mask | bool = False) -> tuple[Mask, Erased]:
+    """These people's transactions, excluded ones too."""
+    codes = [code for code, name in enumerate(amended.names.subjects) if name in names]
+    theirs = tombstones.belonging_to(amended, [*codes, tombstones.NAMELESS]) | marked
+    attempts, candidates = theirs[amended.attempts.transaction], amended.candidates
     places = np.isin(candidates.subject, codes) & ~attempts[candidates.attempt]
-    return ids[theirs], Erased(int(theirs.sum()), int(attempts.sum()), int(places.sum()))
+    return theirs, Erased(int(theirs.sum()), int(attempts.sum()), int(places.sum()))
 
 
 def purge(database: Database) -> Erased:
     """Remove everyone in `withdrawals`. Call within `rewriting`, and then `leave_no_trace`."""
+    logged, ids = load_with_ids(database, "original")
+    marked, codes = admission.withdrawn_in(database, admission.redacted_names(database, logged))
     everyone = sorted(sweep.everyone(database))
     gone = {everyone[place] for place in withdrawn_among(database, everyone)}
-    ids, erased = _theirs(database, list(gone))
-    people = [id_ for id_, name in sweep.subject_names(database).items() if name in gone]
+    gone |= {logged.names.subjects[code] for code in codes}
+    theirs, erased = _theirs(load_with_ids(database, "amended")[0], gone, marked)
+    tombstones.erect(database, logged, [*codes, tombstones.NAMELESS], theirs)
+    sweep.delete_transactions(database, logged.keep_transactions(theirs), ids[theirs])
+    del logged
     redactor = Redactor.of_withdrawals(database, everyone)
+    people = [id_ for id_, name in sweep.subject_names(database).items() if name in gone]
     with listed(database, "gone", np.array(people)):
-        with listed(database, "doomed", np.union1d(ids, _marked(database, redactor)).astype(int)):
-            _delete_transactions(database, redactor)
         # What is left was amended to someone else, or is another person's candidate list.
         for table, column in (
             ("transactions", "subject_id"),
@@ -95,51 +154,33 @@ def purge(database: Database) -> Erased:
             database.execute(f"UPDATE {table} SET {column} = NULL WHERE {column} IN gone")
         database.execute("DELETE FROM subjects WHERE id IN gone")
     sweep.drop_unused(database)
-    # A bad row that names them is their data, all of it.
-    skipped = database.execute("SELECT id, text FROM skipped_rows").fetchall()
-    theirs = [skipped[place][:1] for place in redactor.names([text for _, text in skipped])]
-    database.connection.executemany("DELETE FROM skipped_rows WHERE id = ?", theirs)
+    _purge_bad_rows(database)
     sweep.sweep_amendments(database, redactor, lambda name: None if name in gone else name)
     for table, column in sweep.swept_columns(database):
         sweep.sweep(database, redactor, table, column)
     return erased
 
 
-def _digests(database: Database, redactor: Redactor, where: str) -> dict[str, int]:
-    rows = database.execute(
-        "SELECT t.id, d.name, t.key FROM transactions t JOIN devices d ON d.id = t.device_id "
-        f"WHERE {where}"
-    ).fetchall()
-    devices, keys = ([row[place] for row in rows] for place in (1, 2))
-    pairs = (changed(texts, redactor.names(texts)) for texts in (devices, keys))
-    return dict(zip(map(transaction_digest, *pairs), (row[0] for row in rows), strict=True))
+def _purge_bad_rows(database: Database) -> None:
+    """A bad row that names them is their data, all of it."""
+    query = "SELECT id, coalesce(text, '') || char(10) || problem FROM skipped_rows"
+    rows = database.execute(query).fetchall()
+    found = admission.bad_rows_of_the_withdrawn(database, [text for _, text in rows])
+    for place, surely in found.items():
+        if surely:
+            database.execute("DELETE FROM skipped_rows WHERE id = ?", rows[place][:1])
+        else:
+            blank = "UPDATE skipped_rows SET text = NULL, problem = ? WHERE id = ?"
+            database.execute(blank, (admission.MAY_BE_THEIRS, rows[place][0]))
 
 
-def _marked(database: Database, redactor: Redactor) -> list[int]:
-    """Transactions that another copy of the trial knew to be a withdrawn person's."""
-    marks = [uid for (uid,) in database.execute("SELECT uid FROM erased_transactions")]
-    stored = _digests(database, redactor, "1 = 1") if marks else {}
-    return [stored[uid] for uid in marks if uid in stored]
-
-
-def _delete_transactions(database: Database, redactor: Redactor) -> None:
-    # These do not name the person as logged, so their pseudonym alone would not keep them out.
-    mislabelled = (
-        "t.id IN doomed AND coalesce(subject_id, 0) NOT IN gone "
-        "AND coalesce(claimed_id, 0) NOT IN gone"
-    )
-    database.connection.executemany(
-        "INSERT INTO erased_transactions (uid) VALUES (?) ON CONFLICT (uid) DO NOTHING",
-        [(uid,) for uid in _digests(database, redactor, mislabelled)],
-    )
-    database.execute(
-        "DELETE FROM candidates WHERE attempt_id IN "
-        "(SELECT id FROM attempts WHERE transaction_id IN doomed)"
-    )
-    for table in ("attempts", "corrections", "diary"):
-        database.execute(f"DELETE FROM {table} WHERE transaction_id IN doomed")
-    database.execute("DELETE FROM transactions WHERE id IN doomed")
-    # The ids of deleted last attempts will be given to others.
-    last = database.value("SELECT coalesce(max(id), 0) FROM attempts")
-    database.execute("DELETE FROM repeats WHERE first_attempt > ?", (last,))
-    database.execute("UPDATE repeats SET last_attempt = ? WHERE last_attempt > ?", (last, last))
+def _left_in(database: Database, traces: Sequence[Trace]) -> Iterator[str]:
+    """The devices and factors in whose names or levels a pseudonym still stands."""
+    doubtful = [trace for trace in traces if not trace.unmistakable]
+    redactor = Redactor(doubtful, lambda _: "", lambda: sweep.everyone(database))
+    devices = [name for (name,) in database.execute("SELECT name FROM devices")]
+    yield from (f"device {quote(devices[place])}" for place in redactor.prose(devices))
+    combinations = database.execute("SELECT name FROM factors") if doubtful else ()
+    levels = list({pair for (text,) in combinations for pair in json.loads(text).items()})
+    found = {levels[place][0] for place in redactor.prose([level for _, level in levels])}
+    yield from (f"factor {quote(name)}" for name in sorted(found))

@@ -1,7 +1,7 @@
-"""Finds pseudonyms inside other text, knowing only their hashes, and replaces them.
+"""Finds pseudonyms, knowing only their hashes: as names, and inside other text to replace them.
 
-A mention is the whole pseudonym, in either case, and not part of a longer word, a decimal number
-or someone else's pseudonym.
+A mention is the whole pseudonym, in either case and with or without its hyphens, and not part of
+a longer word, a decimal number or someone else's pseudonym.
 """
 
 import hashlib
@@ -11,20 +11,29 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from operator import mul
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from biotrial.schema import keys as generated
 from biotrial.schema.database import Database
 from biotrial.schema.records import Ints, Mask, factors_text
+from biotrial.schema.revisions import current_plan
 
 Text = TypeVar("Text", str, str | None)
+Texts: TypeAlias = "Sequence[str | None] | pa.Array"
+Bytes = NDArray[np.uint8]
 
 # A pseudonym this long is found even where letters run on into digits, as in "visit2S0417".
-UNMISTAKABLE = 5
+RUN_ON = 5
+# In a shorter one, a space or a hyphen between digits may matter: S1-1 is not S11.
+LONG = 8
 _KINDS = np.array([bytes([b]).isalpha() + 2 * bytes([b]).isdigit() for b in range(256)], np.int8)
+_DIGIT = 2
+_DASHES = re.compile("[\u2010-\u2015\u2212]")
 
 
 def withdrawal_digest(subject: str) -> str:
@@ -39,31 +48,69 @@ def _weights(length: int) -> range:
     return range(1, 22 * length, 22)
 
 
+def plain(pseudonym: str) -> str:
+    """Without the case and the joining marks that typists and scanners vary."""
+    text = _DASHES.sub("-", pseudonym.lower())
+    bare = re.sub(r"[-_ ]", "", text)
+    return bare if len(bare) >= LONG else re.sub(r"(?<=\D)[-_]|(?<=.)[-_](?=\D)", "", text)
+
+
 class Trace(NamedTuple):
     """Enough to recognise a pseudonym, without holding it."""
 
     digest: str
-    folded: str  # the digest in lower case
-    length: int  # in bytes
+    folded: str  # the digest of its plain form
+    length: int  # of that, in bytes
     sieve: int  # a one-byte sum, which spares hashing nearly every other word
     # A short number or word such as 2 or NA is also a visit, a lane or a key, which name nobody.
     distinctive: bool
+    # A word such as "test", or a code such as S1, may as well be in a device's name or a level.
+    unmistakable: bool
+    variants: bool = True
 
     @classmethod
     def of(cls, pseudonym: str) -> Self:
-        text = pseudonym.encode()
-        common = re.fullmatch(r"[\d.\-]{1,5}|[A-Za-z]{1,3}", pseudonym)
+        bare = plain(pseudonym)
+        text, digits = bare.encode(), sum(map(str.isdigit, bare))
         return cls(
+            withdrawal_digest(pseudonym),
             _digest(text),
-            _digest(text.lower()),
             len(text),
-            sum(map(mul, text.lower(), _weights(len(text)))) % 256,
-            not common,
+            sum(map(mul, text, _weights(len(text)))) % 256,
+            not re.fullmatch(r"[\d.\-]{1,5}|[A-Za-z]{1,3}", pseudonym),
+            digits >= 6 or (len(bare) >= 4 and 0 < digits < len(bare)) or pseudonym.count("-") > 1,
         )
 
 
+def withdrawn_among(database: Database, subjects: Sequence[str]) -> list[int]:
+    """The places of those who withdrew, under whatever spelling."""
+    found = database.execute("SELECT digest, CASE WHEN variants THEN folded END FROM withdrawals")
+    if not (traces := found.fetchall()):
+        return []
+    exact, folded = map(set, zip(*traces, strict=True))
+    return [
+        place
+        for place, name in enumerate(subjects)
+        if withdrawal_digest(name) in exact or withdrawal_digest(plain(name)) in folded
+    ]
+
+
+def widen(database: Database, trace: Trace) -> None:
+    """Of two erasures of one person, the one that reaches further stands."""
+    database.execute(
+        "UPDATE withdrawals SET distinctive = max(distinctive, ?), "
+        "unmistakable = max(unmistakable, ?) WHERE digest = ?",
+        (trace.distinctive, trace.unmistakable, trace.digest),
+    )
+    database.execute(
+        "UPDATE withdrawals SET folded = ?, length = ?, sieve = ?, variants = 1 "
+        "WHERE digest = ? AND ?",
+        (trace.folded, trace.length, trace.sieve, trace.digest, trace.variants),
+    )
+
+
 class Redactor:
-    """`others` gives the pseudonyms that must stay, and `stand_in` what replaces a mention."""
+    """`others` gives the names that must stay, and `stand_in` what replaces a mention."""
 
     def __init__(
         self,
@@ -73,29 +120,54 @@ class Redactor:
     ) -> None:
         self.traces = list(traces)
         self._stand_in, self._find_others = stand_in, others
+        self._planned: Collection[str] = ()
 
     @classmethod
     def of_withdrawals(cls, database: Database, also_known: Collection[str] = ()) -> Self:
         def others() -> Iterator[str]:
-            gone = {digest for (digest,) in database.execute("SELECT digest FROM withdrawals")}
-            stored = (name for (name,) in database.execute("SELECT name FROM subjects"))
-            return (name for name in (*stored, *also_known) if withdrawal_digest(name) not in gone)
+            people = [
+                *also_known,
+                *(name for (name,) in database.execute("SELECT name FROM subjects")),
+            ]
+            gone = set(withdrawn_among(database, people))
+            yield from (name for place, name in enumerate(people) if place not in gone)
 
-        traces = database.execute(
-            "SELECT digest, folded, length, sieve, distinctive FROM withdrawals"
-        )
+        traces = database.execute(f"SELECT {', '.join(Trace._fields)} FROM withdrawals")
         # The same in every copy of a trial, and different for each person, so keys stay unique.
-        return cls(
+        redactor = cls(
             map(Trace._make, traces), lambda x: f"withdrawn-{_digest(x.encode())[:8]}", others
         )
+        return redactor.sparing(database)
 
-    def prose(self, texts: Sequence[str | None]) -> dict[int, str]:
+    def sparing(self, database: Database) -> Self:
+        """What the plan names is no person, and records must go on agreeing with it."""
+        plan = current_plan(database) if self.traces else None
+        if plan:
+            levels = [*plan.factors.values(), *plan.demographics.values()]
+            self._planned = {*plan.devices, *plan.schedule.attacks, *plan.failure_reasons}.union(
+                *levels
+            )
+        return self
+
+    def prose(self, texts: Texts) -> dict[int, str]:
         """The free texts that change, by their place."""
         return self._changes(texts, self.traces)
 
-    def names(self, texts: Sequence[str | None] | pa.Array) -> dict[int, str]:
-        """The same for keys, labels and levels, in which only a distinctive pseudonym counts."""
+    def labels(self, texts: Texts) -> dict[int, str]:
+        """The same for reasons and file names, in which a short pseudonym does not count."""
         return self._changes(texts, [trace for trace in self.traces if trace.distinctive])
+
+    def names(self, texts: Texts) -> dict[int, str]:
+        """The same for devices and levels, in which only an unmistakable pseudonym counts."""
+        return self._changes(texts, [trace for trace in self.traces if trace.unmistakable])
+
+    def keys(self, texts: Texts) -> dict[int, str]:
+        """The same for transactions. Those that biotrial named hold no pseudonym."""
+        if not (changes := self.names(texts)):
+            return changes
+        column = pa.array(texts, pa.string())
+        ours = generated.are_timed(column) | generated.are_retired(column)
+        return {place: text for place, text in changes.items() if not ours[place]}
 
     def factors(self, texts: Sequence[str | None]) -> dict[int, str]:
         """The same for JSON objects of levels."""
@@ -110,9 +182,7 @@ class Redactor:
             if new and not new.keys().isdisjoint([*levels, *levels.values()])
         }
 
-    def _changes(
-        self, texts: Sequence[str | None] | pa.Array, traces: list[Trace]
-    ) -> dict[int, str]:
+    def _changes(self, texts: Texts, traces: list[Trace]) -> dict[int, str]:
         if not traces or not len(texts):
             return {}
         column = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_string())
@@ -121,7 +191,11 @@ class Redactor:
             spans[place].append((start, end))
         old = {place: column[place].as_py() for place in spans}
         new = {place: self._replaced(old[place].encode(), spans[place]) for place in spans}
-        return {place: text for place, text in new.items() if text != old[place]}
+        return {
+            place: text
+            for place, text in new.items()
+            if text != old[place] and old[place] not in self._planned
+        }
 
     def _replaced(self, text: bytes, spans: list[tuple[int, int]]) -> str:
         parts, done = [], 0
@@ -171,38 +245,56 @@ def redacted(database: Database, texts: Sequence[Text]) -> list[Text | str]:
 
 def _mentions(column: pa.Array, traces: list[Trace]) -> Iterator[tuple[int, int, int]]:
     """The place of the text, and the bytes within it. Each distinct word is hashed once."""
-    column = column.cast(pa.large_string())
-    offsets = np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, column.offset * 8)
-    data = bytes((column.buffers()[2] or b"")[offsets[0] : offsets[-1]]).lower()
-    letters, offsets = np.frombuffer(data, np.uint8), offsets - offsets[0]
+    letters, offsets = _folded_bytes(column.cast(pa.large_string()))
     wanted = {trace.folded for trace in traces}
     sieves = np.zeros(256, bool)
     sieves[[trace.sieve for trace in traces]] = True
-    edges: dict[bool, Mask] = {}
-    for length in {trace.length for trace in traces if trace.length <= len(data)}:
-        if (loose := length >= UNMISTAKABLE) not in edges:
-            edges[loose] = _edges(letters, offsets, loose)
-        starts = np.flatnonzero(edges[loose][:-length] & edges[loose][length:])
-        places = offsets.searchsorted(starts, "right") - 1
-        within = starts + length <= offsets[places + 1]
-        starts, places = starts[within], places[within]
-        windows = np.lib.stride_tricks.sliding_window_view(letters, length)[starts]
-        sums = windows @ np.array(_weights(length)).astype(np.uint8)  # which wraps at 256
-        if not (likely := sieves[sums]).any():
-            continue
-        starts, places, windows = starts[likely], places[likely], windows[likely]
-        words = pa.FixedSizeBinaryArray.from_buffers(
-            pa.binary(length), len(starts), [None, pa.py_buffer(windows.ravel())]
-        ).dictionary_encode()
-        known = np.array([_digest(word) in wanted for word in words.dictionary.to_pylist()], bool)
-        hits = known[words.indices.to_numpy()]
-        for place, start in zip(
-            places[hits].tolist(), (starts - offsets[places])[hits].tolist(), strict=True
-        ):
-            yield place, start, start + length
+    lengths = {trace.length for trace in traces}
+    edges = {loose: _edges(letters, offsets, loose) for loose in {n >= RUN_ON for n in lengths}}
+    for kept, shortest in _readings(letters, as_typed=not all(t.variants for t in traces)):
+        signs = letters[kept]
+        for length in (n for n in lengths if shortest <= n <= len(kept)):
+            edge = edges[length >= RUN_ON]
+            firsts = np.flatnonzero(
+                edge[kept[: len(kept) - length + 1]] & edge[kept[length - 1 :] + 1]
+            )
+            starts, ends = kept[firsts], kept[firsts + length - 1] + 1
+            places = offsets.searchsorted(starts, "right") - 1
+            windows = np.lib.stride_tricks.sliding_window_view(signs, length)[firsts]
+            sums = windows @ np.array(_weights(length)).astype(np.uint8)  # which wraps at 256
+            if not len(likely := np.flatnonzero(sieves[sums] & (ends <= offsets[places + 1]))):
+                continue
+            words = pa.FixedSizeBinaryArray.from_buffers(
+                pa.binary(length), len(likely), [None, pa.py_buffer(windows[likely].ravel())]
+            ).dictionary_encode()
+            known = np.array([_digest(word) in wanted for word in words.dictionary.to_pylist()])
+            hits = likely[known[words.indices.to_numpy()]]
+            base = offsets[places[hits]]
+            spans = (places[hits], starts[hits] - base, ends[hits] - base)
+            yield from zip(*(each.tolist() for each in spans), strict=True)
 
 
-def _edges(letters: NDArray[np.uint8], offsets: Ints, loose: bool) -> Mask:
+def _folded_bytes(column: pa.Array) -> tuple[Bytes, Ints]:
+    """The texts end to end in lower case, each as long as it was, and where each starts."""
+    lower = pc.utf8_lower(pc.replace_substring_regex(column, _DASHES.pattern, "---"))
+    as_long = pc.equal(pc.binary_length(lower), pc.binary_length(column))
+    column = pc.if_else(as_long, lower, pc.ascii_lower(column)).fill_null("")
+    offsets = np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, column.offset * 8)
+    letters = np.frombuffer(column.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return letters, offsets - offsets[0]
+
+
+def _readings(letters: Bytes, *, as_typed: bool) -> Iterator[tuple[Ints, int]]:
+    """The bytes that count in each form of `plain`, and the least length that has that form."""
+    joining = (letters == ord("-")) | (letters == ord("_"))
+    digit = np.concatenate([[False], _KINDS[letters] == _DIGIT, [False]])
+    yield np.flatnonzero(~joining | (digit[:-2] & digit[2:])), 1
+    yield np.flatnonzero(~joining & (letters != ord(" "))), LONG
+    if as_typed:  # format 1 kept the hyphens
+        yield np.arange(len(letters)), 1
+
+
+def _edges(letters: Bytes, offsets: Ints, loose: bool) -> Mask:
     """For each gap between bytes, and both ends: whether a word may start or end there."""
     kinds = _KINDS[letters]
     edges = np.ones(len(letters) + 1, bool)

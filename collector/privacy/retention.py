@@ -1,38 +1,38 @@
-"""Takes the identifiers out of old records, and leaves their figures.
+"""Deletes old records, or takes the identifiers out of them and leaves their figures.
 
-Each person gets a stand-in that cannot be traced back, so that old attempts still cluster by person
-and a claim still equals its subject.
+Each person then gets a stand-in that cannot be traced back, so that old attempts still cluster by
+person and a claim still equals its subject.
 """
 
-import hmac
-import re
-import secrets
 import uuid
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from biotrial.collector.importing.likeness import forget_people
 from biotrial.collector.privacy import sweep
-from biotrial.collector.privacy.admission import RETIRED, retired_keys
-from biotrial.collector.privacy.mentions import Redactor, Trace
+from biotrial.collector.privacy.mentions import Redactor
+from biotrial.collector.privacy.stand_ins import StandIns, named_stems, retired_stems
 from biotrial.collector.writer import Writer
+from biotrial.schema import keys
 from biotrial.schema.clock import now
 from biotrial.schema.database import Database
 from biotrial.schema.loading import load_with_ids
 from biotrial.schema.records import Floats, Ints, Mask, Records, known
 from biotrial.schema.upkeep import listed
-from biotrial.schema.vocabulary import STAND_IN, Caveat, Kind
+from biotrial.schema.vocabulary import STAND_IN, Kind
 
-_STAND_INS = re.compile(STAND_IN + "[0-9a-f]{20}")
 _OF_OLD = "transaction_id IN old"
 _OLD_CANDIDATES = f"attempt_id IN (SELECT id FROM attempts WHERE {_OF_OLD})"
+_BAD_ROWS = (("skipped_rows", "text"), ("skipped_rows", "problem"))
 _SHARED_TEXT = (
     ("attempts", "factors_id", "factors", _OF_OLD),
     ("attempts", "reason_id", "labels", _OF_OLD),
     ("transactions", "attack_id", "labels", "id IN old"),
+    ("transactions", "score_scale_id", "labels", "id IN old"),
 )
 
 
@@ -40,28 +40,33 @@ _SHARED_TEXT = (
 class Retired:
     transactions: int = 0
     people: int = 0  # named in them
-    still_named: int = 0  # of those, in newer records too: each now counts as two people
+    still_named: int = 0  # of those, in newer records too
     undated: int = 0  # transactions left alone, with no time of their own or of an import
 
 
-def due(database: Database, horizon: int) -> tuple[Ints, Retired]:
-    """The ids of the transactions from before `horizon` that still have their identifiers."""
+def due(database: Database, horizon: int, *, delete: bool = False) -> tuple[Ints, Retired]:
+    """The ids of the transactions from before `horizon` that there is something to do to."""
     records, ids = load_with_ids(database, "amended")
-    transactions = records.transactions
     moment = _moments(database, records, ids)
-    named = ~pc.starts_with(transactions.key, RETIRED).to_numpy(zero_copy_only=False)
-    old = named & (moment < horizon)
+    named = ~keys.are_retired(records.transactions.key)
+    old = (named | delete) & (moment < horizon)
     old &= ~_needed_enrolments(records, named & ~old)
     before, after = _people(records, old), _people(records, named & ~old)
     counts = (old, before, before & after, named & ~known(moment))
     return ids[old], Retired(*(int(flags.sum()) for flags in counts))
 
 
+def may_lose_names(database: Database, wanted: Ints) -> tuple[Ints, Ints]:
+    """Those of these transactions that `retire` may take, and all that it has taken already."""
+    records, ids = load_with_ids(database, "amended")
+    named = ~keys.are_retired(records.transactions.key)
+    old = named & np.isin(ids, wanted)
+    return ids[old & ~_needed_enrolments(records, named & ~old)], ids[~named]
+
+
 def _moments(database: Database, records: Records, ids: Ints) -> Floats:
     """When each transaction took place; with no clock to trust, when it was imported."""
-    transactions, first = records.transactions, records.first_attempts()
-    moment: Floats = np.fmin(np.fmin(first.started, first.ended), transactions.started)
-    moment[transactions.caveats & (Caveat.CLOCK_RESET | Caveat.STOPWATCH).value != 0] = np.nan
+    moment = keys.clock_moments(records)
     if not known(moment).all():
         imported = np.fromiter(
             database.execute(
@@ -93,40 +98,103 @@ def _people(records: Records, transactions: Mask) -> Mask:
     return named[:-1]
 
 
-def retire(database: Database, ids: Ints, horizon: int, secret: bytes | None = None) -> None:
-    """Call within `rewriting`. With one `secret`, a person has the same stand-in at every run."""
-    key = secret or secrets.token_bytes(32)
+def record(database: Database, horizon: int, count: int, *, deleted: bool) -> None:
+    database.execute(
+        "INSERT INTO retentions (uid, recorded, horizon, transactions, deleted, merged) "
+        "VALUES (?, ?, ?, ?, ?, 0)",
+        (uuid.uuid4().hex, now(), horizon, count, deleted),
+    )
 
-    @cache
-    def stand_in(name: str) -> str:
-        return STAND_IN + hmac.digest(key, name.encode(), "sha256")[:10].hex()
 
+def delete(database: Database, ids: Ints, horizon: int) -> None:
+    """Call within `rewriting`. The old diary, alerts and bad rows go too."""
+    names = sweep.everyone(database)
+    sweep.delete_transactions(database, load_with_ids(database, "original", ids.tolist())[0], ids)
+    for statement in (
+        "DELETE FROM diary WHERE happened < ? AND transaction_id IS NULL",
+        "DELETE FROM alerts WHERE cleared < ?",
+        "DELETE FROM clock_offsets WHERE measured < ?",
+        "DELETE FROM skipped_rows WHERE source_id IN (SELECT id FROM sources WHERE imported < ?)",
+    ):
+        database.execute(statement, (horizon,))
+    _forget_the_absent(database, names, horizon, StandIns())
+
+
+def retire(
+    database: Database,
+    ids: Ints,
+    horizon: int,
+    stand_ins: StandIns,
+    named_elsewhere: Collection[str] | None = None,
+) -> bool:
+    """Call within `rewriting`. Returns whether anyone is no longer named at all.
+
+    A merge gives the pseudonyms of the other trial, and then only those of `ids` leave the crew.
+    """
     originals, every_id = load_with_ids(database, "original")
-    keys = retired_keys(originals.keep_transactions(np.isin(every_id, ids)))
+    old = np.isin(every_id, ids)
+    new_keys = _retired_keys(originals, old)
+    forget_people(database, originals.keep_transactions(old))
     del originals
+    names = sweep.everyone(database) | set(named_elsewhere or ())
     with listed(database, "old", ids):
-        names = sweep.everyone(database)
-        traces = {name: Trace.of(name) for name in names if not _STAND_INS.fullmatch(name)}
-        redactor = Redactor(traces.values(), stand_in, tuple)
-        _rename(database, dict(zip(ids.tolist(), keys, strict=True)), stand_in)
-        _sweep_old(database, redactor, stand_in, horizon)
-    sweep.drop_unnamed(database, f"coalesce(recruited, 0) < {horizon:d}")
+        renamed = _rename(
+            database, dict(zip(every_id[old].tolist(), new_keys, strict=True)), stand_ins
+        )
+        _sweep_old(database, stand_ins.redactor(database, names), stand_ins, horizon)
+    among = None if named_elsewhere is None else renamed
+    return _forget_the_absent(database, names, horizon, stand_ins, among)
+
+
+def _retired_keys(records: Records, old: Mask) -> list[str]:
+    """Those that are retired already keep their keys, and the rest are numbered after them."""
+    given, devices = records.transactions.key, records.transactions.device
+    assert given is not None
+    held = keys.are_retired(given)
+    new = old & ~held
+    some = records.keep_transactions(new)
+    earlier, stems = keys.stems(given.filter(held)), retired_stems(some)
+    places = np.concatenate([devices[held], devices[new]])
+    _, codes, counts = np.unique(
+        keys.key_codes(pa.concat_arrays([earlier, stems]), places),
+        return_inverse=True,
+        return_counts=True,
+    )
+    if (shared := counts[codes[len(earlier) :]] > 1).any():
+        stems = pc.replace_with_mask(stems, shared, named_stems(some.keep_transactions(shared)))
+    stems = pa.concat_arrays([earlier, stems])
+    families = keys.key_codes(stems, places)
+    codes, count = np.unique(families, return_inverse=True)[1], int(held.sum())
+    highest = np.zeros(len(codes), np.int64)
+    np.maximum.at(highest, codes[:count], keys.numbers(given.filter(held)))
+    numbers = highest[codes[count:]] + keys.occurrences(codes[count:]) + 1
+    given = pc.replace_with_mask(given, new, keys.numbered(stems[count:], numbers))
+    return list(given.filter(old).to_pylist())
+
+
+def _forget_the_absent(
+    database: Database,
+    names: set[str],
+    horizon: int,
+    stand_ins: StandIns,
+    among: list[int] | None = None,
+) -> bool:
+    """Take out of the crew and of all text those whom no record names any more."""
+    some = "" if among is None else f" AND id IN ({', '.join(map(str, among))})"
+    sweep.drop_unnamed(database, f"coalesce(recruited, 0) < {horizon:d}{some}")
     left = sweep.everyone(database)
-    if gone := traces.keys() - left:
-        redactor = Redactor((traces[name] for name in gone), stand_in, lambda: left)
-        for table, column in sweep.swept_columns(database):
+    if gone := names - left:
+        redactor = stand_ins.redactor(database, gone, left)
+        for table, column in [*sweep.swept_columns(database), *_BAD_ROWS]:
             # Rewriting a newer record would make its file conflict when imported again.
             if table not in ("transactions", "factors", "labels", "devices", "plans"):
                 sweep.sweep(database, redactor, table, column)
     sweep.drop_unused(database)
-    if len(ids) or gone:
-        database.execute(
-            "INSERT INTO retentions (uid, recorded, horizon, transactions) VALUES (?, ?, ?, ?)",
-            (uuid.uuid4().hex, now(), horizon, len(ids)),
-        )
+    return bool(gone)
 
 
-def _rename(database: Database, keys: dict[int, str], stand_in: Callable[[str], str]) -> None:
+def _rename(database: Database, new_keys: dict[int, str], stand_ins: StandIns) -> list[int]:
+    """Returns the ids of the people whom these transactions named."""
     execute, many = database.execute, database.connection.executemany
     people = execute(
         f"""SELECT id, name, demographics FROM subjects WHERE id IN (
@@ -137,7 +205,8 @@ def _rename(database: Database, keys: dict[int, str], stand_in: Callable[[str], 
         WHERE field IN ('subject', 'claimed') AND {_OF_OLD})"""
     ).fetchall()
     # In the stand-ins' order, since the order of the rows would tell who came first.
-    people = sorted((stand_in(name), traits, id_) for id_, name, traits in people)
+    people = [(stand_ins[name], traits, id_) for id_, name, traits in people]
+    people.sort(key=lambda person: person[0])
     many(
         "INSERT INTO subjects (name, demographics) VALUES (?, ?) ON CONFLICT (name) DO NOTHING",
         [person[:2] for person in people],
@@ -153,19 +222,18 @@ def _rename(database: Database, keys: dict[int, str], stand_in: Callable[[str], 
     )
     many(
         f"UPDATE transactions SET key = ?, {subject}, {claimed} WHERE id = ?",
-        zip(keys.values(), keys, strict=True),
+        zip(new_keys.values(), new_keys, strict=True),
     )
     execute(f"UPDATE candidates SET {subject} WHERE {_OLD_CANDIDATES}")
     execute("DROP TABLE renamed")
+    return [id_ for *_, id_ in people]
 
 
-def _sweep_old(
-    database: Database, redactor: Redactor, stand_in: Callable[[str], str], horizon: int
-) -> None:
+def _sweep_old(database: Database, redactor: Redactor, stand_ins: StandIns, horizon: int) -> None:
     """Text on old records must not say whose they were, even if that person still comes."""
     for table, column, of_names, old in _SHARED_TEXT:
         rows = database.execute(f"SELECT id, name FROM {of_names}").fetchall()
-        change = redactor.factors if of_names == "factors" else redactor.names
+        change = redactor.factors if of_names == "factors" else redactor.labels
         _repoint(
             database,
             table,
@@ -176,7 +244,7 @@ def _sweep_old(
                 for place, text in change([name for _, name in rows]).items()
             },
         )
-    sweep.sweep_amendments(database, redactor, stand_in, _OF_OLD)
+    sweep.sweep_amendments(database, redactor, stand_ins.__getitem__, _OF_OLD)
     sweep.sweep(database, redactor, "corrections", "why", _OF_OLD)
     sweep.sweep(database, redactor, "diary", "text", f"{_OF_OLD} OR happened < {horizon:d}")
     sweep.sweep(database, redactor, "subjects", "demographics", f"name LIKE '{STAND_IN}%'")

@@ -1,20 +1,30 @@
-"""Rewrites the text in a trial that names people."""
+"""Deletes records, and rewrites the text in a trial that names people."""
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
+from biotrial.collector.importing.likeness import forget_people
 from biotrial.collector.privacy.mentions import Redactor
+from biotrial.schema import provenance
 from biotrial.schema.corrections import FIELDS, TEXT_FIELDS
 from biotrial.schema.database import Database
-from biotrial.schema.upkeep import text_columns
+from biotrial.schema.errors import BiotrialError
+from biotrial.schema.plan import parse_plan
+from biotrial.schema.records import Ints, Records
+from biotrial.schema.upkeep import listed, text_columns
 
 Change = Callable[[Sequence[str | None]], dict[int, str]]
 
 BATCH = 200_000
 # Every other column of text is swept, so that one added later is not forgotten.
 _NAME_NOBODY = {"uid", "digest", "folded", "action", "of_table", "format", "series", "consent_date"}
+_NAME_NOBODY |= {"file_uid", "logged_in", "timezone", "measure", "against", "ending"}
 _LEFT_TO_CALLERS = {("subjects", "name"), ("corrections", "value"), ("policies", "name")}
+_LEFT_TO_CALLERS |= {("skipped_rows", "text"), ("skipped_rows", "problem")}
 _PROSE = {"text", "why", "problem", "withdrawn_why"}
+_LABELS = {("labels", "name"), ("sources", "name"), ("sources", "withdrawn_by")}
 _LEVELS = {("factors", "name"), ("subjects", "demographics")}
 _NAMING = "field IN ('subject', 'claimed', 'candidates')"
 _IN_USE = {
@@ -36,11 +46,50 @@ def swept_columns(database: Database) -> list[tuple[str, str]]:
 def sweep(
     database: Database, redactor: Redactor, table: str, column: str, where: str = "1 = 1"
 ) -> None:
+    change: Change = redactor.names
     if (table, column) in _LEVELS:
-        change: Change = redactor.factors
-    else:
-        change = redactor.prose if column in _PROSE and table != "plans" else redactor.names
+        change = redactor.factors
+    elif (table, column) == ("plans", "text"):
+        change = partial(_in_plans, redactor)
+    elif column == "key":
+        change = redactor.keys
+    elif column in _PROSE:
+        change = redactor.prose
+    elif (table, column) in _LABELS or column == "who":
+        change = redactor.labels
     rewrite(database, table, column, where, change)
+
+
+def _in_plans(redactor: Redactor, plans: Sequence[str | None]) -> dict[int, str]:
+    """A plan's comments and narrative are free text. Its settings stay as they are."""
+    changes = {}
+    for place in redactor.names(plans):
+        lines = (plans[place] or "").splitlines(keepends=True)
+        for number, line in redactor.names(lines).items():
+            new = [*lines[:number], line, *lines[number + 1 :]]
+            with suppress(BiotrialError):
+                lines = new if _settings(new) == _settings(lines) else lines
+        changes[place] = "".join(lines)
+    return changes
+
+
+def _settings(lines: list[str]) -> dict[str, object]:
+    free = {"name": True, "narrative": True, "devices": {"__all__": {"description"}}}
+    return parse_plan("".join(lines)).model_dump(exclude=free)  # type: ignore[arg-type]
+
+
+def delete_transactions(database: Database, records: Records, ids: Ints) -> None:
+    """With their corrections and notes. `records` are these same ones, as logged."""
+    forget_people(database, records)
+    with listed(database, "doomed", ids):
+        database.execute(
+            "DELETE FROM candidates WHERE attempt_id IN "
+            "(SELECT id FROM attempts WHERE transaction_id IN doomed)"
+        )
+        for table in ("attempts", "corrections", "diary"):
+            database.execute(f"DELETE FROM {table} WHERE transaction_id IN doomed")
+        database.execute("DELETE FROM transactions WHERE id IN doomed")
+    provenance.forget_deleted(database)
 
 
 def rewrite(database: Database, table: str, column: str, where: str, change: Change) -> None:
@@ -75,6 +124,7 @@ def sweep_amendments(
     typed = ", ".join(f"'{field}'" for field in FIELDS if field not in TEXT_FIELDS)
     texts = f"field NOT IN ({typed}) AND ({where})"
     rewrite(database, "corrections", "value", texts, redactor.names)
+    rewrite(database, "corrections", "value", f"field = 'reason' AND ({where})", redactor.labels)
 
 
 def drop_unused(database: Database) -> None:

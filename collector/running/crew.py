@@ -9,7 +9,7 @@ from datetime import UTC, date
 from zoneinfo import ZoneInfo
 
 from biotrial.collector.audit import diary
-from biotrial.collector.privacy.mentions import withdrawal_digest
+from biotrial.collector.privacy.mentions import withdrawn_among
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, quote
@@ -137,7 +137,7 @@ def store_member(database: Database, person: Member, *, who: str | None = None) 
     with database.writing():
         person = checked(person, current_plan(database))
         name = person.pseudonym
-        if database.value("SELECT 1 FROM withdrawals WHERE digest = ?", (withdrawal_digest(name),)):
+        if withdrawn_among(database, [name]):
             raise BiotrialError(f"{quote(name)} has withdrawn, and cannot be added again")
         if not (old := member(database, name)):
             database.execute("INSERT INTO subjects (name) VALUES (?)", (name,))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -18,7 +19,8 @@ from biotrial.collector.running.schedule import Step
 from biotrial.collector.running.sitting import INTERRUPTED, Sitting
 from biotrial.collector.running.turns import VISIT, visit_in
 from biotrial.collector.running.unfinished import Unfinished, unfinished
-from biotrial.schema.database import Database, open_database
+from biotrial.collector.trial import read_trial
+from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
 
@@ -45,17 +47,15 @@ class Desk:
         stopwatch: Callable[[], Stopwatch] = Stopwatch,
     ) -> None:
         self.who, self.device = signature(who), device
-        self.database = open_database(trial)
-        try:
+        with ExitStack() as undo:
+            self.outbox = undo.enter_context(closing(Outbox(trial)))  # first, as it migrates
+            self.database = undo.enter_context(read_trial(trial))
             self.progress = Progress(self.database, device)
             if device is not None:
                 self.progress.check_device(device)
             with self.database.reading():
                 self.interrupted = list(unfinished(self.database, device))
-            self.outbox = Outbox(trial)
-        except BaseException:
-            self.database.close()
-            raise
+            undo.pop_all()
         self.person: Member | None = None
         self.visit = 1
         self.step: Step | None = None
@@ -78,7 +78,8 @@ class Desk:
     def pick(self, subject: str) -> None:
         """Turn to a subject, and catch up with what other stations have stored."""
         progress, earlier = self.progress, self.person
-        if self.outbox.drained(0.02):  # or else the trial lacks what this desk has counted
+        # Or else the trial lacks what this desk has counted.
+        if self.outbox.drained(0.02) and not self.outbox.trial.has_inbox:
             progress.refresh()
             earlier = None
         self.dismiss()

@@ -1,4 +1,4 @@
-"""Writes in order on a thread of its own, so that a busy or full disk holds up no key press."""
+"""Writes in order on a thread of its own, so that a full or failing disk holds up no key press."""
 
 import threading
 from collections import deque
@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-
-from biotrial.schema.database import Database, open_database
+from biotrial.collector.live_trial import LiveTrial
+from biotrial.schema.database import Database
 from biotrial.schema.errors import DatabaseError
 
 RETRY_SECONDS = 1.0
@@ -30,8 +29,7 @@ class Outbox:
         self.refused: list[tuple[Write, str]] = []
         self.trouble: str | None = None  # why the first in line is being tried again
         self.on_change: Callable[[], object] = lambda: None  # called on the writing thread
-        self._database = open_database(trial, write=True)
-        pa.array([""])  # its first call is slow, and would hold up the first key
+        self.trial = LiveTrial(trial, create=False)
         self._changed = threading.Condition()
         self._closing = False
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -42,10 +40,13 @@ class Outbox:
             self.waiting.append(Write(text, apply))
             self._changed.notify_all()
 
-    def drained(self, seconds: float | None = None) -> bool:
+    def drained(self, seconds: float | None = None, *, unless_in_trouble: bool = False) -> bool:
         """Wait, for at most so long, until nothing is waiting."""
         with self._changed:
-            return self._changed.wait_for(lambda: not self.waiting, seconds)
+            self._changed.wait_for(
+                lambda: not self.waiting or (unless_in_trouble and self.trouble), seconds
+            )
+            return not self.waiting
 
     def close(self) -> None:
         """What is still waiting may never be stored."""
@@ -56,12 +57,13 @@ class Outbox:
             self._thread.join()
 
     def _run(self) -> None:
-        with self._database:
+        with self.trial:
             while write := self._next():
-                if self._try(write):
-                    with self._changed:
+                done = self._try(write)
+                with self._changed:
+                    if done:
                         self.waiting.popleft()
-                        self._changed.notify_all()
+                    self._changed.notify_all()
                 self.on_change()
 
     def _next(self) -> Write | None:
@@ -73,8 +75,8 @@ class Outbox:
 
     def _try(self, write: Write) -> bool:
         try:
-            with self._database.writing():
-                write.apply(self._database)
+            with self.trial.writing() as database:
+                write.apply(database)
         except (DatabaseError, OSError) as error:
             self.trouble = str(error)
             return False

@@ -11,10 +11,8 @@ from biotrial.collector.readers import ReadOptions, read_objects
 from biotrial.collector.site import in_site_zone
 from biotrial.collector.stations.postings import Posting
 from biotrial.collector.writer import Stored, Writer
-from biotrial.schema.blocks import last_id
 from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, DatabaseError
-from biotrial.schema.records import Attempts, Records
 from biotrial.schema.revisions import current_plan
 
 NAME = "the request"
@@ -95,21 +93,6 @@ def _owners(group: list[Posting]) -> Any:
     return np.repeat(np.arange(-1, len(group)), [1, *(len(posting.rows) for posting in group)])
 
 
-class _Tally(Writer):
-    """A writer that notes which lines were new."""
-
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
-        self.new_lines: list[int] = []
-
-    def write(self, records: Records, **options: Any) -> Stored:
-        before = last_id(self.database, Attempts)
-        stored = super().write(records, **options)
-        if stored.added and not stored.withdrawn:
-            self.new_lines += options["lines"][self.attempt_ids > before].tolist()
-        return stored
-
-
 def _write(database: Database, group: list[Posting], options: ReadOptions) -> Results:
     first = group[0]
     if first.plain is None:
@@ -118,13 +101,15 @@ def _write(database: Database, group: list[Posting], options: ReadOptions) -> Re
             source = replace(source, digest=first.salted(source.digest))
         return {first: Receipt(Ingestion(source).store(Writer(database)), source.notes)}
     rows = [row for posting in group if posting.plain for row in posting.plain.rows]
-    writer = _Tally(database)
-    stored = Ingestion(read_objects(rows, options, name=NAME)).store(writer)
+    ingestion = Ingestion(read_objects(rows, options, name=NAME))
+    stored = ingestion.store(Writer(database))
     if len(group) == 1:
         return {first: _receipt(first, stored)}
-    if stored.withdrawn:
+    if stored.withdrawn or stored.expired:
         raise LookupError("the writer does not say whose they were")
-    added = np.bincount(_owners(group)[writer.new_lines], minlength=len(group)).tolist()
+    added = np.bincount(
+        _owners(group)[np.concatenate(ingestion.new_lines)], minlength=len(group)
+    ).tolist()
     return {
         posting: _receipt(posting, Stored(added=new, repeated=len(posting.rows) - new))
         for posting, new in zip(group, added, strict=True)

@@ -46,8 +46,8 @@ class SourceFacts:
         failed = attempts.acquisition == Acquisition.FAILED.value
         if not own_word[attempts.transaction[failed]].all():
             return True
-        if "collection_policy" in headers:  # an export; JSON Lines leaves out an empty column
-            return "acquisition" in headers or self.source.format == "jsonl"
+        if "collection_policy" in headers:  # an export has the column if it can tell
+            return "acquisition" in headers
         # A score file has no such column: its reader makes one from the scores.
         bare = (records.transactions.caveats & Caveat.COMPARISONS.value).all()
         return not bare and ("acquisition" in headers or "fta" in headers)

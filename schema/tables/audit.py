@@ -49,18 +49,20 @@ class Withdrawal(Table, table=True):
     length: int
     sieve: int
     distinctive: bool
+    unmistakable: bool
+    variants: bool  # whether it is the same person in another case, or with other hyphens
 
 
 class ErasedTransaction(Table, table=True):
-    """One that was logged under another name, then amended to a person who withdrew."""
+    """Keeps out a withdrawn person's transaction where a copy of it does not bear their name."""
 
     __tablename__ = "erased_transactions"
 
-    uid: str = Field(unique=True)  # a hash of its device and key
+    uid: str = Field(unique=True)  # a hash; see `collector.privacy.tombstones`
 
 
 class Retention(Table, table=True):
-    """A run that took the identifiers out of records from before `horizon`."""
+    """A run that deleted the records from before `horizon`, or took their identifiers out."""
 
     __tablename__ = "retentions"
 
@@ -68,3 +70,5 @@ class Retention(Table, table=True):
     recorded: int = Field(sa_type=BigInteger)
     horizon: int = Field(sa_type=BigInteger)
     transactions: int
+    deleted: bool
+    merged: bool  # it ran on another trial, and keeps nothing out of this one

@@ -11,6 +11,7 @@ class Import(Table, table=True):
 
     __tablename__ = "sources"
 
+    uid: str  # the same in every trial that it is merged into
     name: str
     format: str
     digest: str = Field(index=True)  # SHA-256
@@ -25,15 +26,17 @@ class Import(Table, table=True):
     withdrawn: int | None = Field(default=None, sa_type=BigInteger)
     withdrawn_by: str | None = None
     withdrawn_why: str | None = None
+    opening: str | None = None  # of a followed table; see `collector.importing.generations`
     timezone: str | None = None  # in which its local times were read
 
 
 class Repeat(Table, table=True):
-    """A run of attempts, by id, that an import found stored already. They are its attempts too."""
+    """A run of attempts, by id, that came from here as well as from their own `source_id`."""
 
     __tablename__ = "repeats"
 
-    source_id: int = Field(foreign_key="sources.id", index=True)
+    source_id: int | None = Field(default=None, foreign_key="sources.id", index=True)
+    logged_in: str | None = None  # with no import: the uid of the trial that logged them live
     first_attempt: int
     last_attempt: int
 

@@ -13,6 +13,9 @@ class Trial(Table, table=True):
 
     uid: str
     created: int = Field(sa_type=BigInteger)
+    # These show when another copy of the trial has taken this file's place.
+    file_uid: str  # new in each backup
+    revision: int = Field(sa_type=BigInteger)  # rises with the first commit after each checkpoint
 
 
 class PlanRevision(Table, table=True):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from operating import PLAN, key_presses, make_trial, operating, stored
+from serving import query
 from support import analyze_json, counts, run
 from textual.events import Key
 
@@ -14,7 +15,7 @@ from biotrial.cli.console import settle, views
 from biotrial.cli.console.app import ConsoleApp
 from biotrial.collector.running import outbox
 from biotrial.collector.running.desk import Desk
-from biotrial.schema.database import open_database
+from biotrial.collector.trial import read_trial, write_trial
 from biotrial.schema.errors import BiotrialError
 
 ENROLLED = "mated = 2\nenrol = false"
@@ -87,20 +88,19 @@ def test_a_whole_small_trial(tmp_path):
         ("accept", ["wet finger", "", ""]),
         ("accept", ["too slow", ""]),
     ]
-    with open_database(trial) as database:
+    with read_trial(trial) as database:
         assert database.value("SELECT text FROM diary WHERE transaction_id NOT NULL") == "wiped"
 
 
-def test_a_held_lock_neither_freezes_nor_acknowledges(tmp_path):
+def test_during_an_import_what_is_shown_is_on_disk(tmp_path):
     trial = make_trial(tmp_path, schedule=ENROLLED)
 
     async def scenario(app, press, screen):
-        with open_database(trial, write=True) as importer, importer.writing():
+        with write_trial(trial) as importer, importer.writing():
             await press("S1 enter space n space m  space m  S2 enter space m  S1 enter")
             assert "finished the trial" in screen()
-            assert "all saved" not in screen()
-            assert stored(trial) == []
-        await until(lambda: "all saved" in screen())
+            assert "all saved" in screen()
+            assert query(f"{trial}.inbox", "SELECT count(*) FROM attempts") == [(4,)]
 
     on_screen(trial, scenario)
     assert [attempts for _, attempts in stored(trial, "decision")] == [
@@ -265,7 +265,7 @@ def test_what_cannot_be_stored_is_printed_for_log(tmp_path, capsys):
     trial = make_trial(tmp_path, schedule=ENROLLED)
     with operating(trial) as operator:
         box = operator.desk.outbox
-        with open_database(trial, write=True) as importer, importer.writing():
+        with box.trial.writing():  # as a disk that hangs
             operator.press("S1 enter space f 1 space 0.7 m")
             waited, box.drained = box.drained, lambda _: (_ for _ in ()).throw(KeyboardInterrupt)
             with pytest.raises(BiotrialError, match="did not reach the trial"):

@@ -104,7 +104,7 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(tmp_path):
     trial = trial_of(tmp_path / "trial.db", [{"kind": "identify", "candidates": long_list}])
     (output := tmp_path / "log.xlsx").write_text("old")
     before = set(tmp_path.iterdir())
-    assert "32,767 characters" in refused("export", trial, "-o", output)
+    assert "32,767 characters" in refused("export", trial, "-o", output, "--force")
     assert (output.read_text(), set(tmp_path.iterdir())) == ("old", before)
 
 

@@ -1,19 +1,21 @@
 """Following a growing file or a drop folder."""
 
 import gzip
+import json
 import os
+import shutil
 import signal
 import subprocess
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import WORKED_EXAMPLE, analyze_json, spawn
+from support import WORKED_EXAMPLE, analyze_json, counts, open_or_create, run, spawn
 
 from biotrial.collector.importing import follow
 from biotrial.collector.importing.follow import Follower
+from biotrial.collector.importing.from_path import PathPattern
 from biotrial.collector.readers import ReadOptions
-from biotrial.schema.database import open_or_create
 
 
 @pytest.fixture
@@ -62,7 +64,8 @@ def test_a_half_written_line_waits_and_equal_lines_are_trials(database, tmp_path
 
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("packed", [False, True])
-def test_rotation_loses_no_last_lines(database, tmp_path, restart, packed):
+def test_rotation_loses_no_last_lines(database, tmp_path, restart, packed, monkeypatch):
+    monkeypatch.setitem(follow.STILL_SECONDS, "left", 0)
     log, options = tmp_path / "log.csv", ReadOptions(keys_per_file=True)
     follower = Follower(database, [log], options)
     append(log, "transaction,score\n1,1\n")
@@ -138,3 +141,113 @@ def test_the_command_runs_until_interrupted(tmp_path):
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0
+
+
+def lines(*numbers):
+    return "".join(f"1,{number}\n" for number in numbers)
+
+
+@pytest.mark.parametrize("before", ["", lines(1)], ids=["none taken", "some taken"])
+def test_a_bad_row_in_a_rotated_file_is_reported(database, tmp_path, before):
+    log = tmp_path / "log.csv"
+    follower = Follower(database, [log], ReadOptions())
+    append(log, "mated,score\n" + (before or lines(1, "oops")))
+    errors(follower)
+    append(log, lines(2, "oops", 3))
+    log.rename(tmp_path / "log.csv.1")
+    append(log, "mated,score\n" + lines(4))
+    assert ["log.csv.1, line" in error for error in errors(follower)] == [True]
+    if before:
+        assert not errors(Follower(database, [log], ReadOptions(), skip_bad=True))
+        assert scores(database) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("folder", [False, True])
+def test_a_writer_may_finish_its_line_after_a_rotation(database, tmp_path, folder, monkeypatch):
+    monkeypatch.setitem(follow.STILL_SECONDS, "dropped", 0)
+    log = tmp_path / "log.csv"
+    follower = Follower(database, [tmp_path if folder else log], ReadOptions())
+    append(log, "mated,score\n1,0.5\n")
+    errors(follower)
+    append(log, "1,0.")
+    old = log.rename(tmp_path / "log.csv.1")
+    assert not errors(follower) + errors(follower)
+    append(old, "87\n")
+    assert not errors(follower)
+    assert scores(database) == [0.5, 0.87]
+
+
+@pytest.mark.parametrize("folder", [False, True])
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    "goes_on", ["mated,score\n", "", "\0" * 20], ids=["header", "rows", "hole"]
+)
+def test_copy_and_truncate(database, tmp_path, folder, restart, goes_on):
+    log, paths = tmp_path / "log.csv", [tmp_path if folder else tmp_path / "log.csv"]
+    follower = Follower(database, paths, ReadOptions())
+    append(log, "mated,score\n" + lines(1))
+    for day in (1, 2):
+        assert not errors(follower)
+        append(log, lines(10 * day))
+        shutil.copy(log, tmp_path / f"log.csv.{day}")
+        assert not errors(follower)  # between the copying and the emptying
+        log.write_text(goes_on + lines(1, 2, 3))
+        follower = Follower(database, paths, ReadOptions()) if restart else follower
+    assert not errors(follower)
+    append(log, lines(4))
+    assert not errors(follower) + errors(Follower(database, paths, ReadOptions()))
+    assert scores(database) == [1, 1, 1, 2, 2, 3, 3, 4, 10, 20]
+
+
+def test_a_line_that_copy_and_truncate_cut_in_two_is_joined(database, tmp_path, monkeypatch):
+    log = tmp_path / "log.csv"
+    follower = Follower(database, [log], ReadOptions())
+    append(log, "mated,score\n1,0.5\n1,0.")
+    errors(follower)
+    shutil.copy(log, tmp_path / "log.csv.1")
+    log.write_text("87\n1,0.9\n")
+    assert not errors(follower)
+    monkeypatch.setitem(follow.STILL_SECONDS, "left", 0)
+    assert not errors(follower) + errors(Follower(database, [log], ReadOptions()))
+    assert scores(database) == [0.5, 0.87, 0.9]
+
+
+def test_a_later_line_may_show_that_the_log_tells_failed_acquisitions(database, tmp_path):
+    log = tmp_path / "log.csv"
+    follower = Follower(database, [log], ReadOptions())
+    for text in ("mated,result\n" + lines("match", "match", "match"), lines("FTA")):
+        append(log, text)
+        assert not errors(follower)
+    assert counts(analyze_json(database.path)["verification"]["fta"]) == (1, 4)
+
+
+@pytest.fixture
+def branches(tmp_path):
+    for branch in ("leeds", "york"):
+        (tmp_path / "in" / branch).mkdir(parents=True)
+        append(tmp_path / "in" / branch / "1_attlog.dat", "7\t2026-02-02 07:17:16\t1\t0\t1\t0\n")
+    return tmp_path / "in"
+
+
+def test_each_branch_has_its_own_terminal_1(database, branches):
+    options = ReadOptions(timezone="UTC")
+    for _ in range(2):
+        (question,) = errors(Follower(database, [branches], options))
+        assert "--from-path" in question
+    with open_or_create(branches.parent / "sites.db") as sites:
+        assert not errors(Follower(sites, [branches], options, from_path=PathPattern("{site}/*")))
+        found = sites.execute(
+            "SELECT device, json_extract(factors, '$.site') FROM attempt_log ORDER BY 1"
+        )
+        assert found.fetchall() == [("leeds/1", "leeds"), ("york/1", "york")]
+
+
+def test_a_plain_import_takes_the_path_too_and_its_zone_is_remembered(branches):
+    files, trial = sorted(branches.glob("*/*")), branches.parent / "t.db"
+    options = ("--timezone", "Asia/Dubai", "--from-path")
+    assert "does not fit" in run("import", trial, *files, *options, "{device}.csv").stderr
+    for _ in range(2):
+        assert run("import", trial, *files, *options, "in/{device}/*").exit_code == 0
+    assert list(analyze_json(trial, "--by", "device")["groups"]["device"]) == ["leeds", "york"]
+    monitored = json.loads(run("monitor", trial, "--at", "last", "--json").stdout)
+    assert monitored["timezone"] == "Asia/Dubai"

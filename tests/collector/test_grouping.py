@@ -5,6 +5,7 @@ import sqlite3
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import open_or_create
 
 from biotrial.collector.ingestion import Ingestion
 from biotrial.collector.readers import ReadOptions, read_objects
@@ -13,7 +14,6 @@ from biotrial.collector.stations.clocks import Clocks
 from biotrial.collector.stations.grouping import store_postings
 from biotrial.collector.stations.postings import Posting
 from biotrial.collector.writer import Stored, Writer
-from biotrial.schema.database import open_or_create
 from biotrial.schema.errors import BiotrialError
 
 NOON = "2026-05-04T12:00:00Z"

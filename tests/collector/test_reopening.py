@@ -4,7 +4,7 @@ import pytest
 
 from biotrial.api import BadInput, Policy, Recorder
 from biotrial.collector.audit import corrections
-from biotrial.schema.database import open_database
+from biotrial.collector.trial import write_trial
 from biotrial.schema.loading import load_records
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Outcome
 
@@ -17,7 +17,7 @@ def database(tmp_path):
             with transaction.attempt() as attempt:
                 attempt.score, attempt.decision = score, decision
         transaction.finish()
-    with open_database(tmp_path / "trial.db", write=True) as opened:
+    with write_trial(tmp_path / "trial.db") as opened:
         yield opened
 
 

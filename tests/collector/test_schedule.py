@@ -15,8 +15,8 @@ from biotrial.collector.running import progress as progress_module
 from biotrial.collector.running import turns
 from biotrial.collector.running.progress import HOUR, Progress
 from biotrial.collector.running.schedule import device_order
+from biotrial.collector.trial import read_trial, write_trial
 from biotrial.schema.clock import now
-from biotrial.schema.database import open_database
 from biotrial.schema.vocabulary import Kind, Outcome
 
 TWO_DEVICES = PLAN + "[devices.kiosk]"
@@ -45,7 +45,7 @@ def pairs_of(tmp_path, seed):
     schedule = f"non_mated = 3\nseed = {seed}"
     trial = make_trial(tmp_path, schedule=schedule, crew=" ".join(crew), plan=TWO_DEVICES)
     api.recruit(trial, "S6", consent=False)
-    with open_database(trial) as database:
+    with read_trial(trial) as database:
         progress = Progress(database)
         for subject in crew:
             for device in progress.devices:
@@ -72,7 +72,7 @@ def test_pairs_are_distinct_balanced_seeded_and_among_the_enrolled(tmp_path):
 def test_visits(tmp_path, monkeypatch):
     schedule = "visits = 3\nmated = 2\ndays_between_visits = 7\nattacks.mask = 1"
     trial = make_trial(tmp_path, schedule=schedule, plan=TWO_DEVICES)
-    with open_database(trial) as database:
+    with read_trial(trial) as database:
         progress = Progress(database)
         titles = [step.title for step in unroll(progress, "S1", device="gate")]
         assert titles == ["Enrolment", *["Mated verification"] * 2, "Attack with mask"]
@@ -86,7 +86,7 @@ def test_visits(tmp_path, monkeypatch):
 
 def test_progress_follows_new_closed_and_excluded_transactions(tmp_path):
     trial = make_trial(tmp_path)
-    with api.Recorder(trial) as recorder, open_database(trial, write=True) as database:
+    with api.Recorder(trial) as recorder, write_trial(trial) as database:
         enrolment = recorder.transaction("enrol", subject="S1")
         with enrolment.attempt() as attempt:
             attempt.acquisition = "acquired"
@@ -110,7 +110,7 @@ def test_progress_follows_new_closed_and_excluded_transactions(tmp_path):
 def test_following_agrees_with_loading_afresh(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(turns, "UNSETTLED", 2)
     trial, chance, left_open = make_trial(tmp_path), random.Random(seed), []
-    with api.Recorder(trial) as recorder, open_database(trial, write=True) as database:
+    with api.Recorder(trial) as recorder, write_trial(trial) as database:
         following = Progress(database)
         for count in range(1, 50):
             transaction = recorder.transaction(subject="S1", claimed=chance.choice(["S1", "S2"]))

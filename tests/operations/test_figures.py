@@ -10,9 +10,9 @@ from support import ROOT, run
 from biotrial import api
 from biotrial.collector.audit import corrections
 from biotrial.collector.audit.diary import note
+from biotrial.collector.trial import write_trial
 from biotrial.schema import periods
 from biotrial.schema.clock import to_instant
-from biotrial.schema.database import open_database
 
 SMALL = """transaction,device,kind,claimed,started,ended,acquisition,reason,decision,outcome
 1,A,verify,p,2026-03-02T09:00:00Z,2026-03-02T09:00:04Z,acquired,,match,
@@ -99,7 +99,7 @@ def test_late_records_late_attempts_and_amended_times_are_found(tmp_path):
     trial = stored(tmp_path / "site.db", log.assign(attempt=1, decision="non-match"))
     retry = log[:1].assign(attempt=2, decision="match", started=day(0, 8.5))
     stored(trial, retry, gate(1, device="B", seed=3).assign(attempt=1))
-    with open_database(trial, write=True) as database:
+    with write_trial(trial) as database:
         moved = corrections.find_transaction(database, log.transaction[33_000], "A")
         corrections.amend(database, [moved], {"started": "2026-03-02T07:00:00Z"}, why="clock")
     when = api.When(at=day(1), period="1d")
@@ -149,7 +149,7 @@ def test_a_log_of_successes_gives_volume_and_no_rates(tmp_path):
 
 def test_an_alert_names_the_diary_entry_before_it(tmp_path):
     trial = stored(tmp_path / "site.db", rejecting(gate(5), 0.3, day(4, 12)))
-    with open_database(trial, write=True) as database:
+    with write_trial(trial) as database:
         for hour, device, text in ((11, "A", "new firmware"), (11.9, "B", "B's"), (20, None, "x")):
             note(database, text, happened=to_instant(day(4, hour)), device=device)
     result = api.monitor(trial, api.When(at=day(4, 17)), device="A")

@@ -9,10 +9,12 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from keeping import bytes_of
+from serving import query
 from support import ROOT, WORKED_EXAMPLE, analyze_json, counts, run
 
 from biotrial import api
-from biotrial.schema.database import open_database
+from biotrial.schema.opening import open_for_writing
 
 DATA = ROOT / "tests" / "data"
 
@@ -21,7 +23,7 @@ DATA = ROOT / "tests" / "data"
 def trial(request, tmp_path):
     path = shutil.copyfile(DATA / "format-1.db", tmp_path / "trial.db")
     if request.param != "as stored":
-        open_database(path, write=True).close()
+        open_for_writing(path).close()
     return path
 
 
@@ -54,7 +56,7 @@ def test_its_keys_still_recognise_repeats_and_the_withdrawn(trial):
 
 def test_migrating_gives_the_layout_of_a_new_trial(trial, tmp_path):
     def layout(path):
-        open_database(path, write=True).close()
+        open_for_writing(path).close()
         with closing(sqlite3.connect(path)) as connection:
             return [
                 sorted(connection.execute(query), key=str)
@@ -67,3 +69,34 @@ def test_migrating_gives_the_layout_of_a_new_trial(trial, tmp_path):
 
     api.create_trial(tmp_path / "new.db")
     assert layout(trial) == layout(tmp_path / "new.db")
+
+
+@pytest.fixture
+def keyed(tmp_path):
+    """The ZKTeco log and two small files; then user 13 was erased, and K3's two rows retired."""
+    return shutil.copyfile(DATA / "format-1-keys.db", tmp_path / "keyed.db")
+
+
+def test_no_key_is_left_from_which_a_person_could_be_worked_out(keyed):
+    def stored_keys():
+        return {key for (key,) in query(keyed, "SELECT key FROM transactions")}
+
+    before = stored_keys()
+    open_for_writing(keyed).close()
+    assert (len(stored_keys()), before & stored_keys()) == (206, {"K1-1"})
+    assert not [key for key in before - {"K1-1"} if key.encode() in bytes_of(keyed)]
+
+
+def test_its_files_and_its_old_export_add_nothing(keyed):
+    names = ("1_attlog.dat", "format-1-timed.csv", "format-1-named.csv", "format-1-export.csv")
+    read = api.ReadOptions(timezone="UTC")
+    imported = api.import_files(keyed, *(DATA / name for name in names), read=read)
+    assert [each.stored.added for each in imported] == [0] * 4
+    assert (
+        api.merge(keyed, shutil.copy(DATA / "format-1-keys.db", keyed.parent))[0].attempts.added
+        == 0
+    )
+
+
+def test_erasing_again_takes_the_punches_that_format_1_left(keyed):
+    assert api.erase(keyed, "13").transactions == 9

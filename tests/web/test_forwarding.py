@@ -8,7 +8,7 @@ from support import run
 
 from biotrial.api import Recorder
 from biotrial.collector import recorder as recording
-from biotrial.schema.database import open_database
+from biotrial.collector.trial import write_trial
 from biotrial.schema.errors import BiotrialError
 
 PLAN = "policy = { max_attempts = 2, threshold = 0.5 }"
@@ -62,7 +62,7 @@ def test_a_url_stores_what_a_path_would(server, spool, tmp_path, monkeypatch, de
         everything(recorder)
     with Recorder(server.url, device=device, spool=spool) as recorder:
         if device == "in a batch":
-            with open_database(server.trial, write=True) as busy, busy.writing():
+            with write_trial(server.trial) as busy, busy.writing():
                 everything(recorder)  # which returns although the collector cannot store
         else:
             everything(recorder)

@@ -13,8 +13,8 @@ from support import WORKED_EXAMPLE, analyze_json, run
 
 from biotrial.collector.stations.grouping import store_postings
 from biotrial.collector.stations.postings import Posting
+from biotrial.collector.trial import write_trial
 from biotrial.collector.writer import Stored
-from biotrial.schema.database import open_database
 from biotrial.schema.log import LOG
 from biotrial.web import bodies
 from biotrial.web.app import create_app
@@ -117,13 +117,13 @@ def test_a_device_hears_how_its_fields_were_read(client):
     assert post(client, {"score": 1}, Idempotency_Key="second").json()["added"] == 1
 
 
-def test_while_another_program_writes_requests_wait_and_the_overflow_is_pushed_back(
+def test_while_the_disk_is_slow_requests_wait_and_the_overflow_is_pushed_back(
     client, trial, monkeypatch
 ):
     monkeypatch.setattr(bodies, "MOST_REQUESTS_IN_HAND", 3)
     in_hand = client.app.state.reception.bodies
-    with ThreadPoolExecutor(3) as pool, open_database(trial, write=True) as other:
-        with other.writing():
+    with ThreadPoolExecutor(3) as pool:
+        with client.app.state.reception.commits.trial.writing():
             waiting = [pool.submit(post, client, ROW | {"attempt": n}) for n in (1, 2, 3)]
             while in_hand.requests < 3 and not any(request.done() for request in waiting):
                 time.sleep(0.01)
@@ -135,8 +135,34 @@ def test_while_another_program_writes_requests_wait_and_the_overflow_is_pushed_b
     assert (len(query(trial, LOGGED)), in_hand.requests, in_hand.bytes) == (3, 0, 0)
 
 
+def test_during_an_import_requests_get_the_answers_that_they_would_have_had(client, trial):
+    def undo(key):
+        body = {"id": key * 8, "who": "Kim", "device": "gate", "transaction": key}
+        return client.post("/api/undos", json=body).status_code
+
+    post(client, ROW)
+    with write_trial(trial) as importer, importer.writing():
+        assert post(client, ROW).json()["repeated"] == 1
+        assert post(client, ROW | {"score": 0.6}).status_code == 409
+        assert [post(client, ROW | {"transaction": "t2"}).json()["added"] for _ in "12"] == [1, 0]
+        assert post(client, ROW | {"transaction": "t2", "score": 0.6}).status_code == 409
+        assert post(client, {"device": "gate", "transaction": "t2", "score": 0.7, "attempt": 2})
+        assert undo("t1") == 200
+        assert client.get("/api/station/crew").status_code == 503  # it would be out of date
+        assert query(trial, LOGGED) == [("t1", 1, 0.5)]
+    assert sorted(query(trial, LOGGED)) == [("t1", 1, 0.5), ("t2", 1, 0.5), ("t2", 2, 0.7)]
+    assert analyze_json(trial)["ledger"]["excluded_transactions"] == 1
+
+
+def test_two_searches_with_no_key_in_one_second_are_two(client, trial):
+    search = {"kind": "identify", "time": "2026-05-04T09:00:00Z", "decision": "match"}
+    found = [search | {"candidates": [{"id": who}]} for who in ("P1", "P2", "P1", "P2")]
+    assert [post(client, row).json()["added"] for row in found] == [1, 1, 0, 0]
+    assert query(trial, "SELECT candidates FROM attempt_log") == [("P1",), ("P2",)]
+
+
 def test_a_full_disk_asks_for_a_retry_which_then_succeeds(client, trial):
-    connection = client.app.state.reception.commits.database.connection
+    connection = client.app.state.reception.commits.trial._trial.connection
     connection.execute("PRAGMA max_page_count = 1")
     rows = [ROW | {"transaction": f"t{n}"} for n in range(2000)]
     answer = post(client, rows)
@@ -225,7 +251,7 @@ def test_a_person_who_withdrew_is_not_stored_or_offered_again(client, trial):
     edition = client.get("/api/station/setup").json()["edition"]
     assert run("erase", trial, "--subject", "P1", "--yes").exit_code == 0
     postings = [Posting([ROW]), Posting([ROW | {"transaction": "t3", "subject": "P2"}])]
-    with open_database(trial, write=True) as database:
+    with write_trial(trial) as database:
         results = store_postings(database, postings)
     assert [results[p].stored for p in postings] == [Stored(withdrawn=1), Stored(added=1)]
     assert post(client, ROW).json()["withdrawn"] == 1

@@ -248,7 +248,7 @@ def test_a_failed_run_changes_nothing(tmp_path, monkeypatch, options, status, me
     monkeypatch.chdir(tmp_path)
     (tmp_path / "three.csv").write_text(THREE)
     (tmp_path / "r.html").write_text("the last report")
-    result = run("report", "three.csv", *options)
+    result = run("report", "three.csv", *options, "--force")
     assert (result.exit_code, message in result.stderr) == (status, True), result.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["r.html", "three.csv"]
     assert (tmp_path / "r.html").read_text() == "the last report"

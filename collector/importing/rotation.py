@@ -1,0 +1,151 @@
+"""Tells what has become of a followed log: grown, renamed, copied and emptied, or begun afresh."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from biotrial.collector.importing import generations
+from biotrial.collector.importing.generations import Generation
+from biotrial.collector.readers import ReadOptions
+from biotrial.collector.readers.cells import Unreadable
+from biotrial.collector.readers.inputs import Input
+from biotrial.schema.database import Database
+
+_COMPARED = 4096  # bytes
+
+
+@dataclass
+class Seen:
+    """A file as last polled."""
+
+    stamp: tuple[int, int, int]  # inode, size and time of change
+    since: float
+    kind: str  # a key of STILL_SECONDS
+    done: bool = False  # nothing more can be taken until it changes
+    held: bool = False  # all is taken but a last line with no line break
+    complaint: str = ""
+    log: Path | None = None  # the followed file that it was rotated or copied from
+    length: int = 0  # of its content, unpacked
+    copy_end: bytes | None = None  # its last bytes, while that file still holds the same
+
+    def is_a_mere_copy(self) -> bool:
+        return bool(self.copy_end and self.log and _has_at(self.log, self.length, self.copy_end))
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a file is, and what is followed there."""
+
+    path: Path
+    folder: Path
+    beside: Path | None = None  # the followed file, if this is only a neighbour of it
+
+    @property
+    def name(self) -> str:
+        return self.path.relative_to(self.folder).as_posix()
+
+
+@dataclass
+class Rotations:
+    database: Database
+    _ended: set[str] = field(default_factory=set)  # imports whose log has begun afresh
+    _inodes: dict[Path, set[int]] = field(default_factory=dict)  # that each name has had
+    refused: dict[Path, tuple[int, bytes]] = field(default_factory=dict)  # a log's size and hash
+    _halves: dict[Path, bytes] = field(default_factory=dict)  # of a line, left in a log's copy
+
+    def note(self, path: Path, inode: int) -> None:
+        self._inodes.setdefault(path, set()).add(inode)
+
+    def continued(
+        self, place: Place, seen: Seen, content: bytes, options: ReadOptions
+    ) -> tuple[bytes, Generation | None]:
+        """The import that read the longest start of this file, and what it put before that."""
+        file, seen.copy_end = Input("", content, options.encoding), None
+        lent = generations.openings(self.database) if _lacks_a_header(file, options) else []
+        for opening in (b"", *(text.encode(file.encoding, "replace") for text in lent)):
+            # Two files may open alike: with a header, or with the same few passes.
+            for earlier in reversed([*generations.continued_by(self.database, opening + content)]):
+                if earlier.log == place.name:
+                    if earlier.name not in self._ended:
+                        return opening, earlier
+                elif self._was_rotated(place, seen, earlier, content):
+                    return opening, earlier
+                elif seen.copy_end is not None:
+                    return b"", None
+        return b"", None
+
+    def _was_rotated(self, place: Place, seen: Seen, earlier: Generation, content: bytes) -> bool:
+        """Whether this file, under another name, is the one that `earlier` was read from."""
+        log = place.folder / earlier.log
+        if not earlier.added or log.parent != place.path.parent or place.beside not in (None, log):
+            return False
+        renamed = seen.stamp[0] in self._inodes.get(log, ()) and not _has_inode(log, seen.stamp[0])
+        if not renamed and earlier.name not in self._ended:
+            end = content[-_COMPARED:]
+            named_for_it = place.path.name.startswith(log.name.split(".")[0])
+            if named_for_it and _has_at(log, seen.length, end):
+                # A mere copy, until the log is emptied.
+                seen.log, seen.copy_end = log, end
+                return False
+            start = content[: min(earlier.size, len(content))][-_COMPARED:]
+            if not place.beside and _has_at(log, min(earlier.size, len(content)), start):
+                return False
+        seen.log = log
+        self._ended.add(earlier.name)
+        return True
+
+    def was_refused(self, log: Path, content: bytes, seen: Seen) -> bool:
+        """Whether a neighbour is the followed file as it was when none of it could be taken."""
+        size, digest = self.refused.get(log, (0, b""))
+        if hashlib.sha256(content[:size]).digest() == digest and not _has_at(
+            log, size, content[:size]
+        ):
+            seen.log = log
+        return seen.log is not None
+
+    def begun(
+        self, place: Place, content: bytes, options: ReadOptions, padded: bool
+    ) -> tuple[str, bool, bytes]:
+        """For a file that continues no import: its name, whether it starts its log afresh, and
+        what to put before it."""
+        if not (before := generations.of_log(self.database, place.name)):
+            return place.name, False, b""
+        last, file, opening = before[-1], Input("", content, options.encoding), b""
+        if last.opening and _lacks_a_header(file, options):
+            header = last.opening.splitlines(keepends=True)[0].encode(file.encoding, "replace")
+            opening = header + self._halves.get(place.path, b"")
+        # With no sign of a rotation, it may be the old file with an edit.
+        if not (opening or padded or last.name in self._ended or len(content) < last.size / 2):
+            return last.name, len(before) > 1, b""
+        return generations.name_of(place.name, len(before) + 1), True, opening
+
+    def without_borrowed_half(self, earlier: Generation, log: Path, content: bytes) -> bytes:
+        """A copy that ends in mid-line lends that half to the emptied log, which has the rest."""
+        half = content[content.rfind(b"\n") + 1 :]
+        *_, last = generations.of_log(self.database, earlier.log)
+        if last.number == earlier.number:
+            self._halves[log] = half
+        elif half and (last.opening or "").endswith("\n" + half.decode(errors="replace")):
+            return content[: -len(half)]
+        return content
+
+
+def _lacks_a_header(file: Input, options: ReadOptions) -> bool:
+    with suppress(Unreadable):
+        return not file.is_json and generations.header_of(file, options) is None
+    return False
+
+
+def _has_inode(path: Path, inode: int) -> bool:
+    with suppress(OSError):
+        return path.stat().st_ino == inode
+    return False
+
+
+def _has_at(path: Path, end: int, expected: bytes) -> bool:
+    """Whether the file has these bytes just before `end`."""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(end - len(expected))
+        return file.read(len(expected)) == expected
+    return False

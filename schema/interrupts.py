@@ -1,0 +1,42 @@
+"""Lets a process that is told to stop remove its drafts first."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class _Stopped(BaseException):
+    pass
+
+
+def _unwind(number: int, _: object) -> None:
+    for stop in _STOPS:
+        if signal.getsignal(stop) is _unwind:
+            signal.signal(stop, signal.SIG_IGN)  # a second one would cut the tidying short
+    raise _Stopped(number)
+
+
+@contextmanager
+def tidy_when_stopped() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind this block as Ctrl+C does, and then end the process as usual.
+
+    A signal that the program handles or ignores is left to it.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [stop for stop in _STOPS if is_main and signal.getsignal(stop) == signal.SIG_DFL]
+    received = None
+    try:
+        for stop in taken:
+            signal.signal(stop, _unwind)
+        yield
+    except _Stopped as stopped:
+        (received,) = stopped.args
+        raise
+    finally:
+        for stop in taken:
+            signal.signal(stop, signal.SIG_DFL)
+        if received and received in taken:
+            signal.raise_signal(received)
