@@ -36,11 +36,13 @@ def load(
     skip_bad: bool = False,
     keys: bool = False,
     on_read: Callable[[Source], object] | None = None,
+    thin: Callable[[Source], Source] | None = None,
 ) -> Sample:
     """The sources' attempts, each counted once, ready for any number of analyses.
 
     `plan` is a plan file to use in place of the first database's. `keys` keeps the transactions'
-    names. `on_read` is told of each file once it has been read.
+    names. `on_read` is told of each file once it has been read. `thin` may stand in for a
+    log that is the only source.
     """
     if not sources:
         raise UsageError("name a trial database or a log")
@@ -57,6 +59,8 @@ def load(
         options = in_site_zone(read, in_force)
         logs = list(_logs([path for path in paths if path not in trials], frames, options))
         zone = options.timezone or (site_timezone(databases[0]) if databases else None)
+        if thin and len(logs) == 1 and not databases:
+            logs = [thin(logs[0])]
         records = _records(databases, logs, skip_bad, keys)
     if on_read:
         for log in logs:

@@ -80,9 +80,13 @@ def analyze(
     Example: biotrial analyze trial.db --max-attempts 2 --threshold 0.55 --by device
     """
     from biotrial.api import analyzing
+    from biotrial.api.bare_scores import BareScores
 
     policy, confidence, settings = replaying.policy(), estimating.settings(), measuring.settings()
-    sample = selecting.load(sources, reading, keys="transaction" in (by or ()))
+    bare = BareScores(distance=bool(selecting.distance))
+    asks_more = (by, detail, policy.stated, selecting.where, selecting.plan)
+    thin = None if any((*asks_more, measuring.profile, measuring.require)) else bare.thinned
+    sample = selecting.load(sources, reading, keys="transaction" in (by or ()), thin=thin)
     analysis = analyzing.analyze(
         sample,
         policy=policy,
@@ -92,6 +96,7 @@ def analyze(
         devices=as_json or detail,
         **settings,
     )
+    analysis = bare.completed(analysis, settings["at_fmr"])
     if as_json:
         print_json(analysis.to_dict())
     else:

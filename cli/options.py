@@ -19,6 +19,7 @@ from biotrial.schema.policy import Policy
 if TYPE_CHECKING:
     from biotrial.analysis.sample import Sample
     from biotrial.analysis.uncertainty.intervals import Confidence
+    from biotrial.collector.source import Source
 
 Trial = Annotated[Path, typer.Argument(metavar="DB", help="The trial database.")]
 Sources = Annotated[
@@ -122,7 +123,14 @@ class Selecting:
             conditions.setdefault(name.strip(), []).append(value.strip())
         return conditions
 
-    def load(self, sources: list[Path], reading: Reading, *, keys: bool = False) -> "Sample":
+    def load(
+        self,
+        sources: list[Path],
+        reading: Reading,
+        *,
+        keys: bool = False,
+        thin: "Callable[[Source], Source] | None" = None,
+    ) -> "Sample":
         from biotrial.api.loading import load
         from biotrial.cli.asking import asking
         from biotrial.cli.importing import tell_how_read
@@ -137,6 +145,7 @@ class Selecting:
                 skip_bad=reading.skip_bad,
                 keys=keys,
                 on_read=tell_how_read,
+                thin=thin,
             )
 
         return asking(sources, reading, read)[0]
