@@ -10,6 +10,7 @@ from biotrial.analysis.sample import Sample
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.records import Columns, Ints, known, recode
 from biotrial.schema.spelling import log_column, spell
+from biotrial.schema.text import tidy
 from biotrial.schema.vocabulary import UNKNOWN
 
 NOT_RECORDED = "(not recorded)"
@@ -114,7 +115,11 @@ def _codes(found: Levels, name: str, value: str) -> list[int]:
         return [UNKNOWN]
     if value in found.names:
         return [found.names.index(value)]
-    alike = [code for code, level in enumerate(found.names) if level.casefold() == value.casefold()]
+    alike = [
+        code
+        for code, level in enumerate(found.names)
+        if tidy(level).casefold() == tidy(value).casefold()
+    ]
     if len(alike) != 1:
         some = ", ".join(map(quote, filter(None, found.names[:10]))) or "never recorded"
         more = ", …" if len(found.names) > 10 else ""

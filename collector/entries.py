@@ -22,6 +22,7 @@ from biotrial.schema.records import (
     Transactions,
     factors_text,
 )
+from biotrial.schema.text import tidy
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind, Outcome
 
 _COLUMNS = {*LOG.names, "time"}
@@ -150,5 +151,5 @@ def _row(**values: Any) -> dict[str, Any]:
 
 
 def _code(codes: dict[str, int], name: object) -> int | None:
-    text = "" if name is None else str(name).strip()
+    text = "" if name is None else tidy(str(name))
     return codes.setdefault(text, len(codes)) if text else None

@@ -16,6 +16,7 @@ from biotrial.collector.rules import Result, Standing
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.policy import Policy
+from biotrial.schema.text import tidy
 from biotrial.schema.vocabulary import MICROSECONDS, Acquisition, Decision, Kind, Outcome, Term
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class Recorder:
         factors: Mapping[str, object] | None = None,
     ) -> "Transaction":
         """Start a transaction's clock. `key` is the log's `transaction`; by default, a new one."""
-        kind, device = Kind.of(kind), str(self.device if device is None else device).strip()
+        kind, device = Kind.of(kind), tidy(str(self.device if device is None else device))
         if mated not in (None, True, False):  # "no" would be true
             raise BiotrialError(f"mated must be True, False or None, not {quote(mated)}")
         policy = self.trial.plan().policy_for(device, kind)

@@ -15,6 +15,7 @@ from pydantic import (
 
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.policy import Policy
+from biotrial.schema.text import tidy
 from biotrial.schema.vocabulary import Kind
 
 LONGEST_PLAN = 2**20  # characters
@@ -110,6 +111,11 @@ class Plan(Section):
     service_limits: ServiceLimits = ServiceLimits()
     narrative: Narrative = Narrative()
 
+    @field_validator("devices")
+    @classmethod
+    def _as_logs_name_them(cls, devices: dict[str, Device]) -> dict[str, Device]:
+        return {tidy(name): device for name, device in devices.items()}
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str | None) -> str | None:
@@ -148,7 +154,9 @@ def _refuse_flags_as_numbers(typed: Any, read: Any, path: str = "") -> None:
         raise ValueError(f"{path[1:]} must be a number, not {str(typed).lower()}")
     if isinstance(typed, dict):
         for name, value in typed.items():
-            _refuse_flags_as_numbers(value, read[name.strip()], f"{path}.{name}")
+            _refuse_flags_as_numbers(
+                value, read.get(name.strip(), read.get(tidy(name))), f"{path}.{name}"
+            )
 
 
 def parse_plan(text: str, source: str = "the plan") -> Plan:

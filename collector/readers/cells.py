@@ -1,7 +1,6 @@
 """Rows as a file holds them, before their columns and values are understood."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
@@ -17,11 +16,8 @@ from biotrial.collector.readers.questions import Question
 from biotrial.schema.errors import BiotrialError, Problem
 from biotrial.schema.log import CANDIDATES
 from biotrial.schema.records import Ints, Mask
+from biotrial.schema.text import ODD_SPACE, SPACE, UNSEEN, tidy
 
-SPACE = " \t\r\n"
-# These look like a plain space or like nothing, and must not make a second name.
-ODD_SPACE = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]")
-UNSEEN = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 FEW = 32  # values, as in a live request, for which Python is quicker than a call to Arrow
 
 
@@ -190,11 +186,6 @@ def text(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     except pa.ArrowException:
         raise Unreadable(f"a column holds {column.type}, which is not text") from None
-
-
-def tidy(value: str) -> str:
-    """Text with plain spaces, and none around it."""
-    return (value if value.isascii() else ODD_SPACE.sub(" ", UNSEEN.sub("", value))).strip(SPACE)
 
 
 def trimmed(column: pa.Array) -> pa.Array:

@@ -16,6 +16,7 @@ from biotrial.collector.readers.limits import MIB
 from biotrial.collector.readers.words import COMMENT
 from biotrial.schema.errors import Problem
 from biotrial.schema.records import Ints, Mask
+from biotrial.schema.text import ODD_SPACE
 
 BLOCK = 4 * MIB  # characters: its copies then reuse memory, and stay in the cache
 SCORE = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?%?|-?nan|-?inf|none", re.IGNORECASE)
@@ -96,7 +97,7 @@ def split(block: str, mark: str | None, first_line: int) -> Fields:
         block = re.sub(r"(?m)^ *\[+|\]+,? *$", "", block)
     lines = raw.lines_of(block)
     if not block.isascii():
-        lines = pc.replace_substring_regex(lines, raw.ODD_SPACE.pattern, " ")
+        lines = pc.replace_substring_regex(lines, ODD_SPACE.pattern, " ")
     if '"' in block:
         rows = csv.reader(lines.to_pylist(), delimiter=mark or " ", skipinitialspace=True)
         fields = pa.array([row or [""] for row in rows], pa.list_(pa.string()))

@@ -2,12 +2,11 @@
 
 import io
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, tzinfo
-from zoneinfo import ZoneInfo
+from datetime import tzinfo
 
+from biotrial.schema.clock import time_zone
 from biotrial.schema.errors import UsageError, quote
 
 FORMATS = (
@@ -56,12 +55,4 @@ class ReadOptions:
         self.zone()
 
     def zone(self) -> tzinfo | None:
-        if not self.timezone:
-            return None
-        try:
-            if re.fullmatch(r"[+-]\d\d:?\d\d", self.timezone):
-                return datetime.strptime(self.timezone, "%z").tzinfo
-            return ZoneInfo("UTC" if self.timezone.lower() == "utc" else self.timezone)
-        except (KeyError, ValueError, OSError):
-            message = f"{quote(self.timezone)} is not a time zone such as Europe/London or +01:00"
-            raise UsageError(message) from None
+        return time_zone(self.timezone) if self.timezone else None

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from biotrial.schema import keys
 from biotrial.schema.migrations.source_facts import state_facts
 from biotrial.schema.records import Attempts, known
+from biotrial.schema.text import tidy
 
 _LAYOUT = (
     "ALTER TABLE transactions ADD COLUMN score_scale_id INTEGER REFERENCES labels (id)",
@@ -34,6 +35,12 @@ _LAYOUT = (
     "CREATE INDEX ix_repeats_source_id ON repeats (source_id)",
     "UPDATE sources SET series_sample = NULL, series = NULL WHERE withdrawn IS NOT NULL",
 )
+_NAMES = {
+    "devices": "transactions.device_id diary.device_id alerts.device_id",
+    "subjects": "transactions.subject_id transactions.claimed_id candidates.subject_id",
+    "labels": "transactions.attack_id attempts.reason_id",
+    "factors": "attempts.factors_id",
+}
 _FACTS = ("started", "ended", "duration", "quality", "score", "acquisition", "decision")
 
 
@@ -47,8 +54,27 @@ def migrate(connection: sqlite3.Connection) -> None:
         "UPDATE sources SET uid = ? WHERE id = ?",
         [(hashlib.sha256(mark.encode()).hexdigest()[:32], id_) for mark, id_ in imports],
     )
+    _tidy_names(connection)
     state_facts(connection)
     _rekey(connection)
+
+
+def _tidy_names(connection: sqlite3.Connection) -> None:
+    """Readers now make odd spaces plain, and a file that is imported again must match its rows."""
+    connection.create_function("tidy", 1, lambda text: text and tidy(text))
+    odd = "{0} GLOB '*[^ -~]*' AND tidy({0}) <> {0}".format
+    connection.execute(f"UPDATE OR IGNORE transactions SET key = tidy(key) WHERE {odd('key')}")
+    connection.execute(f"UPDATE corrections SET value = tidy(value) WHERE {odd('value')}")
+    for table, references in _NAMES.items():
+        connection.execute(f"UPDATE OR IGNORE {table} SET name = tidy(name) WHERE {odd('name')}")
+        # The rest have a twin. A transaction whose key the twin device has too stays where it is.
+        twins = connection.execute(
+            f"SELECT (SELECT id FROM {table} WHERE name = tidy(t.name)), id FROM {table} t "
+            f"WHERE {odd('name')}"
+        ).fetchall()
+        for owner, column in (reference.split(".") for reference in references.split()):
+            update = f"UPDATE OR IGNORE {owner} SET {column} = ? WHERE {column} = ?"
+            connection.executemany(update, twins)
 
 
 def _rekey(connection: sqlite3.Connection) -> None:

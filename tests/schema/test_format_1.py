@@ -100,3 +100,10 @@ def test_its_files_and_its_old_export_add_nothing(keyed):
 
 def test_erasing_again_takes_the_punches_that_format_1_left(keyed):
     assert api.erase(keyed, "13").transactions == 9
+
+
+def test_a_no_break_space_no_longer_makes_a_second_device(keyed):
+    with closing(sqlite3.connect(keyed)) as connection, connection:
+        connection.execute("UPDATE devices SET name = 'north desk' WHERE name = 'desk'")
+        connection.execute("UPDATE devices SET name = 'north\xa0desk' WHERE name = 'door'")
+    assert list(analyze_json(keyed, "--by", "device")["groups"]["device"]) == ["1", "north desk"]

@@ -23,6 +23,7 @@ from biotrial.collector.readers.headers import key
 from biotrial.collector.readers.inputs import Input, check_document
 from biotrial.collector.readers.options import ReadOptions
 from biotrial.schema.errors import Problem
+from biotrial.schema.text import SPACE
 
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 LONGEST_ROW = 5_000  # characters; no terminal writes more
@@ -48,7 +49,7 @@ def sheets_of(file: Input, options: ReadOptions) -> Iterator[Sheet]:
     lines = [line[:LONGEST_ROW] for line in file.first_lines]
     for mark in "\t,;|":
         if any(mark in line for line in lines):
-            top = [[cell.strip(raw.SPACE) for cell in row] for row in _split(lines, mark)]
+            top = [[cell.strip(SPACE) for cell in row] for row in _split(lines, mark)]
             yield Sheet(top, partial(_text_rows, file, mark))
 
 
@@ -75,7 +76,7 @@ def _workbook(file: Input, options: ReadOptions) -> Iterator[Sheet]:
 
     def rows(sheet: Any, most: int | None = None) -> Rows:
         found = sheet.to_python(skip_empty_area=False, nrows=most)
-        return [[(raw.as_text(cell) or "").strip(raw.SPACE) for cell in row] for row in found]
+        return [[(raw.as_text(cell) or "").strip(SPACE) for cell in row] for row in found]
 
     content = io.BytesIO(file.whole())
     try:
@@ -121,7 +122,7 @@ class Table:
     def cells(self, places: dict[str, int]) -> Cells:
         """These columns, and `REPEAT`. The text of a bad row is not kept, as it holds a name."""
         rows = pa.array(self.sheet.rows()[self.header_row + 1 :], pa.list_(pa.string()))
-        values, bounds = pc.utf8_trim(rows.values, raw.SPACE), rows.offsets.to_numpy()
+        values, bounds = pc.utf8_trim(rows.values, SPACE), rows.offsets.to_numpy()
         joined = pc.binary_join(pa.ListArray.from_arrays(rows.offsets, values), "\x1f")
         texts = pc.utf8_rtrim(joined, "\x1f")
         header = self.sheet.top[self.header_row]
