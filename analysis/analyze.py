@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.analysis.candidates import ABSENT
-from biotrial.analysis.direction import check_direction
-from biotrial.analysis.habituation import habituation
-from biotrial.analysis.levels import split
-from biotrial.analysis.people import disparities, worst_subjects
-from biotrial.analysis.replay import Replay, replay
+from biotrial.analysis.dataset.candidates import ABSENT
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.direction import check_direction
+from biotrial.analysis.dataset.levels import split
+from biotrial.analysis.dataset.scales import check_one_scale, systems, why_not_pooled
+from biotrial.analysis.measures.groups import disparities, worst_subjects
+from biotrial.analysis.measures.habituation import habituation
+from biotrial.analysis.measures.timing import throughput
+from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.requirements import judge
 from biotrial.analysis.results import Analysis, Counts, Figures, PolicyInForce
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.scales import check_one_scale, systems, why_not_pooled
-from biotrial.analysis.sections import Asked, Sections
+from biotrial.analysis.sections import AnalysisOptions, Sections
 from biotrial.analysis.thresholds.scores import Scores
 from biotrial.analysis.thresholds.scoring import scores_of
-from biotrial.analysis.timing import throughput
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
@@ -28,25 +28,25 @@ from biotrial.schema.records import Ints, is_blank, known
 from biotrial.schema.vocabulary import STAND_IN, Caveat, Kind, Outcome
 
 DEVICES_LISTED = 24  # more are listed only when asked for, with --by device
-USUAL = Asked()
+USUAL = AnalysisOptions()
 
 _FORMAT_1_STAND_IN = re.compile(STAND_IN + "[0-9a-f]{20}")
 
 
 def analyze_sample(
-    sample: Sample,
+    dataset: Dataset,
     policy: Policy,
     confidence: Confidence,
     by: Sequence[str] = (),
     *,
-    asked: Asked = USUAL,
+    asked: AnalysisOptions = USUAL,
     requirements: Mapping[str, Sequence[Requirement]] | None = None,
     detail: bool = False,
     devices: bool = True,
 ) -> Analysis:
     """`requirements` are listed under the name of their source."""
-    check_scores(sample, policy)
-    replayed = replay(sample, policy)
+    check_scores(dataset, policy)
+    replayed = replay(dataset, policy)
     verdicts = judge(replayed, confidence, asked, requirements or {})
     whole = figures_of(Sections(replayed, confidence, asked))
     worst = worst_subjects(replayed, asked.rank)
@@ -54,7 +54,7 @@ def analyze_sample(
     apart = _systems(replayed, confidence, asked)
     del replayed  # groups need the memory
     # A small group says less of its devices' scales than the whole does.
-    settled = replace(sample, one_scale=not why_not_pooled(sample))
+    settled = replace(dataset, one_scale=not why_not_pooled(dataset))
 
     def grouped(name: str) -> dict[str, Figures]:
         parts = split(settled, name)
@@ -64,10 +64,10 @@ def analyze_sample(
     several = devices and 1 < whole.counts.devices <= DEVICES_LISTED
     return Analysis(
         **vars(whole),
-        simulated=bool(sample.has(Caveat.SIMULATED).any()),
+        simulated=bool(dataset.has(Caveat.SIMULATED).any()),
         confidence=confidence,
-        ledger=sample.records.ledger,
-        notes=list(_notes(sample, whole)),
+        ledger=dataset.records.ledger,
+        notes=list(_notes(dataset, whole)),
         devices=groups.get("device") or (grouped("device") if several else {}),
         systems=apart,
         groups=groups,
@@ -78,33 +78,33 @@ def analyze_sample(
     )
 
 
-def _systems(replayed: Replay, confidence: Confidence, asked: Asked) -> dict[str, Scores]:
-    if not replayed.sample.scored or not known(replayed.sample.mated).any():
+def _systems(replayed: Replay, confidence: Confidence, asked: AnalysisOptions) -> dict[str, Scores]:
+    if not replayed.dataset.scored or not known(replayed.dataset.mated).any():
         return {}
     found = {
         name: scores_of(replayed, confidence, asked.at_fmr, attempts)
-        for name, attempts in systems(replayed.sample)
+        for name, attempts in systems(replayed.dataset)
     }
     return found if any(scores.eer.measurable for scores in found.values()) else {}
 
 
-def check_scores(sample: Sample, policy: Policy) -> None:
+def check_scores(dataset: Dataset, policy: Policy) -> None:
     """Stop rather than give figures from scores that are misread."""
-    check_direction(sample)
+    check_direction(dataset)
     if policy.threshold is not None:
-        check_one_scale(sample)
+        check_one_scale(dataset)
 
 
 def figures(
-    sample: Sample, policy: Policy, confidence: Confidence, asked: Asked = USUAL
+    dataset: Dataset, policy: Policy, confidence: Confidence, asked: AnalysisOptions = USUAL
 ) -> Figures:
-    return figures_of(Sections(replay(sample, policy), confidence, asked))
+    return figures_of(Sections(replay(dataset, policy), confidence, asked))
 
 
 def figures_of(sections: Sections) -> Figures:
     return Figures(
         policy=policy_in_force(sections.replay),
-        counts=_counts(sections.replay.sample),
+        counts=_counts(sections.replay.dataset),
         enrolment=sections.enrolment,
         verification=sections.verification,
         scores=sections.scores,
@@ -127,53 +127,53 @@ def policy_in_force(replayed: Replay) -> PolicyInForce:
     return PolicyInForce(replayed=replayed.policy.replays, varies=varies, **settings)
 
 
-def _who(sample: Sample) -> Ints:
-    if is_blank(sample.identified):
-        return sample.people
-    return np.where(known(sample.people), sample.people, sample.identified)
+def _who(dataset: Dataset) -> Ints:
+    if is_blank(dataset.identified):
+        return dataset.people
+    return np.where(known(dataset.people), dataset.people, dataset.identified)
 
 
-def _counts(sample: Sample) -> Counts:
-    transactions, names = sample.transactions, sample.records.names
-    devices, who = np.zeros(len(names.devices), bool), _who(sample)
+def _counts(dataset: Dataset) -> Counts:
+    transactions, names = dataset.transactions, dataset.records.names
+    devices, who = np.zeros(len(names.devices), bool), _who(dataset)
     devices[transactions.device] = True
     return Counts(
-        subjects=sample.pieces.fewest_people(who),
-        unnamed=int(np.count_nonzero(~known(who) & sample.of_kind(*Kind) & ~sample.bare)),
+        subjects=dataset.pieces.fewest_people(who),
+        unnamed=int(np.count_nonzero(~known(who) & dataset.of_kind(*Kind) & ~dataset.bare)),
         transactions=len(transactions),
-        attempts=len(sample.attempts),
+        attempts=len(dataset.attempts),
         devices=int(np.count_nonzero(devices)),
-        unfinished=int(np.count_nonzero(sample.unfinished)),
-        kinds={kind.word: int(np.count_nonzero(sample.of_kind(kind))) for kind in Kind},
+        unfinished=int(np.count_nonzero(dataset.unfinished)),
+        kinds={kind.word: int(np.count_nonzero(dataset.of_kind(kind))) for kind in Kind},
     )
 
 
-def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
+def _notes(dataset: Dataset, whole: Figures) -> Iterator[str]:
     """What a reader must know to read the figures rightly."""
-    ledger = sample.records.ledger
-    unknown_truth = sample.of_kind(Kind.VERIFY) & ~known(sample.mated)
+    ledger = dataset.records.ledger
+    unknown_truth = dataset.of_kind(Kind.VERIFY) & ~known(dataset.mated)
     tallies = {
         "Recorded outcomes that the collection policy contradicts": np.count_nonzero(
-            sample.mismatch
+            dataset.mismatch
         ),
         "Unfinished transactions, counted as undetermined": whole.counts.unfinished,
         "Verifications of unknown truth, left out of FRR and FAR": (
             np.count_nonzero(unknown_truth)
-            if known(sample.mated[sample.of_kind(Kind.VERIFY)]).any()
+            if known(dataset.mated[dataset.of_kind(Kind.VERIFY)]).any()
             else 0
         ),
-        **(_doubtful_searches(sample) if whole.identification.fpir.measurable else {}),
+        **(_doubtful_searches(dataset) if whole.identification.fpir.measurable else {}),
         "Transactions after a clock reset, left out of throughput": np.count_nonzero(
-            sample.has(Caveat.CLOCK_RESET)
+            dataset.has(Caveat.CLOCK_RESET)
         ),
         "Card or PIN transactions, left out of the biometric figures": np.count_nonzero(
-            sample.of_kind(Kind.FALLBACK)
+            dataset.of_kind(Kind.FALLBACK)
         ),
         "Comparisons from score files, counted only in FMR, FNMR and the score figures": (
-            np.count_nonzero(sample.bare)
+            np.count_nonzero(dataset.bare)
         ),
         "Attacks on enrolment, left out of IAPAR": np.count_nonzero(
-            known(sample.transactions.attack) & ~sample.recognition
+            known(dataset.transactions.attack) & ~dataset.recognition
         ),
         "Excluded transactions": ledger.excluded_transactions,
         "Excluded attempts": ledger.excluded_attempts,
@@ -182,28 +182,28 @@ def _notes(sample: Sample, whole: Figures) -> Iterator[str]:
     }
     yield from (f"{what}: {count:,}." for what, count in tallies.items() if count)
     if ledger.retentions > 1 and any(
-        map(_FORMAT_1_STAND_IN.fullmatch, sample.records.names.subjects)
+        map(_FORMAT_1_STAND_IN.fullmatch, dataset.records.names.subjects)
     ):
         yield (
             "Some stand-ins do not say which run of retention made them, so one person may count "
             "as several and the intervals may be too narrow."
         )
-    if sample.pieces.among(sample.people) > 1:
+    if dataset.pieces.among(dataset.people) > 1:
         yield (
             "Retention has unlinked older records. The count of people is the fewest that there "
             "can be, and the intervals are wide enough for the same people to be in each part."
         )
 
 
-def _doubtful_searches(sample: Sample) -> dict[str, int]:
-    subject, given = sample.transactions.subject, known(sample.transactions.mated)
-    non_mated = sample.of_kind(Kind.IDENTIFY) & (sample.mated == 0)
-    enrolled = subject[sample.of_kind(Kind.ENROL) & (sample.outcome == Outcome.ACCEPT.value)]
+def _doubtful_searches(dataset: Dataset) -> dict[str, int]:
+    subject, given = dataset.transactions.subject, known(dataset.transactions.mated)
+    non_mated = dataset.of_kind(Kind.IDENTIFY) & (dataset.mated == 0)
+    enrolled = subject[dataset.of_kind(Kind.ENROL) & (dataset.outcome == Outcome.ACCEPT.value)]
     return {
         "Searches taken as non-mated, as their subject enrolled only later or elsewhere": int(
             np.isin(subject[non_mated & ~given], enrolled).sum()
         ),
         "Non-mated searches that list their own subject, whose enrolment may be unlogged": int(
-            (sample.runs.count(sample.mate_rank > ABSENT)[non_mated] > 0).sum()
+            (dataset.runs.count(dataset.mate_rank > ABSENT)[non_mated] > 0).sum()
         ),
     }

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from biotrial.analysis.analyze import check_scores, figures_of
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.levels import NOT_RECORDED, levels, select
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.levels import NOT_RECORDED, levels, select
-from biotrial.analysis.plain import figures_in, to_plain
-from biotrial.analysis.replay import Replay, replay
+from biotrial.analysis.measures.timing import Times, timed
+from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.results import Counts, PolicyInForce
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.sections import Asked, Sections
-from biotrial.analysis.timing import Times, timed
+from biotrial.analysis.sections import AnalysisOptions, Sections
+from biotrial.analysis.serialize import figures_in, to_plain
 from biotrial.analysis.uncertainty.differences import (
     mean_difference,
     rate_difference,
@@ -76,10 +76,10 @@ class Comparison:
         return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("figure")
 
 
-def two_levels(sample: Sample, by: str, between: Sequence[str] | None) -> dict[str, Sample]:
+def two_levels(dataset: Dataset, by: str, between: Sequence[str] | None) -> dict[str, Dataset]:
     """The samples of the levels named, or of the only two that there are."""
     if between is None:
-        found = levels(sample, by)
+        found = levels(dataset, by)
         present = np.flatnonzero(np.bincount(found.codes + 1)[1:])
         between = sorted((found.names[code] for code in present.tolist()), key=_shortest_first)
         listed = ", ".join(map(quote, between[:LEVELS_LISTED])) or NOT_RECORDED
@@ -95,7 +95,7 @@ def two_levels(sample: Sample, by: str, between: Sequence[str] | None) -> dict[s
             )
     if isinstance(between, str) or len(between) != 2 or between[0] == between[1]:
         raise UsageError("a comparison takes two different levels")
-    return {level: select(sample, {by: level}) for level in between}
+    return {level: select(dataset, {by: level}) for level in between}
 
 
 def _shortest_first(level: str) -> tuple[int, str]:
@@ -103,13 +103,15 @@ def _shortest_first(level: str) -> tuple[int, str]:
 
 
 def compare_samples(
-    samples: dict[str, Sample], policy: Policy, confidence: Confidence, by: str | None = None
+    datasets: dict[str, Dataset], policy: Policy, confidence: Confidence, by: str | None = None
 ) -> Comparison:
     """Subjects are paired by pseudonym, so the two samples may come from different sources."""
-    everyone = sorted({who for sample in samples.values() for who in sample.records.names.subjects})
+    everyone = sorted(
+        {who for dataset in datasets.values() for who in dataset.records.names.subjects}
+    )
     code = {who: place for place, who in enumerate(everyone)}
     first, second = (
-        _Measured(by, name, s, code, policy, confidence) for name, s in samples.items()
+        _Measured(by, name, s, code, policy, confidence) for name, s in datasets.items()
     )
     contrasts = {}
     for path in first.figures | second.figures:
@@ -127,7 +129,7 @@ def compare_samples(
         first=first.side,
         second=second.side,
         subjects_in_both=len(np.intersect1d(first.people, second.people, assume_unique=True)),
-        simulated=any(sample.has(Caveat.SIMULATED).any() for sample in samples.values()),
+        simulated=any(dataset.has(Caveat.SIMULATED).any() for dataset in datasets.values()),
         confidence=confidence,
         figures=contrasts,
     )
@@ -140,17 +142,17 @@ class _Measured:
         self,
         by: str | None,
         name: str,
-        sample: Sample,
+        dataset: Dataset,
         code: dict[str, int],
         policy: Policy,
         confidence: Confidence,
     ) -> None:
-        check_scores(sample, policy)
-        replayed = replay(sample, policy)
-        whole = figures_of(Sections(replayed, Tracing(**vars(confidence)), Asked()))
+        check_scores(dataset, policy)
+        replayed = replay(dataset, policy)
+        whole = figures_of(Sections(replayed, Tracing(**vars(confidence)), AnalysisOptions()))
         self.label = f"{by} {name}" if by else name
         self.side = Side(name=name, policy=whole.policy, counts=whole.counts)
-        self._codes = np.array([code[who] for who in sample.records.names.subjects], np.int32)
+        self._codes = np.array([code[who] for who in dataset.records.names.subjects], np.int32)
         self.figures: dict[str, Figure] = {}
         self.trials: dict[str, Trials] = {}
         for path, figure in figures_in(whole):
@@ -160,7 +162,7 @@ class _Measured:
             self.trials["identification.cir"] = replace(missed, values=missed.values == 0)
         for path, figure in _mean_times(replayed, whole.times):
             self._keep(path, figure)
-        both_roles = np.concatenate([sample.transactions.subject, sample.transactions.claimed])
+        both_roles = np.concatenate([dataset.transactions.subject, dataset.transactions.claimed])
         self.people: Ints = self._codes[np.bincount(both_roles + 1)[1:].nonzero()[0]]
 
     def _keep(self, path: str, figure: Figure) -> None:
@@ -185,9 +187,11 @@ def _mean_times(replayed: Replay, times: dict[str, Times]) -> Iterator[tuple[str
             yield path, Figure.not_measurable(str(found.reason))
             continue
         rows = np.flatnonzero(timed(replayed, Kind.of(kind)) & known(replayed.seconds))
-        people = replayed.sample.people[rows]
+        people = replayed.dataset.people[rows]
         caution = f"leaves out {found.undetermined:,} undetermined" if found.undetermined else None
-        behind = Trials(replayed.seconds[rows], people, pieces=replayed.sample.pieces.among(people))
+        behind = Trials(
+            replayed.seconds[rows], people, pieces=replayed.dataset.pieces.among(people)
+        )
         yield path, Traced(value=found.mean, caution=caution, behind=behind)
 
 

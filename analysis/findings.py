@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biotrial.analysis.sample import Sample
+from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.schema.errors import plural
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Ints, Mask, known
@@ -43,75 +43,75 @@ class Query(NamedTuple):
     fails: bool = False
 
 
-def findings(sample: Sample, now: int, refusers: Iterable[str] = ()) -> Iterator[Finding]:
-    """`sample` must have its keys. `refusers` are the subjects recorded as not consenting."""
-    if not len(sample.attempts):
+def findings(dataset: Dataset, now: int, refusers: Iterable[str] = ()) -> Iterator[Finding]:
+    """`dataset` must have its keys. `refusers` are the subjects recorded as not consenting."""
+    if not len(dataset.attempts):
         return
     for queries in (_results, _counts, _identities, _clocks, _durations):
-        yield from found(sample, queries(sample))
+        yield from found(dataset, queries(dataset))
     refused = set(refusers)
-    codes = [code for code, name in enumerate(sample.records.names.subjects) if name in refused]
-    unconsented = np.isin(sample.transactions.subject, codes)
-    future = sample.started > now + 3600 * MICROSECONDS
+    codes = [code for code, name in enumerate(dataset.records.names.subjects) if name in refused]
+    unconsented = np.isin(dataset.transactions.subject, codes)
+    future = dataset.started > now + 3600 * MICROSECONDS
     yield from found(
-        sample,
+        dataset,
         [
             Query("no-consent", unconsented, "made by someone recorded as not consenting"),
             Query("future-time", future, "dated in the future; the time zone may be wrong"),
         ],
     )
-    yield from _lookalikes(sample.records.names.subjects)
+    yield from _lookalikes(dataset.records.names.subjects)
 
 
-def found(sample: Sample, queries: Iterable[Query]) -> Iterator[Finding]:
-    keys, devices = sample.transactions.key, sample.records.names.devices
+def found(dataset: Dataset, queries: Iterable[Query]) -> Iterator[Finding]:
+    keys, devices = dataset.transactions.key, dataset.records.names.devices
     assert keys is not None
     for code, transactions, message, fails in queries:
         if count := int(np.count_nonzero(transactions)):
             examples = [
-                Example(keys[row].as_py(), devices[sample.transactions.device[row]] or None)
+                Example(keys[row].as_py(), devices[dataset.transactions.device[row]] or None)
                 for row in np.flatnonzero(transactions)[:EXAMPLES].tolist()
             ]
             text = f"{plural(count, 'transaction')} {message}"
             yield Finding(code, fails, count, text, examples)
 
 
-def _results(sample: Sample) -> Iterator[Query]:
-    runs, rules, decision = sample.runs, sample.rules(Policy()), sample.attempts.decision
-    judged = known(decision) & known(sample.score)
-    judged &= runs.each_attempt(sample.transactions.kind != Kind.ENROL.value)
+def _results(dataset: Dataset) -> Iterator[Query]:
+    runs, rules, decision = dataset.runs, dataset.rules(Policy()), dataset.attempts.decision
+    judged = known(decision) & known(dataset.score)
+    judged &= runs.each_attempt(dataset.transactions.kind != Kind.ENROL.value)
     threshold, matched = runs.each_attempt(rules.threshold), decision == Decision.MATCH.value
     # A score logged on the threshold may have been rounded to it, so either decision may stand.
-    above = (sample.score > threshold) != runs.each_attempt(rules.distance)
-    wrong = judged & ~np.isnan(threshold) & (sample.score != threshold) & (above != matched)
+    above = (dataset.score > threshold) != runs.each_attempt(rules.distance)
+    wrong = judged & ~np.isnan(threshold) & (dataset.score != threshold) & (above != matched)
     message = "with a decision that its score and the threshold contradict"
     yield Query("decision-against-score", runs.count(wrong) > 0, message, fails=True)
-    crossed = _crossed(sample, np.flatnonzero(judged & np.isnan(threshold)), matched)
+    crossed = _crossed(dataset, np.flatnonzero(judged & np.isnan(threshold)), matched)
     message = "with a decision against its score: no one threshold explains the device's decisions"
     yield Query("no-single-threshold", runs.count(crossed) > 0, message)
-    hopeless = runs.count(sample.matches() != Decision.NON_MATCH.value) == 0
-    accepted = sample.transactions.outcome == Outcome.ACCEPT.value
-    baseless = accepted & hopeless & sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)
+    hopeless = runs.count(dataset.matches() != Decision.NON_MATCH.value) == 0
+    accepted = dataset.transactions.outcome == Outcome.ACCEPT.value
+    baseless = accepted & hopeless & dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY)
     yield Query("accept-without-match", baseless, "accepted though every attempt failed", True)
     message = "with an outcome that the policy would not give to those attempts"
-    yield Query("outcome-against-policy", sample.mismatch & ~baseless, message)
+    yield Query("outcome-against-policy", dataset.mismatch & ~baseless, message)
 
 
-def _groups(sample: Sample, transactions: Ints, *, by_kind: bool) -> Iterator[Ints]:
+def _groups(dataset: Dataset, transactions: Ints, *, by_kind: bool) -> Iterator[Ints]:
     """Places in `transactions`, in their order, for each device or each device and kind."""
-    group = sample.transactions.device[transactions] * len(Kind)
-    group += sample.transactions.kind[transactions] * by_kind
+    group = dataset.transactions.device[transactions] * len(Kind)
+    group += dataset.transactions.kind[transactions] * by_kind
     order = np.argsort(group, kind="stable")
     return filter(len, np.split(order, np.flatnonzero(np.diff(group[order])) + 1))
 
 
-def _crossed(sample: Sample, rows: Ints, matched: Mask) -> Mask:
+def _crossed(dataset: Dataset, rows: Ints, matched: Mask) -> Mask:
     """Attempts on the wrong side of the threshold that best explains their device's decisions."""
     crossed = np.zeros(len(matched), bool)
-    for places in _groups(sample, sample.runs.owner[rows], by_kind=True):
+    for places in _groups(dataset, dataset.runs.owner[rows], by_kind=True):
         some, sides = rows[places], []
         for sign in (1, -1):
-            order = some[np.lexsort((matched[some], sign * sample.score[some]))]
+            order = some[np.lexsort((matched[some], sign * dataset.score[some]))]
             cut = np.append(0, np.cumsum(np.where(matched[order], 1, -1))).argmin()
             sides.append(order[matched[order] != (np.arange(len(order)) >= cut)])
             if not len(sides[-1]):
@@ -120,45 +120,45 @@ def _crossed(sample: Sample, rows: Ints, matched: Mask) -> Mask:
     return crossed
 
 
-def _counts(sample: Sample) -> Iterator[Query]:
-    runs, collected = sample.runs, sample.collected
-    limit = np.array([policy.max_attempts for policy in sample.policies])[collected]
-    free = np.array([bool(policy.free_fta) for policy in sample.policies])[collected]
-    numbered = sample.attempts.number[runs.last]
-    used = numbered - free * runs.count(sample.acquired == 0)
+def _counts(dataset: Dataset) -> Iterator[Query]:
+    runs, collected = dataset.runs, dataset.collected
+    limit = np.array([policy.max_attempts for policy in dataset.policies])[collected]
+    free = np.array([bool(policy.free_fta) for policy in dataset.policies])[collected]
+    numbered = dataset.attempts.number[runs.last]
+    used = numbered - free * runs.count(dataset.acquired == 0)
     yield Query("over-attempt-limit", used > limit, "with more attempts than the policy allows")
     yield Query("missing-attempts", numbered > runs.last - runs.first + 1, "with attempts missing")
-    yield Query("unfinished", sample.unfinished, "left unfinished, with no outcome")
+    yield Query("unfinished", dataset.unfinished, "left unfinished, with no outcome")
 
 
-def _identities(sample: Sample) -> Iterator[Query]:
-    t, verifies = sample.transactions, sample.of_kind(Kind.VERIFY)
+def _identities(dataset: Dataset) -> Iterator[Query]:
+    t, verifies = dataset.transactions, dataset.of_kind(Kind.VERIFY)
     named = verifies & known(t.subject) & known(t.claimed)
     impostor = named & (t.mated == Mated.YES.value) & (t.subject != t.claimed)
     yield Query("mated-impostor", impostor, "marked mated, but claiming someone else", fails=True)
     own = named & (t.mated == Mated.NO.value) & (t.subject == t.claimed)
     yield Query("non-mated-self", own, "marked non-mated, but claiming the subject's own identity")
     claims = verifies & known(t.claimed)
-    enrolments = sample.of_kind(Kind.ENROL)
+    enrolments = dataset.of_kind(Kind.ENROL)
     if not enrolments.any():
-        if sample.plan.evaluation != "operational":
+        if dataset.plan.evaluation != "operational":
             yield Query("no-enrolment", claims, "of verification, in a log with no enrolments")
         return
-    enrolled = enrolments & (sample.outcome == Outcome.ACCEPT.value)
+    enrolled = enrolments & (dataset.outcome == Outcome.ACCEPT.value)
     who = np.where(known(t.subject), t.subject, t.claimed)[enrolled]
-    since = np.full(len(sample.records.names.subjects) + 1, np.inf)
-    np.minimum.at(since, who, np.nan_to_num(sample.started[enrolled]))
+    since = np.full(len(dataset.records.names.subjects) + 1, np.inf)
+    np.minimum.at(since, who, np.nan_to_num(dataset.started[enrolled]))
     never = np.isinf(since[t.claimed])
     yield Query("no-enrolment", claims & never, "claiming someone who was never enrolled")
-    early = claims & ~never & (sample.started < since[t.claimed] - SLACK)
+    early = claims & ~never & (dataset.started < since[t.claimed] - SLACK)
     yield Query("before-enrolment", early, "claiming someone who was only enrolled later")
 
 
-def _clocks(sample: Sample) -> Iterator[Query]:
-    started, ended, attempts = sample.started, sample.ended, sample.attempts
+def _clocks(dataset: Dataset) -> Iterator[Query]:
+    started, ended, attempts = dataset.started, dataset.ended, dataset.attempts
     overlapping, back = np.zeros((2, len(started)), bool)
     timed = np.flatnonzero(known(started))
-    for places in _groups(sample, timed, by_kind=False):
+    for places in _groups(dataset, timed, by_kind=False):
         rows = timed[places]
         steps = rows[1:][ended[rows[1:]] < started[rows[:-1]] - SLACK]
         # Where it happens often, the log was sorted by something other than time.
@@ -169,25 +169,25 @@ def _clocks(sample: Sample) -> Iterator[Query]:
     yield Query("overlap", overlapping, "begun while another was under way on the same device")
     moment = np.fmin(attempts.started, attempts.ended)
     earlier = np.diff(moment, prepend=np.nan) < 0
-    earlier[sample.runs.first] = False
-    back |= sample.runs.count(earlier) > 0
+    earlier[dataset.runs.first] = False
+    back |= dataset.runs.count(earlier) > 0
     message = "timed before the attempt stored just ahead: the clock may have stepped back"
     yield Query("clock-steps-back", back, message)
-    reset = sample.has(Caveat.CLOCK_RESET) & (sample.runs.count(known(moment)) > 0)
+    reset = dataset.has(Caveat.CLOCK_RESET) & (dataset.runs.count(known(moment)) > 0)
     yield Query("clock-reset", reset, "logged after a clock reset, and kept out of time series")
 
 
-def _durations(sample: Sample) -> Iterator[Query]:
-    seconds, timed = sample.seconds, np.flatnonzero(known(sample.seconds))
+def _durations(dataset: Dataset) -> Iterator[Query]:
+    seconds, timed = dataset.seconds, np.flatnonzero(known(dataset.seconds))
     usual: Floats = np.full(len(seconds), np.nan)
-    for places in _groups(sample, timed, by_kind=True):
+    for places in _groups(dataset, timed, by_kind=True):
         usual[timed[places]] = np.median(seconds[timed[places]])
     long = (seconds > LONGEST_SECONDS) | ((seconds > usual * ODD_RATIO) & (seconds > 60))
     message = (
         f"implausibly long: over {LONGEST_SECONDS // 60} minutes, or {ODD_RATIO} times the usual"
     )
     yield Query("too-long", long, message)
-    short = (seconds < usual / ODD_RATIO) & (usual > 1) & (sample.outcome <= Outcome.ACCEPT.value)
+    short = (seconds < usual / ODD_RATIO) & (usual > 1) & (dataset.outcome <= Outcome.ACCEPT.value)
     yield Query("too-short", short, f"implausibly short: under 1/{ODD_RATIO} of the usual")
 
 

@@ -8,19 +8,19 @@ from typing import Literal
 
 import numpy as np
 
-from biotrial.analysis.attacks import NO_ATTACKS, AttackCounter
-from biotrial.analysis.enrolment import Enrolment
+from biotrial.analysis.dataset.levels import split
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.identification import Identification
-from biotrial.analysis.levels import split
-from biotrial.analysis.rates import Counter
-from biotrial.analysis.replay import Replay, replay
-from biotrial.analysis.sections import Asked, Sections
+from biotrial.analysis.measures.attacks import NO_ATTACKS, AttackCounter
+from biotrial.analysis.measures.enrolment import Enrolment
+from biotrial.analysis.measures.identification import Identification
+from biotrial.analysis.measures.rates import RateEstimator
+from biotrial.analysis.measures.timing import timed
+from biotrial.analysis.measures.verification import Verification
+from biotrial.analysis.replay.replay import Replay, replay
+from biotrial.analysis.sections import AnalysisOptions, Sections
 from biotrial.analysis.thresholds.scores import Scores
-from biotrial.analysis.timing import timed
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.uncertainty.time_bounds import percentile_bound
-from biotrial.analysis.verification import Verification
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.plan import Requirement
 from biotrial.schema.records import known
@@ -106,7 +106,7 @@ def _is_rate(text: str) -> bool:
 def judge(
     whole: Replay,
     confidence: Confidence,
-    asked: Asked,
+    asked: AnalysisOptions,
     requirements: Mapping[str, Sequence[Requirement]],
 ) -> list[Verdict]:
     """`requirements` are listed under their source. Of `confidence`, only the method counts."""
@@ -129,9 +129,9 @@ def judge(
 
 
 def _devices(whole: Replay) -> Iterator[tuple[str | None, Replay]]:
-    devices = whole.sample.transactions.device
+    devices = whole.dataset.transactions.device
     if len(devices) and np.ptp(devices):
-        parts = split(whole.sample, "device")
+        parts = split(whole.dataset, "device")
         yield from ((name, replay(part, whole.policy)) for name, part in parts)
     else:
         yield None, whole
@@ -141,7 +141,7 @@ def _devices(whole: Replay) -> Iterator[tuple[str | None, Replay]]:
 class _Judge:
     replay: Replay
     confidence: Confidence
-    asked: Asked
+    asked: AnalysisOptions
     device: str | None
     _sections: dict[object, Sections] = field(default_factory=dict)
 
@@ -162,8 +162,8 @@ def _kind(path: str) -> Kind:
 
 def _tested(part: Replay, paths: list[str]) -> str | None:
     if paths[0].startswith(EACH_SPECIES):
-        return paths[0] if part.sample.recognition.any() else None
-    return next((path for path in paths if part.sample.of_kind(_kind(path)).any()), None)
+        return paths[0] if part.dataset.recognition.any() else None
+    return next((path for path in paths if part.dataset.of_kind(_kind(path)).any()), None)
 
 
 def _figures(found: Sections, path: str) -> Iterator[tuple[str, Figure]]:
@@ -193,10 +193,10 @@ def _time(found: Sections, kind: str, statistic: str) -> Figure:
     wanted = timed(part, Kind.of(kind)) & (known(part.seconds) | part.time_undetermined)
     seconds = np.where(part.time_undetermined, np.inf, part.seconds)[wanted]
     share, tail = {"median": 0.5, "p95": 0.95}[statistic], found.confidence.tail
-    people = part.sample.people[wanted]
+    people = part.dataset.people[wanted]
     return Figure(
         value=getattr(times, statistic),
-        high=percentile_bound(seconds, people, share, tail, part.sample.pieces.among(people)),
+        high=percentile_bound(seconds, people, share, tail, part.dataset.pieces.among(people)),
         method="the rate of longer transactions, by subject",
     )
 
@@ -205,11 +205,11 @@ def _subjects(part: Replay, path: str) -> int:
     """The people who presented in the trials behind a figure."""
     section, _, name = path.partition(".")
     if section == EACH_SPECIES:
-        counter: Counter = AttackCounter(part, Kind.VERIFY, Confidence())
-        labels, attack = part.sample.records.names.labels, part.sample.transactions.attack
+        counter: RateEstimator = AttackCounter(part, Kind.VERIFY, Confidence())
+        labels, attack = part.dataset.records.names.labels, part.dataset.transactions.attack
         wanted = counter.all & (attack == (labels.index(name) if name in labels else len(labels)))
     else:
-        counter = Counter(part, _kind(path), Confidence())
+        counter = RateEstimator(part, _kind(path), Confidence())
         if section == "scores" or name in ("fmr", "fnmr"):
             counter = counter.comparing
         wanted = counter.non_mated if name in _NON_MATED else counter.genuine_or_unknown
@@ -217,8 +217,8 @@ def _subjects(part: Replay, path: str) -> int:
             wanted = counter.mated
     people = counter.people[wanted]
     if name in _NON_MATED:  # with unordered pairs, one person is only ever claimed
-        people = np.append(people, part.sample.transactions.claimed[wanted])
-    return part.sample.pieces.fewest_people(people)
+        people = np.append(people, part.dataset.transactions.claimed[wanted])
+    return part.dataset.pieces.fewest_people(people)
 
 
 def _verdict(

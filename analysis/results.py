@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from biotrial.analysis.attacks import WorstAttack
-from biotrial.analysis.enrolment import Enrolment
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.habituation import Habituation
-from biotrial.analysis.identification import Identification
-from biotrial.analysis.people import Disparities, WorstSubjects
-from biotrial.analysis.plain import figures_in, flat_frame, to_plain
+from biotrial.analysis.measures.attacks import WorstAttack
+from biotrial.analysis.measures.enrolment import Enrolment
+from biotrial.analysis.measures.groups import Disparities, WorstSubjects
+from biotrial.analysis.measures.habituation import Habituation
+from biotrial.analysis.measures.identification import Identification
+from biotrial.analysis.measures.timing import Throughput, Times
+from biotrial.analysis.measures.verification import Verification
 from biotrial.analysis.requirements import MET, Verdict
+from biotrial.analysis.serialize import figures_in, flat_frame, to_plain
 from biotrial.analysis.thresholds.scores import Scores
-from biotrial.analysis.timing import Throughput, Times
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.analysis.verification import Verification
 from biotrial.schema.records import Ledger
 
 if TYPE_CHECKING:

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from biotrial.analysis.attacks import WorstAttack, attacks, worst_attack
-from biotrial.analysis.enrolment import Enrolment, enrolment
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.identification import Identification, identification, predictions
-from biotrial.analysis.replay import Replay
+from biotrial.analysis.measures.attacks import WorstAttack, attacks, worst_attack
+from biotrial.analysis.measures.enrolment import Enrolment, enrolment
+from biotrial.analysis.measures.identification import Identification, identification, predictions
+from biotrial.analysis.measures.timing import Times, times
+from biotrial.analysis.measures.verification import Verification, verification
+from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.thresholds.scores import Scores
 from biotrial.analysis.thresholds.scoring import scores_of
-from biotrial.analysis.timing import Times, times
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.analysis.verification import Verification, verification
 from biotrial.schema.errors import UsageError
 from biotrial.schema.vocabulary import Kind
 
 
 @dataclass(frozen=True, kw_only=True)
-class Asked:
+class AnalysisOptions:
     """What an analysis is asked for, beside its policy."""
 
     rank: int = 1  # a search must return the mate at this rank or better
@@ -39,7 +39,7 @@ class Asked:
 class Sections:
     replay: Replay
     confidence: Confidence
-    asked: Asked
+    asked: AnalysisOptions
 
     @cached_property
     def enrolment(self) -> Enrolment:

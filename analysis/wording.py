@@ -7,7 +7,7 @@ from biotrial.analysis.figure import Figure
 from biotrial.schema.errors import plural
 
 if TYPE_CHECKING:
-    from biotrial.analysis.identification import Identification
+    from biotrial.analysis.measures.identification import Identification
     from biotrial.analysis.requirements import Verdict
     from biotrial.analysis.results import Counts, PolicyInForce
     from biotrial.analysis.uncertainty.intervals import Confidence

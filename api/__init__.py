@@ -8,41 +8,41 @@ _EXPORTS = {
     "Analysis": "analysis.results",
     "BadInput": "schema.errors",
     "BiotrialError": "schema.errors",
-    "Capacity": "analysis.operations.capacity",
+    "Capacity": "analysis.monitoring.capacity",
     "Confidence": "analysis.uncertainty.intervals",
-    "Demand": "analysis.operations.capacity",
+    "Demand": "analysis.monitoring.capacity",
     "Erased": "collector.privacy.erasure",
-    "Fault": "collector.site_simulation",
+    "Fault": "collector.simulation.site",
     "Figure": "analysis.figure",
-    "Operations": "analysis.operations.results",
+    "Operations": "analysis.monitoring.results",
     "Policy": "schema.policy",
-    "ReadOptions": "collector.readers",
-    "Recorder": "collector.recorder",
+    "ReadOptions": "collector.files.options",
+    "Recorder": "collector.session.recorder",
     "Report": "api.reporting",
     "ReportOptions": "analysis.report.options",
     "Requirement": "schema.plan",
-    "Scenario": "collector.simulation",
+    "Scenario": "collector.simulation.scenario",
     "Selection": "api.correcting",
-    "SiteScenario": "collector.site_simulation",
+    "SiteScenario": "collector.simulation.site",
     "Webhook": "api.webhook",
     "When": "api.monitoring",
     "amend": "api.correcting",
-    "amend_plan": "api.running",
+    "amend_plan": "api.trials",
     "analyze": "api.analyzing",
-    "apply_retention": "api.keeping",
-    "backup": "api.keeping",
+    "apply_retention": "api.records",
+    "backup": "api.records",
     "capacity": "api.queueing",
     "check": "api.checking",
     "compare": "api.comparing",
-    "create_trial": "api.running",
-    "crew": "api.running",
+    "create_trial": "api.trials",
+    "crew": "api.trials",
     "curve": "api.curves",
     "curve_table": "api.curves",
     "erase": "collector.privacy.erasure",
     "exclude": "api.correcting",
     "export": "collector.export",
     "history": "api.correcting",
-    "import_crew": "api.running",
+    "import_crew": "api.trials",
     "import_files": "api.importing",
     "list_imports": "api.importing",
     "withdraw_import": "api.importing",
@@ -51,17 +51,17 @@ _EXPORTS = {
     "monitor": "api.monitoring",
     "note": "api.correcting",
     "operations": "api.monitoring",
-    "plan_revisions": "api.running",
+    "plan_revisions": "api.trials",
     "plot": "api.reporting",
     "policies": "api.analyzing",
-    "recruit": "api.running",
+    "recruit": "api.trials",
     "reinstate": "api.correcting",
     "report": "api.reporting",
-    "restore": "api.keeping",
+    "restore": "api.records",
     "simulate": "api.importing",
     "simulate_site": "api.monitoring",
     "size": "api.sizing",
-    "status": "api.running",
+    "status": "api.trials",
     "stored_alerts": "api.alerting",
     "transaction_curves": "api.analyzing",
     "watch": "api.alerting",
@@ -69,9 +69,9 @@ _EXPORTS = {
 
 if TYPE_CHECKING:
     from biotrial.analysis.figure import Figure as Figure
-    from biotrial.analysis.operations.capacity import Capacity as Capacity
-    from biotrial.analysis.operations.capacity import Demand as Demand
-    from biotrial.analysis.operations.results import Operations as Operations
+    from biotrial.analysis.monitoring.capacity import Capacity as Capacity
+    from biotrial.analysis.monitoring.capacity import Demand as Demand
+    from biotrial.analysis.monitoring.results import Operations as Operations
     from biotrial.analysis.report.options import ReportOptions as ReportOptions
     from biotrial.analysis.results import Analysis as Analysis
     from biotrial.analysis.uncertainty.intervals import Confidence as Confidence
@@ -94,36 +94,36 @@ if TYPE_CHECKING:
     from biotrial.api.importing import list_imports as list_imports
     from biotrial.api.importing import simulate as simulate
     from biotrial.api.importing import withdraw_import as withdraw_import
-    from biotrial.api.keeping import apply_retention as apply_retention
-    from biotrial.api.keeping import backup as backup
-    from biotrial.api.keeping import restore as restore
     from biotrial.api.loading import load as load
     from biotrial.api.monitoring import When as When
     from biotrial.api.monitoring import monitor as monitor
     from biotrial.api.monitoring import operations as operations
     from biotrial.api.monitoring import simulate_site as simulate_site
     from biotrial.api.queueing import capacity as capacity
+    from biotrial.api.records import apply_retention as apply_retention
+    from biotrial.api.records import backup as backup
+    from biotrial.api.records import restore as restore
     from biotrial.api.reporting import Report as Report
     from biotrial.api.reporting import plot as plot
     from biotrial.api.reporting import report as report
-    from biotrial.api.running import amend_plan as amend_plan
-    from biotrial.api.running import create_trial as create_trial
-    from biotrial.api.running import crew as crew
-    from biotrial.api.running import import_crew as import_crew
-    from biotrial.api.running import plan_revisions as plan_revisions
-    from biotrial.api.running import recruit as recruit
-    from biotrial.api.running import status as status
     from biotrial.api.sizing import size as size
+    from biotrial.api.trials import amend_plan as amend_plan
+    from biotrial.api.trials import create_trial as create_trial
+    from biotrial.api.trials import crew as crew
+    from biotrial.api.trials import import_crew as import_crew
+    from biotrial.api.trials import plan_revisions as plan_revisions
+    from biotrial.api.trials import recruit as recruit
+    from biotrial.api.trials import status as status
     from biotrial.api.webhook import Webhook as Webhook
     from biotrial.collector.audit.merge import merge as merge
     from biotrial.collector.export import export as export
+    from biotrial.collector.files.options import ReadOptions as ReadOptions
     from biotrial.collector.privacy.erasure import Erased as Erased
     from biotrial.collector.privacy.erasure import erase as erase
-    from biotrial.collector.readers import ReadOptions as ReadOptions
-    from biotrial.collector.recorder import Recorder as Recorder
-    from biotrial.collector.simulation import Scenario as Scenario
-    from biotrial.collector.site_simulation import Fault as Fault
-    from biotrial.collector.site_simulation import SiteScenario as SiteScenario
+    from biotrial.collector.session.recorder import Recorder as Recorder
+    from biotrial.collector.simulation.scenario import Scenario as Scenario
+    from biotrial.collector.simulation.site import Fault as Fault
+    from biotrial.collector.simulation.site import SiteScenario as SiteScenario
     from biotrial.schema.errors import BadInput as BadInput
     from biotrial.schema.errors import BiotrialError as BiotrialError
     from biotrial.schema.plan import Requirement as Requirement

@@ -5,19 +5,19 @@ from dataclasses import fields
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from biotrial.analysis.operations.following import follow
-from biotrial.analysis.operations.overview import Site
-from biotrial.analysis.operations.results import Alert, Operations
-from biotrial.analysis.operations.sitetime import SiteClock
-from biotrial.analysis.operations.wording import alert_text
-from biotrial.analysis.plain import to_plain
+from biotrial.analysis.monitoring.alert_lifecycle import follow
+from biotrial.analysis.monitoring.overview import Site
+from biotrial.analysis.monitoring.results import Alert, Operations
+from biotrial.analysis.monitoring.sitetime import SiteClock
+from biotrial.analysis.monitoring.wording import alert_text
+from biotrial.analysis.serialize import to_plain
 from biotrial.api.monitoring import When, observe
 from biotrial.api.webhook import Webhook
-from biotrial.collector.trial import read_trial, write_trial
+from biotrial.collector.trials.access import read_trial, write_trial
 from biotrial.schema.clock import now, to_instant
-from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError
-from biotrial.schema.revisions import site_timezone
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.plans import site_timezone
 
 NEWS_FOR = timedelta(days=1)  # an alert cleared longer ago is neither stored nor sent
 RAISED, CLEARED = 1, 2  # how much of an alert has been delivered

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from biotrial.analysis.analyze import analyze_sample
-from biotrial.analysis.direction import check_direction
-from biotrial.analysis.levels import select
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.direction import check_direction
+from biotrial.analysis.dataset.levels import select
 from biotrial.analysis.requirements import paths_of
 from biotrial.analysis.results import Analysis
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.sections import Asked
+from biotrial.analysis.sections import AnalysisOptions
 from biotrial.analysis.thresholds import tradeoff
 from biotrial.analysis.thresholds.policies import Grid, Policies, try_policies
 from biotrial.analysis.thresholds.tradeoff import TransactionCurve
@@ -26,7 +26,7 @@ from biotrial.schema.vocabulary import Kind
 
 
 def analyze(
-    *sources: "Loadable | Sample",
+    *sources: "Loadable | Dataset",
     policy: Policy | None = None,
     confidence: Confidence | float = 0.95,
     by: str | Sequence[str] = (),
@@ -49,8 +49,8 @@ def analyze(
     For reading options, or to analyse one source many times, pass what `load` returns.
     """
     policy, by = policy or Policy(), [by] if isinstance(by, str) else by
-    asked = Asked(rank=rank, gallery_size=gallery_size, predict=predict, at_fmr=at_fmr)
-    sample = as_sample(sources, policy, where, keys="transaction" in by)
+    asked = AnalysisOptions(rank=rank, gallery_size=gallery_size, predict=predict, at_fmr=at_fmr)
+    dataset = as_dataset(sources, policy, where, keys="transaction" in by)
     if isinstance(require, Mapping):
         require = [Requirement(figure=name, limit=limit) for name, limit in require.items()]
     try:
@@ -58,12 +58,12 @@ def analyze(
             paths_of(requirement)
     except BiotrialError as error:  # the caller's own mistake, where a plan's is bad data
         raise UsageError(str(error)) from None
-    requirements: dict[str, Sequence[Requirement]] = {"the plan": sample.plan.requirements}
-    if name := profile or sample.plan.profile:
+    requirements: dict[str, Sequence[Requirement]] = {"the plan": dataset.plan.requirements}
+    if name := profile or dataset.plan.profile:
         loaded = load_profile(name)
         requirements[loaded.title] = loaded.requirements
     return analyze_sample(
-        sample,
+        dataset,
         policy,
         as_confidence(confidence),
         by,
@@ -75,7 +75,7 @@ def analyze(
 
 
 def policies(
-    *sources: "Loadable | Sample",
+    *sources: "Loadable | Dataset",
     thresholds: Iterable[float] = (),
     max_attempts: Iterable[int] = (),
     time_limits: Iterable[float] = (),
@@ -91,8 +91,8 @@ def policies(
     `policy` holds what they share. The target is by default the plan's requirement on FAR.
     `holdout` is the share of the crew on which the choice is then measured.
     """
-    policy, rank = policy or Policy(), Asked(rank=rank).rank
-    sample = as_sample(sources, policy, where)
+    policy, rank = policy or Policy(), AnalysisOptions(rank=rank).rank
+    dataset = as_dataset(sources, policy, where)
 
     def listed(values: Iterable[Any], shared: float | None) -> list[Any]:
         return [*values] or ([] if shared is None else [shared])
@@ -105,13 +105,15 @@ def policies(
         rank=rank,
     )
     if target_far is None:
-        on_far = (r for r in sample.plan.requirements if r.figure.split(".")[-1] in ("far", "fpir"))
+        on_far = (
+            r for r in dataset.plan.requirements if r.figure.split(".")[-1] in ("far", "fpir")
+        )
         target_far = min((requirement.limit for requirement in on_far), default=None)
-    return try_policies(sample, grid, as_confidence(confidence), target_far, holdout)
+    return try_policies(dataset, grid, as_confidence(confidence), target_far, holdout)
 
 
 def transaction_curves(
-    *sources: "Loadable | Sample",
+    *sources: "Loadable | Dataset",
     policy: Policy | None = None,
     kind: Literal["verify", "identify"] = "verify",
     rank: int = 1,
@@ -122,27 +124,29 @@ def transaction_curves(
     The list is empty unless there are mated and non-mated scores on one scale.
     """
     policy = policy or Policy()
-    sample = as_sample(sources, policy, where)
-    check_direction(sample)
-    return tradeoff.transaction_curves(sample, policy, Kind.of(kind), Asked(rank=rank).rank)
+    dataset = as_dataset(sources, policy, where)
+    check_direction(dataset)
+    return tradeoff.transaction_curves(
+        dataset, policy, Kind.of(kind), AnalysisOptions(rank=rank).rank
+    )
 
 
-def as_sample(
-    sources: "Sequence[Loadable | Sample]",
+def as_dataset(
+    sources: "Sequence[Loadable | Dataset]",
     policy: Policy,
     where: Where | None,
     *,
     keys: bool = False,
-) -> Sample:
-    loadable = [source for source in sources if not isinstance(source, Sample)]
+) -> Dataset:
+    loadable = [source for source in sources if not isinstance(source, Dataset)]
     if len(loadable) == len(sources):
         return load(*loadable, where=where, distance=policy.distance, keys=keys)
-    sample, *others = sources
-    if others or not isinstance(sample, Sample):
+    dataset, *others = sources
+    if others or not isinstance(dataset, Dataset):
         raise UsageError("pass one loaded sample, or sources to load, but not both")
-    if policy.distance is not None and any(p.distance != policy.distance for p in sample.policies):
+    if policy.distance is not None and any(p.distance != policy.distance for p in dataset.policies):
         raise UsageError("the score direction of a loaded sample is set by load(distance=...)")
-    return select(sample, where or {})
+    return select(dataset, where or {})
 
 
 def as_confidence(confidence: Confidence | float) -> Confidence:

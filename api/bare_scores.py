@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.thresholds.scores import Comparisons, score_figures
-from biotrial.collector.source import Chunk, Source
+from biotrial.collector.ingest.source import Chunk, Source
 from biotrial.schema.records import Floats, blank
 from biotrial.schema.vocabulary import Caveat, Kind
 

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from biotrial.analysis.dataset.dataset import Dataset, prepare
 from biotrial.analysis.findings import Example, Finding, Query, clock_findings, findings, found
-from biotrial.analysis.sample import Sample, prepare
-from biotrial.collector.running.crew import refusers
-from biotrial.collector.trial import read_trial
-from biotrial.collector.validation.contradictions import faults
-from biotrial.schema.blocks import stale_blocks
+from biotrial.collector.ingest.contradictions import faults
+from biotrial.collector.session.crew import refusers
+from biotrial.collector.trials.access import read_trial
 from biotrial.schema.clock import now
-from biotrial.schema.database import DAMAGED, Database, is_database
 from biotrial.schema.errors import DatabaseError, plural
-from biotrial.schema.loading import load_records
-from biotrial.schema.revisions import current_plan
-from biotrial.schema.upkeep import damage, unreadable_blocks
+from biotrial.schema.store.blocks import stale_blocks
+from biotrial.schema.store.database import DAMAGED, Database, is_database
+from biotrial.schema.store.loading import load_records
+from biotrial.schema.store.maintenance import damage, unreadable_blocks
+from biotrial.schema.store.plans import current_plan
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ def check(trial: Path | str) -> Checked:
         with read_trial(trial) as database, database.reading():
             if faults_found := damage(database):
                 return _damaged(f"{trial} {DAMAGED}", faults_found)
-            sample = prepare(load_records(database, keys=True), current_plan(database))
+            dataset = prepare(load_records(database, keys=True), current_plan(database))
             queried = [
-                *found(sample, _impossible(sample)),
-                *findings(sample, now(), refusers(database)),
-                *_of_the_file(database, sample),
+                *found(dataset, _impossible(dataset)),
+                *findings(dataset, now(), refusers(database)),
+                *_of_the_file(database, dataset),
             ]
             if database.value("SELECT 1 FROM retentions"):  # enrolments may have lost their names
                 queried = [finding for finding in queried if "enrolment" not in finding.code]
@@ -47,24 +47,24 @@ def check(trial: Path | str) -> Checked:
         return _damaged(str(error), [])
     queried.sort(key=lambda finding: not finding.fails)
     passed = not any(finding.fails for finding in queried)
-    return Checked(passed, queried, len(sample.transactions), len(sample.attempts))
+    return Checked(passed, queried, len(dataset.transactions), len(dataset.attempts))
 
 
 def _damaged(message: str, details: list[str]) -> Checked:
     return Checked(False, [Finding("damage", True, 1, message, [*map(Example, details)])])
 
 
-def _impossible(sample: Sample) -> Iterator[Query]:
+def _impossible(dataset: Dataset) -> Iterator[Query]:
     """Rows that were each sound can still clash once joined, or amended on two laptops."""
-    rows = sample.transactions.take(sample.attempts.transaction)
-    for fault in faults(rows, sample.attempts):
+    rows = dataset.transactions.take(dataset.attempts.transaction)
+    for fault in faults(rows, dataset.attempts):
         if fault.column:
             message = f"breaking a rule of the log: {fault.message}"
-            yield Query("impossible", sample.runs.count(fault.rows) > 0, message, fails=True)
+            yield Query("impossible", dataset.runs.count(fault.rows) > 0, message, fails=True)
 
 
-def _of_the_file(database: Database, sample: Sample) -> Iterator[Finding]:
-    if skipped := sample.records.ledger.skipped_rows:
+def _of_the_file(database: Database, dataset: Dataset) -> Iterator[Finding]:
+    if skipped := dataset.records.ledger.skipped_rows:
         message = f"Imports set aside {plural(skipped, 'bad row')}; see `biotrial imports`"
         yield Finding("skipped-rows", False, skipped, message)
     if blocks := unreadable_blocks(database):

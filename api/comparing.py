@@ -5,18 +5,18 @@ from pathlib import Path
 
 from biotrial.analysis.analyze import check_scores
 from biotrial.analysis.comparison import Comparison, compare_samples, two_levels
-from biotrial.analysis.levels import select
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.scales import dividing_column, no_common_threshold
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.levels import select
+from biotrial.analysis.dataset.scales import dividing_column, no_common_threshold
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.api.analyzing import as_confidence, as_sample
+from biotrial.api.analyzing import as_confidence, as_dataset
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.policy import Policy
 
 
 def compare(
-    *sources: "Loadable | Sample",
+    *sources: "Loadable | Dataset",
     by: str | None = None,
     between: Sequence[str] | None = None,
     policy: Policy | None = None,
@@ -31,31 +31,31 @@ def compare(
     """
     policy, confidence = policy or Policy(), as_confidence(confidence)
     if compares_sources(sources, by, between):
-        loaded = [as_sample([source], policy, where) for source in sources]
+        loaded = [as_dataset([source], policy, where) for source in sources]
         return compare_sources(sources, loaded, policy, confidence)
-    sample = as_sample(sources, policy, where, keys=by == "transaction")
+    dataset = as_dataset(sources, policy, where, keys=by == "transaction")
     if by is None:
-        by = "device" if len(sample.records.names.devices) > 1 else dividing_column(sample.lanes)
-    samples = two_levels(sample, by, between)
+        by = "device" if len(dataset.records.names.devices) > 1 else dividing_column(dataset.lanes)
+    datasets = two_levels(dataset, by, between)
     if policy.threshold is not None:  # it must suit both sides at once
-        check_scores(select(sample, {by: list(samples)}), policy)
-    return compare_samples(samples, policy, confidence, by)
+        check_scores(select(dataset, {by: list(datasets)}), policy)
+    return compare_samples(datasets, policy, confidence, by)
 
 
 def compare_sources(
-    sources: Sequence[object], loaded: Sequence[Sample], policy: Policy, confidence: Confidence
+    sources: Sequence[object], loaded: Sequence[Dataset], policy: Policy, confidence: Confidence
 ) -> Comparison:
     """`loaded` holds the sample of each of the two sources."""
-    samples = dict(zip(source_names(sources), loaded, strict=True))
+    datasets = dict(zip(source_names(sources), loaded, strict=True))
     if policy.threshold is not None:
-        _check_shared_scale(samples)
-    return compare_samples(samples, policy, confidence)
+        _check_shared_scale(datasets)
+    return compare_samples(datasets, policy, confidence)
 
 
-def _check_shared_scale(samples: dict[str, Sample]) -> None:
-    if reason := no_common_threshold([lane for each in samples.values() for lane in each.lanes]):
+def _check_shared_scale(datasets: dict[str, Dataset]) -> None:
+    if reason := no_common_threshold([lane for each in datasets.values() for lane in each.lanes]):
         raise BiotrialError(
-            f"One threshold cannot judge both {' and '.join(samples)}, because {reason}. Leave "
+            f"One threshold cannot judge both {' and '.join(datasets)}, because {reason}. Leave "
             "out --threshold to compare their own decisions, or their EERs."
         )
 

@@ -9,20 +9,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from biotrial.analysis.levels import select
-from biotrial.analysis.sample import prepare
+from biotrial.analysis.dataset.dataset import prepare
+from biotrial.analysis.dataset.levels import select
 from biotrial.collector.audit import corrections, diary
 from biotrial.collector.audit import history as events
 from biotrial.collector.audit.amendments import read_changes, read_moment
 from biotrial.collector.audit.history import Event
-from biotrial.collector.trial import read_trial, write_trial
+from biotrial.collector.trials.access import read_trial, write_trial
 from biotrial.schema.clock import time_zone, to_instant
-from biotrial.schema.corrections import FIELDS
-from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
-from biotrial.schema.loading import load_records, load_with_ids
 from biotrial.schema.records import Attempts, known
-from biotrial.schema.revisions import current_plan, site_timezone
+from biotrial.schema.store.corrector import FIELDS
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_records, load_with_ids
+from biotrial.schema.store.plans import current_plan, site_timezone
 from biotrial.schema.vocabulary import UNKNOWN, Kind, Outcome
 
 
@@ -183,13 +183,13 @@ def _find(database: Database, which: Selection) -> list[int]:
         raise UsageError("name transactions directly, not with --where")
     # The ids take the keys' place, so that they stay with the transactions selected.
     records = replace(records, transactions=replace(records.transactions, key=pa.array(ids)))
-    sample = select(prepare(records, current_plan(database)), where)
-    ids = np.asarray(sample.transactions.key)
+    dataset = select(prepare(records, current_plan(database)), where)
+    ids = np.asarray(dataset.transactions.key)
     wanted = np.ones(len(ids), bool)
     if which.since:
-        wanted &= sample.started >= read_moment(database, which.since, which.timezone)
+        wanted &= dataset.started >= read_moment(database, which.since, which.timezone)
     if which.until:
-        wanted &= sample.started < read_moment(database, which.until, which.timezone)
+        wanted &= dataset.started < read_moment(database, which.until, which.timezone)
     if not wanted.any():
         raise BiotrialError("no transaction meets those conditions")
     return list(ids[wanted].tolist())

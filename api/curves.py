@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from biotrial.analysis.direction import check_direction
-from biotrial.analysis.levels import split
-from biotrial.analysis.replay import replay
-from biotrial.analysis.sample import Sample
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.direction import check_direction
+from biotrial.analysis.dataset.levels import split
+from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.thresholds.curve_tables import Table, Wanted, Which, table_of
 from biotrial.analysis.thresholds.curves import Curve
 from biotrial.analysis.thresholds.scoring import scored
-from biotrial.api.analyzing import as_sample
+from biotrial.api.analyzing import as_dataset
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.policy import Policy
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def curve(
-    *sources: "Loadable | Sample",
+    *sources: "Loadable | Dataset",
     distance: bool | None = None,
     where: Where | None = None,
     corners: bool = False,
@@ -28,16 +28,16 @@ def curve(
 
     `corners` leaves out the thresholds along stretches where only FMR changes.
     """
-    sample = as_sample(sources, Policy(distance=distance), where)
-    check_direction(sample)
-    found = scored(replay(sample, Policy()))
+    dataset = as_dataset(sources, Policy(distance=distance), where)
+    check_direction(dataset)
+    found = scored(replay(dataset, Policy()))
     if isinstance(found, str):
         raise BiotrialError(f"there is no curve: {found}")
     return found.curve(corners=corners)
 
 
 def curve_table(
-    *sources: "Loadable | Sample",
+    *sources: "Loadable | Dataset",
     of: Which = "attempts",
     policy: Policy | None = None,
     rank: int = 1,
@@ -48,13 +48,13 @@ def curve_table(
     import pandas as pd
 
     wanted = Wanted(of=of, policy=policy or Policy(), rank=rank, points=points)
-    return pd.DataFrame(curve_tables(as_sample(sources, wanted.policy, where), wanted)[""])
+    return pd.DataFrame(curve_tables(as_dataset(sources, wanted.policy, where), wanted)[""])
 
 
-def curve_tables(sample: Sample, wanted: Wanted, by: str | None = None) -> dict[str, Table | str]:
+def curve_tables(dataset: Dataset, wanted: Wanted, by: str | None = None) -> dict[str, Table | str]:
     """The curve of each level, or why it has none. With no `by`, the one level is blank."""
-    check_direction(sample)
-    parts = [("", sample)] if by is None else split(sample, by)
+    check_direction(dataset)
+    parts = [("", dataset)] if by is None else split(dataset, by)
     found = {level: table_of(part, wanted) for level, part in parts}
     if all(isinstance(each, str) for each in found.values()):
         raise BiotrialError(f"there is no curve: {next(iter(found.values()), 'the log is empty')}")

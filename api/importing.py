@@ -6,21 +6,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from biotrial.collector.audit.corrections import signature, stated
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.site_zone import in_site_zone
 from biotrial.collector.importing import imports
 from biotrial.collector.importing.from_path import PathPattern
 from biotrial.collector.importing.importer import Imported, import_source
 from biotrial.collector.importing.imports import ImportRecord, Withdrawn
-from biotrial.collector.readers import ReadOptions, read_files
-from biotrial.collector.site import in_site_zone
-from biotrial.collector.trial import read_trial, storing, write_trial
-from biotrial.collector.writer import Stored, Writer
-from biotrial.schema.database import is_database
+from biotrial.collector.importing.sources import read_files
+from biotrial.collector.ingest.writer import Stored, Writer
+from biotrial.collector.trials.access import read_trial, storing, write_trial
 from biotrial.schema.plan import Plan
-from biotrial.schema.revisions import current_plan, store_plan
-from biotrial.schema.upkeep import leave_no_trace, rewriting
+from biotrial.schema.store.database import is_database
+from biotrial.schema.store.maintenance import leave_no_trace, rewriting
+from biotrial.schema.store.plans import current_plan, store_plan
 
 if TYPE_CHECKING:
-    from biotrial.collector.simulation import Scenario
+    from biotrial.collector.simulation.scenario import Scenario
 
 
 def import_files(
@@ -80,11 +81,11 @@ def withdraw_import(
 
 def simulate(trial: Path | str, scenario: "Scenario | None" = None) -> Stored:
     """Create a trial of simulated people. `scenario.true_rates` gives what it should measure."""
-    from biotrial.collector import simulation
+    from biotrial.collector.simulation.scenario import OPENING, Scenario, simulate
 
-    scenario = scenario or simulation.Scenario()
+    scenario = scenario or Scenario()
     with storing(trial, must_be_new=True) as database:
         store_plan(database, scenario.plan)
-        stored = import_source(Writer(database), simulation.simulate(scenario)).stored
-        database.execute("UPDATE subjects SET recruited = ?, consent = 1", (simulation.OPENING,))
+        stored = import_source(Writer(database), simulate(scenario)).stored
+        database.execute("UPDATE subjects SET recruited = ?, consent = 1", (OPENING,))
     return stored

@@ -5,18 +5,18 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from biotrial.analysis.levels import select
-from biotrial.analysis.sample import Sample, prepare
-from biotrial.collector.readers import ReadOptions
-from biotrial.collector.site import in_site_zone
-from biotrial.collector.source import Source
-from biotrial.collector.trial import read_trial, scratch_trial
-from biotrial.schema.database import Database, is_database
+from biotrial.analysis.dataset.dataset import Dataset, prepare
+from biotrial.analysis.dataset.levels import select
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.site_zone import in_site_zone
+from biotrial.collector.ingest.source import Source
+from biotrial.collector.trials.access import read_trial, scratch_trial
 from biotrial.schema.errors import DatabaseError, UsageError
-from biotrial.schema.loading import load_records
 from biotrial.schema.plan import Plan, parse_plan
 from biotrial.schema.records import Records
-from biotrial.schema.revisions import current_plan, read_plan_file, site_timezone
+from biotrial.schema.store.database import Database, is_database
+from biotrial.schema.store.loading import load_records
+from biotrial.schema.store.plans import current_plan, read_plan_file, site_timezone
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,7 @@ def load(
     keys: bool = False,
     on_read: Callable[[Source], object] | None = None,
     thin: Callable[[Source], Source] | None = None,
-) -> Sample:
+) -> Dataset:
     """The sources' attempts, each counted once, ready for any number of analyses.
 
     `plan` is a plan file to use in place of the first database's. `keys` keeps the transactions'
@@ -80,25 +80,26 @@ def _opened(path: Path) -> Iterator[Database]:
 def _logs(
     paths: list[Path], frames: "list[pd.DataFrame]", options: ReadOptions
 ) -> Iterator[Source]:
-    from biotrial.collector import readers
+    from biotrial.collector.files.objects import read_frame
+    from biotrial.collector.importing.sources import read_files
 
     if paths:
-        yield from readers.read_files(paths, options)
+        yield from read_files(paths, options)
     for frame in frames:
-        yield readers.read_frame(frame, options)
+        yield read_frame(frame, options)
 
 
 def _records(trials: list[Database], logs: list[Source], skip_bad: bool, keys: bool) -> Records:
     if len(trials) == 1 and not logs:
         return load_records(trials[0], keys=keys)
     if len(logs) == 1 and not trials:
-        from biotrial.collector.validation.intake import Intake
+        from biotrial.collector.ingest.validation import Validation
 
-        return Intake(logs[0], skip_bad=skip_bad).records(keys=keys)
+        return Validation(logs[0], skip_bad=skip_bad).records(keys=keys)
 
     from biotrial.collector.audit.merge import merge_into
     from biotrial.collector.importing.importer import import_source
-    from biotrial.collector.writer import Writer
+    from biotrial.collector.ingest.writer import Writer
 
     # Through a scratch trial, so that overlaps and conflicts are judged as in a merge or import.
     with scratch_trial() as scratch:

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from biotrial.analysis.operations.overview import Site, earliest_needed
-from biotrial.analysis.operations.results import Event, Operations
-from biotrial.analysis.operations.sitetime import LONGEST_PERIOD, SiteClock, parse_length
-from biotrial.analysis.sample import Sample, prepare
-from biotrial.analysis.timing import NO_CLOCK
+from biotrial.analysis.dataset.dataset import Dataset, prepare
+from biotrial.analysis.measures.timing import NO_CLOCK
+from biotrial.analysis.monitoring.overview import Site, earliest_needed
+from biotrial.analysis.monitoring.results import DiaryEvent, Operations
+from biotrial.analysis.monitoring.sitetime import LONGEST_PERIOD, SiteClock, parse_length
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.collector.trial import read_trial, storing
+from biotrial.collector.trials.access import read_trial, storing
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
-from biotrial.schema.periods import diary_between, latest_time, load_period
 from biotrial.schema.records import known
-from biotrial.schema.revisions import current_plan, site_timezone, store_plan
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.periods import diary_between, latest_time, load_period
+from biotrial.schema.store.plans import current_plan, site_timezone, store_plan
 from biotrial.schema.vocabulary import MICROSECONDS
 
 if TYPE_CHECKING:
-    from biotrial.collector.site_simulation import SiteScenario
+    from biotrial.collector.simulation.site import SiteScenario
 
 LAST = "last"
 
@@ -76,8 +76,8 @@ def observe(database: Database, when: When, device: str | None = None) -> tuple[
         last = latest_time(database) if when.at == LAST else None
         start, end = when.bounds(clock, now() if last is None else _just_after(last))
         earliest = earliest_needed(start, end, clock)
-        sample = prepare(load_period(database, earliest, end), plan)
-        site = Site(sample, clock, _diary(database, clock, earliest, end))
+        dataset = prepare(load_period(database, earliest, end), plan)
+        site = Site(dataset, clock, _diary(database, clock, earliest, end))
         result = site.operations(start, end, device)
         if not len(site.traffic.between(start, end)):
             result = _explained(result, database, clock)
@@ -85,7 +85,7 @@ def observe(database: Database, when: When, device: str | None = None) -> tuple[
 
 
 def operations(
-    sample: Sample,
+    dataset: Dataset,
     when: When | None = None,
     *,
     trials: Sequence[Path | str] = (),
@@ -96,28 +96,28 @@ def operations(
     `trials` are databases whose diaries to show.
     """
     when = when or When()
-    clock = SiteClock.of(when.timezone or sample.plan.timezone)
-    times = sample.started[known(sample.started)]
+    clock = SiteClock.of(when.timezone or dataset.plan.timezone)
+    times = dataset.started[known(dataset.started)]
     if not len(times):
         raise BiotrialError(NO_CLOCK)
     last = _just_after(np.max(times))
     first = max(clock.midnight(np.min(times)), clock.earlier(last, LONGEST_PERIOD / 2))
     start, end = when.bounds(clock, last, first)
-    diary: set[Event] = set()
+    diary: set[DiaryEvent] = set()
     for trial in trials:
         with read_trial(trial) as database, database.reading():
             diary.update(_diary(database, clock, earliest_needed(start, end, clock), end))
     events = sorted(diary, key=lambda event: (event.happened.timestamp(), event.text))
-    return Site(sample, clock, events, confidence or Confidence()).operations(start, end)
+    return Site(dataset, clock, events, confidence or Confidence()).operations(start, end)
 
 
 def _just_after(instant: float) -> int:
     return (int(instant) // MICROSECONDS + 1) * MICROSECONDS
 
 
-def _diary(database: Database, clock: SiteClock, start: int, end: int) -> list[Event]:
+def _diary(database: Database, clock: SiteClock, start: int, end: int) -> list[DiaryEvent]:
     return [
-        Event(happened=clock.moment(happened), device=device, text=text)
+        DiaryEvent(happened=clock.moment(happened), device=device, text=text)
         for happened, device, text in diary_between(database, start, end)
     ]
 
@@ -145,10 +145,10 @@ def _explained(empty: Operations, database: Database, clock: SiteClock) -> Opera
 
 def simulate_site(trial: Path | str, scenario: "SiteScenario") -> int:
     """Create a trial of a simulated site, and count its attempts."""
-    from biotrial.collector import site_simulation
     from biotrial.collector.importing.importer import import_source
-    from biotrial.collector.writer import Writer
+    from biotrial.collector.ingest.writer import Writer
+    from biotrial.collector.simulation.site import site_source
 
     with storing(trial, must_be_new=True) as database:
         store_plan(database, scenario.plan)
-        return import_source(Writer(database), site_simulation.site_source(scenario)).stored.added
+        return import_source(Writer(database), site_source(scenario)).stored.added

@@ -1,25 +1,25 @@
 """The lanes and desks that a site needs."""
 
 from biotrial.analysis.analyze import check_scores
-from biotrial.analysis.operations.capacity import Capacity, Demand, plan_capacity
-from biotrial.analysis.operations.sitetime import SiteClock
-from biotrial.analysis.replay import replay
-from biotrial.analysis.sample import Sample
-from biotrial.api.analyzing import as_sample
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.monitoring.capacity import Capacity, Demand, plan_capacity
+from biotrial.analysis.monitoring.sitetime import SiteClock
+from biotrial.analysis.replay.replay import replay
+from biotrial.api.analyzing import as_dataset
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.policy import Policy
 
 
 def capacity(
-    *sources: "Loadable | Sample",
+    *sources: "Loadable | Dataset",
     demand: Demand | None = None,
     policy: Policy | None = None,
     where: Where | None = None,
 ) -> Capacity:
     """Waits and queues for each number of lanes. With no `policy`, the recorded outcomes stand."""
     policy = policy or Policy()
-    sample = as_sample(sources, policy, where)
+    dataset = as_dataset(sources, policy, where)
     if policy.replays:
-        check_scores(sample, policy)
-    clock = SiteClock.of(sample.plan.timezone)
-    return plan_capacity(replay(sample, policy), demand or Demand(), clock)
+        check_scores(dataset, policy)
+    clock = SiteClock.of(dataset.plan.timezone)
+    return plan_capacity(replay(dataset, policy), demand or Demand(), clock)

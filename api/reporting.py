@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from biotrial.analysis.levels import select
-from biotrial.analysis.operations.results import Operations
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.levels import select
+from biotrial.analysis.monitoring.results import Operations
 from biotrial.analysis.plots.chart import IMAGE_FORMATS
 from biotrial.analysis.report.charts import CHARTS
 from biotrial.analysis.report.compose import compose
@@ -16,26 +17,25 @@ from biotrial.analysis.report.formats import FORMATS, render
 from biotrial.analysis.report.options import ReportOptions
 from biotrial.analysis.report.study import Study, has_truth
 from biotrial.analysis.results import Analysis
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.sections import Asked
+from biotrial.analysis.sections import AnalysisOptions
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.api.analyzing import analyze, as_confidence, as_sample
+from biotrial.api.analyzing import analyze, as_confidence, as_dataset
 from biotrial.api.loading import Loadable, Where
 from biotrial.api.monitoring import When, operations
 from biotrial.schema.clock import to_instant
-from biotrial.schema.database import is_database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.output import check_output_path, private_output
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
+from biotrial.schema.store.database import is_database
 from biotrial.schema.vocabulary import Kind
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 
-class Settings(TypedDict, total=False):
+class ReportSettings(TypedDict, total=False):
     """The first ten are as for `analyze`."""
 
     policy: Policy
@@ -64,10 +64,10 @@ class Report:
 
 
 def report(
-    *sources: "Loadable | Sample",
+    *sources: "Loadable | Dataset",
     output: Path | str,
     force: bool = False,
-    **settings: Unpack[Settings],
+    **settings: Unpack[ReportSettings],
 ) -> Report:
     """Write the report as HTML, PDF, Word or Excel, by the extension of `output`.
 
@@ -90,10 +90,10 @@ def report(
 
 def plot(
     name: str,
-    *sources: "Loadable | Sample",
+    *sources: "Loadable | Dataset",
     output: Path | str | None = None,
     force: bool = False,
-    **settings: Unpack[Settings],
+    **settings: Unpack[ReportSettings],
 ) -> "Canvas":
     """One of the report's charts, as a Matplotlib figure. `output` is an SVG, PNG or PDF file."""
     check_chart(name)
@@ -133,15 +133,19 @@ def needs_keys(by: Sequence[str], where: Where) -> bool:
     return any(name.removesuffix("!") == "transaction" for name in (*by, *where))
 
 
-def _origins(sources: Sequence[object], settings: Settings) -> list[Path]:
+def _origins(sources: Sequence[object], settings: ReportSettings) -> list[Path]:
     named = (Path(source) for source in sources if isinstance(source, Path | str))
     return [*named, *settings.get("origins", ())]
 
 
 def _study(
-    sources: "Sequence[Loadable | Sample]", settings: Settings, origins: list[Path], *, detail: bool
+    sources: "Sequence[Loadable | Dataset]",
+    settings: ReportSettings,
+    origins: list[Path],
+    *,
+    detail: bool,
 ) -> Study:
-    if unknown := settings.keys() - Settings.__annotations__.keys():
+    if unknown := settings.keys() - ReportSettings.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     policy, options = settings.get("policy") or Policy(), settings.get("options") or ReportOptions()
     confidence, when = (
@@ -150,31 +154,33 @@ def _study(
     )
     by = _listed(settings.get("by", ()))
     where = {name: _listed(values) for name, values in (settings.get("where") or {}).items()}
-    source = as_sample(sources, policy, None, keys=needs_keys(by, where))
-    sample = selected = select(source, where)
-    if not len(sample.transactions):
+    source = as_dataset(sources, policy, None, keys=needs_keys(by, where))
+    dataset = selected = select(source, where)
+    if not len(dataset.transactions):
         raise BiotrialError("there are no attempts to report")
     dated = any((when.at, when.period, when.since))
-    operational, done = _is_operational(sample, options, dated), None
+    operational, done = _is_operational(dataset, options, dated), None
     if dated and (policy.replays or not operational):
         raise UsageError("a period is for the operational report, which shows outcomes as recorded")
-    if dated or (operational and not policy.replays and known(sample.started).any()):
+    if dated or (operational and not policy.replays and known(dataset.started).any()):
         trials = [path for path in origins if is_database(path)]
-        done = operations(sample, when, trials=trials, confidence=confidence)
-        sample = _within(sample, done)
+        done = operations(dataset, when, trials=trials, confidence=confidence)
+        dataset = _within(dataset, done)
     given: dict[str, Any] = dict(settings)
-    asked = {field.name: given[field.name] for field in fields(Asked) if field.name in given}
+    asked = {
+        field.name: given[field.name] for field in fields(AnalysisOptions) if field.name in given
+    }
     judged = {name: given[name] for name in ("profile", "require") if name in given}
     analysis = analyze(
-        sample, policy=policy, confidence=confidence, detail=detail and not done, **asked, **judged
+        dataset, policy=policy, confidence=confidence, detail=detail and not done, **asked, **judged
     )
     return Study(
         source=source,
         selected=selected,
-        sample=sample,
+        dataset=dataset,
         analysis=analysis,
         policy=policy,
-        asked=Asked(**asked),
+        asked=AnalysisOptions(**asked),
         options=options,
         operational=operational,
         operations=done,
@@ -188,24 +194,28 @@ def _listed(given: str | Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-def _is_operational(sample: Sample, options: ReportOptions, dated: bool) -> bool:
-    if kind := options.kind or ("operational" if dated else sample.plan.evaluation):
+def _is_operational(dataset: Dataset, options: ReportOptions, dated: bool) -> bool:
+    if kind := options.kind or ("operational" if dated else dataset.plan.evaluation):
         return kind == "operational"
-    used = sample.of_kind(Kind.VERIFY, Kind.IDENTIFY, Kind.FALLBACK)
-    return bool(used.any()) and not has_truth(sample)
+    used = dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY, Kind.FALLBACK)
+    return bool(used.any()) and not has_truth(dataset)
 
 
-def _within(sample: Sample, done: Operations) -> Sample:
-    inside = (sample.started >= to_instant(done.start)) & (sample.started < to_instant(done.end))
+def _within(dataset: Dataset, done: Operations) -> Dataset:
+    inside = (dataset.started >= to_instant(done.start)) & (dataset.started < to_instant(done.end))
     if not inside.any():
         raise BiotrialError(
             f"nothing was logged from {done.start:%Y-%m-%d %H:%M} to {done.end:%Y-%m-%d %H:%M}"
         )
-    return sample if inside.all() else sample.subset(np.flatnonzero(inside[sample.runs.owner]))
+    return dataset if inside.all() else dataset.subset(np.flatnonzero(inside[dataset.runs.owner]))
 
 
 def _arguments(
-    settings: Settings, policy: Policy, confidence: Confidence, options: ReportOptions, when: When
+    settings: ReportSettings,
+    policy: Policy,
+    confidence: Confidence,
+    options: ReportOptions,
+    when: When,
 ) -> Iterator[str]:
     """The options of `biotrial report` that say the same, in one order and with no paths."""
     profile, required = settings.get("profile"), settings.get("require", ())

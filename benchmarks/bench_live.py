@@ -14,7 +14,7 @@ from textual.events import Key
 from benchmarks.harness import BIOTRIAL, WORK, Run, compare, heading, measure, row
 from biotrial import api
 from biotrial.cli.console.app import ConsoleApp
-from biotrial.collector.running.desk import Desk
+from biotrial.collector.session.operator_session import OperatorSession
 
 ATTEMPTS, ROUNDS = 300, 7
 SUBJECTS_AT_CONSOLE = 10
@@ -89,7 +89,7 @@ class Watched(ConsoleApp):
             self.painted.set()
 
 
-async def key_presses(desk: Desk, subjects: list[str]) -> dict[str, list[float]]:
+async def key_presses(desk: OperatorSession, subjects: list[str]) -> dict[str, list[float]]:
     app, taken = Watched(desk), dict[str, list[float]]()
     async with app.run_test(size=(80, 24)):
 
@@ -133,7 +133,7 @@ def main() -> None:
         subprocess.run(simulate, check=True, capture_output=True)
         subjects = [api.recruit(trial, consent=True).pseudonym for _ in range(SUBJECTS_AT_CONSOLE)]
         start = time.perf_counter()
-        with Desk(trial) as desk:
+        with OperatorSession(trial) as desk:
             opening = Run(time.perf_counter() - start)
             taken = asyncio.run(key_presses(desk, subjects))
         title = "From a key press to a painted screen, among a million attempts"

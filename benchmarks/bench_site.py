@@ -13,13 +13,13 @@ import pandas as pd
 
 from benchmarks.harness import BIOTRIAL, WORK, Run, heading, measure, row
 from biotrial import api
-from biotrial.analysis.operations.following import follow
-from biotrial.analysis.operations.overview import Site
-from biotrial.analysis.operations.results import Alert
-from biotrial.analysis.operations.sitetime import DAY, SiteClock
-from biotrial.analysis.sample import prepare
-from biotrial.collector.site_simulation import Trouble, site_source
-from biotrial.collector.validation.intake import Intake
+from biotrial.analysis.dataset.dataset import prepare
+from biotrial.analysis.monitoring.alert_lifecycle import follow
+from biotrial.analysis.monitoring.overview import Site
+from biotrial.analysis.monitoring.results import Alert
+from biotrial.analysis.monitoring.sitetime import DAY, SiteClock
+from biotrial.collector.ingest.validation import Validation
+from biotrial.collector.simulation.site import Trouble, site_source
 from biotrial.schema.clock import to_instant
 from biotrial.schema.plan import parse_plan
 from biotrial.schema.records import Floats, Mask
@@ -38,13 +38,13 @@ FAULTS: list[tuple[str, Trouble, float, str]] = [
 
 
 def simulated(scenario: api.SiteScenario) -> Site:
-    sample = prepare(Intake(site_source(scenario)).records(), parse_plan(scenario.plan))
+    sample = prepare(Validation(site_source(scenario)).records(), parse_plan(scenario.plan))
     return Site(sample, SiteClock.of(scenario.timezone))
 
 
 def rejections(site: Site) -> Iterator[tuple[str, Floats, Mask]]:
     for code, own in site.traffic.by_device():
-        name = site.sample.records.names.devices[code]
+        name = site.dataset.records.names.devices[code]
         yield name, own.started[own.biometric], own.rejected[own.biometric] == 1
 
 

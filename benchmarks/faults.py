@@ -15,7 +15,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from biotrial import api
-from biotrial.collector.live import LiveLog
+from biotrial.collector.session.live_log import LiveLog
 
 BATCH = 500  # attempts in an imported file
 SERIALS = 10**7  # for each process
@@ -23,9 +23,9 @@ PRELOADED = [
     "benchmarks.faults",
     "biotrial.api.analyzing",
     "biotrial.api.importing",
-    "biotrial.collector.readers.files",
-    "biotrial.collector.readers.objects",
-    "biotrial.collector.recorder",
+    "biotrial.collector.importing.sources",
+    "biotrial.collector.files.objects",
+    "biotrial.collector.session.recorder",
     "pandas",
 ]
 

@@ -30,7 +30,7 @@ def _write(attempts: int, path: Path) -> None:
     import pyarrow.compute as pc
     import pyarrow.csv
 
-    from biotrial.collector.simulation import Scenario, simulate
+    from biotrial.collector.simulation.scenario import Scenario, simulate
     from biotrial.schema.vocabulary import TERMS
 
     names = ["transaction", "attempt", "kind", "subject", "claimed", "device", "started", "ended"]

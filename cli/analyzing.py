@@ -86,9 +86,9 @@ def analyze(
     bare = BareScores(distance=bool(selecting.distance))
     asks_more = (by, detail, policy.stated, selecting.where, selecting.plan)
     thin = None if any((*asks_more, measuring.profile, measuring.require)) else bare.thinned
-    sample = selecting.load(sources, reading, keys="transaction" in (by or ()), thin=thin)
+    dataset = selecting.load(sources, reading, keys="transaction" in (by or ()), thin=thin)
     analysis = analyzing.analyze(
-        sample,
+        dataset,
         policy=policy,
         confidence=confidence,
         by=by or (),

@@ -12,7 +12,7 @@ from biotrial.cli.terminal import harmless, warn
 from biotrial.schema.errors import BiotrialError, UsageError
 
 if TYPE_CHECKING:
-    from biotrial.collector.readers.questions import Question
+    from biotrial.collector.files.questions import Question
 
 T = TypeVar("T")
 Answer = tuple[str, str]  # an option of `Reading`, and its value
@@ -22,7 +22,7 @@ def asking(
     files: Sequence[Path], reading: Reading, read: Callable[[Reading], T], *, saves: bool = True
 ) -> tuple[T, Reading]:
     """What `read` gives, and the options with which it did. `saves` offers to keep the answers."""
-    from biotrial.collector.readers.cells import Refused
+    from biotrial.collector.files.cells import Refused
 
     # A pipe cannot be read a second time.
     files = [*files, *([reading.key] if reading.key else [])]
@@ -101,7 +101,7 @@ def _typed(option: str) -> str:
 
 
 def _offer_to_save(reading: Reading) -> None:
-    from biotrial.collector.readers.mapping import check_mapping_path, save_mapping
+    from biotrial.collector.files.mapping import check_mapping_path, save_mapping
 
     while name := _reply("To save them, name a .toml file; or press Enter:", at_end=""):
         path = Path(name).expanduser()

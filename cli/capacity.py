@@ -13,8 +13,8 @@ from biotrial.schema.errors import UsageError, plural, quote
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from biotrial.analysis.operations.capacity import Capacity, Demand
-    from biotrial.analysis.operations.queueing import Queue
+    from biotrial.analysis.monitoring.capacity import Capacity, Demand
+    from biotrial.analysis.monitoring.queueing import Queue
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -45,7 +45,7 @@ class Demanding:
     def demand(self) -> "Demand":
         import re
 
-        from biotrial.analysis.operations.capacity import Demand
+        from biotrial.analysis.monitoring.capacity import Demand
 
         if re.search(r"(?<!\d)\d{1,2},\d{3}(?!\d)", self.arrivals or ""):
             raise UsageError("write --arrivals with spaces between hours, and none in 1200")
@@ -72,7 +72,7 @@ def _number(option: str, text: str) -> float:
 
 
 def _seconds(text: str) -> float:
-    from biotrial.analysis.operations.sitetime import parse_length
+    from biotrial.analysis.monitoring.sitetime import parse_length
 
     bare = text.replace(".", "", 1).isdecimal()
     return parse_length(f"{text}s" if bare else text).total_seconds()
@@ -128,7 +128,7 @@ def _show(result: "Capacity") -> None:
 
 
 def _queues(heading: str, queues: list["Queue"], needed: int, wait: str) -> "Table":
-    from biotrial.analysis.operations.wording import ABSENT, length_text
+    from biotrial.analysis.monitoring.wording import ABSENT, length_text
 
     def waited(seconds: float | None) -> str:
         return ABSENT if seconds is None else length_text(seconds)

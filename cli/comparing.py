@@ -69,9 +69,9 @@ def compare(
         loaded = [selecting.load([source], reading) for source in sources]
         found = comparing.compare_sources(sources, loaded, policy, confidence)
     else:
-        sample = selecting.load(sources, reading, keys=by == "transaction")
+        dataset = selecting.load(sources, reading, keys=by == "transaction")
         found = comparing.compare(
-            sample, by=by, between=between, policy=policy, confidence=confidence
+            dataset, by=by, between=between, policy=policy, confidence=confidence
         )
     if as_json:
         print_json(found.to_dict())

@@ -14,8 +14,8 @@ from biotrial.cli.terminal import console, harmless, print_json, say, table, war
 from biotrial.schema.errors import BiotrialError, UsageError, plural, quote
 
 if TYPE_CHECKING:
-    from biotrial.collector.running.crew import Member
-    from biotrial.collector.running.roster import Roster
+    from biotrial.collector.session.crew import Member
+    from biotrial.collector.session.roster import Roster
 
 Consent = Annotated[
     bool | None, typer.Option("--consent/--no-consent", help="They gave it, or refused it.")
@@ -62,15 +62,15 @@ def recruit(
 
     Example: biotrial recruit trial.db volunteers.xlsx --key key.csv
     """
-    from biotrial.api import running
-    from biotrial.collector.readers import ReadOptions
+    from biotrial.api import trials
+    from biotrial.collector.files.options import ReadOptions
 
     if not file:
         if key or columns:
             raise UsageError("--key and --map go with a FILE of volunteers")
-        if pseudonym and any(m.pseudonym == pseudonym and m.recruited for m in running.crew(trial)):
+        if pseudonym and any(m.pseudonym == pseudonym and m.recruited for m in trials.crew(trial)):
             raise BiotrialError(f"{quote(pseudonym)} is in the crew; `biotrial crew` changes them")
-        person = running.recruit(trial, pseudonym, **_stated(consent, consent_date, traits))
+        person = trials.recruit(trial, pseudonym, **_stated(consent, consent_date, traits))
         print_json(_plain(person)) if as_json else say(person.pseudonym)
         _remind([person])
         return
@@ -88,7 +88,7 @@ def recruit(
         as_new=as_new,
     )
     save = (lambda roster: _save_key(key, roster)) if key else None
-    _tell(running.import_crew(trial, file, read=read, before_commit=save), key, as_json)
+    _tell(trials.import_crew(trial, file, read=read, before_commit=save), key, as_json)
 
 
 def _tell(roster: "Roster", key: Path | None, as_json: bool) -> None:
@@ -144,17 +144,17 @@ def crew(
 
     Example: biotrial crew trial.db P-7K3M-9XD2 --consent --set age_band=31-50
     """
-    from biotrial.api import running
-    from biotrial.collector.running.crew import named
+    from biotrial.api import trials
+    from biotrial.collector.session.crew import named
 
-    people = running.crew(trial)
+    people = trials.crew(trial)
     if subject:
         name = named(subject, [person.pseudonym for person in people])
         people = [person for person in people if person.pseudonym == name]
     if consent is not None or consent_date or traits:
         if not subject:
             raise UsageError("name the person to change: biotrial crew DB ID --consent")
-        people = [running.recruit(trial, name, **_stated(consent, consent_date, traits))]
+        people = [trials.recruit(trial, name, **_stated(consent, consent_date, traits))]
     if as_json:
         print_json([_plain(person) for person in people])
     elif not people:

@@ -24,7 +24,7 @@ def _flag(name: str, help: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Choosing:
+class CurveChoice:
     transactions: Annotated[
         bool, _flag("--transactions", "FRR against FAR, for each attempt limit.")
     ] = False
@@ -59,7 +59,7 @@ def curve(
     as_json: AsJson = False,
     force: Force = False,
     *,
-    choosing: Choosing,
+    choosing: CurveChoice,
     replaying: Replaying,
     selecting: Selecting,
     reading: Reading,
@@ -79,9 +79,9 @@ def curve(
     wanted = Wanted(
         of=choosing.chosen(), policy=replaying.policy(), rank=rank, points=points, corners=corners
     )
-    sample = selecting.load(sources, reading, keys=by == "transaction")
+    dataset = selecting.load(sources, reading, keys=by == "transaction")
     found = {}
-    for level, table in curve_tables(sample, wanted, by).items():
+    for level, table in curve_tables(dataset, wanted, by).items():
         if isinstance(table, str):
             warn(f"No curve for {by} {quote(level)}: {table}.")
         else:

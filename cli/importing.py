@@ -16,9 +16,9 @@ from biotrial.cli.terminal import say, warn
 from biotrial.schema.errors import PROBLEMS_SHOWN, BiotrialError, plural
 
 if TYPE_CHECKING:
+    from biotrial.collector.files.options import ReadOptions
     from biotrial.collector.importing.importer import Imported
-    from biotrial.collector.readers import ReadOptions
-    from biotrial.collector.source import Source
+    from biotrial.collector.ingest.source import Source
 
 LONG_IMPORT = 8 * 2**20  # bytes
 COLUMNS_SHOWN = 30
@@ -48,8 +48,8 @@ def import_(
     Example: biotrial import trial.db monday.xlsx --timezone Europe/London
     """
     from biotrial.api.importing import import_files
-    from biotrial.collector.readers import mapping
-    from biotrial.collector.writer import Stored
+    from biotrial.collector.files import mapping
+    from biotrial.collector.ingest.writer import Stored
 
     options = reading.options()
     if save_mapping:
@@ -89,7 +89,7 @@ def _follow(
 ) -> None:
     from biotrial.collector.importing.follow import Follower, check_followable
     from biotrial.collector.importing.from_path import PathPattern
-    from biotrial.collector.trial import create_if_absent, write_trial
+    from biotrial.collector.trials.access import create_if_absent, write_trial
 
     check_followable(paths, options)
     pattern = PathPattern(from_path) if from_path else None
@@ -126,7 +126,7 @@ def _progress_bar(files: list[Path]) -> Iterator[Callable[[int], None] | None]:
 
 def tell_how_read(source: "Source") -> None:
     """Quiet when every column had its standard name, and there is nothing to note."""
-    from biotrial.collector.readers.headers import FIELDS
+    from biotrial.collector.files.headers import FIELDS
 
     renamed = [f"{header} → {name}" for name, header in source.headers.items() if header != name]
     factors = [name for name, header in source.headers.items() if header == name not in FIELDS]

@@ -21,7 +21,7 @@ def imports(
 
     Example: biotrial imports trial.db
     """
-    from biotrial.analysis.plain import to_plain
+    from biotrial.analysis.serialize import to_plain
     from biotrial.api.importing import list_imports, skipped_rows
 
     if skipped is not None:

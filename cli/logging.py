@@ -72,7 +72,7 @@ def log(
 
     Example: biotrial log trial.db --subject S1 --claimed S1 --score 0.81 --decision match
     """
-    from biotrial.collector.live import LiveLog
+    from biotrial.collector.session.live_log import LiveLog
 
     given = fields.row()
     complete = given.keys() & {"acquisition", "score", "decision", "outcome", "candidates"}

@@ -108,7 +108,7 @@ class Commands(TyperGroup):
         try:
             return super().invoke(ctx)
         except BiotrialError as error:
-            fail(str(error), 2 if isinstance(error, UsageError) else 1)
+            fail(error.message, 2 if isinstance(error, UsageError) else 1)
         except BrokenPipeError:
             raise  # Typer ends quietly, as after `| head`
         except OSError as error:

@@ -13,7 +13,7 @@ from biotrial.cli.terminal import console, print_json, say, warn
 from biotrial.schema.errors import DatabaseError, UsageError, plural, quote
 
 if TYPE_CHECKING:
-    from biotrial.analysis.operations.results import Operations
+    from biotrial.analysis.monitoring.results import Operations
 
 WebhookUrl = Annotated[
     str | None,
@@ -112,8 +112,8 @@ def alerts(trial: Trial, timezone: Zone = None, as_json: AsJson = False) -> None
 
     Example: biotrial alerts site.db
     """
-    from biotrial.analysis.operations.wording import alert_text
-    from biotrial.analysis.plain import to_plain
+    from biotrial.analysis.monitoring.wording import alert_text
+    from biotrial.analysis.serialize import to_plain
     from biotrial.api.alerting import stored_alerts
 
     stored = stored_alerts(trial, timezone)
@@ -147,9 +147,9 @@ def simulate_site(
 
     Example: biotrial simulate-site site.db --devices 6 --fault gate-2:rejections:2d
     """
-    from biotrial.analysis.operations.sitetime import SiteClock, parse_length
+    from biotrial.analysis.monitoring.sitetime import SiteClock, parse_length
     from biotrial.api import monitoring
-    from biotrial.collector.site_simulation import Fault, SiteScenario
+    from biotrial.collector.simulation.site import Fault, SiteScenario
     from biotrial.schema.clock import now
 
     clock, faults = SiteClock.of(timezone), []

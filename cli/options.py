@@ -17,9 +17,9 @@ from biotrial.schema.errors import UsageError, quote
 from biotrial.schema.policy import Policy
 
 if TYPE_CHECKING:
-    from biotrial.analysis.sample import Sample
+    from biotrial.analysis.dataset.dataset import Dataset
     from biotrial.analysis.uncertainty.intervals import Confidence
-    from biotrial.collector.source import Source
+    from biotrial.collector.ingest.source import Source
 
 Trial = Annotated[Path, typer.Argument(metavar="DB", help="The trial database.")]
 Sources = Annotated[
@@ -130,12 +130,12 @@ class Selecting:
         *,
         keys: bool = False,
         thin: "Callable[[Source], Source] | None" = None,
-    ) -> "Sample":
+    ) -> "Dataset":
         from biotrial.api.loading import load
         from biotrial.cli.asking import asking
         from biotrial.cli.importing import tell_how_read
 
-        def read(reading: Reading) -> "Sample":
+        def read(reading: Reading) -> "Dataset":
             return load(
                 *sources,
                 where=self.conditions(),

@@ -13,7 +13,7 @@ from biotrial.cli.terminal import print_json, say, warn
 from biotrial.schema.errors import BiotrialError, UsageError
 
 if TYPE_CHECKING:
-    from biotrial.schema.revisions import Revision
+    from biotrial.schema.store.plans import Revision
 
 
 def init(
@@ -39,7 +39,7 @@ def init(
         raise UsageError("name the trial to create, or give --write-plan FILE")
     if trial.suffix.lower() == ".toml":
         raise UsageError(f"name the trial first: biotrial init trial.db --plan {trial}")
-    from biotrial.api.running import create_trial
+    from biotrial.api.trials import create_trial
 
     create_trial(trial, plan)
     say(f"Created {trial}.")
@@ -61,7 +61,7 @@ def plan(
 
     Example: biotrial plan trial.db --amend plan.toml --why "The vendor raised the threshold"
     """
-    from biotrial.api.running import amend_plan, plan_revisions
+    from biotrial.api.trials import amend_plan, plan_revisions
     from biotrial.schema.plan import parse_plan
 
     if bool(amend) != bool(why):

@@ -9,7 +9,7 @@ import typer
 from biotrial.schema.errors import UsageError, quote
 
 if TYPE_CHECKING:
-    from biotrial.collector.readers import ReadOptions
+    from biotrial.collector.files.options import ReadOptions
 
 
 def _option(name: str, metavar: str | None, help: str) -> Any:
@@ -99,8 +99,8 @@ class Reading:
 
     def options(self) -> "ReadOptions":
         """These options, over those of the saved mapping."""
-        from biotrial.collector.readers import ReadOptions
-        from biotrial.collector.readers.mapping import load_mapping
+        from biotrial.collector.files.mapping import load_mapping
+        from biotrial.collector.files.options import ReadOptions
 
         saved = load_mapping(self.mapping) if self.mapping else ReadOptions()
         columns = dict(saved.map)

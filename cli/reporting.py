@@ -14,8 +14,8 @@ from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import print_json, say, warn
 
 if TYPE_CHECKING:
-    from biotrial.analysis.sample import Sample
-    from biotrial.api.reporting import Settings
+    from biotrial.analysis.dataset.dataset import Dataset
+    from biotrial.api.reporting import ReportSettings
 
 
 def _option(name: str, metavar: str | None, help: str) -> Any:
@@ -73,8 +73,8 @@ def report(
     reporting.check_output(output, sources, "report", force=force)
     shown = vars(presenting) | {"title": title, "kind": kind}
     settings = _settings(by, shown, dating, replaying, measuring, estimating)
-    sample = _load(sources, selecting, reading, settings)
-    made = reporting.report(sample, output=output, force=force, **settings)
+    dataset = _load(sources, selecting, reading, settings)
+    made = reporting.report(dataset, output=output, force=force, **settings)
     for name in made.withheld:
         warn(
             f"--by {name} is left out: it would single people out. See --identifiers, --min-group."
@@ -130,7 +130,7 @@ def _settings(
     replaying: Replaying,
     measuring: Measuring,
     estimating: Estimating,
-) -> "Settings":
+) -> "ReportSettings":
     from biotrial.analysis.report.options import ReportOptions
 
     settings: Any = measuring.settings() | {
@@ -140,13 +140,13 @@ def _settings(
         "options": ReportOptions(**shown),
         "when": dating.when(),
     }
-    typed: Settings = settings
+    typed: ReportSettings = settings
     return typed
 
 
 def _load(
-    sources: list[Path], selecting: Selecting, reading: Reading, settings: "Settings"
-) -> "Sample":
+    sources: list[Path], selecting: Selecting, reading: Reading, settings: "ReportSettings"
+) -> "Dataset":
     """Everything, so that the report can count what --where leaves out. It fills in `settings`."""
     from biotrial.analysis.report.pooling import is_identifier
     from biotrial.api.reporting import needs_keys, options_of

@@ -44,9 +44,9 @@ def serve(
     """
     import sys
 
-    from biotrial.analysis.operations.sitetime import SiteClock
+    from biotrial.analysis.monitoring.sitetime import SiteClock
     from biotrial.api.webhook import Webhook
-    from biotrial.collector.trial import create_if_absent, read_trial
+    from biotrial.collector.trials.access import create_if_absent, read_trial
     from biotrial.web.listening import Listener
     from biotrial.web.settings import Settings
     from biotrial.web.tokens import ROLES, from_environment, token_file, tokens_for, variable

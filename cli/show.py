@@ -7,11 +7,11 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.plain import figures_in
-from biotrial.analysis.rates import OF_ACQUIRED
+from biotrial.analysis.measures.rates import OF_ACQUIRED
+from biotrial.analysis.measures.timing import NO_CLOCK, Spread
 from biotrial.analysis.requirements import MET, NOT_MET
 from biotrial.analysis.results import Analysis
-from biotrial.analysis.timing import NO_CLOCK, Spread
+from biotrial.analysis.serialize import figures_in
 from biotrial.analysis.wording import (
     KINDS,
     NOT_MEASURABLE,

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.people import SUMMARISED, Disparities
+from biotrial.analysis.measures.groups import SUMMARISED, Disparities
 from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.wording import (
     counts_text,

@@ -71,7 +71,7 @@ def demo(
     """Simulate a trial into DIR/trial.db, print its analysis and write DIR/report.html."""
     from biotrial import api
     from biotrial.cli.show import show_analysis
-    from biotrial.collector.simulation import holds_only_simulation
+    from biotrial.collector.simulation.scenario import holds_only_simulation
 
     trial = folder / "trial.db"
     folder.mkdir(parents=True, exist_ok=True)

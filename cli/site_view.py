@@ -9,9 +9,9 @@ from rich.segment import SegmentLines
 from rich.table import Table
 from rich.text import Text
 
-from biotrial.analysis.operations import wording
-from biotrial.analysis.operations.results import Operations, Performance
-from biotrial.analysis.operations.wording import FLOW, QUALITY, device_text, when
+from biotrial.analysis.monitoring import wording
+from biotrial.analysis.monitoring.results import Operations, Performance
+from biotrial.analysis.monitoring.wording import FLOW, QUALITY, device_text, when
 from biotrial.analysis.wording import counts_text, interval_text, percent, rate_text
 from biotrial.cli.terminal import harmless, table
 from biotrial.schema.errors import plural

@@ -10,7 +10,7 @@ from biotrial.cli.terminal import console, harmless, print_json, say, table
 from biotrial.schema.errors import plural
 
 if TYPE_CHECKING:
-    from biotrial.collector.running.status import Debt, Status
+    from biotrial.collector.session.status import Debt, Status
 
 SHOWN = 10
 BAR = 20
@@ -27,9 +27,9 @@ def status(
 
     Example: biotrial status trial.db
     """
-    from biotrial.api import running
+    from biotrial.api import trials
 
-    found = running.status(trial)
+    found = trials.status(trial)
     if as_json:
         print_json(asdict(found))
         return

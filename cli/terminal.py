@@ -4,6 +4,8 @@ import json
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from biotrial.schema.advice import Message, on_the_command_line, spelt
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
@@ -13,7 +15,9 @@ _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) i
 
 
 def harmless(text: object) -> str:
-    return str(text).translate(_CONTROLS)
+    """With its advice, if it is a message."""
+    words = spelt(text, on_the_command_line) if isinstance(text, str) else str(text)
+    return words.translate(_CONTROLS)
 
 
 def say(message: str) -> None:
@@ -25,7 +29,7 @@ def warn(message: str) -> None:
 
 
 def fail(message: str, status: int = 1) -> NoReturn:
-    warn(f"Error: {message}")
+    warn(Message("Error: ", message))
     sys.exit(status)
 
 

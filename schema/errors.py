@@ -1,14 +1,20 @@
-"""The errors that reach users. Each message names the cause and, where there is one, the remedy."""
+"""The errors that reach users. Each names its cause and, where there is one, the remedy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from biotrial.schema.advice import Advice, Message, Part, in_python, spelt
 
 PROBLEMS_SHOWN = 10
 LONGEST_QUOTE = 60
 
 
 class BiotrialError(Exception):
-    """Bad data or a failed check: exit status 1."""
+    """Bad data or a failed check: exit status 1. Its parts are those of a `Message`."""
+
+    def __init__(self, *parts: Part) -> None:
+        self.message = Message(*parts)
+        super().__init__(spelt(self.message, in_python))
 
 
 class UsageError(BiotrialError):
@@ -49,25 +55,30 @@ class Problem:
     row: str | None = None  # the whole row, kept in the trial when it is skipped
 
     def __str__(self) -> str:
+        return f"{self.located}"
+
+    @property
+    def located(self) -> Message:
         place = [
             f"line {self.line}" if self.line is not None else "",
             f"column {quote(self.column)}" if self.column is not None else "",
             f"value {quote(self.value)}" if self.value is not None else "",
         ]
         where = ", ".join(filter(None, place))
-        return f"{where}: {self.message}" if where else self.message
+        return Message(where and f"{where}: ", self.message)
 
 
 class BadInput(BiotrialError):
     """Rows that cannot be stored. Nothing of their file or request was."""
 
-    def __init__(self, source: str, problems: Sequence[Problem], remedy: str = "") -> None:
+    def __init__(self, source: str, problems: Sequence[Problem], *remedy: Part) -> None:
         self.source = source
         self.problems = sorted(problems, key=lambda problem: problem.line or 0)
-        lines = [
-            f"{source}, {problem}" if source else str(problem)
+        lines: list[Part] = [
+            Message(source and f"{source}, ", problem.located)
             for problem in self.problems[:PROBLEMS_SHOWN]
         ]
         if len(problems) > 1:
             lines.append(f"{len(problems):,} problems in all.")
-        super().__init__("\n".join([*lines, remedy]).strip())
+        parts = [part for line in lines for part in ("\n", line)][1:]
+        super().__init__(*parts, Advice("\n", *remedy) if any(remedy) else "")

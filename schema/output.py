@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from biotrial.schema.database import is_database
 from biotrial.schema.drafts import draft_for, put_in_place, remove_drafts
 from biotrial.schema.errors import BiotrialError
+from biotrial.schema.store.database import is_database
 
 # Plain tables have no room for a seal, and are known by how they open. A spreadsheet that saves
 # one again drops the quotes.

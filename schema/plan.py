@@ -26,7 +26,7 @@ Count = Annotated[int, Field(ge=0, le=MOST_TRANSACTIONS)]
 _ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
-class Section(BaseModel):
+class PlanSection(BaseModel):
     # A misspelt setting that was ignored would change the figures without a word.
     model_config = ConfigDict(
         frozen=True,
@@ -38,20 +38,20 @@ class Section(BaseModel):
     )
 
 
-class Device(Section):
+class DeviceSettings(PlanSection):
     description: str | None = None
     threshold: float | None = None
     distance: bool | None = None
     gallery_size: int | None = Field(default=None, ge=1)
 
 
-class Enrolment(Section):
+class EnrolmentSettings(PlanSection):
     max_attempts: int | None = Field(default=None, ge=1)
     max_transactions: int = Field(default=1, ge=1)
     time_limit: float | None = Field(default=None, gt=0)
 
 
-class Schedule(Section):
+class Schedule(PlanSection):
     """What each subject owes. Transactions are per device and visit."""
 
     subjects: int | None = Field(default=None, ge=1)
@@ -65,7 +65,7 @@ class Schedule(Section):
     seed: int = 0
 
 
-class Requirement(Section):
+class Requirement(PlanSection):
     """An upper limit on one figure, named by its path in `analyze --json` or its last part."""
 
     figure: str
@@ -75,7 +75,7 @@ class Requirement(Section):
     min_subjects: int | None = Field(default=None, ge=1)
 
 
-class ServiceLimits(Section):
+class ServiceLimits(PlanSection):
     """Fixed limits on each device of an operational site."""
 
     rejection_rate: float | None = Field(default=None, gt=0, lt=1)
@@ -83,7 +83,7 @@ class ServiceLimits(Section):
     p95_time: float | None = Field(default=None, gt=0)
 
 
-class Narrative(Section):
+class Narrative(PlanSection):
     """Text that a report quotes. What is missing is listed there as not recorded."""
 
     purpose: str | None = None
@@ -94,16 +94,16 @@ class Narrative(Section):
     guidance: str | None = None
 
 
-class Plan(Section):
+class Plan(PlanSection):
     name: str | None = None
     evaluation: Annotated[Literal["scenario", "operational"] | None, _ANY_CASE] = None
     modality: str | None = None
     timezone: str | None = None
     failure_reasons: list[str] = []
     profile: str | None = None
-    devices: dict[str, Device] = {}
+    devices: dict[str, DeviceSettings] = {}
     policy: Policy = Policy()
-    enrolment: Enrolment = Enrolment()
+    enrolment: EnrolmentSettings = EnrolmentSettings()
     schedule: Schedule = Schedule()
     factors: dict[str, list[str]] = {}  # conditions of attempts; no levels means any
     demographics: dict[str, list[str]] = {}  # all that is kept about people
@@ -113,7 +113,7 @@ class Plan(Section):
 
     @field_validator("devices")
     @classmethod
-    def _as_logs_name_them(cls, devices: dict[str, Device]) -> dict[str, Device]:
+    def _as_logs_name_them(cls, devices: dict[str, DeviceSettings]) -> dict[str, DeviceSettings]:
         return {tidy(name): device for name, device in devices.items()}
 
     @field_validator("timezone")

@@ -1,13 +1,14 @@
 """Small attempt logs, written as rows."""
 
-from biotrial.analysis.sample import prepare
-from biotrial.collector.readers import ReadOptions, read_objects
-from biotrial.collector.validation.intake import Intake
+from biotrial.analysis.dataset.dataset import prepare
+from biotrial.collector.files.objects import read_objects
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.ingest.validation import Validation
 from biotrial.schema.plan import parse_plan
 
 
 def sample_of(rows, plan="", distance=None):
-    records = Intake(read_objects(rows, ReadOptions(), name="log")).records()
+    records = Validation(read_objects(rows, ReadOptions(), name="log")).records()
     return prepare(records, parse_plan(plan), distance=distance)
 
 

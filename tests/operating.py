@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from biotrial import api
-from biotrial.cli.console.keys import Keys
-from biotrial.collector.running.desk import Desk
-from biotrial.collector.trial import read_trial
+from biotrial.cli.console.keys import KeyHandler
+from biotrial.collector.session.operator_session import OperatorSession
+from biotrial.collector.trials.access import read_trial
 from biotrial.schema.clock import now
-from biotrial.schema.loading import load_records
 from biotrial.schema.spelling import spell_cell
+from biotrial.schema.store.loading import load_records
 
 PLAN = """
 failure_reasons = ["wet finger", "too slow"]
@@ -47,8 +47,8 @@ class Operator:
 
     def __init__(self, trial, **options):
         self.time = now()
-        self.desk = Desk(trial, who="tester", stopwatch=lambda: _Watch(self), **options)
-        self.keys = Keys(self.desk)
+        self.desk = OperatorSession(trial, who="tester", stopwatch=lambda: _Watch(self), **options)
+        self.keys = KeyHandler(self.desk)
 
     def press(self, script, gap=1.0):
         for key in key_presses(script):

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from biotrial.collector.readers import ReadOptions, read_files
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.importing.sources import read_files
 from biotrial.schema.vocabulary import TERMS
 
 

@@ -44,7 +44,7 @@ def counts(figure):
 
 
 def open_or_create(path):
-    from biotrial.collector.trial import create_if_absent, write_trial
+    from biotrial.collector.trials.access import create_if_absent, write_trial
 
     create_if_absent(path)
     return write_trial(path)

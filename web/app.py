@@ -9,14 +9,15 @@ from fastapi.staticfiles import StaticFiles
 
 from biotrial.schema.errors import BiotrialError, DatabaseError
 from biotrial.schema.version import version
-from biotrial.web import attempts, dashboard, front, receiving, remarks, station
+from biotrial.web import receiving
 from biotrial.web.description import describe_attempts
 from biotrial.web.pages import STATIC, Guarded
 from biotrial.web.refusals import for_devices
+from biotrial.web.routes import attempts, dashboard, notes, public, station
 from biotrial.web.settings import Settings
 
 # A router's `lifespan` runs for as long as the server does.
-ROUTERS: list[APIRouter] = [front.router, remarks.router, station.router, dashboard.router]
+ROUTERS: list[APIRouter] = [public.router, notes.router, station.router, dashboard.router]
 
 
 class _Collector(FastAPI):
@@ -49,4 +50,4 @@ def create_app(settings: Settings) -> FastAPI:
 
 async def _refusal(_: Request, error: Exception) -> JSONResponse:
     status = 503 if isinstance(error, DatabaseError) else 422
-    return JSONResponse({"detail": for_devices(str(error))}, status)
+    return JSONResponse({"detail": for_devices(getattr(error, "message", str(error)))}, status)

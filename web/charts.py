@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 
-from biotrial.analysis.operations.results import Operations, Series, Trend
-from biotrial.analysis.operations.wording import WEEKDAYS, alert_text, day_text, event_text, when
+from biotrial.analysis.monitoring.results import Operations, Series, Trend
+from biotrial.analysis.monitoring.wording import WEEKDAYS, alert_text, day_text, event_text, when
 from biotrial.analysis.wording import percent
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 400, 190, 44, 392, 14, 166
@@ -29,7 +29,7 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Chart:
+class SvgChart:
     title: str
     levels: list[tuple[float, str]]  # of the vertical axis
     ticks: list[tuple[float, str]]
@@ -55,7 +55,7 @@ class Timeline:
         share = min(max((moment.timestamp() - start) / (end - start), 0), 1)
         return round(LEFT + share * (RIGHT - LEFT), 1)
 
-    def charts(self) -> list[Chart]:
+    def charts(self) -> list[SvgChart]:
         series = self.trend.site
         volume = {"Transactions": series.transactions}
         rates = {"Rejected": series.rejection_rate, "FTA": series.fta}
@@ -74,7 +74,7 @@ class Timeline:
         show: Callable[[float], str],
         measures: Sequence[str],
         bars: bool = False,
-    ) -> Chart:
+    ) -> SvgChart:
         counts = self.trend.site.transactions
         drawn = {name: values for name, values in named.items() if set(values) != {None}}
         enough = 0 if bars or max(counts) < FEW else FEW
@@ -95,7 +95,7 @@ class Timeline:
 
         busy = [(place, a, b - a) for place, (a, b) in enumerate(self.spans) if counts[place]]
         result = self.result
-        return Chart(
+        return SvgChart(
             title=f"{title} by {self.unit}",
             levels=[(y(step * level), show(step * level)) for level in range(steps + 1)],
             ticks=self._ticks(),

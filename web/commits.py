@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from biotrial.collector.live_trial import LiveTrial
 from biotrial.collector.stations.grouping import store_postings
 from biotrial.collector.stations.postings import Posting
-from biotrial.schema.database import Database
+from biotrial.collector.trials.live_trial import LiveTrial
 from biotrial.schema.errors import DatabaseError
+from biotrial.schema.store.database import Database
 
 MOST_ROWS = 20_000  # in one commit, so that other programs get their turn to write
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 from biotrial.schema.log import INSTANT, LOG
 from biotrial.schema.policy import MOST_ATTEMPTS
 from biotrial.schema.vocabulary import TERMS
-from biotrial.web.attempts import LONGEST_BATCH, PATH
 from biotrial.web.bodies import LARGEST_BODY, MIB
+from biotrial.web.routes.attempts import LONGEST_BATCH, PATH
 
 Schema = dict[str, Any]
 _TEXT, _NUMBER, _COUNT = ({"type": name} for name in ("string", "number", "integer"))

@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from biotrial.analysis.operations.results import Measure, Operations, Performance
+from biotrial.analysis.monitoring.results import Measure, Operations, Performance
 
 # Gauges all, since they cover a moving period, and corrections can lower a count.
 GAUGES: dict[str, tuple[str, Callable[[Performance], float | None]]] = {

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 
 from fastapi import Depends, FastAPI, HTTPException, Request
 
-from biotrial.collector.live_trial import LiveTrial
 from biotrial.collector.stations.clocks import Clocks
+from biotrial.collector.trials.live_trial import LiveTrial
 from biotrial.schema.clock import now
 from biotrial.schema.vocabulary import MICROSECONDS
 from biotrial.web.access import demand

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from biotrial.analysis.operations.results import HeatMap
-from biotrial.analysis.operations.wording import WEEKDAYS
+from biotrial.analysis.monitoring.results import HeatMap
+from biotrial.analysis.monitoring.wording import WEEKDAYS
 from biotrial.analysis.plots.axes import in_percent, in_whole_numbers, legend
 from biotrial.analysis.plots.chart import SERIES, Chart
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.timing import Spread
 from biotrial.analysis.plots.axes import in_percent, in_whole_numbers, legend, line
 from biotrial.analysis.plots.chart import INK, SERIES, Chart
-from biotrial.analysis.timing import Spread
 from biotrial.schema.records import Floats
 
 if TYPE_CHECKING:

@@ -5,27 +5,27 @@ from typing import TypeVar
 
 import numpy as np
 
+from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.operations.results import Trend
-from biotrial.analysis.operations.sitetime import DAY
-from biotrial.analysis.operations.traffic import traffic_of
-from biotrial.analysis.operations.trends import heat_map, trend
-from biotrial.analysis.operations.wording import device_text
+from biotrial.analysis.measures.timing import NO_CLOCK, NO_DURATIONS, NO_RECOGNITION, timed
+from biotrial.analysis.monitoring.results import Trend
+from biotrial.analysis.monitoring.sitetime import DAY
+from biotrial.analysis.monitoring.traffic import traffic_of
+from biotrial.analysis.monitoring.trends import heat_map, trend
+from biotrial.analysis.monitoring.wording import device_text
 from biotrial.analysis.plots import scores, site, tradeoffs, transactions
 from biotrial.analysis.plots.chart import SERIES, Chart
 from biotrial.analysis.plots.forest import forest
 from biotrial.analysis.plots.tradeoffs import Tradeoff
 from biotrial.analysis.plots.transactions import Ladder
-from biotrial.analysis.replay import replay
+from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.report.names import TERMS, main_rates
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Figures
-from biotrial.analysis.sample import Sample
 from biotrial.analysis.thresholds.curves import Ranking
 from biotrial.analysis.thresholds.distributions import Distributions, distributions
 from biotrial.analysis.thresholds.scoring import curve_of, scored
 from biotrial.analysis.thresholds.tradeoff import success_by_time, transaction_curves
-from biotrial.analysis.timing import NO_CLOCK, NO_DURATIONS, NO_RECOGNITION, timed
 from biotrial.analysis.wording import KINDS, confidence_text
 from biotrial.schema.errors import plural
 from biotrial.schema.policy import Policy
@@ -38,17 +38,17 @@ HOURLY_FOR = 8 * DAY
 T = TypeVar("T")
 
 
-def _series(study: Study, make: Callable[[Sample, Figures], T | None]) -> dict[str, T]:
+def _series(study: Study, make: Callable[[Dataset, Figures], T | None]) -> dict[str, T]:
     """One for each device if they can be told apart on a chart, else one for them all."""
     analysis = study.analysis
     if 0 < len(analysis.devices) <= len(SERIES):
         made = {name: make(part, analysis.devices[name]) for name, part in study.devices.items()}
     else:
-        made = {ALL if analysis.counts.devices > 1 else "System": make(study.sample, analysis)}
+        made = {ALL if analysis.counts.devices > 1 else "System": make(study.dataset, analysis)}
     return {name: each for name, each in made.items() if each is not None}
 
 
-def _score_series(study: Study, make: Callable[[Sample, Figures], T | None]) -> dict[str, T]:
+def _score_series(study: Study, make: Callable[[Dataset, Figures], T | None]) -> dict[str, T]:
     """One for each score scale, where there are several."""
     if not 0 < len(study.systems) <= len(SERIES):
         return _series(study, make)
@@ -60,8 +60,8 @@ def _point(across: Figure, up: Figure) -> tuple[float, float] | None:
     return None if across.value is None or up.value is None else (across.value, up.value)
 
 
-def _tradeoff(sample: Sample, figures: Figures) -> Tradeoff | None:
-    if not figures.scores.eer.measurable or (curve := curve_of(sample)) is None:
+def _tradeoff(dataset: Dataset, figures: Figures) -> Tradeoff | None:
+    if not figures.scores.eer.measurable or (curve := curve_of(dataset)) is None:
         return None
     curve, rates = curve.thinned(), figures.verification
     return Tradeoff(curve.threshold, curve.fmr, curve.fnmr, _point(rates.fmr, rates.fnmr))
@@ -79,22 +79,22 @@ def _no_scores(study: Study) -> str:
 
 
 def score_distributions(study: Study) -> Chart | str:
-    def panel(sample: Sample, figures: Figures) -> tuple[Distributions, float | None] | None:
+    def panel(dataset: Dataset, figures: Figures) -> tuple[Distributions, float | None] | None:
         found = figures.scores.distributions
-        return (_close_up(sample, found), figures.policy.threshold) if found else None
+        return (_close_up(dataset, found), figures.policy.threshold) if found else None
 
     panels = _score_series(study, panel)
     return scores.score_distributions(panels) if panels else _no_scores(study)
 
 
-def _close_up(sample: Sample, found: Distributions) -> Distributions:
+def _close_up(dataset: Dataset, found: Distributions) -> Distributions:
     """Binned again where a long tail has squeezed most scores into a few bins."""
     sides = found.mated, found.non_mated
     low, high = min(side.p5 for side in sides), max(side.p95 for side in sides)
     spare = (high - low) / 4
     if not spare or found.edges[-1] - found.edges[0] < 12 * spare:
         return found
-    if isinstance(both := scored(replay(sample, Policy())), str):
+    if isinstance(both := scored(replay(dataset, Policy())), str):
         return found
     ends = low - spare, high + spare
     kept = (side.acquired().scores.clip(*ends) for side in (both.mated, both.non_mated))
@@ -103,7 +103,7 @@ def _close_up(sample: Sample, found: Distributions) -> Distributions:
 
 def transaction_det(study: Study, kind: Kind = Kind.VERIFY) -> Chart | str:
     """A curve for each attempt limit, through the thresholds that leave nothing undetermined."""
-    found = transaction_curves(study.sample, study.policy, kind, study.asked.rank, points=80)
+    found = transaction_curves(study.dataset, study.policy, kind, study.asked.rank, points=80)
     searches, whole = kind == Kind.IDENTIFY, study.analysis
     paths = ("identification.fpir", "identification.fnir")
     paths = paths if searches else ("verification.far", "verification.frr")
@@ -193,7 +193,7 @@ def _trend(study: Study) -> tuple[Trend, str] | str:
     if done := study.operations:
         short = (done.end - done.start).days < HOURLY_FOR // DAY
         return (done.hourly, "hour") if done.hourly and short else (done.daily, "day")
-    started = study.sample.started[study.sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)]
+    started = study.dataset.started[study.dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY)]
     if not known(started).any():
         return NO_CLOCK if len(started) else NO_RECOGNITION
     start, end, clock = np.nanmin(started), np.nanmax(started) + 1, study.clock

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from textwrap import shorten
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.operations.results import Operations
-from biotrial.analysis.plain import figures_in
+from biotrial.analysis.monitoring.results import Operations
 from biotrial.analysis.report.cells import days_text
 from biotrial.analysis.report.document import Block, Document, numbered
 from biotrial.analysis.report.sections import (
@@ -20,13 +19,14 @@ from biotrial.analysis.report.sections import (
     timing,
 )
 from biotrial.analysis.report.study import Study
+from biotrial.analysis.serialize import figures_in
 
 SIMULATED = "Simulated data. These figures describe no real system and no real people."
 Parts = dict[str, Iterable[Block]]
 
 
 def compose(study: Study) -> Document:
-    plan, done = study.sample.plan, study.operations
+    plan, done = study.dataset.plan, study.operations
     kind = "Operational report" if study.operational else "Scenario test report"
     name = study.options.title or plan.name
     dates = days_text(*map(study.clock.moment, study.span)) if study.span else None

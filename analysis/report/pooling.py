@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from biotrial.analysis.levels import NOT_RECORDED, Levels
-from biotrial.analysis.sample import Sample
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.levels import NOT_RECORDED, Levels
 from biotrial.schema.records import Ints, Mask, known
 from biotrial.schema.vocabulary import UNKNOWN, Kind
 
 
-def people(sample: Sample) -> Ints:
+def people(dataset: Dataset) -> Ints:
     """Whom each transaction is about: who presented, or else was claimed, or else was found."""
-    transactions, candidates = sample.transactions, sample.records.candidates
+    transactions, candidates = dataset.transactions, dataset.records.candidates
     found = np.full(len(transactions), UNKNOWN, np.int32)
     top = candidates.rank == 1
-    found[sample.runs.owner[candidates.attempt[top]]] = candidates.subject[top]
+    found[dataset.runs.owner[candidates.attempt[top]]] = candidates.subject[top]
     named = np.where(known(transactions.claimed), transactions.claimed, found)
     return np.where(known(transactions.subject), transactions.subject, named)
 
@@ -24,14 +24,14 @@ def is_identifier(name: str) -> bool:
     return "".join(filter(str.isalnum, name.casefold())) in ("subject", "claimed", "transaction")
 
 
-def pool(sample: Sample, found: Levels, smallest: int, *, fill: bool = True) -> Mask:
+def pool(dataset: Dataset, found: Levels, smallest: int, *, fill: bool = True) -> Mask:
     """For each level, and last for "not recorded": whether it goes into the pool.
 
     With `fill`, the pool takes in the next smallest until it is not small either: a pool that was
     hidden, or small, would follow from the totals by subtraction.
     """
     names = [*found.names, NOT_RECORDED]
-    crowds = [_Crowd(sample, found, role, smallest) for role in _roles(sample)]
+    crowds = [_Crowd(dataset, found, role, smallest) for role in _roles(dataset)]
     small: Mask = np.logical_or.reduce([crowd.small_levels() for crowd in crowds])
     for crowd in crowds if fill else ():
         if crowd.is_small(small):  # one more is enough, as no level outside the pool is small
@@ -40,9 +40,9 @@ def pool(sample: Sample, found: Levels, smallest: int, *, fill: bool = True) -> 
     return small
 
 
-def personal(sample: Sample, found: Levels) -> set[str]:
+def personal(dataset: Dataset, found: Levels) -> set[str]:
     """The levels that only one person has, and that may therefore describe them."""
-    sizes = _Crowd(sample, found, np.ones(len(sample.transactions), bool), 2).sizes
+    sizes = _Crowd(dataset, found, np.ones(len(dataset.transactions), bool), 2).sizes
     return {found.names[code] for code in np.flatnonzero(sizes[:-1] == 1).tolist()}
 
 
@@ -57,19 +57,19 @@ def distinct(values: Ints) -> Ints:
     return once
 
 
-def _roles(sample: Sample) -> Sequence[Mask]:
+def _roles(dataset: Dataset) -> Sequence[Mask]:
     """A group of many may still have few who enrolled, or few genuine users among impostors."""
-    users = sample.of_kind(Kind.VERIFY, Kind.IDENTIFY) & np.not_equal(sample.mated, 0)
-    return np.ones(len(users), bool), sample.of_kind(Kind.ENROL), users
+    users = dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY) & np.not_equal(dataset.mated, 0)
+    return np.ones(len(users), bool), dataset.of_kind(Kind.ENROL), users
 
 
 class _Crowd:
     """The people behind some transactions. In a log that names nobody, each one is a person."""
 
-    def __init__(self, sample: Sample, found: Levels, transactions: Mask, smallest: int) -> None:
-        rows, levels = np.flatnonzero(transactions[sample.runs.owner]), len(found.names) + 1
-        owners, codes = sample.runs.owner[rows], found.codes[rows] % levels
-        who = people(sample)[owners]
+    def __init__(self, dataset: Dataset, found: Levels, transactions: Mask, smallest: int) -> None:
+        rows, levels = np.flatnonzero(transactions[dataset.runs.owner]), len(found.names) + 1
+        owners, codes = dataset.runs.owner[rows], found.codes[rows] % levels
+        who = people(dataset)[owners]
         who = who if known(who).any() else owners
         pairs = distinct((who.astype(np.int64) * levels + codes)[known(who)])
         self.who, self.level = np.divmod(pairs, levels)

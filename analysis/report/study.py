@@ -8,18 +8,18 @@ from itertools import compress
 import numpy as np
 
 from biotrial.analysis.analyze import figures
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.levels import NOT_RECORDED, levels, natural, split
+from biotrial.analysis.dataset.scales import systems
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.levels import NOT_RECORDED, levels, natural, split
-from biotrial.analysis.operations.results import Operations
-from biotrial.analysis.operations.sitetime import SiteClock
-from biotrial.analysis.replay import Replay, replay
+from biotrial.analysis.monitoring.results import Operations
+from biotrial.analysis.monitoring.sitetime import SiteClock
+from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.report.digest import digest
 from biotrial.analysis.report.options import ReportOptions
 from biotrial.analysis.report.pooling import is_identifier, personal, pool, pool_name
 from biotrial.analysis.results import Analysis, Figures
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.scales import systems
-from biotrial.analysis.sections import Asked
+from biotrial.analysis.sections import AnalysisOptions
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind
@@ -27,12 +27,12 @@ from biotrial.schema.vocabulary import Kind
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    source: Sample  # as loaded
-    selected: Sample  # what meets the conditions
-    sample: Sample  # what of that lies in the period, if one was chosen
-    analysis: Analysis  # of `sample`; its groups are below, pooled
+    source: Dataset  # as loaded
+    selected: Dataset  # what meets the conditions
+    dataset: Dataset  # what of that lies in the period, if one was chosen
+    analysis: Analysis  # of `dataset`; its groups are below, pooled
     policy: Policy
-    asked: Asked
+    asked: AnalysisOptions
     options: ReportOptions
     operational: bool
     operations: Operations | None = None  # where an operational log has clock times
@@ -42,7 +42,7 @@ class Study:
 
     @cached_property
     def replay(self) -> Replay:
-        return replay(self.sample, self.policy)
+        return replay(self.dataset, self.policy)
 
     @cached_property
     def digest(self) -> str:
@@ -50,11 +50,11 @@ class Study:
 
     @cached_property
     def clock(self) -> SiteClock:
-        return SiteClock.of(self.sample.plan.timezone)
+        return SiteClock.of(self.dataset.plan.timezone)
 
     @property
     def has_truth(self) -> bool:
-        return has_truth(self.sample)
+        return has_truth(self.dataset)
 
     @property
     def zone(self) -> str:
@@ -63,26 +63,26 @@ class Study:
     @cached_property
     def span(self) -> tuple[float, float] | None:
         """The first and last instants at which a transaction started."""
-        started = self.sample.started[known(self.sample.started)]
+        started = self.dataset.started[known(self.dataset.started)]
         return (started.min(), started.max()) if len(started) else None
 
     @cached_property
     def device_names(self) -> list[str]:
-        names = self.sample.records.names.devices
-        return sorted(compress(names, np.bincount(self.sample.transactions.device)), key=natural)
+        names = self.dataset.records.names.devices
+        return sorted(compress(names, np.bincount(self.dataset.transactions.device)), key=natural)
 
     @cached_property
-    def devices(self) -> dict[str, Sample]:
+    def devices(self) -> dict[str, Dataset]:
         """Those that the analysis sets side by side."""
-        return dict(split(self.sample, "device")) if self.analysis.devices else {}
+        return dict(split(self.dataset, "device")) if self.analysis.devices else {}
 
     @cached_property
-    def systems(self) -> dict[str, tuple[Sample, Figures]]:
+    def systems(self) -> dict[str, tuple[Dataset, Figures]]:
         """Each score scale, where they are not pooled and are not simply the devices."""
         if self.analysis.systems.keys() <= self.analysis.devices.keys():
             return {}
         parts = (
-            (name, self.sample.subset(np.flatnonzero(own))) for name, own in systems(self.sample)
+            (name, self.dataset.subset(np.flatnonzero(own))) for name, own in systems(self.dataset)
         )
         return {name: (part, self._figures(part)) for name, part in parts}
 
@@ -99,26 +99,26 @@ class Study:
             return self.analysis.devices
         if is_identifier(name) and not self.options.identifiers:
             return {}
-        sample, found = self.sample, levels(self.sample, name)
-        pooled = pool(sample, found, 1 if is_identifier(name) else self.options.min_group)
+        dataset, found = self.dataset, levels(self.dataset, name)
+        pooled = pool(dataset, found, 1 if is_identifier(name) else self.options.min_group)
         within = pooled[found.codes]
         if within.all():
             return {}
-        rest = sample.subset(np.flatnonzero(~within)) if within.any() else sample
+        rest = dataset.subset(np.flatnonzero(~within)) if within.any() else dataset
         groups = {level: self._figures(part) for level, part in split(rest, name)}
         if within.any():
-            groups[pool_name(pooled)] = self._figures(sample.subset(np.flatnonzero(within)))
+            groups[pool_name(pooled)] = self._figures(dataset.subset(np.flatnonzero(within)))
         return groups
 
-    def _figures(self, part: Sample) -> Figures:
+    def _figures(self, part: Dataset) -> Figures:
         return figures(part, self.policy, self.analysis.confidence, self.asked)
 
     def public_reasons(self, tally: Mapping[str, int]) -> dict[str, int]:
         """Without text that was typed about one person, unless it is on the plan's list."""
         if self.options.identifiers or self.options.min_group == 1 or not tally:
             return dict(tally)
-        typed = personal(self.sample, levels(self.sample, "reason")) & tally.keys()
-        typed -= {*self.sample.plan.failure_reasons}
+        typed = personal(self.dataset, levels(self.dataset, "reason")) & tally.keys()
+        typed -= {*self.dataset.plan.failure_reasons}
         rest = {"(reasons given for one person only)": sum(tally[reason] for reason in typed)}
         return {r: n for r, n in tally.items() if r not in typed} | (rest if typed else {})
 
@@ -139,8 +139,8 @@ class Study:
         return lambda value: value.casefold() in rare
 
 
-def has_truth(sample: Sample) -> bool:
-    return bool(known(sample.mated[sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)]).any())
+def has_truth(dataset: Dataset) -> bool:
+    return bool(known(dataset.mated[dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY)]).any())
 
 
 def pick(whole: Figures, path: str) -> Figure:

@@ -5,11 +5,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from biotrial.analysis.identification import cumulative_matches
-from biotrial.analysis.rates import Counter
-from biotrial.analysis.replay import replay
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.sections import Asked
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.measures.identification import cumulative_matches
+from biotrial.analysis.measures.rates import RateEstimator
+from biotrial.analysis.replay.replay import replay
+from biotrial.analysis.sections import AnalysisOptions
 from biotrial.analysis.thresholds.scoring import scored
 from biotrial.analysis.thresholds.tradeoff import POINTS, transaction_curves, why_no_curves
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -39,7 +39,7 @@ class Wanted:
                 self.policy.replays and not replayed
             ),
             "--rank bears only on --searches": (
-                Asked(rank=self.rank).rank != 1 and self.of != "searches"
+                AnalysisOptions(rank=self.rank).rank != 1 and self.of != "searches"
             ),
             "--corners bears only on the curve of attempts": self.corners and self.of != "attempts",
             "--points has no bearing on the CMC": most is not None and self.of == "cmc",
@@ -53,10 +53,10 @@ class Wanted:
                 raise UsageError(fault)
 
 
-def table_of(sample: Sample, wanted: Wanted) -> Table | str:
+def table_of(dataset: Dataset, wanted: Wanted) -> Table | str:
     """Or why there is no such curve."""
     kind = Kind.IDENTIFY if wanted.of in ("searches", "cmc") else Kind.VERIFY
-    counter = Counter(replay(sample, wanted.policy), kind, Confidence())
+    counter = RateEstimator(replay(dataset, wanted.policy), kind, Confidence())
     if wanted.of == "attempts":
         return _of_attempts(counter, wanted)
     if wanted.of == "cmc":
@@ -64,7 +64,7 @@ def table_of(sample: Sample, wanted: Wanted) -> Table | str:
     return why_no_curves(counter) or _replayed(counter, wanted)
 
 
-def _of_attempts(counter: Counter, wanted: Wanted) -> Table | str:
+def _of_attempts(counter: RateEstimator, wanted: Wanted) -> Table | str:
     found = scored(counter.replay)
     if isinstance(found, str):
         return found
@@ -72,9 +72,9 @@ def _of_attempts(counter: Counter, wanted: Wanted) -> Table | str:
     return (curve.thinned(wanted.points) if wanted.points else curve).columns()
 
 
-def _replayed(counter: Counter, wanted: Wanted) -> Table:
+def _replayed(counter: RateEstimator, wanted: Wanted) -> Table:
     curves = transaction_curves(
-        counter.replay.sample, wanted.policy, counter.kind, wanted.rank, wanted.points or POINTS
+        counter.replay.dataset, wanted.policy, counter.kind, wanted.rank, wanted.points or POINTS
     )
     table = {
         name: np.concatenate([np.broadcast_to(vars(c)[name], c.threshold.shape) for c in curves])
@@ -85,7 +85,7 @@ def _replayed(counter: Counter, wanted: Wanted) -> Table:
     return table | {"non_mated": int(counter.non_mated.sum()), "mated": int(counter.mated.sum())}
 
 
-def _cmc(counter: Counter) -> Table | str:
+def _cmc(counter: RateEstimator) -> Table | str:
     shares, note, by_rank = cumulative_matches(counter)
     if not shares:
         return str(note)

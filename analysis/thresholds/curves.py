@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy.special import ndtri
 
-from biotrial.analysis.uncertainty.crew import runs
+from biotrial.analysis.uncertainty.clusters import runs
 from biotrial.schema.records import Floats, Ints
 
 if TYPE_CHECKING:

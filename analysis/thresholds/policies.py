@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from biotrial.analysis.direction import check_direction
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.direction import check_direction
+from biotrial.analysis.dataset.scales import check_one_scale, dividing_column, why_not_pooled
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.identification import NO_IDENTITIES
-from biotrial.analysis.plain import flat_frame, to_plain
-from biotrial.analysis.rates import NO_SCORES, NO_VERDICTS, Counter, busier
-from biotrial.analysis.replay import replay
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.scales import check_one_scale, dividing_column, why_not_pooled
+from biotrial.analysis.measures.identification import NO_IDENTITIES
+from biotrial.analysis.measures.rates import NO_SCORES, NO_VERDICTS, RateEstimator, busier
+from biotrial.analysis.measures.timing import HOUR, NO_DURATIONS, NO_RECOGNITION
+from biotrial.analysis.replay.limits import ACCEPTED, REJECTED, UNDETERMINED
+from biotrial.analysis.replay.replay import replay
+from biotrial.analysis.serialize import flat_frame, to_plain
 from biotrial.analysis.thresholds.sweep import Sweep
 from biotrial.analysis.thresholds.tradeoff import score_sign, scores_in
-from biotrial.analysis.timing import HOUR, NO_DURATIONS, NO_RECOGNITION
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED
 from biotrial.analysis.wording import percent
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.policy import Policy
@@ -87,7 +87,7 @@ class Policies:
 
 
 def try_policies(
-    sample: Sample,
+    dataset: Dataset,
     grid: Grid,
     confidence: Confidence,
     target_far: float | None = None,
@@ -98,9 +98,9 @@ def try_policies(
         raise UsageError("the target FAR must be a fraction between 0 and 1, such as 0.001 or 0.1%")
     if holdout is not None and (target_far is None or not 0 < holdout < 1):
         raise UsageError("--holdout takes a share of the crew, such as 0.5, and needs --target-far")
-    check_direction(sample)
+    check_direction(dataset)
     confidence = replace(confidence, sides=1)
-    counter = _counter(sample, grid, confidence)
+    counter = _counter(dataset, grid, confidence)
     grid = _filled(grid, counter)
     choosing, held = _parts(counter, holdout, confidence.seed) if holdout else (counter, None)
     tried = list(_try(choosing, grid))
@@ -118,16 +118,16 @@ def try_policies(
         bound = again.far.high
         if bound is None or bound > (target_far or 0):
             note += " Their bound does not show the target."
-    if not grid.thresholds and why_not_pooled(sample):
+    if not grid.thresholds and why_not_pooled(dataset):
         note += (
             " The scores are not known to share a scale. To try thresholds, choose one with "
-            f"--where {dividing_column(sample.lanes)}=NAME."
+            f"--where {dividing_column(dataset.lanes)}=NAME."
         )
     verifying = counter.kind == Kind.VERIFY
     misses, passes = ("frr", "far") if verifying else ("fnir", "fpir")
     return Policies(
         rates=(misses if counter.mated.any() else "rejection_rate", passes),
-        simulated=bool(sample.has(Caveat.SIMULATED).any()),
+        simulated=bool(dataset.has(Caveat.SIMULATED).any()),
         confidence=confidence,
         policies=tried,
         target_far=target_far,
@@ -138,35 +138,35 @@ def try_policies(
     )
 
 
-def _counter(sample: Sample, grid: Grid, confidence: Confidence) -> Counter:
+def _counter(dataset: Dataset, grid: Grid, confidence: Confidence) -> RateEstimator:
     widest = Policy(max_attempts=max(grid.max_attempts, default=None))
-    counter = busier(replay(sample, widest.over(grid.policy)), confidence)
+    counter = busier(replay(dataset, widest.over(grid.policy)), confidence)
     if reason := counter.lacking(counter.all) if counter.logged.any() else NO_RECOGNITION:
         raise BiotrialError(f"no policy can be replayed: {reason}")
     ranked = counter.kind == Kind.IDENTIFY and counter.mated.any()
-    if ranked and not known(sample.mate_rank[counter.attempts_of(counter.mated)]).any():
+    if ranked and not known(dataset.mate_rank[counter.attempts_of(counter.mated)]).any():
         raise BiotrialError(f"no policy can be replayed: {NO_IDENTITIES}")
     return counter
 
 
-def _filled(grid: Grid, counter: Counter) -> Grid:
-    sample, needed = counter.replay.sample, counter.highest(counter.replay.rules.matches)
+def _filled(grid: Grid, counter: RateEstimator) -> Grid:
+    dataset, needed = counter.replay.dataset, counter.highest(counter.replay.rules.matches)
     limits = sorted(set(grid.max_attempts)) or counter.limits()
     for limit in limits:
         Policy(max_attempts=limit, matches=needed)  # it refuses what makes no sense
     if not all(map(isfinite, grid.thresholds)):
         raise UsageError("thresholds must be finite numbers")
-    scored = known(sample.score[counter.attempts_of(counter.all)]).any()
+    scored = known(dataset.score[counter.attempts_of(counter.all)]).any()
     if len(grid.thresholds):
-        check_one_scale(sample)
+        check_one_scale(dataset)
         if not scored:
             raise BiotrialError(NO_SCORES)
-    elif scored and not why_not_pooled(sample):
+    elif scored and not why_not_pooled(dataset):
         grid = replace(grid, thresholds=_round_thresholds(counter))
     elif counter.unjudged:
-        check_one_scale(sample)
+        check_one_scale(dataset)
         raise BiotrialError(NO_VERDICTS)
-    if len(grid.time_limits) and not known(sample.elapsed).any():
+    if len(grid.time_limits) and not known(dataset.elapsed).any():
         raise BiotrialError(f"time limits cannot be replayed: {NO_DURATIONS}")
     size = max(len(grid.thresholds), 1) * len(limits) * max(len(grid.time_limits), 1)
     if size > MOST_POLICIES or len(limits) > MOST_LIMITS:
@@ -181,7 +181,7 @@ def _filled(grid: Grid, counter: Counter) -> Grid:
     )
 
 
-def _round_thresholds(counter: Counter) -> list[float]:
+def _round_thresholds(counter: RateEstimator) -> list[float]:
     """Round numbers over the range in which errors trade off, and the threshold in use."""
     genuine, impostor = (
         scores_in(counter, wanted) for wanted in (counter.genuine_or_unknown, counter.non_mated)
@@ -196,35 +196,35 @@ def _round_thresholds(counter: Counter) -> list[float]:
     power = floor(log10(least))
     step = next(m * 10.0**power for m in (1, 2, 5, 10) if m * 10.0**power >= least)
     multiples = range(floor(low / step), floor(high / step) + 2)
-    own = np.unique(counter.replay.sample.collection.threshold)
+    own = np.unique(counter.replay.dataset.collection.threshold)
     rounded = [round(score_sign(counter) * n * step, -power) + 0.0 for n in multiples]
     return [*rounded, *own[known(own)].tolist()]
 
 
-def _parts(counter: Counter, share: float, seed: int) -> tuple[Counter, Counter]:
+def _parts(counter: RateEstimator, share: float, seed: int) -> tuple[RateEstimator, RateEstimator]:
     """The trials of those who choose, and of those held out. Comparisons across are dropped."""
-    sample = counter.replay.sample
-    people, claimed = counter.people, sample.transactions.claimed
+    dataset = counter.replay.dataset
+    people, claimed = counter.people, dataset.transactions.claimed
     if not known(people[counter.all]).all():
         raise BiotrialError("--holdout needs to know who presented; log subject")
-    names = sample.records.names.subjects
+    names = dataset.records.names.subjects
     crew = np.unique(people[counter.all]).tolist()
     crew.sort(key=lambda who: hashlib.sha256(f"{seed}:{names[who]}".encode()).digest())
     part = np.zeros(len(names) + 1, np.int8)  # someone who is only ever claimed serves both
     part[crew], part[crew[: round(share * len(crew))]] = 1, 2
 
-    def of(side: int) -> Counter:
+    def of(side: int) -> RateEstimator:
         wanted = counter.all & (part[people] == side) & (part[claimed] != 3 - side)
         if not wanted.any():
             raise BiotrialError("the crew is too small to hold that share of it out")
-        some = sample.without_candidates.subset(np.flatnonzero(wanted[sample.runs.owner]))
+        some = dataset.without_candidates.subset(np.flatnonzero(wanted[dataset.runs.owner]))
         return replace(counter, replay=replay(some, counter.replay.policy))
 
     return of(1), of(2)
 
 
-def _try(counter: Counter, grid: Grid) -> Iterator[Tried]:
-    sample, genuine = counter.replay.sample, counter.genuine_or_unknown
+def _try(counter: RateEstimator, grid: Grid) -> Iterator[Tried]:
+    dataset, genuine = counter.replay.dataset, counter.genuine_or_unknown
     thresholds: Sequence[float | None] = grid.thresholds or [None]
     counted = counter.mated if counter.mated.any() else genuine
     columns = slice(None) if np.array_equal(counted, genuine) else counted[genuine]
@@ -243,7 +243,7 @@ def _try(counter: Counter, grid: Grid) -> Iterator[Tried]:
             thresholds=np.array(grid.thresholds) if grid.thresholds else None,
             rank=grid.rank,
         )
-        standings = sweep.over(sample, genuine, timed=True), sweep.over(sample, counter.non_mated)
+        standings = sweep.over(dataset, genuine, timed=True), sweep.over(dataset, counter.non_mated)
         for threshold, users, impostors in zip(thresholds, *standings, strict=True):
             for row, limit in enumerate(grid.max_attempts):
                 open_ended = int(np.count_nonzero(users.verdict[row] == UNDETERMINED))

@@ -12,7 +12,7 @@ import numpy as np
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.thresholds.curves import Ranking
 from biotrial.analysis.thresholds.distributions import Distributions, distributions
-from biotrial.analysis.uncertainty.crew import Crew
+from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.intervals import (
     Confidence,
     Precision,
@@ -25,7 +25,7 @@ from biotrial.schema.records import Floats, Ints, take
 
 @dataclass(frozen=True)
 class Comparisons:
-    """Mated or non-mated attempts. The people are given as for a `Crew`."""
+    """Mated or non-mated attempts. The people are given as for a `SubjectClusters`."""
 
     scores: Floats  # NaN for a failed acquisition
     people: Ints
@@ -123,7 +123,9 @@ class _Study:
     ) -> None:
         self.ranking, self.tail = ranking, tail
         self.scores = mated.scores, non_mated.scores
-        self.crews = [Crew(side.people, side.others, side.pieces) for side in (mated, non_mated)]
+        self.crews = [
+            SubjectClusters(side.people, side.others, side.pieces) for side in (mated, non_mated)
+        ]
         self.precisions: dict[tuple[bool, int], Precision] = {}
         self.caution = caution or caution_for(self.crews[0]) or caution_for(self.crews[1])
         named = sum(bool(crew.roles) for crew in self.crews)
@@ -220,7 +222,9 @@ class _Study:
         fmr = self.precision(threshold, non_mated=True)
         return self._at_extreme(fmr, threshold, "FNMR", self.crews[0])
 
-    def _at_extreme(self, found: Precision, threshold: float, other: str, crew: Crew) -> Figure:
+    def _at_extreme(
+        self, found: Precision, threshold: float, other: str, crew: SubjectClusters
+    ) -> Figure:
         """No test shows a rate of zero, so the interval is that of the threshold found."""
         bound = _percent(error_free_bound(crew.error_free_size, self.tail))
         method = f"Clopper-Pearson at this threshold, where {other} may be {bound}, {self.basis}"

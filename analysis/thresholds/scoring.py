@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.scales import why_not_pooled
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.rates import NO_ACQUISITIONS, Counter
-from biotrial.analysis.replay import Replay, replay
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.scales import why_not_pooled
+from biotrial.analysis.measures.rates import NO_ACQUISITIONS, RateEstimator
+from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.thresholds.curves import Curve, Ranking
 from biotrial.analysis.thresholds.scores import Comparisons, Scores, score_figures
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -54,9 +54,9 @@ def scores_of(
     return replace(figures, eer_with_failures=Figure.not_measurable(NO_ACQUISITIONS))
 
 
-def curve_of(sample: Sample) -> Curve | None:
+def curve_of(dataset: Dataset) -> Curve | None:
     """None where the score figures are not measurable."""
-    found = scored(replay(sample, Policy()))
+    found = scored(replay(dataset, Policy()))
     return None if isinstance(found, str) else found.curve()
 
 
@@ -65,10 +65,13 @@ def scored(replayed: Replay, system: Mask | None = None) -> Scored | str:
 
     `system` picks the attempts of one scale, where the sample has several.
     """
-    sample, counter = replayed.sample, Counter(replayed, Kind.VERIFY, Confidence()).comparing
+    dataset, counter = (
+        replayed.dataset,
+        RateEstimator(replayed, Kind.VERIFY, Confidence()).comparing,
+    )
     if reason := counter.lacking(counter.mated) or counter.lacking(counter.non_mated):
         return reason
-    has_score, owner = known(sample.score), sample.runs.owner
+    has_score, owner = known(dataset.score), dataset.runs.owner
     mated, non_mated = counter.attempts_of(counter.mated), counter.attempts_of(counter.non_mated)
     if system is not None:
         mated, non_mated = mated & system, non_mated & system
@@ -77,31 +80,33 @@ def scored(replayed: Replay, system: Mask | None = None) -> Scored | str:
     for name, wanted in (("mated", mated), ("non-mated", non_mated)):
         if not (wanted & has_score).any():
             return f"no {name} attempt has a score; log score"
-    if system is None and (reason := why_not_pooled(sample)):
+    if system is None and (reason := why_not_pooled(dataset)):
         return reason
     counted = mated | non_mated
-    unscored = counted & (sample.acquired == 1) & ~has_score
+    unscored = counted & (dataset.acquired == 1) & ~has_score
     caution = None
     if unscored.any():
         for decision, word in enumerate(("non-matches", "matches")):
-            alike = counted & (sample.attempts.decision == decision)
+            alike = counted & (dataset.attempts.decision == decision)
             if alike.any() and not (alike & has_score).any():
                 return f"the log has no scores for {word}; log the score of every comparison"
         caution = f"leaves out acquired attempts with no score ({np.count_nonzero(unscored):,})"
 
     def comparisons(wanted: Mask, *, paired: bool) -> Comparisons:
-        rows = np.flatnonzero(wanted & (has_score | (sample.acquired == 0)))
+        rows = np.flatnonzero(wanted & (has_score | (dataset.acquired == 0)))
         owners = owner[rows]
-        others = take(sample.transactions.claimed, owners) if paired else None
+        others = take(dataset.transactions.claimed, owners) if paired else None
         people = counter.people[owners]
-        return Comparisons(sample.score[rows], people, others, sample.pieces.among(people, others))
+        return Comparisons(
+            dataset.score[rows], people, others, dataset.pieces.among(people, others)
+        )
 
-    untold = sample.has(Caveat.NO_ACQUISITIONS)
+    untold = dataset.has(Caveat.NO_ACQUISITIONS)
     first = owner[(counted & has_score).argmax()]
     return Scored(
         comparisons(mated, paired=False),
         comparisons(non_mated, paired=True),
-        distance=bool(sample.policies[sample.collected[first]].distance),
+        distance=bool(dataset.policies[dataset.collected[first]].distance),
         caution=caution,
         shows_failures=not (untold.any() and (untold[owner] & counted).any()),
     )

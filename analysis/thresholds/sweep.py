@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biotrial.analysis.replay import Replay
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.searches import verdicts_of_mated
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.replay.replay import Replay
+from biotrial.analysis.replay.searches import verdicts_of_mated
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Ints, Mask, is_blank, known
 from biotrial.schema.vocabulary import MICROSECONDS
 
 
 @dataclass(frozen=True)
-class Standing:
+class SweptVerdicts:
     """At one threshold: a row for each attempt limit, and a column for each transaction."""
 
     verdict: Ints
@@ -32,9 +32,11 @@ class Sweep:
     thresholds: Floats | None  # from lenient to strict; None: the recorded decisions stand
     rank: int = 1
 
-    def over(self, sample: Sample, wanted: Mask, *, timed: bool = False) -> Iterator[Standing]:
+    def over(
+        self, dataset: Dataset, wanted: Mask, *, timed: bool = False
+    ) -> Iterator[SweptVerdicts]:
         """The wanted transactions at each threshold. Its arrays are reused for the next."""
-        part = sample.without_candidates.subset(np.flatnonzero(wanted[sample.runs.owner]))
+        part = dataset.without_candidates.subset(np.flatnonzero(wanted[dataset.runs.owner]))
         stretches = self._stretches(part, timed)
         standing = next(stretches)[2]
         yield standing
@@ -54,7 +56,7 @@ class Sweep:
     def _count(self) -> int:
         return 1 if self.thresholds is None else len(self.thresholds)
 
-    def _stretches(self, part: Sample, timed: bool) -> Iterator[tuple[Ints, Ints, Standing]]:
+    def _stretches(self, part: Dataset, timed: bool) -> Iterator[tuple[Ints, Ints, SweptVerdicts]]:
         """Every transaction's first stretch, then the second of those that have one, and so on."""
         rows = np.arange(len(part.transactions))
         starts = np.zeros(len(rows), np.int32)
@@ -75,7 +77,7 @@ class Sweep:
                 rows, starts = rows[left], starts[left]
             yield rows, starts, self._judge(part, self.thresholds[starts], timed)
 
-    def _steps(self, part: Sample, thresholds: Floats) -> Ints:
+    def _steps(self, part: Dataset, thresholds: Floats) -> Ints:
         """For each attempt, the places in `thresholds` at which something about it may change."""
         sign = -1 if np.any(part.collection.distance) else 1
         turned, scores = sign * thresholds, (part.score, part.mate_score, part.floor)
@@ -89,7 +91,9 @@ class Sweep:
             found[:, part.attempts.number > max(self.limits)] = 0
         return found
 
-    def _judge(self, part: Sample, threshold: "Floats | float | None", timed: bool) -> Standing:
+    def _judge(
+        self, part: Dataset, threshold: "Floats | float | None", timed: bool
+    ) -> SweptVerdicts:
         policy = Policy(max_attempts=max(self.limits)).over(self.policy)
         rules = part.rules(policy)
         rules = rules if threshold is None else replace(rules, threshold=threshold)
@@ -98,4 +102,4 @@ class Sweep:
         for row, limit in zip(seconds, self.limits, strict=False):
             row[:] = replayed.under(limit).seconds
         verdicts = verdicts_of_mated(replayed, self.rank, self.limits)
-        return Standing(np.array(verdicts), np.round(seconds * MICROSECONDS))
+        return SweptVerdicts(np.array(verdicts), np.round(seconds * MICROSECONDS))

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from biotrial.analysis.identification import NO_IDENTITIES
-from biotrial.analysis.rates import Counter
-from biotrial.analysis.replay import replay
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.scales import why_not_pooled
-from biotrial.analysis.searches import mated_verdict
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.scales import why_not_pooled
+from biotrial.analysis.measures.identification import NO_IDENTITIES
+from biotrial.analysis.measures.rates import RateEstimator
+from biotrial.analysis.replay.limits import ACCEPTED, REJECTED, UNDETERMINED
+from biotrial.analysis.replay.replay import replay
+from biotrial.analysis.replay.searches import mated_verdict
 from biotrial.analysis.thresholds.sweep import Sweep
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.analysis.walk import ACCEPTED, REJECTED, UNDETERMINED
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Mask, known
 from biotrial.schema.vocabulary import Kind
@@ -55,13 +55,13 @@ class SuccessByTime:
 
 
 def transaction_curves(
-    sample: Sample, policy: Policy, kind: Kind = Kind.VERIFY, rank: int = 1, points: int = POINTS
+    dataset: Dataset, policy: Policy, kind: Kind = Kind.VERIFY, rank: int = 1, points: int = POINTS
 ) -> list[TransactionCurve]:
     """One for each attempt limit up to the policy's; none if the log cannot support them.
 
     Every point is exact. With more distinct scores than `points`, only so many are thresholds.
     """
-    counter = Counter(replay(sample, policy), kind, Confidence())
+    counter = RateEstimator(replay(dataset, policy), kind, Confidence())
     if why_no_curves(counter):
         return []
     sides = (counter.mated, REJECTED), (counter.non_mated, ACCEPTED)
@@ -74,7 +74,7 @@ def transaction_curves(
         """At least and at most, by limit and threshold."""
         counts = [
             [[np.count_nonzero(row == v) for v in (error, UNDETERMINED)] for row in at.verdict]
-            for at in sweep.over(sample, wanted)
+            for at in sweep.over(dataset, wanted)
         ]
         shares: Floats = np.cumsum(counts, axis=2).T / np.count_nonzero(wanted)
         return shares
@@ -93,37 +93,37 @@ def transaction_curves(
     ]
 
 
-def why_no_curves(counter: Counter) -> str | None:
-    sample = counter.replay.sample
+def why_no_curves(counter: RateEstimator) -> str | None:
+    dataset = counter.replay.dataset
     for name, wanted in (("mated", counter.mated), ("non-mated", counter.non_mated)):
         if reason := counter.lacking_at(wanted, counter.replay.policy.max_attempts):
             return reason
-        if not known(sample.score[counter.attempts_of(wanted)]).any():
+        if not known(dataset.score[counter.attempts_of(wanted)]).any():
             return f"no {name} attempt has a score; log score"
-    if reason := why_not_pooled(sample):
+    if reason := why_not_pooled(dataset):
         return reason
-    ranks = sample.mate_rank[counter.attempts_of(counter.mated)]
+    ranks = dataset.mate_rank[counter.attempts_of(counter.mated)]
     return NO_IDENTITIES if counter.kind == Kind.IDENTIFY and not known(ranks).any() else None
 
 
-def score_sign(counter: Counter) -> int:
+def score_sign(counter: RateEstimator) -> int:
     """-1 for distances. Times this, higher scores are better."""
     return -1 if counter.highest(counter.replay.rules.distance) else 1
 
 
-def scores_in(counter: Counter, wanted: Mask) -> Floats:
+def scores_in(counter: RateEstimator, wanted: Mask) -> Floats:
     """Of these transactions' attempts, turned so that higher is better."""
-    sample = counter.replay.sample
-    return score_sign(counter) * sample.score[counter.attempts_of(wanted) & known(sample.score)]
+    dataset = counter.replay.dataset
+    return score_sign(counter) * dataset.score[counter.attempts_of(wanted) & known(dataset.score)]
 
 
-def _scores(counter: Counter, wanted: Mask) -> Floats:
-    mates = counter.replay.sample.mate_score
+def _scores(counter: RateEstimator, wanted: Mask) -> Floats:
+    mates = counter.replay.dataset.mate_score
     mates = score_sign(counter) * mates[counter.attempts_of(wanted) & known(mates)]
     return np.sort(np.append(scores_in(counter, wanted), mates))
 
 
-def _thresholds(counter: Counter, scores: list[Floats], points: int) -> Floats:
+def _thresholds(counter: RateEstimator, scores: list[Floats], points: int) -> Floats:
     """Crowded towards the worst mated and the best non-mated scores, as a DET plot is."""
     mated, non_mated = scores
     chosen = np.unique(np.concatenate(scores))
@@ -138,11 +138,11 @@ def _thresholds(counter: Counter, scores: list[Floats], points: int) -> Floats:
 
 
 def success_by_time(
-    sample: Sample, policy: Policy, rank: int = 1, points: int = POINTS
+    dataset: Dataset, policy: Policy, rank: int = 1, points: int = POINTS
 ) -> SuccessByTime | None:
     """Of verifications and searches that are mated or of unknown truth, and have a time."""
-    replayed = replay(sample, policy)
-    kinds = (Counter(replayed, kind, Confidence()) for kind in (Kind.VERIFY, Kind.IDENTIFY))
+    replayed = replay(dataset, policy)
+    kinds = (RateEstimator(replayed, kind, Confidence()) for kind in (Kind.VERIFY, Kind.IDENTIFY))
     wanted = np.logical_or(*(counter.genuine_or_unknown for counter in kinds))
     wanted &= known(replayed.seconds) | replayed.open_ended
     verdict, count = mated_verdict(replayed, rank), int(np.count_nonzero(wanted))

@@ -7,7 +7,7 @@ so a replicate is a few multinomial and binomial draws, with the distribution of
 
 import numpy as np
 
-from biotrial.analysis.uncertainty.crew import runs
+from biotrial.analysis.uncertainty.clusters import runs
 from biotrial.schema.records import Floats, Ints, Mask
 
 DRAWS_AT_ONCE = 1 << 20

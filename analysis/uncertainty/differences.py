@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.uncertainty.crew import Crew
+from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.derived import extremes
 from biotrial.analysis.uncertainty.intervals import (
     Confidence,
@@ -30,7 +30,9 @@ def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
     combined as standard errors would be."""
     sides = [
         Precision(
-            Crew(side.people, side.others, side.pieces), side.values.astype(bool), confidence.tail
+            SubjectClusters(side.people, side.others, side.pieces),
+            side.values.astype(bool),
+            confidence.tail,
         )
         for side in (first, second)
     ]

@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.uncertainty.bootstrap import resampled_rates
-from biotrial.analysis.uncertainty.crew import Crew
+from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.schema.errors import UsageError
 from biotrial.schema.records import Floats, Ints, Mask
 
@@ -51,7 +51,7 @@ class Tracing(Confidence):
 
 @dataclass(frozen=True)
 class Trials:
-    """Whether each trial was an error, or how long it took. The rest is as for a `Crew`."""
+    """Whether each trial was an error, or how long it took. See `SubjectClusters`."""
 
     values: Mask | Floats
     people: Ints
@@ -88,7 +88,7 @@ def error_free_bound(size: float, tail: float) -> float:
 class Precision:
     """How well a crew's trials fix one rate. It also serves for rates at nearby thresholds."""
 
-    def __init__(self, crew: Crew, errors: Mask, tail: float) -> None:
+    def __init__(self, crew: SubjectClusters, errors: Mask, tail: float) -> None:
         self.crew, self.tail = crew, tail
         self.errors = int(np.count_nonzero(errors))
         self.rate = self.errors / crew.trials
@@ -119,10 +119,10 @@ def rate(
     `people` holds the code of the person behind each trial, or UNKNOWN. For non-mated trials,
     `others` holds the person claimed.
     """
-    return rate_in(Crew(people, others, pieces), errors, confidence)
+    return rate_in(SubjectClusters(people, others, pieces), errors, confidence)
 
 
-def rate_in(crew: Crew, errors: Mask, confidence: Confidence) -> Figure:
+def rate_in(crew: SubjectClusters, errors: Mask, confidence: Confidence) -> Figure:
     """`rate`, for judging the same trials many times."""
     found = Precision(crew, errors, confidence.tail)
     method, caution = method_for(crew), caution_for(crew)
@@ -151,14 +151,14 @@ def rate_in(crew: Crew, errors: Mask, confidence: Confidence) -> Figure:
     return figure
 
 
-def method_for(crew: Crew) -> str:
+def method_for(crew: SubjectClusters) -> str:
     if not crew.roles:
         return "Clopper-Pearson, assuming independent trials"
     method = "Clopper-Pearson on the effective sample size, allowing for subjects"
     return f"{method} on one side of each comparison" if crew.lacks_a_role else method
 
 
-def caution_for(crew: Crew) -> str | None:
+def caution_for(crew: SubjectClusters) -> str | None:
     if len(crew) == 1:
         return "one subject says little about any other, so the interval is wide"
     if crew.roles and crew.named_share < 0.9:

@@ -7,8 +7,8 @@ from typing import Any
 
 from scipy.special import betainc, gammaincinv
 
-from biotrial.analysis.plain import to_plain
-from biotrial.analysis.uncertainty.crew import small_sample_factor, worth
+from biotrial.analysis.serialize import to_plain
+from biotrial.analysis.uncertainty.clusters import small_sample_factor, worth
 from biotrial.analysis.uncertainty.intervals import Confidence, error_free_bound, upper_bound
 from biotrial.schema.errors import UsageError
 

@@ -6,7 +6,7 @@ from bisect import bisect_left
 import numpy as np
 from scipy.special import stdtrit
 
-from biotrial.analysis.uncertainty.crew import Crew
+from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.intervals import Precision
 from biotrial.schema.records import Floats, Ints, known
 from biotrial.schema.vocabulary import MICROSECONDS
@@ -18,7 +18,7 @@ def mean_interval(
     """Student's t on each person's pull on the mean, on a log scale since times are skewed.
 
     A transaction that names no one counts as a person. None with a single person. `pieces` is as
-    for a `Crew`.
+    for a `SubjectClusters`.
     """
     whole = np.round(seconds * MICROSECONDS)  # so that sums do not depend on order
     mean, named = whole.sum() / len(whole), known(people)
@@ -44,7 +44,7 @@ def percentile_bound(
 
     The rate of longer ones gets the interval of an error rate. None if no time is long enough.
     """
-    ordered, crew = np.sort(seconds), Crew(people, pieces=pieces)
+    ordered, crew = np.sort(seconds), SubjectClusters(people, pieces=pieces)
 
     def shown(row: int) -> bool:
         longer = Precision(crew, seconds > ordered[row], tail)

@@ -10,7 +10,7 @@ from biotrial.cli.terminal import say, warn
 from biotrial.schema.errors import BiotrialError, UsageError, plural
 
 if TYPE_CHECKING:
-    from biotrial.collector.running.outbox import Outbox
+    from biotrial.collector.session.outbox import Outbox
 
 
 def console(
@@ -32,11 +32,11 @@ def console(
     Example: biotrial console trial.db --device gate-1
     """
     from biotrial.cli.console.app import ConsoleApp
-    from biotrial.collector.running.desk import Desk
+    from biotrial.collector.session.operator_session import OperatorSession
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("the console needs a terminal; scripts can use `biotrial log`")
-    with Desk(trial, device=device, who=who) as desk:
+    with OperatorSession(trial, device=device, who=who) as desk:
         app = ConsoleApp(desk, blind=blind)
         try:
             app.run()

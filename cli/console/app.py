@@ -12,8 +12,8 @@ from textual.message import Message
 from textual.widgets import Static
 
 from biotrial.cli.console import views
-from biotrial.cli.console.keys import Keys
-from biotrial.collector.running.desk import Desk
+from biotrial.cli.console.keys import KeyHandler
+from biotrial.collector.session.operator_session import OperatorSession
 
 TICK_SECONDS = 0.1
 SAVING_SECONDS = 2.0
@@ -28,7 +28,7 @@ MOODS = {  # text and background
 }
 
 
-class Written(Message):
+class Saved(Message):
     """The outbox has stored a write, or failed to."""
 
 
@@ -37,10 +37,10 @@ class ConsoleApp(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
 
-    def __init__(self, desk: Desk, *, blind: bool = False) -> None:
+    def __init__(self, desk: OperatorSession, *, blind: bool = False) -> None:
         super().__init__()
         self.desk = desk
-        self.keys = Keys(desk, blind=blind)
+        self.keys = KeyHandler(desk, blind=blind)
         names = ("trial", "saving", "main", "side", "banner", "message", "totals", "hints")
         self.parts = {name: Static(id=name) for name in names}
         self._shown: dict[str, object] = {}
@@ -55,7 +55,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
         yield from (parts[name] for name in ("banner", "message", "totals", "hints"))
 
     def on_mount(self) -> None:
-        self.desk.outbox.on_change = lambda: self.post_message(Written())
+        self.desk.outbox.on_change = lambda: self.post_message(Saved())
         self.set_interval(TICK_SECONDS, self.tick)
         self.draw()
         gc.freeze()  # a full collection would otherwise walk every library, in mid-attempt

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from biotrial.cli.console.prompts import Menu, Prompt, Question
-from biotrial.collector.rules import Result
-from biotrial.collector.running.crew import Member, fold, new_pseudonym, today, trait_level
-from biotrial.collector.running.desk import Desk
-from biotrial.collector.running.schedule import FIRST_ATTACK, Step, each_visit
-from biotrial.collector.running.sitting import INTERRUPTED, Sitting
-from biotrial.collector.running.turns import VISIT
+from biotrial.cli.console.prompts import Menu, Prompt, TextPrompt
+from biotrial.collector.session.completed_steps import VISIT
+from biotrial.collector.session.crew import Member, fold, new_pseudonym, today, trait_level
+from biotrial.collector.session.open_transaction import INTERRUPTED, OpenTransaction
+from biotrial.collector.session.operator_session import OperatorSession
+from biotrial.collector.session.rules import Result
+from biotrial.collector.session.schedule import FIRST_ATTACK, Step, each_visit
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError, plural
 from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
@@ -42,7 +42,7 @@ def result_words(result: Result, kind: Kind, subject: str) -> str:
 
 
 class Dialogues:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: OperatorSession) -> None:
         self.desk = desk
         self.prompt: Prompt | None = None
         self.message = ""
@@ -65,7 +65,7 @@ class Dialogues:
     def alarm(self, message: str) -> None:
         self.message, self.alarmed, self.bell = message, True, True
 
-    def tell_ending(self, sitting: Sitting, last: str = "") -> None:
+    def tell_ending(self, sitting: OpenTransaction, last: str = "") -> None:
         ending = ENDINGS[sitting.outcome]
         if sitting.step.kind == Kind.ENROL:
             ending = "ENROLLED" if sitting.outcome == Outcome.ACCEPT else "NOT ENROLLED"
@@ -112,13 +112,13 @@ class Dialogues:
             on_escape=desk.dismiss,
         )
 
-    def ask_reason(self, sitting: Sitting) -> None:
+    def ask_reason(self, sitting: OpenTransaction) -> None:
         def give(reason: str) -> None:
             if reason.strip():
                 sitting.give_reason(reason.strip())
 
         def other() -> None:
-            self.prompt = Question("Why did the acquisition fail?", give)
+            self.prompt = TextPrompt("Why did the acquisition fail?", give)
 
         reasons = self.desk.progress.plan.failure_reasons or USUAL_REASONS
         options = [(reason, partial(give, reason)) for reason in reasons]
@@ -138,7 +138,7 @@ class Dialogues:
             self.tell("The transaction is discarded, and will be asked for again.")
 
         def ask_why() -> None:
-            self.prompt = Question("Why is it discarded?", discard)
+            self.prompt = TextPrompt("Why is it discarded?", discard)
 
         self.prompt = Menu(
             "End this transaction early",
@@ -164,7 +164,7 @@ class Dialogues:
                 self.tell("The note is in the diary.")
             restore()
 
-        self.prompt = Question("Note", save, detail="Write no names.", on_escape=restore)
+        self.prompt = TextPrompt("Note", save, detail="Write no names.", on_escape=restore)
 
     def ask_step(self) -> None:
         """What is owed comes first; then anything else that could be done."""
@@ -231,7 +231,7 @@ class Dialogues:
 
         options = [(level or "(leave it empty)", partial(answer, level)) for level in (*levels, "")]
         heading = f"{title}: {name}"
-        self.prompt = Menu(heading, options) if levels else Question(heading, answer)
+        self.prompt = Menu(heading, options) if levels else TextPrompt(heading, answer)
 
     def offer_interrupted(self) -> None:
         """The next of the transactions left open, if any. Nothing here happens by default."""

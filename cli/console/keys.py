@@ -8,10 +8,10 @@ import math
 from functools import partial
 
 from biotrial.cli.console.dialogues import Dialogues, result_words
-from biotrial.cli.console.prompts import Menu, Picker, Question, edited, moved
-from biotrial.collector.rules import Result
-from biotrial.collector.running.crew import fold, is_generated
-from biotrial.collector.running.desk import Desk
+from biotrial.cli.console.prompts import Menu, Picker, TextPrompt, edited, moved
+from biotrial.collector.session.crew import fold, is_generated
+from biotrial.collector.session.operator_session import OperatorSession
+from biotrial.collector.session.rules import Result
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.vocabulary import Acquisition, Decision, Kind
 
@@ -20,8 +20,8 @@ RESULT_KEYS = frozenset("mnfw")
 SCAN_GAP = 150_000  # microseconds; a scanner's keys come closer than this, and a correction's not
 
 
-class Keys(Dialogues):
-    def __init__(self, desk: Desk, *, blind: bool = False) -> None:
+class KeyHandler(Dialogues):
+    def __init__(self, desk: OperatorSession, *, blind: bool = False) -> None:
         super().__init__(desk)
         self.blind = blind
         self.show_totals = not blind
@@ -34,13 +34,13 @@ class Keys(Dialogues):
         try:
             if key == "ctrl+t":
                 self._toggle_totals()
-            elif key == "ctrl+n" and not isinstance(self.prompt, Question):
+            elif key == "ctrl+n" and not isinstance(self.prompt, TextPrompt):
                 self.ask_note()
             elif isinstance(self.prompt, Picker):
                 self._in_picker(self.prompt, key, character)
             elif isinstance(self.prompt, Menu):
                 self._in_menu(self.prompt, key, character)
-            elif isinstance(self.prompt, Question):
+            elif isinstance(self.prompt, TextPrompt):
                 self._in_question(self.prompt, key, character)
             else:
                 self._at_desk(key, character)
@@ -52,7 +52,7 @@ class Keys(Dialogues):
         if isinstance(self.prompt, Menu) or (self.desk.sitting and not self.prompt):
             self.alarm("Nothing can be pasted here.")
             return
-        typed = " ".join(text.split()) if isinstance(self.prompt, Question) else text.strip()
+        typed = " ".join(text.split()) if isinstance(self.prompt, TextPrompt) else text.strip()
         self.press("paste", "".join(filter(str.isprintable, typed)))
         if text.endswith(("\r", "\n")) and isinstance(self.prompt, Picker):
             self.press("enter")
@@ -145,7 +145,7 @@ class Keys(Dialogues):
         else:
             self.desk.stop_clock()
             detail = "Their pseudonym, or nothing if you do not know it."
-            self.prompt = Question("Who was returned?", partial(returned, score), detail=detail)
+            self.prompt = TextPrompt("Who was returned?", partial(returned, score), detail=detail)
 
     def _number(self) -> float | None:
         try:
@@ -200,7 +200,7 @@ class Keys(Dialogues):
         else:
             self._refuse("Choose by number, or press Esc.", character)
 
-    def _in_question(self, question: Question, key: str, character: str | None) -> None:
+    def _in_question(self, question: TextPrompt, key: str, character: str | None) -> None:
         if key == "escape":
             self.prompt = None
             question.on_escape()

@@ -29,7 +29,7 @@ class Menu(Prompt):
 
 
 @dataclass
-class Question(Prompt):
+class TextPrompt(Prompt):
     on_answer: Callable[[str], object]
     typed: str = ""
 

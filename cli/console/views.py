@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from biotrial.cli.console.dialogues import result_words
-from biotrial.cli.console.keys import Keys
-from biotrial.cli.console.prompts import Menu, Picker, Prompt, Question
+from biotrial.cli.console.keys import KeyHandler
+from biotrial.cli.console.prompts import Menu, Picker, Prompt, TextPrompt
 from biotrial.cli.terminal import harmless
-from biotrial.collector.running.desk import Desk
-from biotrial.collector.running.schedule import Step, task_names
-from biotrial.collector.running.sitting import Sitting
+from biotrial.collector.session.open_transaction import OpenTransaction
+from biotrial.collector.session.operator_session import OperatorSession
+from biotrial.collector.session.schedule import Step, task_names
 from biotrial.schema.errors import plural
 from biotrial.schema.vocabulary import MICROSECONDS, Kind
 
@@ -26,7 +26,7 @@ def lines(*rows: Text) -> Text:
     return Text("\n").join(rows)
 
 
-def main(keys: Keys, height: int) -> tuple[Text, Text]:
+def main(keys: KeyHandler, height: int) -> tuple[Text, Text]:
     """The title and the content of the large panel."""
     desk = keys.desk
     if prompt := keys.modal:
@@ -44,7 +44,7 @@ def main(keys: Keys, height: int) -> tuple[Text, Text]:
     return line((desk.person.pseudonym, "bold"), visit), lines(*content)
 
 
-def _welcome(desk: Desk) -> Text:
+def _welcome(desk: OperatorSession) -> Text:
     if not desk.progress.subjects:
         return lines(
             line(), line("The crew is empty."), line(("Ctrl+A", KEY), " adds a volunteer.")
@@ -61,7 +61,7 @@ def _welcome(desk: Desk) -> Text:
     )
 
 
-def _step(desk: Desk, step: Step) -> list[Text]:
+def _step(desk: OperatorSession, step: Step) -> list[Text]:
     count = f"{step.number} of {step.of}" if step.number else "extra"
     if step.kind == Kind.ENROL and step.number:
         count = f"try {count}" if step.number > 1 else ""
@@ -74,7 +74,7 @@ def _step(desk: Desk, step: Step) -> list[Text]:
     return rows + [line((f"! {warning}", f"bold {BAD}")) for warning in desk.warnings]
 
 
-def _attempts(sitting: Sitting) -> Iterator[Text]:
+def _attempts(sitting: OpenTransaction) -> Iterator[Text]:
     entry = sitting.entry
     for number, attempt in enumerate(sitting.attempts, 1):
         result = attempt.result
@@ -91,7 +91,7 @@ def _attempts(sitting: Sitting) -> Iterator[Text]:
         )
 
 
-def _nothing_due(desk: Desk) -> list[Text]:
+def _nothing_due(desk: OperatorSession) -> list[Text]:
     assert desk.person
     progress, subject = desk.progress, desk.person.pseudonym
     left, visits = progress.left_in_visit(subject, desk.visit), progress.plan.schedule.visits
@@ -108,13 +108,13 @@ def _nothing_due(desk: Desk) -> list[Text]:
     return [line(), line((news[0], f"bold {GOOD}")), *map(line, (*news[1:], *failed))]
 
 
-def _prompt(desk: Desk, prompt: Prompt, height: int) -> Text:
+def _prompt(desk: OperatorSession, prompt: Prompt, height: int) -> Text:
     top = [line((prompt.detail, FAINT)), line()] if prompt.detail else [line()]
     if isinstance(prompt, Menu):
         return lines(*top, *_options(prompt, height - len(top) - 1))
-    assert isinstance(prompt, Question | Picker)
+    assert isinstance(prompt, TextPrompt | Picker)
     typing = line(("> ", KEY), (prompt.typed, "bold"), (" ", "reverse"))
-    if isinstance(prompt, Question):
+    if isinstance(prompt, TextPrompt):
         return lines(*top, typing)
     rows = [
         line(
@@ -126,7 +126,7 @@ def _prompt(desk: Desk, prompt: Prompt, height: int) -> Text:
     return lines(typing, line(), *(rows or [line(("Nobody matches.", FAINT))]))
 
 
-def _state(desk: Desk, subject: str) -> str:
+def _state(desk: OperatorSession, subject: str) -> str:
     progress = desk.progress
     if progress.member(subject).consent is False:
         return "refused consent"
@@ -153,7 +153,7 @@ def _window(length: int, cursor: int | None, height: int) -> range:
     return range(start, min(start + max(height, 1), length))
 
 
-def side(keys: Keys, height: int) -> tuple[Text, Text] | None:
+def side(keys: KeyHandler, height: int) -> tuple[Text, Text] | None:
     desk = keys.desk
     if menu := keys.aside:
         return line((menu.title, "bold")), lines(*_options(menu, height - 1))
@@ -174,7 +174,7 @@ def side(keys: Keys, height: int) -> tuple[Text, Text] | None:
     return line("Left in this visit"), lines(*rows)
 
 
-def banner(keys: Keys) -> tuple[str, Text]:
+def banner(keys: KeyHandler) -> tuple[str, Text]:
     """A mood, whose colour can be seen from the corner of an eye, and the banner's text."""
     desk = keys.desk
     sitting, running, left = desk.sitting, desk.running, desk.seconds_left()
@@ -204,7 +204,7 @@ def banner(keys: Keys) -> tuple[str, Text]:
     return mood, line(f"{attempt.upper()}   {time}{score}{limit}")
 
 
-def saving(desk: Desk, *, slow: bool) -> Text:
+def saving(desk: OperatorSession, *, slow: bool) -> Text:
     """It says "saved" only when all that the operator has entered is on disk."""
     outbox = desk.outbox
     waiting = len(outbox.waiting)
@@ -215,7 +215,7 @@ def saving(desk: Desk, *, slow: bool) -> Text:
     return line(("saving… ", FAINT)) if waiting else line(("✓ all saved ", GOOD))
 
 
-def message(keys: Keys, *, slow: bool) -> Text:
+def message(keys: KeyHandler, *, slow: bool) -> Text:
     outbox = keys.desk.outbox
     rows = [line((keys.message, f"bold {WARY}" if keys.alarmed else "bold"))] * bool(keys.message)
     if outbox.refused:
@@ -229,7 +229,7 @@ def message(keys: Keys, *, slow: bool) -> Text:
     return lines(*rows)
 
 
-def totals(keys: Keys) -> Text:
+def totals(keys: KeyHandler) -> Text:
     desk = keys.desk
     if not keys.show_totals:
         return line((f"{plural(len(desk.finished), 'transaction')} here; results hidden", FAINT))
@@ -237,7 +237,7 @@ def totals(keys: Keys) -> Text:
     return line((" · ".join(counts) or "No transactions at this console yet", FAINT))
 
 
-def conditions(desk: Desk) -> Text:
+def conditions(desk: OperatorSession) -> Text:
     levels = [f"{name}: {level}" for name, level in desk.factors.items()]
     return line(
         (" " + (desk.progress.plan.name or desk.database.path.name), "bold"),
@@ -245,7 +245,7 @@ def conditions(desk: Desk) -> Text:
     )
 
 
-def hints(keys: Keys) -> Text:
+def hints(keys: KeyHandler) -> Text:
     desk, prompt = keys.desk, keys.prompt
     always = ["Ctrl+Z undo", "Ctrl+N note", *["Ctrl+T totals"] * (not keys.blind), "Ctrl+Q quit"]
     if keys.aside:

@@ -6,15 +6,16 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from biotrial.collector.audit.corrections import Changes, value_of
-from biotrial.collector.readers import ReadOptions, read_objects
-from biotrial.collector.readers.headers import FIELDS as READ_AS_FIELDS
-from biotrial.collector.readers.layout import field_named
-from biotrial.collector.validation.encoding import encode
+from biotrial.collector.files.headers import FIELDS as READ_AS_FIELDS
+from biotrial.collector.files.layout import field_named
+from biotrial.collector.files.objects import read_objects
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.ingest.encoding import encode
 from biotrial.schema.clock import to_instant
-from biotrial.schema.corrections import FIELDS
-from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
-from biotrial.schema.revisions import current_plan, site_timezone
+from biotrial.schema.store.corrector import FIELDS
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.plans import current_plan, site_timezone
 
 
 def read_changes(

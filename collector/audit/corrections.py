@@ -11,15 +11,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from biotrial.collector.privacy.mentions import Redactor, changed, redacted, withdrawn_among
-from biotrial.collector.validation.contradictions import faults
+from biotrial.collector.ingest.contradictions import faults
+from biotrial.collector.privacy.redaction import Redactor, changed, redacted, withdrawn_among
 from biotrial.schema.clock import now
-from biotrial.schema.corrections import FIELDS, TEXT_FIELDS
-from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, BiotrialError, UsageError, quote
-from biotrial.schema.loading import load_records
 from biotrial.schema.records import Attempts, Records
 from biotrial.schema.spelling import spell, spell_cell
+from biotrial.schema.store.corrector import FIELDS, TEXT_FIELDS
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_records
 from biotrial.schema.vocabulary import Caveat, Outcome
 
 Changes = Mapping[str, str | None]  # column or factor: its value, as `value_of` spells it

@@ -3,10 +3,10 @@
 import uuid
 
 from biotrial.collector.audit.corrections import signature, stated
-from biotrial.collector.privacy.mentions import redacted
-from biotrial.collector.writer import Writer
+from biotrial.collector.ingest.writer import Writer
+from biotrial.collector.privacy.redaction import redacted
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database
+from biotrial.schema.store.database import Database
 
 
 def note(

@@ -11,9 +11,9 @@ from typing import Any
 from biotrial.collector.audit.corrections import attempt_numbers, value_of
 from biotrial.collector.importing.imports import list_imports
 from biotrial.schema.clock import to_datetime
-from biotrial.schema.database import Database
 from biotrial.schema.errors import plural
-from biotrial.schema.loading import load_records
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_records
 
 
 @dataclass(frozen=True)

@@ -8,21 +8,22 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from biotrial.collector import fingerprints
-from biotrial.collector.audit import carrying
+from biotrial.collector.audit import merge_metadata
 from biotrial.collector.audit.transfer import Transfer
-from biotrial.collector.privacy import retention, sweep
+from biotrial.collector.ingest import fingerprints
+from biotrial.collector.ingest.writer import Stored
+from biotrial.collector.privacy import removal, retention
 from biotrial.collector.privacy.erasure import purge
 from biotrial.collector.privacy.stand_ins import StandIns
-from biotrial.collector.trial import read_trial, storing, write_trial
-from biotrial.collector.writer import Stored
-from biotrial.schema import keys, lookup
-from biotrial.schema.database import Database, is_database
+from biotrial.collector.trials.access import read_trial, storing, write_trial
+from biotrial.schema import keys
 from biotrial.schema.errors import BadInput, BiotrialError, DatabaseError, UsageError, plural, quote
-from biotrial.schema.loading import load_with_ids
 from biotrial.schema.records import known
-from biotrial.schema.revisions import plan_text
-from biotrial.schema.upkeep import leave_no_trace, rewriting
+from biotrial.schema.store import lookup
+from biotrial.schema.store.database import Database, is_database
+from biotrial.schema.store.loading import load_with_ids
+from biotrial.schema.store.maintenance import leave_no_trace, rewriting
+from biotrial.schema.store.plans import plan_text
 
 OnConflict = Literal["refuse", "keep", "both"]
 REMEDY = (
@@ -89,14 +90,14 @@ def merge_into(
     erases = _withdrawals_differ(target, sources)
     results = [Merged(str(source.path)) for source in sources]
     for source, merged in zip(sources, results, strict=True):
-        merged.withdrawals = carrying.erasures(target, source)
-        carrying.copy(target, source, "retentions", "uid", merged=True)
-    imports = [carrying.imports(target, source) for source in sources]
+        merged.withdrawals = merge_metadata.erasures(target, source)
+        merge_metadata.copy(target, source, "retentions", "uid", merged=True)
+    imports = [merge_metadata.imports(target, source) for source in sources]
     removes = _withdraw_imports(target, sources, imports, results)
     if erases:
         purge(target)  # first, so that keys here are redacted as those coming in will be
     for source, ids, merged in zip(sources, imports, results, strict=True):
-        transfer = Transfer(target, source, carrying.standing(target, ids))
+        transfer = Transfer(target, source, merge_metadata.standing(target, ids))
         removes |= _merge_one(transfer, merged, on_conflict)
         erases |= transfer.erases
     if erases:
@@ -120,13 +121,15 @@ def _withdraw_imports(
 ) -> bool:
     """An import that was withdrawn in one copy of a trial is withdrawn in all."""
     sides = list(zip(sources, imports, results, strict=True))
-    if not any(carrying.withdrawn_only_there(target, source, ids) for source, ids, _ in sides):
+    if not any(
+        merge_metadata.withdrawn_only_there(target, source, ids) for source, ids, _ in sides
+    ):
         return False
     # An attempt that any of them holds by another import stays, with its corrections.
     for source, ids, _ in sides:
-        Transfer(target, source, carrying.standing(target, ids)).credit_what_is_stored()
+        Transfer(target, source, merge_metadata.standing(target, ids)).credit_what_is_stored()
     for source, ids, merged in sides:
-        merged.notes += carrying.withdraw_imports(target, source, ids)
+        merged.notes += merge_metadata.withdraw_imports(target, source, ids)
     return True
 
 
@@ -137,26 +140,26 @@ def _merge_one(transfer: Transfer, merged: Merged, on_conflict: OnConflict) -> b
     if problems and on_conflict == "refuse":
         raise BadInput(merged.name, problems, REMEDY)
     merged.attempts, places = transfer.stored, transfer.annotated
-    merged.notes += carrying.rival_amendments(target, source, places)
+    merged.notes += merge_metadata.rival_amendments(target, source, places)
     merged.corrections, merged.diary = transfer.carry_annotations()
-    if stranded := len(carrying.annotated(source)) - len(places):
+    if stranded := len(merge_metadata.annotated(source)) - len(places):
         merged.notes.append(
             f"The corrections and notes of {plural(stranded, 'transaction')} stayed behind, as "
             "those were left out."
         )
     _refuse_exported_copies(target, merged.name, list(places.values()))
-    merged.crew, differences = carrying.crew(target, source)
+    merged.crew, differences = merge_metadata.crew(target, source)
     if differences and on_conflict == "refuse":
         raise BadInput(merged.name, differences, REMEDY)
     merged.conflicts = list(map(str, [*problems, *differences]))
     merged.notes += _plans(target, source, merged)
-    carrying.copy(target, source, "clock_offsets", "station", "measured")
+    merge_metadata.copy(target, source, "clock_offsets", "station", "measured")
     return _follow_retention(transfer, merged)
 
 
 def _plans(target: Database, source: Database, merged: Merged) -> Iterator[str]:
     plans = {plan_text(target), plan_text(source)} - {None}
-    merged.plans = carrying.copy(target, source, "plans", "uid")
+    merged.plans = merge_metadata.copy(target, source, "plans", "uid")
     if merged.plans and len(plans) > 1:
         whose = "its plan" if plan_text(target) == plan_text(source) else "this trial's plan"
         yield f"The plans differ; {whose} is the later, and is in force."
@@ -201,7 +204,7 @@ def _follow_retention(transfer: Transfer, merged: Merged) -> bool:
         return False
     annotated = np.intersect1d(here, list(transfer.annotated.values()))
     stand_ins = StandIns(given=transfer.stand_ins)
-    named_there = sweep.everyone(transfer.source)
+    named_there = removal.everyone(transfer.source)
     retention.retire(
         target, np.union1d(ids, annotated).astype(int), horizon, stand_ins, named_there
     )

@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector import fingerprints
-from biotrial.schema import keys, lookup, provenance
-from biotrial.schema.database import Database
-from biotrial.schema.loading import load_with_ids
+from biotrial.collector.ingest import fingerprints
+from biotrial.schema import keys
 from biotrial.schema.records import Ints, Mask, Records, known
+from biotrial.schema.store import lookup, provenance
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.vocabulary import UNKNOWN
 
 _SUFFIX = r"@[0-9a-f]{6}(-\d+)?$"

@@ -6,16 +6,17 @@ from typing import Literal
 
 import numpy as np
 
-from biotrial.collector.audit import carrying, namesakes
-from biotrial.collector.privacy import admission, tombstones
-from biotrial.collector.privacy.mentions import withdrawn_among
-from biotrial.collector.writer import Stored, Writer, Written
-from biotrial.schema import keys, lookup, provenance
-from biotrial.schema.database import Database
+from biotrial.collector.audit import merge_metadata, namesakes
+from biotrial.collector.ingest.writer import Stored, Writer, Written
+from biotrial.collector.privacy import erasure_filter, tombstones
+from biotrial.collector.privacy.redaction import withdrawn_among
+from biotrial.schema import keys
 from biotrial.schema.errors import Problem
-from biotrial.schema.loading import load_with_ids
-from biotrial.schema.provenance import HERE, Origin
 from biotrial.schema.records import Ints, Mask, Records, known
+from biotrial.schema.store import lookup, provenance
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_with_ids
+from biotrial.schema.store.provenance import HERE, Origin
 from biotrial.schema.vocabulary import UNKNOWN
 
 # What to do with a transaction whose name the target holds with other content. "both" takes the
@@ -90,14 +91,14 @@ class Transfer:
     @property
     def annotated(self) -> dict[int, int]:
         """The target's id for each of the source's transactions that has corrections or notes."""
-        rows = np.isin(self.ids, carrying.annotated(self.source)) & known(self.places)
+        rows = np.isin(self.ids, merge_metadata.annotated(self.source)) & known(self.places)
         return dict(zip(self.ids[rows].tolist(), self.places[rows].tolist(), strict=True))
 
     def carry_annotations(self) -> tuple[int, int]:
         """Returns how many corrections and how many diary entries were new."""
         places = self.annotated
         corrections, entries = (
-            carrying.copy(self.target, self.source, table, "uid", transactions=places)
+            merge_metadata.copy(self.target, self.source, table, "uid", transactions=places)
             for table in ("corrections", "diary")
         )
         return corrections, entries
@@ -150,7 +151,9 @@ class Transfer:
         target, logged = self.target, self.records
         if not target.value("SELECT 1 FROM withdrawals"):
             return
-        marked, gone = admission.withdrawn_in(target, admission.redacted_names(target, logged))
+        marked, gone = erasure_filter.withdrawn_in(
+            target, erasure_filter.redacted_names(target, logged)
+        )
         amended = load_with_ids(self.source, "amended")[0]
         people = {logged.names.subjects[code] for code in gone}
         still = [code for code, name in enumerate(amended.names.subjects) if name in people]
@@ -171,7 +174,7 @@ class Transfer:
 
     def _leave_out_the_expired(self) -> None:
         """Those with no clock time, which are as old as their import. The writer knows the rest."""
-        if (horizon := admission.deletion_horizon(self.target)) is None:
+        if (horizon := erasure_filter.deletion_horizon(self.target)) is None:
             return
         t, owners = self.records.transactions, self.records.attempts.transaction
         assert t.key is not None

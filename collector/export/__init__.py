@@ -6,11 +6,11 @@ from pathlib import Path
 from biotrial.collector.audit.amendments import read_moment
 from biotrial.collector.export import formats, selection
 from biotrial.collector.export.log import Log
-from biotrial.collector.trial import read_trial
+from biotrial.collector.trials.access import read_trial
 from biotrial.schema.errors import UsageError
-from biotrial.schema.loading import load_records
 from biotrial.schema.output import private_output
-from biotrial.schema.revisions import current_plan
+from biotrial.schema.store.loading import load_records
+from biotrial.schema.store.plans import current_plan
 
 WRITERS = {
     ".csv": formats.write_csv,

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.readers.headers import FIELDS as READ_AS_FIELDS
-from biotrial.schema.corrections import FIELDS
+from biotrial.collector.files.headers import FIELDS as READ_AS_FIELDS
 from biotrial.schema.log import INSTANT, LOG
 from biotrial.schema.plan import Plan
 from biotrial.schema.records import Floats, Ints, Records, Transactions, is_blank, known, recode
+from biotrial.schema.store.corrector import FIELDS
 from biotrial.schema.vocabulary import MICROSECONDS, TERMS, UNKNOWN, Caveat, Kind
 
 BATCH = 250_000  # attempts and candidates

@@ -10,12 +10,12 @@ import pyarrow as pa
 from biotrial.collector.audit.corrections import attempt_numbers, is_excluded
 from biotrial.collector.privacy import tombstones
 from biotrial.collector.privacy.erasure import other_spellings
-from biotrial.collector.privacy.mentions import Redactor, Trace, changed
-from biotrial.schema.database import Database
+from biotrial.collector.privacy.redaction import Redactor, Trace, changed
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.keys import clock_moments
-from biotrial.schema.loading import load_with_ids
 from biotrial.schema.records import Ints, Records, factors_text, known
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.vocabulary import UNKNOWN
 
 OTHER = "another person"

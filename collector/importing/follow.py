@@ -11,20 +11,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from biotrial.collector.files.inputs import Input, named_errors
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.site_zone import in_site_zone
 from biotrial.collector.importing import generations
+from biotrial.collector.importing.formats import format_of
 from biotrial.collector.importing.from_path import DeviceFolders, PathPattern
 from biotrial.collector.importing.importer import Imported, Resumed, import_source
 from biotrial.collector.importing.rotation import Place, Rotations, Seen
-from biotrial.collector.readers import ReadOptions
-from biotrial.collector.readers.files import read_input
-from biotrial.collector.readers.formats import format_of
-from biotrial.collector.readers.inputs import Input, named_errors
-from biotrial.collector.site import in_site_zone
-from biotrial.collector.trial import deliver
-from biotrial.collector.writer import Writer
+from biotrial.collector.importing.sources import read_input
+from biotrial.collector.ingest.writer import Writer
+from biotrial.collector.trials.access import deliver
 from biotrial.schema.errors import BiotrialError, DatabaseError, UsageError
-from biotrial.schema.revisions import current_plan
-from biotrial.schema.trial_file import TrialFile
+from biotrial.schema.store.plans import current_plan
+from biotrial.schema.store.trial_file import TrialFile
 
 POLL_SECONDS = 1.0
 # A last line with no line break may be half-written. It is taken once its file has been still for

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.importing.generations import folders_by_device
-from biotrial.collector.source import Chunk, Source
-from biotrial.schema.database import Database
+from biotrial.collector.ingest.source import Chunk, Source
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.log import LOG
+from biotrial.schema.store.database import Database
 
 EXAMPLE = "'{site}/{device}_attlog.dat'"
 

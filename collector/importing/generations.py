@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from biotrial.collector.readers import ReadOptions
-from biotrial.collector.readers.delimited import find_dialect
-from biotrial.collector.readers.inputs import Input
-from biotrial.schema.database import Database
+from biotrial.collector.files.delimited import find_dialect
+from biotrial.collector.files.inputs import Input
+from biotrial.collector.files.options import ReadOptions
+from biotrial.schema.store.database import Database
 
 
 class Generation(NamedTuple):

@@ -7,17 +7,17 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from biotrial.collector.importing.likeness import Keyer, LooksRepeated
-from biotrial.collector.ingestion import Ingestion
-from biotrial.collector.privacy.admission import admit_bad_rows
-from biotrial.collector.privacy.mentions import Redactor, changed
-from biotrial.collector.source import Source
-from biotrial.collector.writer import Conflict, Stored, Writer
-from biotrial.schema import provenance
-from biotrial.schema.blocks import seal_all
+from biotrial.collector.importing.duplicate_imports import Keyer, LooksRepeated
+from biotrial.collector.ingest.ingestion import Ingestion
+from biotrial.collector.ingest.source import Source
+from biotrial.collector.ingest.writer import Conflict, Stored, Writer
+from biotrial.collector.privacy.erasure_filter import admit_bad_rows
+from biotrial.collector.privacy.redaction import Redactor, changed
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, Problem, quote
+from biotrial.schema.store import provenance
+from biotrial.schema.store.blocks import seal_all
+from biotrial.schema.store.database import Database
 from biotrial.schema.vocabulary import Caveat
 
 LONGEST_KEPT = 100_000  # characters of a bad row

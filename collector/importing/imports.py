@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from biotrial.collector.privacy import sweep
-from biotrial.schema import provenance
+from biotrial.collector.privacy import removal
 from biotrial.schema.clock import now, to_datetime
-from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError
+from biotrial.schema.store import provenance
+from biotrial.schema.store.database import Database
 from biotrial.schema.vocabulary import Caveat
 
 
@@ -89,8 +89,10 @@ def withdraw_import(database: Database, number: int, *, who: str, why: str) -> W
         "DELETE FROM devices WHERE id NOT IN (SELECT device_id FROM transactions "
         "UNION SELECT coalesce(device_id, 0) FROM diary UNION SELECT device_id FROM alerts)"
     )
-    sweep.drop_unnamed(database, "coalesce(recruited, consent, consent_date, demographics) IS NULL")
-    sweep.drop_unused(database)
+    removal.drop_unnamed(
+        database, "coalesce(recruited, consent, consent_date, demographics) IS NULL"
+    )
+    removal.drop_unused(database)
     return Withdrawn(removed, kept, corrections)
 
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from biotrial.collector.files.cells import Unreadable
+from biotrial.collector.files.inputs import Input
+from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.importing import generations
 from biotrial.collector.importing.generations import Generation
-from biotrial.collector.readers import ReadOptions
-from biotrial.collector.readers.cells import Unreadable
-from biotrial.collector.readers.inputs import Input
-from biotrial.schema.database import Database
+from biotrial.schema.store.database import Database
 
 _COMPARED = 4096  # bytes
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from biotrial.collector.privacy import admission, sweep, tombstones
-from biotrial.collector.privacy.mentions import Redactor, Trace, plain, widen, withdrawn_among
-from biotrial.collector.trial import deliver, read_trial, write_trial
-from biotrial.schema import blocks
+from biotrial.collector.privacy import erasure_filter, removal, tombstones
+from biotrial.collector.privacy.redaction import Redactor, Trace, plain, widen, withdrawn_among
+from biotrial.collector.trials.access import deliver, read_trial, write_trial
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database
 from biotrial.schema.errors import BiotrialError, UsageError, quote
-from biotrial.schema.loading import load_with_ids
 from biotrial.schema.records import Mask, Records
-from biotrial.schema.upkeep import leave_no_trace, listed, rewriting
+from biotrial.schema.store import blocks
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_with_ids
+from biotrial.schema.store.maintenance import leave_no_trace, listed, rewriting
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _record(database: Database, trace: Trace) -> None:
 
 def other_spellings(database: Database, name: str) -> list[str]:
     """The trial's names that differ from it only in case or hyphens, and are the same person."""
-    alike = {other for other in sweep.everyone(database) if plain(other) == plain(name)}
+    alike = {other for other in removal.everyone(database) if plain(other) == plain(name)}
     return sorted(alike - {name, *_recruited_apart(database, name)})
 
 
@@ -95,7 +95,7 @@ def _recruited_apart(database: Database, name: str) -> list[str]:
 
 def _spellings(database: Database, names: Sequence[str], *, unseen: bool, exact: bool) -> list[str]:
     if not unseen:
-        _refuse_strangers(database, names, sweep.everyone(database))
+        _refuse_strangers(database, names, removal.everyone(database))
     if exact:
         return []
     for name in names:
@@ -134,16 +134,18 @@ def _theirs(amended: Records, names: set[str], marked: Mask | bool = False) -> t
 def purge(database: Database) -> Erased:
     """Remove everyone in `withdrawals`. Call within `rewriting`, and then `leave_no_trace`."""
     logged, ids = load_with_ids(database, "original")
-    marked, codes = admission.withdrawn_in(database, admission.redacted_names(database, logged))
-    everyone = sorted(sweep.everyone(database))
+    marked, codes = erasure_filter.withdrawn_in(
+        database, erasure_filter.redacted_names(database, logged)
+    )
+    everyone = sorted(removal.everyone(database))
     gone = {everyone[place] for place in withdrawn_among(database, everyone)}
     gone |= {logged.names.subjects[code] for code in codes}
     theirs, erased = _theirs(load_with_ids(database, "amended")[0], gone, marked)
     tombstones.erect(database, logged, [*codes, tombstones.NAMELESS], theirs)
-    sweep.delete_transactions(database, logged.keep_transactions(theirs), ids[theirs])
+    removal.delete_transactions(database, logged.keep_transactions(theirs), ids[theirs])
     del logged
     redactor = Redactor.of_withdrawals(database, everyone)
-    people = [id_ for id_, name in sweep.subject_names(database).items() if name in gone]
+    people = [id_ for id_, name in removal.subject_names(database).items() if name in gone]
     with listed(database, "gone", np.array(people)):
         # What is left was amended to someone else, or is another person's candidate list.
         for table, column in (
@@ -153,11 +155,11 @@ def purge(database: Database) -> Erased:
         ):
             database.execute(f"UPDATE {table} SET {column} = NULL WHERE {column} IN gone")
         database.execute("DELETE FROM subjects WHERE id IN gone")
-    sweep.drop_unused(database)
+    removal.drop_unused(database)
     _purge_bad_rows(database)
-    sweep.sweep_amendments(database, redactor, lambda name: None if name in gone else name)
-    for table, column in sweep.swept_columns(database):
-        sweep.sweep(database, redactor, table, column)
+    removal.sweep_amendments(database, redactor, lambda name: None if name in gone else name)
+    for table, column in removal.swept_columns(database):
+        removal.sweep(database, redactor, table, column)
     return erased
 
 
@@ -165,19 +167,19 @@ def _purge_bad_rows(database: Database) -> None:
     """A bad row that names them is their data, all of it."""
     query = "SELECT id, coalesce(text, '') || char(10) || problem FROM skipped_rows"
     rows = database.execute(query).fetchall()
-    found = admission.bad_rows_of_the_withdrawn(database, [text for _, text in rows])
+    found = erasure_filter.bad_rows_of_the_withdrawn(database, [text for _, text in rows])
     for place, surely in found.items():
         if surely:
             database.execute("DELETE FROM skipped_rows WHERE id = ?", rows[place][:1])
         else:
             blank = "UPDATE skipped_rows SET text = NULL, problem = ? WHERE id = ?"
-            database.execute(blank, (admission.MAY_BE_THEIRS, rows[place][0]))
+            database.execute(blank, (erasure_filter.MAY_BE_THEIRS, rows[place][0]))
 
 
 def _left_in(database: Database, traces: Sequence[Trace]) -> Iterator[str]:
     """The devices and factors in whose names or levels a pseudonym still stands."""
     doubtful = [trace for trace in traces if not trace.unmistakable]
-    redactor = Redactor(doubtful, lambda _: "", lambda: sweep.everyone(database))
+    redactor = Redactor(doubtful, lambda _: "", lambda: removal.everyone(database))
     devices = [name for (name,) in database.execute("SELECT name FROM devices")]
     yield from (f"device {quote(devices[place])}" for place in redactor.prose(devices))
     combinations = database.execute("SELECT name FROM factors") if doubtful else ()

@@ -12,17 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.importing.likeness import forget_people
-from biotrial.collector.privacy import sweep
-from biotrial.collector.privacy.mentions import Redactor
+from biotrial.collector.importing.duplicate_imports import forget_people
+from biotrial.collector.ingest.writer import Writer
+from biotrial.collector.privacy import removal
+from biotrial.collector.privacy.redaction import Redactor
 from biotrial.collector.privacy.stand_ins import StandIns, named_stems, retired_stems
-from biotrial.collector.writer import Writer
 from biotrial.schema import keys
 from biotrial.schema.clock import now
-from biotrial.schema.database import Database
-from biotrial.schema.loading import load_with_ids
 from biotrial.schema.records import Floats, Ints, Mask, Records, known
-from biotrial.schema.upkeep import listed
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_with_ids
+from biotrial.schema.store.maintenance import listed
 from biotrial.schema.vocabulary import STAND_IN, Kind
 
 _OF_OLD = "transaction_id IN old"
@@ -108,8 +108,8 @@ def record(database: Database, horizon: int, count: int, *, deleted: bool) -> No
 
 def delete(database: Database, ids: Ints, horizon: int) -> None:
     """Call within `rewriting`. The old diary, alerts and bad rows go too."""
-    names = sweep.everyone(database)
-    sweep.delete_transactions(database, load_with_ids(database, "original", ids.tolist())[0], ids)
+    names = removal.everyone(database)
+    removal.delete_transactions(database, load_with_ids(database, "original", ids.tolist())[0], ids)
     for statement in (
         "DELETE FROM diary WHERE happened < ? AND transaction_id IS NULL",
         "DELETE FROM alerts WHERE cleared < ?",
@@ -136,7 +136,7 @@ def retire(
     new_keys = _retired_keys(originals, old)
     forget_people(database, originals.keep_transactions(old))
     del originals
-    names = sweep.everyone(database) | set(named_elsewhere or ())
+    names = removal.everyone(database) | set(named_elsewhere or ())
     with listed(database, "old", ids):
         renamed = _rename(
             database, dict(zip(every_id[old].tolist(), new_keys, strict=True)), stand_ins
@@ -181,15 +181,15 @@ def _forget_the_absent(
 ) -> bool:
     """Take out of the crew and of all text those whom no record names any more."""
     some = "" if among is None else f" AND id IN ({', '.join(map(str, among))})"
-    sweep.drop_unnamed(database, f"coalesce(recruited, 0) < {horizon:d}{some}")
-    left = sweep.everyone(database)
+    removal.drop_unnamed(database, f"coalesce(recruited, 0) < {horizon:d}{some}")
+    left = removal.everyone(database)
     if gone := names - left:
         redactor = stand_ins.redactor(database, gone, left)
-        for table, column in [*sweep.swept_columns(database), *_BAD_ROWS]:
+        for table, column in [*removal.swept_columns(database), *_BAD_ROWS]:
             # Rewriting a newer record would make its file conflict when imported again.
             if table not in ("transactions", "factors", "labels", "devices", "plans"):
-                sweep.sweep(database, redactor, table, column)
-    sweep.drop_unused(database)
+                removal.sweep(database, redactor, table, column)
+    removal.drop_unused(database)
     return bool(gone)
 
 
@@ -244,14 +244,14 @@ def _sweep_old(database: Database, redactor: Redactor, stand_ins: StandIns, hori
                 for place, text in change([name for _, name in rows]).items()
             },
         )
-    sweep.sweep_amendments(database, redactor, stand_ins.__getitem__, _OF_OLD)
-    sweep.sweep(database, redactor, "corrections", "why", _OF_OLD)
-    sweep.sweep(database, redactor, "diary", "text", f"{_OF_OLD} OR happened < {horizon:d}")
-    sweep.sweep(database, redactor, "subjects", "demographics", f"name LIKE '{STAND_IN}%'")
+    removal.sweep_amendments(database, redactor, stand_ins.__getitem__, _OF_OLD)
+    removal.sweep(database, redactor, "corrections", "why", _OF_OLD)
+    removal.sweep(database, redactor, "diary", "text", f"{_OF_OLD} OR happened < {horizon:d}")
+    removal.sweep(database, redactor, "subjects", "demographics", f"name LIKE '{STAND_IN}%'")
     early = f"imported < {horizon:d} OR id IN (SELECT source_id FROM attempts WHERE {_OF_OLD})"
-    sweep.sweep(database, redactor, "sources", "name", early)
+    removal.sweep(database, redactor, "sources", "name", early)
     skipped = f"source_id IN (SELECT id FROM sources WHERE {early})"
-    sweep.sweep(database, redactor, "skipped_rows", "problem", skipped)
+    removal.sweep(database, redactor, "skipped_rows", "problem", skipped)
     # A bad row may name someone whom no good row does.
     database.execute(f"UPDATE skipped_rows SET text = NULL WHERE {skipped}")
 

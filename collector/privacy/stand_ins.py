@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.privacy.mentions import Redactor, Trace, changed
-from biotrial.schema import keys, lookup
-from biotrial.schema.corrections import place
-from biotrial.schema.database import Database
-from biotrial.schema.loading import load_with_ids
+from biotrial.collector.privacy.redaction import Redactor, Trace, changed
+from biotrial.schema import keys
 from biotrial.schema.records import Ints, Mask, Records, known
+from biotrial.schema.store import lookup
+from biotrial.schema.store.corrector import place
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.vocabulary import STAND_IN, UNKNOWN, Acquisition, Kind, Mated, Outcome
 
 _STAND_INS = re.compile(STAND_IN + "([0-9a-f]{6}-)?[0-9a-f]{20}")

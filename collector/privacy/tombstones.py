@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from biotrial.collector.privacy.mentions import Redactor, changed, withdrawal_digest
+from biotrial.collector.privacy.redaction import Redactor, changed, withdrawal_digest
 from biotrial.collector.privacy.stand_ins import named_stems, retired_stems
 from biotrial.schema import keys
-from biotrial.schema.database import Database
 from biotrial.schema.records import Ints, Mask, Records, known
+from biotrial.schema.store.database import Database
 from biotrial.schema.vocabulary import UNKNOWN, Decision, Mated, Outcome
 
 NAMELESS = -2  # in place of a code: the device named someone who has been erased since

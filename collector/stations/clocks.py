@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from biotrial.schema.database import Database
+from biotrial.schema.store.database import Database
 from biotrial.schema.vocabulary import MICROSECONDS
 
 LEAST_READINGS, LATEST_READINGS = 3, 5

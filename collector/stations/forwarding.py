@@ -10,13 +10,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from biotrial.collector.entries import AttemptEntry, TransactionEntry, checked_records
+from biotrial.collector.ingest.entries import AttemptEntry, TransactionEntry, checked_records
 from biotrial.collector.stations.link import Link, Unreachable, latest, log, spool_path
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.output import private_output
 from biotrial.schema.plan import Plan
 from biotrial.schema.spelling import spell
-from biotrial.schema.spool import Spool
+from biotrial.schema.store.spool import Spool
 
 PLAN_SECONDS = 10.0  # between looks at the plan, which also tell the collector our clock
 LONGEST_PAUSE = 5.0  # between tries

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.collector.ingestion import Ingestion
-from biotrial.collector.readers import ReadOptions, read_objects
-from biotrial.collector.site import in_site_zone
+from biotrial.collector.files.objects import read_objects
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.site_zone import in_site_zone
+from biotrial.collector.ingest.ingestion import Ingestion
+from biotrial.collector.ingest.writer import Stored, Writer
 from biotrial.collector.stations.postings import Posting
-from biotrial.collector.writer import Stored, Writer
-from biotrial.schema.database import Database
 from biotrial.schema.errors import BadInput, DatabaseError
-from biotrial.schema.revisions import current_plan
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.plans import current_plan
 
 NAME = "the request"
 VAGUE = (

@@ -17,7 +17,7 @@ import httpx
 from platformdirs import user_data_path
 
 from biotrial.schema.errors import BiotrialError, UsageError
-from biotrial.schema.spool import Spool, Spooled
+from biotrial.schema.store.spool import Spool, Spooled
 
 TOKEN_VARIABLE = "BIOTRIAL_STATION_TOKEN"
 BATCH_ROWS = 500

@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import Field
 
 from biotrial.schema.errors import BiotrialError, UsageError, quote
-from biotrial.schema.plan import LONGEST_PLAN, Requirement, Section
-from biotrial.schema.revisions import read_settings
+from biotrial.schema.plan import LONGEST_PLAN, PlanSection, Requirement
+from biotrial.schema.store.plans import read_settings
 
 
-class Profile(Section):
+class Profile(PlanSection):
     name: str
     version: str | None = None
     requirements: list[Requirement] = Field(min_length=1)

@@ -13,9 +13,9 @@ from textual.events import Key
 from biotrial import api
 from biotrial.cli.console import settle, views
 from biotrial.cli.console.app import ConsoleApp
-from biotrial.collector.running import outbox
-from biotrial.collector.running.desk import Desk
-from biotrial.collector.trial import read_trial, write_trial
+from biotrial.collector.session import outbox
+from biotrial.collector.session.operator_session import OperatorSession
+from biotrial.collector.trials.access import read_trial, write_trial
 from biotrial.schema.errors import BiotrialError
 
 ENROLLED = "mated = 2\nenrol = false"
@@ -25,7 +25,7 @@ def on_screen(trial, scenario, **options):
     """Run `scenario(app, press, screen)` against the real screen at 80×24."""
 
     async def go():
-        with Desk(trial, who="tester") as desk:
+        with OperatorSession(trial, who="tester") as desk:
             app = ConsoleApp(desk, **options)
             async with app.run_test(size=(80, 24)) as pilot:
 

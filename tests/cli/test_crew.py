@@ -8,7 +8,7 @@ from operating import make_trial
 from support import run
 
 from biotrial import api
-from biotrial.collector.running.crew import is_generated
+from biotrial.collector.session.crew import is_generated
 
 PLAN = '[demographics]\nage_band = ["18-30", "31-50"]\nheight = []'
 LIST = """Volunteers in May

@@ -62,13 +62,13 @@ STOPPED = """
 import os, sys
 from biotrial.api import loading
 from biotrial.cli.main import main
-from biotrial.collector import trial
+import biotrial.collector.trials.access as access
 from biotrial.schema import output
 number = int(sys.argv.pop(1))
 def stop(*_, **__):
     os.kill(os.getpid(), number)
     sys.exit("the signal did not stop it")
-output.put_in_place = trial.put_in_place = loading.load_records = stop
+output.put_in_place = access.put_in_place = loading.load_records = stop
 main()
 """
 

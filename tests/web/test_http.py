@@ -11,10 +11,10 @@ from fastapi.testclient import TestClient
 from serving import AS_STATION, AS_VIEWER, STATION_TOKEN, VIEWER_TOKEN, query
 from support import WORKED_EXAMPLE, analyze_json, run
 
+from biotrial.collector.ingest.writer import Stored
 from biotrial.collector.stations.grouping import store_postings
 from biotrial.collector.stations.postings import Posting
-from biotrial.collector.trial import write_trial
-from biotrial.collector.writer import Stored
+from biotrial.collector.trials.access import write_trial
 from biotrial.schema.log import LOG
 from biotrial.web import bodies
 from biotrial.web.app import create_app

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.replay.limits import ACCEPTED
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.pooling import distinct, people
 from biotrial.analysis.report.study import Study
-from biotrial.analysis.sample import Sample
-from biotrial.analysis.walk import ACCEPTED
 from biotrial.schema.records import Mask, known
 from biotrial.schema.vocabulary import Kind
 
@@ -23,7 +23,7 @@ def flow(study: Study) -> Iterator[Block]:
     yield Table(
         "Transactions and attempts",
         ["Stage", "Transactions", "Attempts"],
-        [*_set_aside(study), *_kinds(study.sample)],
+        [*_set_aside(study), *_kinds(study.dataset)],
         notes=notes,
     )
     ledger = study.source.records.ledger
@@ -43,8 +43,8 @@ def flow(study: Study) -> Iterator[Block]:
 
 
 def _people(study: Study) -> Iterator[list[Cell]]:
-    sample, ledger, counts = study.sample, study.source.records.ledger, study.analysis.counts
-    who = people(sample)
+    dataset, ledger, counts = study.dataset, study.source.records.ledger, study.analysis.counts
+    who = people(dataset)
 
     def row(stage: str, wanted: Mask) -> Iterator[list[Cell]]:
         if number := len(distinct(who[wanted & known(who)])):
@@ -59,11 +59,14 @@ def _people(study: Study) -> Iterator[list[Cell]]:
             cells.count(ledger.recruited - counts.subjects),
         ]
     yield [Cell("Analysed", tone="strong"), _strong(counts.subjects)]
-    enrolment, recognition = sample.of_kind(Kind.ENROL), sample.of_kind(Kind.VERIFY, Kind.IDENTIFY)
+    enrolment, recognition = (
+        dataset.of_kind(Kind.ENROL),
+        dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY),
+    )
     yield from row("tried to enrol", enrolment)
-    yield from row("enrolled on at least one device", enrolment & (sample.outcome == ACCEPTED))
-    yield from row("made genuine transactions", recognition & (sample.mated == 1))
-    yield from row("made impostor transactions", recognition & (sample.mated == 0))
+    yield from row("enrolled on at least one device", enrolment & (dataset.outcome == ACCEPTED))
+    yield from row("made genuine transactions", recognition & (dataset.mated == 1))
+    yield from row("made impostor transactions", recognition & (dataset.mated == 0))
 
 
 def _strong(number: int) -> Cell:
@@ -73,8 +76,8 @@ def _strong(number: int) -> Cell:
 def _set_aside(study: Study) -> Iterator[list[Cell]]:
     ledger = study.source.records.ledger
     loaded, selected, analysed = (
-        np.array([len(sample.transactions), len(sample.attempts)])
-        for sample in (study.source, study.selected, study.sample)
+        np.array([len(dataset.transactions), len(dataset.attempts)])
+        for dataset in (study.source, study.selected, study.dataset)
     )
     excluded = np.array([ledger.excluded_transactions, ledger.excluded_attempts])
     yield [Cell("Recorded"), *map(cells.count, (loaded + excluded).tolist())]
@@ -88,17 +91,17 @@ def _set_aside(study: Study) -> Iterator[list[Cell]]:
     yield [Cell("Analysed", tone="strong"), *map(_strong, analysed.tolist())]
 
 
-def _kinds(sample: Sample) -> Iterator[list[Cell]]:
+def _kinds(dataset: Dataset) -> Iterator[list[Cell]]:
     """These add up to the transactions analysed."""
-    kinds = {"enrolments": sample.of_kind(Kind.ENROL)}
+    kinds = {"enrolments": dataset.of_kind(Kind.ENROL)}
     for kind, noun in ((Kind.VERIFY, "verifications"), (Kind.IDENTIFY, "searches")):
-        wanted = sample.of_kind(kind)
-        kinds[f"genuine (mated) {noun}"] = wanted & (sample.mated == 1)
-        kinds[f"impostor (non-mated) {noun}"] = wanted & (sample.mated == 0)
-        kinds[f"{noun} of unknown truth"] = wanted & ~known(sample.mated)
-    kinds["presentation attacks"] = known(sample.transactions.attack)
-    kinds["by card or PIN"] = sample.of_kind(Kind.FALLBACK)
+        wanted = dataset.of_kind(kind)
+        kinds[f"genuine (mated) {noun}"] = wanted & (dataset.mated == 1)
+        kinds[f"impostor (non-mated) {noun}"] = wanted & (dataset.mated == 0)
+        kinds[f"{noun} of unknown truth"] = wanted & ~known(dataset.mated)
+    kinds["presentation attacks"] = known(dataset.transactions.attack)
+    kinds["by card or PIN"] = dataset.of_kind(Kind.FALLBACK)
     for name, wanted in kinds.items():
         if wanted.any():
-            numbers = (int(np.count_nonzero(rows)) for rows in (wanted, wanted[sample.runs.owner]))
+            numbers = (int(np.count_nonzero(rows)) for rows in (wanted, wanted[dataset.runs.owner]))
             yield [cells.within(name), *map(cells.count, numbers)]

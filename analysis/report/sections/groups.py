@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from biotrial.analysis.people import SUMMARISED, disparities
+from biotrial.analysis.measures.groups import SUMMARISED, disparities
+from biotrial.analysis.measures.timing import Spread
 from biotrial.analysis.report import cells, charts
 from biotrial.analysis.report.document import Block, Cell, Heading, Paragraph, Table
 from biotrial.analysis.report.names import TERMS, main_rates
 from biotrial.analysis.report.pooling import is_identifier
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Figures
-from biotrial.analysis.timing import Spread
 
 MOST_DRAWN = 100  # groups
 FAIRNESS = {

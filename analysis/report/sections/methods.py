@@ -76,7 +76,7 @@ def _intervals(study: Study) -> str:
 
 
 def reproduction(study: Study) -> Iterator[Block]:
-    confidence, plan = study.analysis.confidence, study.sample.plan
+    confidence, plan = study.analysis.confidence, study.dataset.plan
     seeds = ["None in the analysis, which draws no random numbers."]
     if confidence.method == "bootstrap":
         seeds = [f"Bootstrap: {confidence.seed}, with {confidence.replicates:,} replicates."]
@@ -90,7 +90,7 @@ def reproduction(study: Study) -> Iterator[Block]:
         [
             ("Software", Cell(f"biotrial {version()}")),
             ("Command", Cell(shlex.join(command), "SOURCE is any trial or log with this digest")),
-            ("Policy", Cell(policy if study.sample.recognition.any() else "As recorded")),
+            ("Policy", Cell(policy if study.dataset.recognition.any() else "As recorded")),
             ("Seeds", Cell(" ".join(seeds))),
             ("Digest", Cell(study.digest, about_digest)),
         ]

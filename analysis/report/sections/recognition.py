@@ -20,13 +20,13 @@ def _rates(study: Study, section: str, *names: str) -> dict[str, Figure]:
 
 
 def enrolment(study: Study) -> Iterator[Block]:
-    if study.sample.of_kind(Kind.ENROL).any():
+    if study.dataset.of_kind(Kind.ENROL).any():
         rates = _rates(study, "enrolment", "fte", "fte_transactions", "fta")
         yield from rate_table("Enrolment", rates, study.analysis.confidence)
 
 
 def verification(study: Study) -> Iterator[Block]:
-    if not study.sample.of_kind(Kind.VERIFY).any():
+    if not study.dataset.of_kind(Kind.VERIFY).any():
         return
     analysis = study.analysis
     found, confidence = analysis.verification, analysis.confidence
@@ -102,7 +102,7 @@ def scores(study: Study) -> Iterator[Block]:
         rates = _rates(study, "scores", *names, "fmr100", "fmr1000", "zero_fmr", "zero_fnmr")
         rates |= {f"scores.fnmr_at_fmr.{at}": figure for at, figure in found.fnmr_at_fmr.items()}
         yield from rate_table("Operating points", rates, analysis.confidence)
-    elif study.sample.of_kind(Kind.VERIFY).any():
+    elif study.dataset.of_kind(Kind.VERIFY).any():
         yield Paragraph(cells.sentence(str(found.eer.reason)), lead="No overall score figures.")
     scored = _scored_apart(analysis)
     yield from _operating_points(analysis, scored)
@@ -146,7 +146,7 @@ def _score_charts(study: Study, scored: list[Scores]) -> Iterator[Block]:
 
 
 def identification(study: Study) -> Iterator[Block]:
-    if not study.sample.of_kind(Kind.IDENTIFY).any():
+    if not study.dataset.of_kind(Kind.IDENTIFY).any():
         return
     found, confidence = study.analysis.identification, study.analysis.confidence
     yield Paragraph(f"{search_text(found)}.")

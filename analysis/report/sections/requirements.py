@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from biotrial.analysis.rates import OF_ACQUIRED
+from biotrial.analysis.measures.rates import OF_ACQUIRED
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, Tone
 from biotrial.analysis.report.names import name_of

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from biotrial.analysis.levels import NOT_RECORDED as NO_LEVEL
-from biotrial.analysis.levels import factor_names, levels, natural
-from biotrial.analysis.operations.wording import device_text
+from biotrial.analysis.dataset.levels import NOT_RECORDED as NO_LEVEL
+from biotrial.analysis.dataset.levels import factor_names, levels, natural
+from biotrial.analysis.monitoring.wording import device_text
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.cells import NOT_RECORDED, joined
 from biotrial.analysis.report.document import Block, Cell, Facts, Heading, Paragraph, Table
@@ -24,14 +24,14 @@ NARRATIVE = {"organisation": "Carried out by", "guidance": "How people were guid
 
 
 def setting(study: Study) -> Iterator[Block]:
-    plan = study.sample.plan
+    plan = study.dataset.plan
     told = {NARRATIVE.get(name, name.capitalize()): text for name, text in plan.narrative}
     if study.operational and not plan.narrative.recruitment:
         del told["Recruitment"]
     facts = {"Modality": plan.modality, "Dates": _dates(study), **told}
-    if study.sample.of_kind(Kind.ENROL).any() or "enrolment" in plan.model_fields_set:
+    if study.dataset.of_kind(Kind.ENROL).any() or "enrolment" in plan.model_fields_set:
         facts["Enrolment policy"] = _enrolment_policy(plan)
-    if study.sample.recognition.any():
+    if study.dataset.recognition.any():
         facts["Decision policy"] = policy_text(study.analysis.policy)
         if not study.operational:
             facts["Planned for each person"] = _schedule(plan)
@@ -77,7 +77,7 @@ def _since_enrolment(study: Study) -> str | None:
 
 
 def _systems(study: Study) -> Table:
-    analysis, planned = study.analysis, study.sample.plan.devices
+    analysis, planned = study.analysis, study.dataset.plan.devices
     listed: dict[str, Figures] = analysis.devices
     if not listed:
         names = [name for name in study.device_names if name] or list(planned)
@@ -99,18 +99,18 @@ def _systems(study: Study) -> Table:
 
 
 def _crew(study: Study) -> Iterator[Block]:
-    subjects = study.sample.transactions.subject
+    subjects = study.dataset.transactions.subject
     size = len(distinct(subjects[known(subjects)]))
     if not size:
         yield Paragraph("The log does not say who presented, so the crew is not recorded.")
         return
-    planned = study.sample.plan.schedule.subjects
+    planned = study.dataset.plan.schedule.subjects
     said = f"{plural(size, 'person')} presented" + (
         f", of {planned:,} planned." if planned else "."
     )
     traits = {
         name: tally
-        for name in factor_names(study.sample)[:MOST_FACTORS]
+        for name in factor_names(study.dataset)[:MOST_FACTORS]
         if (tally := _trait(study, name, size)) is not None
     }
     rows = [
@@ -131,14 +131,14 @@ def _crew(study: Study) -> Iterator[Block]:
 
 def _trait(study: Study, name: str, size: int) -> dict[str, int] | None:
     """People by level: None if it is no trait of a person, and empty if it cannot be shown."""
-    sample, found = study.sample, levels(study.sample, name)
-    names, who = [*found.names, NO_LEVEL], sample.transactions.subject[sample.runs.owner]
+    dataset, found = study.dataset, levels(study.dataset, name)
+    names, who = [*found.names, NO_LEVEL], dataset.transactions.subject[dataset.runs.owner]
     pairs = distinct((who.astype(np.int64) * len(names) + found.codes % len(names))[known(who)])
-    declared = any(name in traits for traits in sample.records.demographics.values())
+    declared = any(name in traits for traits in dataset.records.demographics.values())
     people = np.bincount(pairs % len(names), minlength=len(names))
     if len(pairs) > size or not (declared or np.count_nonzero(people) > 1):
         return None
-    pooled = pool(sample, found, study.options.min_group)
+    pooled = pool(dataset, found, study.options.min_group)
     shown = sorted(np.flatnonzero(people * ~pooled).tolist(), key=lambda at: natural(names[at]))
     if not 0 < len(shown) <= MOST_LEVELS or size < study.options.min_group:
         return {}

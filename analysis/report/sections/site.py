@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.operations.results import Alert, Operations, Performance, Period
-from biotrial.analysis.operations.wording import device_text
+from biotrial.analysis.monitoring.results import Alert, Operations, Performance, Period
+from biotrial.analysis.monitoring.wording import device_text
 from biotrial.analysis.report import cells, charts
 from biotrial.analysis.report.cells import moment_text, rate_tile
 from biotrial.analysis.report.charts import drawable

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.rates import OF_ACQUIRED
+from biotrial.analysis.measures.rates import OF_ACQUIRED
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.cells import joined, rate_tile
 from biotrial.analysis.report.document import (
@@ -63,7 +63,7 @@ def cautions(notes: list[str]) -> Iterator[Block]:
 
 
 def _tested(study: Study) -> str:
-    plan, counts, analysis = study.sample.plan, study.analysis.counts, study.analysis
+    plan, counts, analysis = study.dataset.plan, study.analysis.counts, study.analysis
     names = [name for name in study.device_names if name] or list(plan.devices)[: counts.devices]
     noun = f"{plan.modality or 'biometric'} system"
     if counts.devices == 1 and len(analysis.systems) > 1:
@@ -74,7 +74,7 @@ def _tested(study: Study) -> str:
     work = f"{plural(counts.transactions, 'transaction')} ({plural(counts.attempts, 'attempt')})"
     crew = f" by {people_text(counts, 'person')}" if counts.subjects else ""
     said = [cells.sentence(f"{systems}, in {work}{crew}")]
-    if study.sample.recognition.any():
+    if study.dataset.recognition.any():
         how, _, rules = policy_text(analysis.policy).partition(": ")
         said.append(f"Outcomes are {how.lower()}, under this policy: {rules}.")
     return " ".join(said)
@@ -105,14 +105,14 @@ def _saying(figure: Figure, noun: str, fate: str, which: str = "") -> str:
 
 
 def _tiles(study: Study) -> Iterator[Tile]:
-    analysis, sample = study.analysis, study.sample
+    analysis, dataset = study.analysis, study.dataset
     rates: dict[str, Figure] = {}
     expected = {
         Kind.VERIFY: ("verification.frr", "verification.far"),
         Kind.IDENTIFY: ("identification.fnir", "identification.fpir"),
     }
     for kind, paths in expected.items():
-        if not study.operational and sample.of_kind(kind).any():
+        if not study.operational and dataset.of_kind(kind).any():
             rates |= {path: pick(analysis, path) for path in paths}
     rates |= main_rates(analysis)
     if analysis.scores.eer.measurable:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from biotrial.analysis.levels import find_factor, levels
+from biotrial.analysis.dataset.levels import find_factor, levels
+from biotrial.analysis.measures.timing import Spread, Throughput
 from biotrial.analysis.report import cells, charts
 from biotrial.analysis.report.cells import FEWEST_DRAWN
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.pooling import pool
 from biotrial.analysis.report.study import Study
-from biotrial.analysis.timing import Spread, Throughput
 from biotrial.analysis.wording import KINDS
 
 FAILURES = {"frr": "FRR", "fnir": "FNIR", "rejection_rate": "Rejected"}
@@ -80,8 +80,11 @@ def practice(study: Study) -> Iterator[Block]:
     if not (found := study.analysis.habituation):
         return
     trends = {"Time since enrolment": found.since_enrolment, "Transaction": found.by_transaction}
-    visit = find_factor(study.sample, "visit")
-    if visit and not pool(study.sample, levels(study.sample, visit), study.options.min_group).any():
+    visit = find_factor(study.dataset, "visit")
+    if (
+        visit
+        and not pool(study.dataset, levels(study.dataset, visit), study.options.min_group).any()
+    ):
         trends = {"Visit": found.by_visit, **trends}
     titles = {"Transaction": "By a person's first, second and later transactions on a device"}
     for name, trend in trends.items():

@@ -7,7 +7,7 @@ from reports import html_report, people_log, words_of
 from support import run
 
 from biotrial import api
-from biotrial.analysis.levels import levels
+from biotrial.analysis.dataset.levels import levels
 from biotrial.analysis.report.pooling import pool
 
 

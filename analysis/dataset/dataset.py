@@ -1,0 +1,352 @@
+"""Records made ready for analysis, with every default of the attempt log worked out.
+
+What depends on the whole source, such as the attempt limit or who enrolled, is settled here, so
+that it does not change when a sample is filtered or split into groups.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, reduce
+from operator import or_
+from typing import Any, Self
+
+import numpy as np
+
+from biotrial.analysis.dataset.candidates import (
+    ABSENT,
+    Lists,
+    describe_lists,
+    identified,
+    is_uncut,
+    read_lists,
+    with_empty_lists,
+)
+from biotrial.analysis.dataset.defaults import bare_comparisons, clock, collection_policies, truth
+from biotrial.analysis.dataset.direction import ScoreScale, lanes_of
+from biotrial.analysis.dataset.factors import modalities
+from biotrial.analysis.dataset.pieces import Pieces
+from biotrial.analysis.replay.limits import (
+    ACCEPTED,
+    REJECTED,
+    UNDETERMINED,
+    AttemptIndex,
+    ReplayRules,
+    Setting,
+    walk,
+)
+from biotrial.schema.plan import Plan
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import (
+    Attempts,
+    Candidates,
+    Floats,
+    Ints,
+    Mask,
+    Records,
+    Transactions,
+    is_blank,
+    known,
+    take,
+)
+from biotrial.schema.vocabulary import Caveat, Kind, Outcome
+
+_UNSTATED = {
+    "max_attempts": 1,
+    "threshold": np.nan,
+    "distance": False,
+    "matches": 1,
+    "free_fta": False,
+    "time_limit": np.inf,
+    "all_attempts": False,
+}
+_COUNTS = ("max_attempts", "matches")
+_OF_ATTEMPTS = ("acquired", "score", "elapsed", "floor", "mate_rank", "mate_score", "modality")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    records: Records
+    plan: Plan
+    policies: Sequence[Policy]  # under which transactions were collected; each has a limit
+    lists: Lists
+    modalities: Sequence[str]
+    scored: bool  # the source has some scores
+    one_scale: bool = False  # it is a part of a sample whose scores may be pooled
+
+    # For each attempt.
+    acquired: Ints  # 1, 0 or UNKNOWN
+    score: Floats  # of acquired attempts; a search's is its best candidate's
+    elapsed: Floats  # microseconds from the start of its transaction to its end
+    floor: Floats  # the worst score in its candidate list
+    mate_rank: Ints  # ABSENT, or UNKNOWN with no list or no subject
+    mate_score: Floats
+    modality: Ints  # its place in `modalities`
+
+    # For each transaction.
+    collected: Ints  # its place in `policies`
+    mated: Ints  # 1, 0 or UNKNOWN
+    started: Floats  # NaN where the clock was missing or wrong
+    ended: Floats
+    seconds: Floats  # as recorded
+    outcome: Ints  # as recorded or as its attempts show; UNKNOWN if neither settles it
+    mismatch: Mask  # replaying its collection policy contradicts its recorded outcome
+    stopped: Mask  # rejected in fewer attempts than others took, under no stated limit
+    bare: Mask  # a comparison beside real presentations, for FMR, FNMR and the scores alone
+    identified: Ints  # whom an accepted search named, where the log has no ground truth
+    partial: Mask  # a filter or a group has left out some of its attempts
+
+    @property
+    def transactions(self) -> Transactions:
+        return self.records.transactions
+
+    @property
+    def attempts(self) -> Attempts:
+        return self.records.attempts
+
+    @cached_property
+    def runs(self) -> AttemptIndex:
+        return AttemptIndex(self.attempts.transaction)
+
+    def has(self, caveat: Caveat) -> Mask:
+        return (self.transactions.caveats & np.int16(caveat)).astype(bool)
+
+    @property
+    def unfinished(self) -> Mask:
+        """Left open, and not settled by the attempts that were logged."""
+        return self.has(Caveat.UNFINISHED) & ~known(self.outcome)
+
+    @cached_property
+    def shows_errors(self) -> Mask:
+        """Transactions from a log in which passes and failures alike would have been read."""
+        return ~self.has(Caveat.SUCCESSES_ONLY | Caveat.UNKNOWN_CODES)
+
+    def presentations(self, *kinds: Kind) -> Mask:
+        """`of_kind`, less the bare comparisons."""
+        return self.of_kind(*kinds) & ~self.bare
+
+    def of_kind(self, *kinds: Kind) -> Mask:
+        """Bona fide transactions of these kinds: attacks enter IAPAR alone."""
+        wanted: Mask = reduce(or_, (self.transactions.kind == kind.value for kind in kinds))
+        return wanted & self._bona_fide
+
+    @cached_property
+    def _bona_fide(self) -> Mask:
+        return ~known(self.transactions.attack)
+
+    @cached_property
+    def people(self) -> Ints:
+        """Who presented. Where that is unknown, the identity claimed is the best guide."""
+        subject, claimed = self.transactions.subject, self.transactions.claimed
+        named = known(subject)
+        return subject if named.all() else np.where(named | (self.mated == 0), subject, claimed)
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces(self.records.names.subjects)
+
+    @cached_property
+    def lanes(self) -> list[ScoreScale]:
+        """What the scores of each device, scale and modality look like."""
+        return lanes_of(self)
+
+    @cached_property
+    def first_acquired(self) -> Ints:
+        """The row of each transaction's first attempt that gave a sample, or a later row."""
+        rows = self.runs.first.copy()
+        later = np.flatnonzero(self.acquired[rows] != 1)
+        if len(later):
+            sampled = np.append(np.flatnonzero(self.acquired == 1), len(self.acquired))
+            rows[later] = sampled[sampled.searchsorted(rows[later])]
+        return rows
+
+    def rules(self, override: Policy) -> ReplayRules:
+        """The collection policy of each transaction, overridden. Enrolments are never replayed."""
+        stated = {
+            name: np.int32(value) if name in _COUNTS else np.array(value)[()]
+            for name, value in override.stated.items()
+        }
+        return replace(self.collection, **stated) if stated else self.collection
+
+    @cached_property
+    def collection(self) -> ReplayRules:
+        in_use, settings = self.policies_in_use.tolist(), {}
+        for name, unstated in _UNSTATED.items():
+            given = [policy.stated.get(name, unstated) for policy in self.policies]
+            values = np.array(given, np.int32 if name in _COUNTS else None)
+            alike = len({given[place] for place in in_use}) == 1
+            settings[name] = values[in_use[0]] if alike else values[self.collected]
+        return ReplayRules(**settings)
+
+    @cached_property
+    def policies_in_use(self) -> Ints:
+        """The places in `policies` of those behind verifications and searches, or of the first."""
+        if len(self.policies) == 1 or not self.recognition.any():
+            return np.zeros(1, np.int64)
+        return np.flatnonzero(np.bincount(self.collected[self.recognition]))
+
+    @cached_property
+    def recognition(self) -> Mask:
+        """Verifications and searches, attacks included."""
+        kind = self.transactions.kind
+        recognition: Mask = (kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)
+        return recognition
+
+    def matches(self, threshold: Setting | None = None) -> Ints:
+        """Each attempt's verdict: the device's, or its score's against another `threshold`."""
+        if threshold is None:
+            return self._as_collected
+        match = self.against(self.score, threshold)
+        match[self._void] = REJECTED
+        if known(match).all():
+            return match
+        # With no score, a decision holds at its own threshold, and at any further from the score.
+        collected, lenient = self._as_collected, self.leniency(threshold)
+        holds = lenient == 0
+        if self.scored:
+            holds = holds | np.where(collected == ACCEPTED, lenient > 0, lenient < 0)
+        holds = holds | (self.attempts.returned == 0) & ~(lenient > 0)
+        return np.where(~known(match) & holds, collected, match)
+
+    @cached_property
+    def _as_collected(self) -> Ints:
+        attempts, match = self.attempts, self.attempts.decision.copy()
+        if not np.isnan(self.collection.threshold).all() and not known(match)[~self._void].all():
+            own = self.against(self.score, self.collection.threshold)
+            match = np.where(known(match), match, own)
+        if not is_blank(attempts.returned) and not self.lists.uncut:
+            match = np.where(known(match), match, np.minimum(attempts.returned, 1)).astype(np.int8)
+        match[self._void] = REJECTED
+        return match
+
+    @cached_property
+    def _void(self) -> Mask:
+        """Attempts that cannot have matched."""
+        void: Mask = self.acquired == 0
+        return void | ~self.presented
+
+    @cached_property
+    def presented(self) -> Mask:
+        """All but the rows which only say that the person gave up."""
+        presented = known(self.acquired)
+        if not presented.all():
+            presented |= (self.transactions.outcome < Outcome.ABANDONED.value)[self.runs.owner]
+        return presented
+
+    @property
+    def tell_acquisition(self) -> Mask:
+        """The attempts that FTA is counted over."""
+        untold = self.has(Caveat.NO_ACQUISITIONS)
+        return self.presented & ~untold[self.runs.owner] if untold.any() else self.presented
+
+    def against(self, scores: Floats, threshold: Setting) -> Ints:
+        """Whether each attempt's score matches; UNKNOWN with no score or no threshold."""
+        threshold, distance = map(self.runs.each_attempt, (threshold, self.collection.distance))
+        above, below = scores >= threshold, scores <= threshold
+        passes = np.where(distance, below, above) if np.ndim(distance) or distance else above
+        verdict: Ints = passes.astype(np.int8) - ~(above | below)
+        return verdict
+
+    def leniency(self, threshold: Setting) -> Setting:
+        """For each attempt, how far this eases the collection threshold; NaN if that is unknown."""
+        collection = self.collection
+        eased = (collection.threshold - threshold) * np.where(collection.distance, -1, 1)
+        return self.runs.each_attempt(eased)
+
+    @cached_property
+    def without_candidates(self) -> Self:
+        """Quicker to take subsets of. All that the figures need of the lists is worked out."""
+        if not len(self.records.candidates):
+            return self
+        return replace(self, records=replace(self.records, candidates=Candidates.of(0)))
+
+    def subset(self, rows: Ints) -> Self:
+        """The sample of these attempts, which must ascend."""
+        records, kept = self.records.take_attempts(rows)
+        columns: dict[str, Any] = {
+            field.name: take(column, rows if field.name in _OF_ATTEMPTS else kept)
+            for field in fields(self)
+            if isinstance(column := getattr(self, field.name), np.ndarray)
+        }
+        lengths = np.bincount(records.attempts.transaction, minlength=len(kept))
+        columns["partial"] |= lengths <= self.runs.last[kept] - self.runs.first[kept]
+        return replace(self, records=records, **columns)
+
+
+def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None = None) -> Dataset:
+    """`distance` overrides the score direction that the plan and the records declare."""
+    plan, attempts = plan or Plan(), records.attempts
+    runs = AttemptIndex(attempts.transaction)
+    shown = known(attempts.score) | known(attempts.decision) | known(attempts.returned)
+    acquired = np.where(known(attempts.acquisition), attempts.acquisition, shown * np.int8(2) - 1)
+    records = with_empty_lists(records, runs)
+    bare = bare_comparisons(records.transactions)
+    single = (records.transactions.caveats & np.int16(Caveat.UNGROUPED) != 0) & ~bare
+    policies, collected, limited = collection_policies(records, plan, runs, distance, single)
+    modality, modality_names = modalities(records)
+    lists = read_lists(records, np.array([bool(p.distance) for p in policies])[collected])
+    score, best = attempts.score, lists.pop("best")
+    if not is_blank(best):
+        score = np.where(known(score), score, best)
+    if (known(score) & (acquired == 0)).any():
+        score = np.where(acquired == 0, np.nan, score)
+    unsettled = Dataset(
+        records=records,
+        plan=plan,
+        policies=policies,
+        lists=Lists(uncut=is_uncut(records)),
+        modalities=modality_names,
+        modality=modality,
+        scored=bool(known(score).any()),
+        acquired=acquired,
+        score=score,
+        collected=collected,
+        mated=records.transactions.mated,
+        outcome=records.transactions.outcome,
+        mismatch=np.zeros(len(collected), bool),
+        stopped=np.zeros(len(collected), bool),
+        bare=bare,
+        identified=records.transactions.subject,
+        partial=np.zeros(len(collected), bool),
+        **lists,
+        **clock(records, runs),
+    )
+    outcome, mismatch, stopped = _outcomes(unsettled, limited)
+    listed = np.zeros(len(outcome), bool)
+    listed[runs.owner[unsettled.mate_rank > ABSENT]] = True
+    enrolled = records.transactions.subject[unsettled.of_kind(Kind.ENROL) & (outcome == ACCEPTED)]
+    mated = truth(records, outcome, unsettled.started, listed)
+    return replace(
+        unsettled,
+        outcome=outcome,
+        mismatch=mismatch,
+        stopped=stopped,
+        mated=mated,
+        identified=identified(records, (outcome == ACCEPTED) & ~known(mated)),
+        lists=describe_lists(records, enrolled),
+    )
+
+
+def _outcomes(dataset: Dataset, limited: Mask) -> tuple[Ints, Mask, Mask]:
+    """Outcomes, with walk-aways and time-outs told from rejections; `mismatch`; and `stopped`.
+
+    `limited` marks transactions with a stated limit. Only they can show an attempt left unused.
+    """
+    recorded, runs, rules = dataset.transactions.outcome, dataset.runs, dataset.collection
+    match = dataset.matches()
+    walked = walk(runs, dataset.attempts, match, dataset.acquired == 0, dataset.elapsed, rules)
+    finished = known(recorded) | ~dataset.has(Caveat.UNFINISHED)
+    verdict = walked.verdicts(rules.max_attempts, gave_up=finished)
+    enrolment = dataset.transactions.kind == Kind.ENROL.value
+    if enrolment.any():
+        enrolled = runs.count(dataset.acquired == 1) > 0
+        unenrolled = np.where(finished, np.int8(REJECTED), np.int8(UNDETERMINED))
+        verdict = np.where(enrolment, np.where(enrolled, np.int8(ACCEPTED), unenrolled), verdict)
+    mismatch = known(recorded) & known(verdict) & ((recorded == ACCEPTED) != (verdict == ACCEPTED))
+    outcome = np.where(known(recorded), recorded, verdict)
+    cut_short = (outcome == REJECTED) & (verdict != ACCEPTED) & ~enrolment
+    in_reach = walked.possibly <= rules.max_attempts
+    unused = (walked.used < rules.max_attempts) & known(dataset.acquired[runs.last])
+    stopped = cut_short & in_reach & unused
+    outcome[stopped & limited] = Outcome.ABANDONED
+    outcome[cut_short & walked.timed_out] = Outcome.TIMEOUT
+    return outcome, mismatch & ~enrolment, stopped & ~limited

@@ -1,0 +1,115 @@
+"""What the attempt log means where it is silent: its policies, its times and its ground truth."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from biotrial.analysis.replay.limits import ACCEPTED, AttemptIndex
+from biotrial.schema.plan import Plan
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import Floats, Ints, Mask, Records, Transactions, is_blank, known
+from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Caveat, Kind
+
+
+def bare_comparisons(transactions: Transactions) -> Mask:
+    """Rows of score files, where another source holds what people really did at the device."""
+    compared: Mask = transactions.caveats & np.int16(Caveat.COMPARISONS) != 0
+    if not compared.any():
+        return compared
+    kind = transactions.kind[~compared]
+    presented = ((kind == Kind.VERIFY.value) | (kind == Kind.IDENTIFY.value)).any()
+    return compared if presented else np.zeros_like(compared)
+
+
+def collection_policies(
+    records: Records, plan: Plan, runs: AttemptIndex, distance: bool | None, single: Mask
+) -> tuple[list[Policy], Ints, Mask]:
+    """The policies, each transaction's place among them, and whether its limit was stated.
+
+    A transaction has its own policy, else the plan's; with no limit, the longest of its kind.
+    `single` marks the rows that are one attempt each, whatever the device allowed.
+    """
+    transactions, names = records.transactions, records.names
+    lengths = records.attempts.number[runs.last]
+    longest = [int(lengths[transactions.kind == kind.value].max(initial=1)) for kind in Kind]
+    shape = (len(names.policies) + 1, max(len(names.devices), 1), len(Kind), 2)
+    combination = ((transactions.policy + 1) * shape[1] + transactions.device) * shape[2]
+    combination = (combination + transactions.kind) * 2 + single
+    present = np.flatnonzero(np.bincount(combination))
+    places: dict[Policy, int] = {}
+    code = np.zeros(present.max(initial=0) + 1, np.int32)
+    stated = np.zeros(len(code), bool)
+    for number in present.tolist():
+        own, device, kind, alone = map(int, np.unravel_index(number, shape))
+        if own:
+            policy = Policy.from_text(names.policies[own - 1])
+        else:
+            policy = plan.policy_for(names.devices[device], Kind(kind))
+        if alone:
+            policy = replace(policy, max_attempts=1, matches=None, free_fta=None)
+        stated[number] = policy.max_attempts is not None
+        limit = policy.max_attempts or max(longest[kind], policy.matches or 1)
+        policy = Policy(max_attempts=limit, distance=distance).over(policy)
+        code[number] = places.setdefault(policy, len(places))
+    return list(places) or [Policy(max_attempts=1)], code[combination], stated[combination]
+
+
+def clock(records: Records, runs: AttemptIndex) -> dict[str, Any]:
+    """Times by the clock where there is one, else by adding up the attempts' durations."""
+    transactions, attempts = records.transactions, records.attempts
+    starts, ends = attempts.started, attempts.ended
+    if not is_blank(attempts.duration):
+        duration = np.round(attempts.duration * MICROSECONDS)
+        starts = np.where(known(starts), starts, ends - duration)
+        ends = np.where(known(ends), ends, starts + duration)
+    started, ended = starts[runs.first], ends[runs.last]
+    if not is_blank(transactions.started):
+        started = np.where(known(transactions.started), transactions.started, started)
+    if not is_blank(transactions.ended):
+        ended = np.where(known(transactions.ended), transactions.ended, ended)
+    elapsed, span = ends - started[runs.owner], ended - started
+    # A clock that stepped back in mid-transaction measures nothing.
+    elapsed[elapsed < 0], span[span < 0] = np.nan, np.nan
+    if not is_blank(attempts.duration):
+        total = runs.running(np.nan_to_num(duration).astype(np.int64))
+        added = np.where(runs.running(np.isnan(duration)) > 0, np.nan, total)
+        elapsed = np.where(known(elapsed), elapsed, added)
+        span = np.where(known(span), span, added[runs.last])
+    # Where only the whole was timed, the last attempt ends with it.
+    untimed = np.flatnonzero(np.isnan(elapsed[runs.last]))
+    elapsed[runs.last[untimed]] = span[untimed]
+    # With no duration, a transaction still happened at some moment.
+    started = np.where(known(started), started, ended)
+    ended = np.fmax(np.fmax(ended, starts[runs.last]), started)
+    reset = transactions.caveats & np.int16(Caveat.CLOCK_RESET | Caveat.STOPWATCH) != 0
+    started[reset], ended[reset] = np.nan, np.nan
+    return {"started": started, "ended": ended, "elapsed": elapsed, "seconds": span / MICROSECONDS}
+
+
+def truth(records: Records, outcome: Ints, started: Floats, listed: Mask) -> Ints:
+    """Ground truth as given, else as the identities show it. It is never assumed.
+
+    `listed` marks the searches that returned their own subject.
+    """
+    t = records.transactions
+    named = known(t.subject) & known(t.claimed) & (t.kind == Kind.VERIFY.value)
+    shown = np.where(named, t.subject == t.claimed, np.int8(UNKNOWN))
+    searches = (t.kind == Kind.IDENTIFY.value) & known(t.subject)
+    enrolments = (t.kind == Kind.ENROL.value) & known(t.subject) & ~known(t.attack)
+    if searches.any() and enrolments.any():
+        # Lanes often share a gallery, so any enrolment counts unless the person tried this one's.
+        enrolled = enrolments & (outcome == ACCEPTED)
+        pair = t.device.astype(np.int64) << 32 | t.subject
+        here = np.isin(pair[searches], pair[enrolled])
+        anywhere = np.isin(t.subject[searches], t.subject[enrolled])
+        tried_here = np.isin(pair[searches], pair[enrolments])
+        tried_here &= ~np.isin(pair[searches], pair[searches & listed])  # it is shared after all
+        # Searching for people before they enrol is a usual way to get non-mated searches.
+        since = np.full(len(records.names.subjects), np.inf)
+        np.minimum.at(since, t.subject[enrolled], np.nan_to_num(started[enrolled], nan=-np.inf))
+        found = searches & listed & known(started)
+        np.minimum.at(since, t.subject[found], started[found])
+        early = started[searches] < since[t.subject[searches]]
+        shown[searches] = np.where(tried_here, here, anywhere) & ~early
+    return np.where(known(t.mated), t.mated, shown)

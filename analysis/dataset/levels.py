@@ -1,0 +1,147 @@
+"""Any column or factor as levels, by which a sample is filtered or split."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.factors import logged_factors
+from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.records import Columns, Ints, known, recode
+from biotrial.schema.spelling import log_column, spell
+from biotrial.schema.text import tidy
+from biotrial.schema.vocabulary import UNKNOWN
+
+NOT_RECORDED = "(not recorded)"
+MOST_GROUPS = 5_000
+_NOT_LEVELS = {"transaction", "factors", "returned", "caveats"}
+
+
+@dataclass(frozen=True)
+class Levels:
+    codes: Ints  # for each attempt: a place in `names`, or UNKNOWN
+    names: Sequence[str]
+
+
+def factor_names(dataset: Dataset) -> list[str]:
+    """The factors logged with attempts, and the crew's demographics."""
+    logged = logged_factors(dataset.records)
+    return sorted({*logged}.union(*dataset.records.demographics.values()))
+
+
+def _columns(dataset: Dataset) -> dict[str, tuple[Columns, str]]:
+    return {
+        log_column(columns, column): (columns, column)
+        for columns in (dataset.transactions, dataset.attempts)
+        for column in columns.dtypes()
+        if column not in _NOT_LEVELS
+    }
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def find_factor(dataset: Dataset, name: str) -> str | None:
+    """The factor of this name, however it is cased or spaced."""
+    return next((other for other in factor_names(dataset) if _plain(other) == _plain(name)), None)
+
+
+def levels(dataset: Dataset, name: str) -> Levels:
+    columns = _columns(dataset)
+    if name not in columns and name != "transaction":
+        factors = factor_names(dataset)
+        alike = [other for other in (*factors, *columns) if _plain(other) == _plain(name)]
+        if name not in factors and not alike:
+            choices = ", ".join([*factors, "device", "subject", "claimed", "kind", "attack"])
+            raise BiotrialError(f"no column or factor is named {quote(name)}; try {choices}")
+        name = name if name in factors else alike[0]
+    if name == "transaction" and dataset.transactions.key is not None:
+        keys = dataset.transactions.key.dictionary_encode()
+        return Levels(keys.indices.to_numpy()[dataset.runs.owner], keys.dictionary.to_pylist())
+    return _column(dataset, *columns[name]) if name in columns else _factor(dataset, name)
+
+
+def _column(dataset: Dataset, columns: Columns, column: str) -> Levels:
+    resolved = {"mated": dataset.mated, "outcome": dataset.outcome, "acquisition": dataset.acquired}
+    values = resolved.get(column, getattr(columns, column))
+    if table := columns.coded().get(column):
+        names = getattr(dataset.records.names, table)
+        codes = recode(values, [code if text else UNKNOWN for code, text in enumerate(names)])
+    else:
+        distinct = np.unique(values[known(values)])
+        codes = np.where(known(values), distinct.searchsorted(values), UNKNOWN)
+        names = [spell(column, value).removesuffix(".0") for value in distinct.tolist()]
+    return Levels(codes[dataset.runs.owner] if columns is dataset.transactions else codes, names)
+
+
+def _factor(dataset: Dataset, name: str) -> Levels:
+    """An attempt's own level; else another's in its transaction; else its subject's."""
+    records, runs = dataset.records, dataset.runs
+    logged, chosen = logged_factors(records).get(name, ([], None))
+    personal = [records.demographics.get(who, {}).get(name) for who in records.names.subjects]
+    names = sorted({level for level in (*logged, *personal) if level})
+    place = {level: code for code, level in enumerate(names)}
+    codes = np.full(len(dataset.attempts), UNKNOWN, np.int32)
+    if chosen is not None:
+        places = recode(chosen, [place.get(level or "", UNKNOWN) for level in logged])
+        codes = recode(dataset.attempts.factors, places)
+    if not known(codes).all():
+        subjects = [place.get(level or "", UNKNOWN) for level in personal]
+        shared = np.array(recode(dataset.transactions.subject, subjects))
+        given = np.flatnonzero(known(codes))
+        earliest = given[np.diff(runs.owner[given], prepend=UNKNOWN) != 0]
+        shared[runs.owner[earliest]] = codes[earliest]
+        codes = np.where(known(codes), codes, shared[runs.owner])
+    return Levels(codes, names)
+
+
+def select(dataset: Dataset, where: Mapping[str, str | Sequence[str]]) -> Dataset:
+    """The attempts that have, for every name, one of its values. A name ending in ! negates."""
+    wanted = np.ones(len(dataset.attempts), bool)
+    for name, asked in where.items():
+        found = levels(dataset, name.removesuffix("!"))
+        values = [asked] if isinstance(asked, str) else asked
+        chosen = np.isin(found.codes, [code for v in values for code in _codes(found, name, v)])
+        wanted &= chosen != name.endswith("!")
+    if where and not wanted.any():
+        raise BiotrialError("no attempt meets all the --where conditions")
+    return dataset if wanted.all() else dataset.subset(np.flatnonzero(wanted))
+
+
+def _codes(found: Levels, name: str, value: str) -> list[int]:
+    if value in ("", NOT_RECORDED):
+        return [UNKNOWN]
+    if value in found.names:
+        return [found.names.index(value)]
+    alike = [
+        code
+        for code, level in enumerate(found.names)
+        if tidy(level).casefold() == tidy(value).casefold()
+    ]
+    if len(alike) != 1:
+        some = ", ".join(map(quote, filter(None, found.names[:10]))) or "never recorded"
+        more = ", …" if len(found.names) > 10 else ""
+        raise BiotrialError(f"no attempt has {name.rstrip('!')} {quote(value)}; it is {some}{more}")
+    return alike
+
+
+def split(dataset: Dataset, name: str) -> Iterator[tuple[str, Dataset]]:
+    """The sample of each level, numbers in their own order and words in the alphabet's."""
+    found = levels(dataset, name)
+    names = [*found.names, NOT_RECORDED]
+    codes = (found.codes % len(names)).astype(np.min_scalar_type(len(names)))
+    counts = np.bincount(codes)
+    present = np.flatnonzero(counts).tolist()
+    if len(present) > MOST_GROUPS:
+        raise UsageError(f"{quote(name)} has {len(present):,} levels; the limit is {MOST_GROUPS:,}")
+    dataset = dataset.without_candidates
+    order, ends = np.argsort(codes, kind="stable"), np.cumsum(counts)
+    for code in sorted(present, key=lambda code: natural(names[code])):
+        yield names[code], dataset.subset(order[ends[code] - counts[code] : ends[code]])
+
+
+def natural(level: str) -> tuple[bool, float, str]:
+    number = float(level) if level.replace(".", "", 1).isdecimal() else np.inf
+    return level == NOT_RECORDED, number, level

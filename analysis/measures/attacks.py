@@ -1,0 +1,62 @@
+"""IAPAR: the share of presentation attacks that were accepted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.rates import RateEstimator
+from biotrial.analysis.replay.limits import ACCEPTED
+from biotrial.analysis.replay.replay import Replay
+from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.schema.records import Ints, Mask, is_blank, known
+from biotrial.schema.vocabulary import Kind
+
+NO_ATTACKS = "the log has no presentation attacks; log attack"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorstAttack:
+    species: str | None
+    iapar: Figure
+
+
+class AttackCounter(RateEstimator):
+    """Attacks on verification and on identification alike."""
+
+    @cached_property
+    def logged(self) -> Mask:
+        dataset = self.replay.dataset
+        return dataset.recognition & known(dataset.transactions.attack)
+
+    @cached_property
+    def people(self) -> Ints:
+        """Whose likeness was presented: one attacker often presents every instrument."""
+        transactions = self.replay.dataset.transactions
+        return np.where(known(transactions.claimed), transactions.claimed, transactions.subject)
+
+
+def attacks(replay: Replay, confidence: Confidence) -> dict[str, Figure]:
+    species, names = replay.dataset.transactions.attack, replay.dataset.records.names.labels
+    if is_blank(species):
+        return {}
+    counter = AttackCounter(replay, Kind.VERIFY, confidence)
+    present = np.bincount(species[counter.logged]).nonzero()[0].tolist()
+    return {
+        names[code]: counter.of_transactions(counter.all, replay.verdict, ACCEPTED, species == code)
+        for code in sorted(present, key=lambda code: names[code])
+    }
+
+
+def worst_attack(by_species: dict[str, Figure]) -> WorstAttack:
+    """An attacker uses whatever works best, so species are never averaged."""
+    if not by_species:
+        return WorstAttack(species=None, iapar=Figure.not_measurable(NO_ATTACKS))
+
+    def severity(species: str) -> tuple[float, float]:
+        figure = by_species[species]
+        return figure.value or figure.at_most or 0, figure.high or 0
+
+    worst = max(by_species, key=severity)
+    return WorstAttack(species=worst, iapar=by_species[worst])

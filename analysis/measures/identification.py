@@ -1,0 +1,244 @@
+"""Error rates of searches, the cumulative match characteristic, and predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import expm1, log1p
+
+import numpy as np
+
+from biotrial.analysis.dataset.candidates import ABSENT
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.rates import RateEstimator
+from biotrial.analysis.measures.verification import Verification, causes
+from biotrial.analysis.replay.limits import ACCEPTED, NEVER, REJECTED, UNDETERMINED
+from biotrial.analysis.replay.replay import Replay
+from biotrial.analysis.replay.searches import Searches
+from biotrial.analysis.uncertainty.derived import cautioned, combined, complement
+from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.schema.records import Ints, known
+from biotrial.schema.vocabulary import Kind
+
+RANKS_LISTED = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
+NO_IDENTITIES = "the log does not say whose search returned whom; log subject and candidates"
+BY_RANK_ALONE = "by rank alone, as there is no threshold or decision"
+ALL_ACQUIRED = Figure(value=0.0, low=0.0, high=0.0)  # the FTA of acquired samples
+PAST_THE_LIST = "some ranks lie past the stored list; log longer candidate lists"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchLimit:
+    max_attempts: int
+    fnir: Figure
+    fpir: Figure
+    rejection_rate: Figure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """Worked out for one attempt, taking comparisons to be independent. Nothing here is counted."""
+
+    gallery_size: int
+    fnir: Figure
+    fpir: Figure
+    basis: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identification:
+    gallery_size: int | None
+    gallery_basis: str
+    rank: int
+    threshold: float | None
+    fta: Figure
+    cir: Figure  # its `errors` are the searches that succeeded
+    fnir: Figure
+    fpir: Figure
+    rejection_rate: Figure
+    cmc: list[float] = field(default_factory=list)  # from rank 1, as far as it is determined
+    cmc_note: str | None = None
+    by_rank: dict[str, Figure] = field(default_factory=dict)  # points of the CMC, with intervals
+    by_attempts: list[SearchLimit] = field(default_factory=list)
+    causes: dict[str, int] = field(default_factory=dict)  # of `fnir`, else of `rejection_rate`
+    fta_reasons: dict[str, int] = field(default_factory=dict)
+    predictions: list[Prediction] = field(default_factory=list)
+
+
+def identification(
+    replay: Replay, confidence: Confidence, rank: int, gallery_size: int | None
+) -> Identification:
+    counter = RateEstimator(replay, Kind.IDENTIFY, confidence)
+    size, basis = (gallery_size, "as given") if gallery_size else _gallery(counter)
+    if reason := counter.lacking(counter.all):
+        absent = Figure.not_measurable(reason)
+        return Identification(
+            gallery_size=size,
+            gallery_basis=basis,
+            rank=rank,
+            threshold=None,
+            **dict.fromkeys(("fta", "cir", "fnir", "fpir", "rejection_rate"), absent),  # type: ignore[arg-type]
+            cmc_note=reason,
+        )
+    searches = Searches(replay, rank)
+    fnir = _fnir(counter, searches, searches.verdict)
+    thresholds = np.unique(np.broadcast_to(replay.rules.threshold, len(counter.all))[counter.all])
+    cmc, note, by_rank = cumulative_matches(counter)
+    return Identification(
+        gallery_size=size,
+        gallery_basis=basis,
+        rank=rank,
+        threshold=float(thresholds[0]) if len(thresholds) == 1 == known(thresholds).sum() else None,
+        fta=counter.fta(counter.all),
+        cir=complement(fnir),
+        fnir=fnir,
+        fpir=counter.of_transactions(counter.non_mated, replay.verdict, ACCEPTED),
+        rejection_rate=counter.rejection_rate(),
+        cmc=cmc,
+        cmc_note=note,
+        by_rank=by_rank,
+        by_attempts=[_under(counter, searches, limit) for limit in counter.limits()],
+        causes=_causes(counter, searches),
+        fta_reasons=counter.fta_reasons(),
+    )
+
+
+def _gallery(counter: RateEstimator) -> tuple[int | None, str]:
+    dataset = counter.replay.dataset
+    names, devices = dataset.records.names.devices, dataset.plan.devices
+    searched = np.bincount(dataset.transactions.device[counter.logged]).nonzero()[0].tolist()
+    used = [names[code] for code in searched]
+    if not used or (used == [""] and len(devices) == 1):
+        used = [*devices]
+    sizes = {devices[name].gallery_size if name in devices else None for name in used} or {None}
+    if len(sizes) > 1:
+        return None, "it differs between devices"
+    if size := sizes.pop():
+        return size, "from the plan"
+    if dataset.lists.gallery:
+        return dataset.lists.gallery, "at least: the people whom the log shows enrolled, or lists"
+    return None, "not recorded; give --gallery-size, or gallery_size in the plan"
+
+
+def _fnir(
+    counter: RateEstimator, searches: Searches, verdict: Ints, limit: int | None = None
+) -> Figure:
+    if reason := counter.lacking(counter.mated):
+        return Figure.not_measurable(reason)
+    dataset, attempts = counter.replay.dataset, counter.attempts_of(counter.mated)
+    returning = attempts & (counter.replay.match != REJECTED)
+    if returning.any() and not known(dataset.mate_rank[returning]).any():
+        return Figure.not_measurable(NO_IDENTITIES)
+    figure = counter.of_transactions(counter.mated, verdict, REJECTED, limit=limit)
+    if figure.undetermined and searches.rank > dataset.lists.longest:
+        return replace(figure, reason=PAST_THE_LIST)
+    if figure.measurable and searches.by_rank_alone[attempts].any():
+        return cautioned(figure, BY_RANK_ALONE)
+    return figure
+
+
+def _under(counter: RateEstimator, searches: Searches, limit: int) -> SearchLimit:
+    returned = counter.replay.verdicts_at(limit)
+    return SearchLimit(
+        max_attempts=limit,
+        fnir=_fnir(counter, searches, searches.verdicts_at(limit), limit),
+        fpir=counter.of_transactions(counter.non_mated, returned, ACCEPTED, limit=limit),
+        rejection_rate=counter.of_transactions(
+            counter.genuine_or_unknown, returned, REJECTED, limit=limit
+        ),
+    )
+
+
+def _causes(counter: RateEstimator, searches: Searches) -> dict[str, int]:
+    replay = counter.replay
+    if not counter.mated.any():
+        return causes(replay, counter.genuine_or_unknown)
+    missed = counter.mated & (searches.verdict == REJECTED)
+    wrong = int(np.count_nonzero(missed & (replay.verdict != REJECTED)))
+    found = causes(replay, missed) | ({"wrong identity": wrong} if wrong else {})
+    return dict(sorted(found.items(), key=lambda pair: (-pair[1], pair[0])))
+
+
+def cumulative_matches(counter: RateEstimator) -> tuple[list[float], str | None, dict[str, Figure]]:
+    """On first attempts. A search that returned nobody, or gave no sample, misses at every rank."""
+    dataset = counter.replay.dataset
+    rows = np.flatnonzero(counter.mated & (dataset.attempts.number[dataset.runs.first] == 1))
+    first = dataset.runs.first[rows]
+    place, length = dataset.mate_rank[first], dataset.attempts.returned[first]
+    if not (known(place) & (length > 0)).any():
+        return [], counter.lacking(counter.mated) or NO_IDENTITIES, {}
+    empty = (length == 0) | (~known(length) & (dataset.matches()[first] == REJECTED))
+    # The last rank at which each search's result is known.
+    reach = np.where(empty | (place > ABSENT), NEVER, np.where(known(place), length, 0))
+    longest = int(length.max())
+    last = min(longest, int(reach.min()))
+    cmc = np.cumsum(np.bincount(place[place > ABSENT], minlength=last + 1)[1 : last + 1])
+    notes = []
+    if last < longest:
+        notes.append(f"it stops at rank {last}, as the mate's rank is not known in every search")
+    if nobody := np.count_nonzero(empty & (dataset.acquired[first] != 0)):
+        notes.append(f"searches that returned nobody ({nobody:,}) miss at every rank")
+
+    crew = counter.crew(rows)
+
+    def at(rank: int) -> Figure:
+        verdict = np.where(reach < rank, UNDETERMINED, (place > ABSENT) & (place <= rank))
+        return complement(counter.share(verdict, REJECTED, crew, lambda: PAST_THE_LIST))
+
+    by_rank = {str(rank): at(rank) for rank in RANKS_LISTED if rank <= longest}
+    return (cmc / len(rows)).tolist(), "; ".join(notes) or None, by_rank
+
+
+def predictions(
+    found: Identification, verified: Verification, sizes: Sequence[int]
+) -> list[Prediction]:
+    """For the gallery that was searched and for other `sizes`, from verification rates if there
+    are any, else by scaling the first attempts of the searches."""
+    own = [found.gallery_size] if found.gallery_size else []
+    if verified.fmr.measurable and verified.fnmr.measurable:
+        fta, rates = verified.fta, "FTA, FNMR and FMR"
+        if not fta.measurable:
+            fta, rates = ALL_ACQUIRED, "FNMR and FMR, of acquired samples"
+        fnir = combined(lambda fta, fnmr: fta + (1 - fta) * fnmr, fta, verified.fnmr)
+        return [
+            Prediction(
+                gallery_size=size,
+                fnir=_predicted(fnir),
+                fpir=_predicted(combined(partial(_fpir, size), fta, verified.fmr)),
+                basis=f"predicted from the verification rates {rates}",
+            )
+            for size in sorted({*own, *sizes})
+        ]
+    once = next((each for each in found.by_attempts if each.max_attempts == 1), None)
+    absent = Figure.not_measurable(
+        "it takes verifications with FNMR and FMR, or searches in a gallery of known size"
+    )
+    # With no threshold, every miss is to someone else in the gallery, so it grows with the gallery.
+    closed_set = BY_RANK_ALONE in (found.fnir.caution or "")
+    fta, of = (found.fta, "") if found.fta.measurable else (ALL_ACQUIRED, ", of acquired samples")
+    return [
+        Prediction(
+            gallery_size=size,
+            fnir=_predicted(once.fnir) if once and own and not closed_set else absent,
+            fpir=_predicted(combined(partial(_scaled, size / own[0]), once.fpir, fta))
+            if once and own
+            else absent,
+            basis=f"predicted from the first attempts of the searches{of}",
+        )
+        for size in sorted(set(sizes))
+    ]
+
+
+def _fpir(size: float, fta: float, fmr: float) -> float:
+    return (1 - fta) * (-expm1(size * log1p(-fmr)) if fmr < 1 else 1.0)
+
+
+def _scaled(growth: float, fpir: float, fta: float) -> float:
+    return _fpir(growth, fta, fpir / (1 - fta)) if fta < 1 else 0.0
+
+
+def _predicted(figure: Figure) -> Figure:
+    if not figure.measurable:
+        return figure
+    kept = ("value", "low", "high", "at_least", "at_most", "reason")
+    stated = {name: getattr(figure, name) for name in kept}
+    return Figure(**stated, method="a prediction for one attempt, not a count")

@@ -1,0 +1,170 @@
+"""From a sample to all that a site did in a period."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.measures.rates import UNKNOWN_CODES
+from biotrial.analysis.monitoring.alert_lifecycle import follow
+from biotrial.analysis.monitoring.alerts import find_alerts, history_start
+from biotrial.analysis.monitoring.people import strugglers
+from biotrial.analysis.monitoring.performance import Meter
+from biotrial.analysis.monitoring.results import Alert, DiaryEvent, Operations, Period
+from biotrial.analysis.monitoring.sitetime import DAY, HOUR, SiteClock
+from biotrial.analysis.monitoring.traffic import Traffic, traffic_of
+from biotrial.analysis.monitoring.trends import heat_map, trend
+from biotrial.analysis.replay.replay import replay
+from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.schema.policy import Policy
+from biotrial.schema.vocabulary import Caveat
+
+WEEK = 7 * DAY
+HOURLY_FOR = 62 * DAY
+EVENT_BEFORE, EVENT_AFTER = timedelta(hours=24), timedelta(hours=2)
+
+
+def earliest_needed(start: int, end: int, clock: SiteClock) -> int:
+    """How far back the records must go for a period."""
+    return min(clock.period_before(start, end), history_start(_judged_at(start, end)[0], clock))
+
+
+def _judged_at(start: int, end: int) -> range:
+    """A long period is judged week by week, as the monitor would have judged it."""
+    return range(end, min(start + HOUR, end - 1), -WEEK)[::-1]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A sample, ready to be asked about any period that it covers."""
+
+    dataset: Dataset
+    clock: SiteClock
+    diary: Sequence[DiaryEvent] = ()
+    confidence: Confidence = Confidence()
+
+    @cached_property
+    def traffic(self) -> Traffic:
+        return traffic_of(replay(self.dataset, Policy()))
+
+    @cached_property
+    def _judgements(self) -> dict[int, list[Alert]]:
+        return {}
+
+    def alerts(self, end: int) -> list[Alert]:
+        """Those that stand at `end`, and those cleared in the weeks before."""
+        if end not in self._judgements:
+            names, limits = self.dataset.records.names, self.dataset.plan.service_limits
+            found = find_alerts(self.traffic, names, limits, end, self.clock)
+            self._judgements[end] = [replace(each, event=self._event(each)) for each in found]
+        return self._judgements[end]
+
+    def operations(self, start: int, end: int, device: str | None = None) -> Operations:
+        """With `device`, as if the site had no other."""
+        clock, names, traffic = self.clock, self.dataset.records.names, self.traffic
+        before, recent = clock.period_before(start, end), history_start(end, clock)
+        traffic = traffic.between(min(before, recent), end)
+        listed = {*self.dataset.plan.devices} if "" not in names.devices else set()
+        listed.update(compress(names.devices, np.bincount(traffic.device)))
+        if device is not None:
+            listed = {device}
+            code = names.devices.index(device) if device in names.devices else -1
+            traffic = traffic[np.flatnonzero(traffic.device == code)]
+        devices = sorted(listed, key=_in_natural_order)
+        within = traffic.between(start, end)
+        parts = self._split(within, devices)
+        mapped = start if end - start >= WEEK - HOUR else min(start, recent)
+        mapped = max(mapped, clock.midnight(traffic.started[0])) if len(traffic) else start
+        alerts = [alert for alert in self._alerts_of(start, end) if device in (None, alert.device)]
+        earlier = traffic.between(before, start)
+        return Operations(
+            **vars(self._period(traffic, parts, start, end)),
+            name=self.dataset.plan.name,
+            timezone=str(clock.zone),
+            simulated=bool(self.dataset.has(Caveat.SIMULATED).any()),
+            previous=self._period(traffic, self._split(earlier, devices), before, start)
+            if len(earlier)
+            else None,
+            hourly=trend(within, parts, clock.hours(start, end), clock)
+            if end - start <= HOURLY_FOR
+            else None,
+            daily=trend(within, parts, clock.days(start, end), clock),
+            heat_map=heat_map(traffic, mapped, end, clock),
+            alerts=[alert for alert in alerts if not alert.cleared],
+            past_alerts=[alert for alert in alerts if alert.cleared],
+            re_enrol=strugglers(traffic.between(min(start, recent), end), names, clock),
+            diary=[
+                event
+                for event in self.diary
+                if start <= clock.instant(event.happened) < end
+                and (device is None or event.device in (None, device))
+            ],
+            notes=list(self._notes(within)),
+        )
+
+    def _split(self, traffic: Traffic, devices: list[str]) -> dict[str, Traffic]:
+        names = self.dataset.records.names.devices
+        used = {names[code]: own for code, own in traffic.by_device()}
+        return {name: used.get(name) or traffic[:0] for name in devices}
+
+    def _period(self, traffic: Traffic, parts: dict[str, Traffic], start: int, end: int) -> Period:
+        """`parts` holds each device's traffic within the period."""
+        names, so_far = self.dataset.records.names.devices, traffic.between(-np.inf, end)
+        latest = np.full(len(names), -np.inf)
+        np.maximum.at(latest, so_far.device, so_far.started)
+        seen = {name: at for name, at in zip(names, latest.tolist(), strict=True) if at > -np.inf}
+        logs_fallbacks = bool(traffic.fallback.any())
+        meter = Meter(self.dataset, logs_fallbacks, (start, end), self.clock, self.confidence)
+        within = traffic.between(start, end)
+        site = meter.performance(within, max(seen.values(), default=None))
+        return Period(
+            start=self.clock.moment(start),
+            end=self.clock.moment(end),
+            site=site,
+            devices={
+                name: site if len(parts) == 1 else meter.performance(own, seen.get(name))
+                for name, own in parts.items()
+            },
+        )
+
+    def _alerts_of(self, start: int, end: int) -> list[Alert]:
+        followed: list[Alert] = []
+        since = start
+        for at in _judged_at(start, end):
+            moments = self.clock.moment(since), self.clock.moment(at)
+            followed, since = follow(followed, self.alerts(at), *moments), at
+        standing = [alert for alert in self.alerts(end) if not alert.cleared]
+        return standing + [alert for alert in followed if alert.cleared]
+
+    def _event(self, alert: Alert) -> DiaryEvent | None:
+        near = [
+            event
+            for event in self.diary
+            if event.device in (None, alert.device)
+            and -EVENT_BEFORE <= event.happened - alert.since <= EVENT_AFTER
+        ]
+        return min(near, key=lambda event: abs(event.happened - alert.since), default=None)
+
+    def _notes(self, within: Traffic) -> Iterator[str]:
+        dataset = self.dataset
+        if not self.clock.known and len(within):
+            yield "Hours and days are in UTC. Give --timezone, or set timezone in the plan."
+        if dataset.has(Caveat.SUCCESSES_ONLY)[within.row].any():
+            yield "Some logs record successes only, and so can show no rise in failures."
+        if dataset.has(Caveat.JOINED)[within.row].any():
+            yield "Attempts were joined by a retry window, so the transactions are an estimate."
+        if dataset.has(Caveat.UNKNOWN_CODES)[within.row].any():
+            yield f"Some readers have no rates: {UNKNOWN_CODES}."
+        if (dataset.has(Caveat.NO_ACQUISITIONS)[within.row] & within.counted).any():
+            yield "Some logs cannot show a failed acquisition. They give no FTA."
+        if unclocked := len(dataset.transactions) - len(self.traffic):
+            yield f"Transactions with no clock time or a reset clock, left out: {unclocked:,}."
+
+
+def _in_natural_order(name: str) -> tuple[str, int, str]:
+    stem = name.rstrip("0123456789")
+    return stem, len(name), name

@@ -1,0 +1,131 @@
+"""What a site did in a period. The terminal, the dashboard, metrics and reports are views of this.
+
+Times are in the site's zone. A period holds the transactions that started at or after its start
+and before its end.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.timing import Spread, Throughput
+from biotrial.analysis.serialize import to_plain
+
+Measure = Literal["rejection_rate", "fta", "time", "score", "silence"]
+Against = Literal["history", "limit"]  # the device's own, or the plan's
+Ending = Literal["recovered", "lapsed"]  # lapsed: the records no longer show how it began
+
+
+@dataclass(frozen=True, kw_only=True)
+class Performance:
+    """Of verifications and searches together."""
+
+    transactions: int
+    attempts: int
+    fallbacks: int  # to card or PIN
+    rejection_rate: Figure
+    causes: dict[str, int]  # of the rejections
+    fta: Figure
+    fta_reasons: dict[str, int]
+    first_attempt_success: Figure  # its `errors` are the successes
+    attempts_per_transaction: Figure
+    fallback_rate: Figure  # of biometric and fallback transactions together
+    time: Spread
+    throughput: Throughput
+    utilisation: Figure  # the share of time occupied, over the clock hours with any traffic
+    peak_utilisation: Figure  # the same in the fullest clock hour
+    last_seen: datetime | None  # by the period's end; None if not in the history loaded
+
+
+@dataclass(frozen=True, kw_only=True)
+class Period:
+    start: datetime
+    end: datetime
+    site: Performance
+    devices: dict[str, Performance]  # the unnamed device is ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Series:
+    """One value for each hour or day; None where it is not measurable."""
+
+    transactions: list[int]
+    fallbacks: list[int]
+    rejection_rate: list[float | None]
+    fta: list[float | None]
+    median_time: list[float | None]
+    p95_time: list[float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trend:
+    starts: list[datetime]  # of each clock hour or day; the period may cut the first and the last
+    site: Series
+    devices: dict[str, Series]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeatMap:
+    """Seven rows from Monday, of 24 hours. None marks an hour that it does not cover."""
+
+    start: datetime  # it ends with the period, and looks further back if that is under a week
+    per_hour: list[list[float | None]]  # the mean number of transactions
+    rejection_rate: list[list[float | None]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiaryEvent:
+    """An entry in the diary."""
+
+    happened: datetime
+    device: str | None  # None: the whole site
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    device: str
+    measure: Measure
+    against: Against
+    message: str  # what changed, from what to what, and since when; it leaves out the device
+    expected: float  # the device's usual level, or the limit
+    observed: float
+    since: datetime  # the best estimate of when the change began
+    raised: datetime  # when the records first showed it
+    cleared: datetime | None = None
+    ending: Ending | None = None
+    event: DiaryEvent | None = None  # the diary's nearest entry around `since`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Struggler:
+    """A candidate for re-enrolment. The counts are of their latest transactions."""
+
+    subject: str
+    rejected: int
+    transactions: int
+    devices: list[str]  # that rejected them
+    last_rejected: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operations(Period):
+    name: str | None  # the plan's
+    timezone: str
+    simulated: bool
+    previous: Period | None  # as long as this one and just before it; None if it has no records
+    hourly: Trend | None  # None for a period of over 62 days
+    daily: Trend
+    heat_map: HeatMap
+    alerts: list[Alert]  # standing at the period's end
+    past_alerts: list[Alert]  # cleared within it
+    re_enrol: list[Struggler]
+    diary: list[DiaryEvent]
+    notes: list[str]
+    last_record: datetime | None = None  # of the whole trial, if this period is empty
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `monitor --json` prints."""
+        plain: dict[str, Any] = to_plain(self)
+        return plain

@@ -1,0 +1,116 @@
+"""A site's figures in words, the same in the terminal, the dashboard and webhooks."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.monitoring.results import Alert, DiaryEvent, Performance, Period, Struggler
+from biotrial.analysis.wording import per_hour_text, rate_text
+
+ABSENT = "–"  # in a table, for a figure that is not measurable
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+def day_text(moment: datetime) -> str:
+    return f"{moment:%a} {moment.day} {moment:%b}"
+
+
+def when(moment: datetime) -> str:
+    return f"{day_text(moment)} {moment:%H:%M}"
+
+
+def device_text(device: str) -> str:
+    return device or "(unnamed)"
+
+
+def period_text(period: Period) -> str:
+    start, end = period.start, period.end
+    year = f" {start.year}" if start.year != end.year else ""
+    return f"{day_text(start)}{year} {start:%H:%M} to {day_text(end)} {end:%Y %H:%M %Z}"
+
+
+def length_text(seconds: float) -> str:
+    for unit, size, below in (("s", 1, 100), ("min", 60, 100), ("h", 3600, 48)):
+        if seconds / size < below:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds / 86_400:.0f} d"
+
+
+def alert_text(alert: Alert, *, cleared: bool | None = None) -> str:
+    device = f"{alert.device}: " if alert.device else ""
+    if alert.cleared and cleared is not False:
+        return f"{device}{alert.ending} at {when(alert.cleared)}. {alert.message}"
+    return f"{device}{alert.message}"
+
+
+def event_text(event: DiaryEvent) -> str:
+    return f"{when(event.happened)}{f', {event.device}' if event.device else ''}: {event.text}"
+
+
+def struggler_text(person: Struggler) -> str:
+    where = person.devices[0] if len(person.devices) == 1 else f"{len(person.devices)} devices"
+    return (
+        f"rejected in {person.rejected} of their last {person.transactions}"
+        f"{f' at {where}' if where else ''}, last on {when(person.last_rejected)}"
+    )
+
+
+def tally_text(counts: dict[str, int], most: int = 4) -> str:
+    total = sum(counts.values())
+    return ", ".join(f"{name} {count / total:.0%}" for name, count in list(counts.items())[:most])
+
+
+def rate_cell(figure: Figure) -> str:
+    if figure.at_least is not None and figure.at_most is not None:
+        return f"{figure.at_least * 100:.1f}–{figure.at_most:.1%}"
+    if figure.value is not None and 0.001 <= figure.value <= 0.999:
+        return f"{figure.value:.1%}"
+    return rate_text(figure) if figure.measurable else ABSENT
+
+
+def _number(value: float | None, form: str) -> str:
+    return ABSENT if value is None else form.format(value)
+
+
+def _per_hour(figure: Figure) -> str:
+    return per_hour_text(figure) if figure.measurable else ABSENT
+
+
+# The columns of the table of devices: heading -> cell.
+QUALITY: dict[str, Callable[[Performance], str]] = {
+    "Volume": lambda of: f"{of.transactions:,}",
+    "Rejected": lambda of: rate_cell(of.rejection_rate),
+    "FTA": lambda of: rate_cell(of.fta),
+    "First try": lambda of: rate_cell(of.first_attempt_success),
+    "Attempts": lambda of: _number(of.attempts_per_transaction.value, "{:.2f}"),
+    "Fallback": lambda of: rate_cell(of.fallback_rate),
+}
+FLOW: dict[str, Callable[[Performance], str]] = {
+    "Median": lambda of: _number(of.time.median, "{:.1f} s"),
+    "p95": lambda of: _number(of.time.p95, "{:.1f} s"),
+    "Per hour": lambda of: _per_hour(of.throughput.observed_per_hour),
+    "Peak hour": lambda of: _per_hour(of.throughput.peak_per_hour),
+    "Busy": lambda of: _number(of.utilisation.value, "{:.0%}"),
+    "At peak": lambda of: _number(of.peak_utilisation.value, "{:.0%}"),
+}
+
+
+def seen_text(performance: Performance, end: datetime) -> str:
+    if performance.last_seen is None:
+        return ABSENT
+    return f"{length_text(end.timestamp() - performance.last_seen.timestamp())} ago"
+
+
+def absences(site: Performance) -> list[str]:
+    """Why the table has gaps."""
+    figures = {
+        "Rejections": site.rejection_rate,
+        "FTA": site.fta,
+        "Fallback": site.fallback_rate,
+        "Times": site.throughput.capacity_per_hour,
+    }
+    reasons: dict[str, list[str]] = {}
+    for name, figure in figures.items():
+        if figure.reason and site.transactions:
+            reasons.setdefault(figure.reason, []).append(name)
+    return [f"{' and '.join(names)}: {reason}." for reason, names in reasons.items()]

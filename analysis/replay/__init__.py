@@ -1,0 +1,1 @@
+"""What a policy decides for each attempt and transaction."""

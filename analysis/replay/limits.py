@@ -1,0 +1,131 @@
+"""Walks every transaction's attempts at once, to find what each attempt limit would decide."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biotrial.schema.records import Attempts, Floats, Ints, Mask
+from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN
+
+ACCEPTED, REJECTED, UNDETERMINED = 1, 0, UNKNOWN  # verdicts; an attempt's match is coded alike
+NEVER = np.iinfo(np.int32).max
+
+# One value for the whole sample where its transactions agree, which is quicker; else one each.
+Setting = Any
+
+
+@dataclass(frozen=True)
+class AttemptIndex:
+    """Where each transaction's attempts lie."""
+
+    owner: Ints  # of each attempt
+
+    @cached_property
+    def first(self) -> Ints:
+        return self._edges[:-1]
+
+    @cached_property
+    def last(self) -> Ints:
+        return self._edges[1:] - 1
+
+    @cached_property
+    def _edges(self) -> Ints:
+        edge = np.ones(len(self.owner) + 1, bool)
+        np.not_equal(self.owner[1:], self.owner[:-1], out=edge[1:-1])
+        return edge.nonzero()[0].astype(np.int32)
+
+    def each_attempt(self, setting: Setting) -> Setting:
+        return setting.take(self.owner) if np.ndim(setting) else setting
+
+    def running(self, values: NDArray[Any]) -> Ints:
+        """The sum so far within each transaction, this attempt included."""
+        total: Ints = np.cumsum(values, dtype=np.int32 if values.dtype == bool else np.int64)
+        if len(self.first) < len(values):
+            total -= (total.take(self.first) - values.take(self.first)).take(self.owner)
+            return total
+        return values.astype(total.dtype)
+
+    def count(self, flags: Mask) -> Ints:
+        totals: Ints = flags.cumsum(dtype=np.int32).take(self.last)
+        totals[1:] -= totals[:-1].copy()
+        return totals
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayRules:
+    """A policy with nothing left unstated."""
+
+    max_attempts: Setting
+    threshold: Setting  # NaN: the recorded decisions stand
+    distance: Setting
+    matches: Setting
+    free_fta: Setting
+    time_limit: Setting  # infinite: none
+    all_attempts: Setting
+
+
+@dataclass(frozen=True)
+class Walk:
+    """For each transaction, in attempts used up: the limits at which it is accepted.
+
+    An attempt that cannot be judged, or whose number is missing from the log, may have matched.
+    """
+
+    surely: Ints  # accepted under this limit and any higher; NEVER if the record shows no accept
+    possibly: Ints  # rejected under any lower limit
+    short: Mask  # the record runs out before enough attempts that could have matched
+    late: Mask  # an attempt ended past the time limit
+    used: Ints  # by the whole record
+    deciding: Ints  # the row of the attempt that settles it under the rules' limit, or its last
+    timed_out: Mask  # that attempt ended past the time limit
+
+    def verdicts(self, limit: Setting, gave_up: Mask | bool) -> Ints:
+        """`gave_up` marks transactions in which no further attempt would have been made."""
+        rejected = (self.possibly > limit) | (self.short & (self.late | gave_up))
+        verdict: Ints = (self.surely <= limit) * np.int8(2) + rejected - np.int8(1)
+        return verdict
+
+
+def walk(
+    runs: AttemptIndex,
+    attempts: Attempts,
+    match: Ints,
+    failed: Mask,
+    elapsed: Floats,
+    rules: ReplayRules,
+) -> Walk:
+    """`match` holds each attempt's verdict, and `elapsed` its end in microseconds."""
+    hit, miss, used = match == ACCEPTED, match == REJECTED, attempts.number
+    late = np.zeros(len(match), bool)
+    if np.isfinite(rules.time_limit).any():
+        limit = runs.each_attempt(np.round(rules.time_limit * MICROSECONDS))
+        late = runs.running(elapsed > limit) > 0
+        timely = (elapsed <= limit) | ~np.isfinite(limit)
+        if (hit & ~late & ~timely).any():  # untimed, yet in time if a later attempt was
+            timely |= runs.each_attempt(runs.count(timely)) > runs.running(timely)
+        hit &= timely & ~late
+        miss |= late
+    if np.any(rules.free_fta):
+        free = failed & runs.each_attempt(rules.free_fta)
+        miss &= ~free
+        used = used - runs.running(free)
+    needed = runs.each_attempt(rules.matches)
+    hits, misses = runs.running(hit), runs.running(miss)
+    surely = np.full(len(runs.first), NEVER, np.int32)
+    accepting = np.flatnonzero(hit & (hits == needed))
+    surely[runs.owner[accepting]] = used[accepting]
+    wanting = used - misses < needed
+    settled = (hits >= needed) | (misses > runs.each_attempt(rules.max_attempts) - needed) | late
+    deciding = np.minimum(runs.first + runs.count(~settled), runs.last)
+    return Walk(
+        surely=surely,
+        possibly=rules.matches + runs.count(miss & wanting),
+        short=wanting[runs.last],
+        late=late[runs.last],
+        used=used[runs.last],
+        deciding=deciding,
+        timed_out=late[deciding],
+    )

@@ -1,0 +1,143 @@
+"""Judges a sample under a policy: each attempt, each transaction, and the time it took."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.replay.limits import (
+    ACCEPTED,
+    REJECTED,
+    UNDETERMINED,
+    ReplayRules,
+    Setting,
+    Walk,
+    walk,
+)
+from biotrial.schema.errors import UsageError
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import Floats, Ints, Mask, known
+from biotrial.schema.vocabulary import MICROSECONDS, Caveat, Kind, Outcome
+
+
+@dataclass(frozen=True)
+class Replay:
+    dataset: Dataset
+    policy: Policy  # as asked for; unless it `replays`, the recorded outcomes stand
+    rules: ReplayRules
+    match: Ints  # each attempt's verdict at the threshold in force
+
+    @cached_property
+    def walk(self) -> Walk:
+        dataset = self.dataset
+        failed = dataset.acquired == 0
+        return walk(dataset.runs, dataset.attempts, self.match, failed, dataset.elapsed, self.rules)
+
+    @cached_property
+    def gave_up(self) -> Mask:
+        return self.dataset.outcome >= Outcome.ABANDONED.value
+
+    def over_at(self, limit: Setting) -> Mask:
+        """Transactions in which this limit would have brought no further attempt.
+
+        With no limit stated, the longest transaction shows that so many attempts were on offer.
+        """
+        dataset = self.dataset
+        if not dataset.stopped.any():
+            return self.gave_up
+        over: Mask = self.gave_up | dataset.stopped & (limit <= dataset.collection.max_attempts)
+        return over
+
+    def verdicts_at(self, limit: Setting) -> Ints:
+        """Each transaction's verdict under these rules with another attempt limit."""
+        verdict = self.walk.verdicts(limit, self.over_at(limit))
+        verdict[self.dataset.partial] = UNDETERMINED
+        return verdict
+
+    def under(self, limit: int) -> "Replay":
+        """These rules with another attempt limit."""
+        policy = Policy(max_attempts=limit).over(self.policy)
+        return replace(self, policy=policy, rules=replace(self.rules, max_attempts=limit))
+
+    @cached_property
+    def replayed(self) -> Mask:
+        """Transactions judged by the walk, not by their recorded outcome."""
+        return self.dataset.recognition & self.policy.replays
+
+    @cached_property
+    def verdict(self) -> Ints:
+        """ACCEPTED, REJECTED or UNDETERMINED, for each transaction."""
+        verdict = np.where(self.gave_up, np.int8(REJECTED), self.dataset.outcome)
+        if self.policy.replays:
+            verdict = np.where(self.replayed, self.verdicts_at(self.rules.max_attempts), verdict)
+        verdict[self.dataset.partial] = UNDETERMINED
+        return verdict
+
+    @cached_property
+    def outcome(self) -> Ints:
+        """Each transaction's `Outcome` under the policy, or UNKNOWN."""
+        if not self.policy.replays:
+            return np.where(known(self.verdict), self.dataset.outcome, self.verdict)
+        outcome = np.where(self.replayed & ~self._ran_out, self.verdict, self.dataset.outcome)
+        outcome[self.replayed & self.walk.timed_out & (self.verdict == REJECTED)] = Outcome.TIMEOUT
+        return np.where(known(self.verdict), outcome, self.verdict)
+
+    @cached_property
+    def _ran_out(self) -> Mask:
+        """Rejected only because the person or the device gave up."""
+        in_reach = (self.walk.possibly <= self.rules.max_attempts) & ~self.walk.late
+        over = self.over_at(self.rules.max_attempts)
+        ran_out: Mask = in_reach & over & (self.verdict == REJECTED)
+        return ran_out
+
+    @cached_property
+    def _cut(self) -> Mask:
+        """Transactions that end with their deciding attempt, whatever was recorded after it."""
+        exhaustive = self.rules.all_attempts & self.dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY)
+        cut: Mask = self.replayed | exhaustive
+        return cut & ~self._ran_out if cut.any() else cut
+
+    @cached_property
+    def ending(self) -> Ints:
+        """The row of each transaction's final attempt."""
+        if not self._cut.any():
+            return self.dataset.runs.last
+        return np.where(self._cut, self.walk.deciding, self.dataset.runs.last)
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """Each transaction's time; NaN where it was not logged or its end is undetermined."""
+        dataset, seconds = self.dataset, self.dataset.seconds
+        if self._cut.any():
+            seconds = np.where(self._cut, dataset.elapsed[self.ending] / MICROSECONDS, seconds)
+        return np.where(self.open_ended, np.nan, seconds)
+
+    @cached_property
+    def open_ended(self) -> Mask:
+        unsure = self.replayed | self.dataset.partial | self.dataset.has(Caveat.UNFINISHED)
+        open_ended: Mask = unsure & (self.verdict == UNDETERMINED)
+        return open_ended
+
+    @cached_property
+    def time_undetermined(self) -> Mask:
+        """Open-ended, or timed as a whole but now ending at an attempt that was not."""
+        if not self._cut.any():
+            return self.open_ended
+        return self.open_ended | (known(self.dataset.seconds) & ~known(self.seconds))
+
+    @property
+    def accepted(self) -> Mask:
+        accepted: Mask = self.verdict == ACCEPTED
+        return accepted
+
+
+def replay(dataset: Dataset, policy: Policy) -> Replay:
+    rules = dataset.rules(policy)
+    beyond = rules.matches > rules.max_attempts
+    if np.any(beyond) and np.any(beyond & dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY)):
+        raise UsageError(
+            f"{np.max(rules.matches)} matches cannot come from so few attempts; "
+            "give both --matches and --max-attempts"
+        )
+    return Replay(dataset, policy, rules, dataset.matches(policy.threshold))

@@ -1,0 +1,144 @@
+"""Which vendor's log a file is, and its way from events to a source."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from biotrial.collector.devices import biostar, hikvision, suprema, timeclock, zkteco
+from biotrial.collector.devices.clock import wrong_times
+from biotrial.collector.devices.codes import Codes, Meaning
+from biotrial.collector.devices.events import Attempted, attempts_in
+from biotrial.collector.devices.grids import refuse_grid
+from biotrial.collector.devices.retries import join_retries
+from biotrial.collector.devices.sheets import WORKBOOKS, sheets_of
+from biotrial.collector.files.cells import Cells, Unreadable
+from biotrial.collector.files.convert import Converter
+from biotrial.collector.files.inputs import Input, named_errors
+from biotrial.collector.files.numbers import floats
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.tables import source_of
+from biotrial.collector.ingest.source import Chunk, Source
+from biotrial.schema.errors import plural
+from biotrial.schema.vocabulary import Caveat, Kind
+
+LARGEST_GUESSED = 2 * 2**20  # bytes of a workbook; to look into one is to read all of it
+
+
+class Vendor(NamedTuple):
+    read: Callable[[Input, ReadOptions, list[str]], Cells]
+    meaning_of: Callable[[str], Meaning | None]
+    successes_only: bool = False
+
+
+DEVICES = {
+    "zkteco": Vendor(zkteco.read_zkteco, zkteco.meaning_of, successes_only=True),
+    "time-clock": Vendor(timeclock.read_time_clock, timeclock.meaning_of, successes_only=True),
+    "hikvision": Vendor(hikvision.read_hikvision, hikvision.meaning_of),
+    "suprema": Vendor(suprema.read_suprema, suprema.meaning_of),
+    "biostar": Vendor(biostar.read_biostar, biostar.meaning_of),
+}
+
+
+def recognise_device(file: Input, options: ReadOptions) -> str | None:
+    """The format of a device's log. Any file may be asked about, a workbook too."""
+    is_workbook = file.head.startswith(WORKBOOKS)
+    if file.head.startswith(b"PAR1") or (is_workbook and file.size > LARGEST_GUESSED):
+        return None
+    try:
+        sheets = list(sheets_of(file, options))
+    except Unreadable:
+        return None  # for the reader of its own kind to explain
+    if not is_workbook and file.is_json:
+        text = "\n".join(file.head_lines)
+        if '"AcsEvent"' in text[:1000]:
+            return "hikvision"
+        from_api = '"EventCollection"' in text[:1000] or '"event_type_id"' in text
+        return "suprema" if from_api or ('"eventCode"' in text and '"deviceID"' in text) else None
+    if not is_workbook and zkteco.is_zkteco(file):
+        return "zkteco"
+    if suprema.is_event_table(sheets):
+        return "suprema"
+    if biostar.is_biostar(sheets):
+        return "biostar"
+    if timeclock.is_time_clock(sheets, options):
+        return "time-clock"
+    refuse_grid(sheets)
+    return None
+
+
+def read_device_log(file: Input, format: str, options: ReadOptions) -> Source:
+    vendor, values = DEVICES[format], dict(options.values)
+    codes = Codes(vendor.meaning_of, values.pop("code", {}))
+    rest = replace(options, values=values)
+    if format == "time-clock":  # its reader picks the columns
+        rest = replace(rest, map={}, ignore=())
+    converter = Converter(rest, exact=True)
+    converter.layout.fields["time"] = "time"
+    notes = converter.notes
+    events = vendor.read(file, options, notes)
+    attempted = attempts_in(events, codes, notes, all_passed=vendor.successes_only)
+    if vendor.successes_only:
+        notes.append(
+            "This log holds successes only, so no rejection or failure rate is measurable."
+        )
+    source = source_of(
+        [attempted.cells],
+        converter,
+        name=file.name,
+        digest=file.digest,
+        format=format,
+        damage_is_routine=True,
+    )
+
+    def chunks() -> Iterator[Chunk]:
+        for chunk in source.chunks:  # there is one
+            with named_errors(file.name):
+                _refuse_misfit(chunk, len(events) + len(events.problems), format)
+            rows = chunk.rows
+            if len(rows):
+                rows = _with_caveats(rows, attempted, vendor, options, notes)
+            yield Chunk(rows, [*chunk.problems, *attempted.unknown])
+
+    return replace(source, chunks=chunks())
+
+
+def _refuse_misfit(chunk: Chunk, events: int, format: str) -> None:
+    """Damage is routine, but not in most of a file."""
+    if 2 * (bad := len({problem.line for problem in chunk.problems})) > events:
+        raise Unreadable(
+            f"it does not fit the format {format}: {bad:,} of {plural(events, 'event')} cannot be "
+            f"read. The first: {min(chunk.problems, key=lambda problem: problem.line or 0)}"
+        )
+
+
+def _with_caveats(
+    rows: pa.Table, attempted: Attempted, vendor: Vendor, options: ReadOptions, notes: list[str]
+) -> pa.Table:
+    """Add what only the log as a whole shows, and drop the lines that it repeats."""
+    times, readers = floats(rows["started"].combine_chunks().cast(pa.int64())), attempted.readers
+    flags = np.full(len(rows), Caveat.SUCCESSES_ONLY * vendor.successes_only, np.int16)
+    if "caveats" in rows.column_names:
+        flags |= rows["caveats"].fill_null(0).to_numpy()
+        rows = rows.drop_columns("caveats")
+    flags[attempted.doubtful] |= Caveat.UNKNOWN_CODES.value
+    wrong = wrong_times(times, readers, rows["line"].to_numpy(), options.clock_resets, notes)
+    flags[wrong] |= Caveat.CLOCK_RESET.value
+    if attempted.repeated.any():
+        notes.append(
+            f"Lines that repeat an earlier one are left out: {attempted.repeated.sum():,}."
+        )
+        new = ~attempted.repeated
+        rows, flags, times, readers = rows.filter(new), flags[new], times[new], readers[new]
+    if (window := options.retry_window) and not vendor.successes_only:
+        flags[rows["kind"].to_numpy() != Kind.FALLBACK] |= Caveat.JOINED.value
+        rows = join_retries(rows, readers, times, window)
+        notes.append(
+            f"Failures are joined to the next event within {window:g} s on their reader. "
+            "That may be another person's, so the transactions are an estimate."
+        )
+    else:
+        flags |= Caveat.UNGROUPED.value
+    return rows.append_column("caveats", pa.array(flags))

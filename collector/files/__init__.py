@@ -1,0 +1,1 @@
+"""Spreadsheets, score files and DataFrames: the only place that guesses."""

@@ -1,0 +1,47 @@
+"""How users and messages name a column: by its header, or by its number from 1."""
+
+from biotrial.collector.files import cells as raw
+from biotrial.collector.files.cells import Cells, Unreadable
+from biotrial.collector.files.headers import key, position
+from biotrial.schema.errors import quote
+
+LISTED = 20
+
+
+def find_column(cells: Cells, wanted: str, *, required: bool = False) -> list[str]:
+    headers, place = list(cells.columns), position(wanted)
+    found = (
+        [header for header in headers if header == wanted]
+        or [header for header in headers if key(header) == key(wanted)]
+        or (headers[place - 1 : place] if place else [])
+    )
+    if required and not found:
+        raise Unreadable(
+            f"--map names the column {quote(wanted)}, but the columns are {listed(cells)}."
+        )
+    return found
+
+
+def is_nameless(header: str) -> bool:
+    return header.startswith("#") and header[1:].isdecimal()
+
+
+def has_header(cells: Cells) -> bool:
+    return not all(map(is_nameless, cells.columns))
+
+
+def shown(header: str) -> str:
+    """As it is typed after --map, where a shell would take `#` for a comment."""
+    return header[1:] if is_nameless(header) else header
+
+
+def described(cells: Cells, header: str) -> str:
+    if not is_nameless(header):
+        return quote(header)
+    values = raw.trimmed(cells.columns[header][:100]).drop_null()
+    return f"{shown(header)} ({quote(values[0]) if len(values) else 'empty'})"
+
+
+def listed(cells: Cells) -> str:
+    names = [described(cells, header) for header in list(cells.columns)[:LISTED]]
+    return ", ".join(names) + (", …" if len(cells.columns) > LISTED else "")

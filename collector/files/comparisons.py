@@ -1,0 +1,120 @@
+"""What the readers of bare scores share: from scores and their truth to rows of the log."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from biotrial.collector.files import cells as raw
+from biotrial.collector.files import limits
+from biotrial.collector.files.cells import Cells, Unreadable, by_level, nulled
+from biotrial.collector.files.convert import Converter
+from biotrial.collector.files.numbers import NO_NUMBER, PERCENTAGES, Numbers
+from biotrial.collector.files.words import MISSING, NOT_ACQUIRED, plain
+from biotrial.schema.errors import Problem
+from biotrial.schema.records import Ints, Mask
+from biotrial.schema.vocabulary import Caveat
+
+FAILURES = NOT_ACQUIRED | {"nan", "-nan", "none", ""}
+
+
+def truth(mated: Mask) -> pa.Array:
+    return raw.coded(mated, ["no", "yes"])
+
+
+def listed(scores: pa.Array, lines: Ints, *, mated: bool, scale: str, origin: str = "") -> Cells:
+    """The rows of a list whose scores are all mated, or all non-mated."""
+    words = {"mated": "yes" if mated else "no", "score_scale": scale}
+    columns = {name: raw.constant(word, len(scores)) for name, word in words.items()}
+    return Cells({"score": scores, **columns}, lines, origin=origin)
+
+
+def places(length: int) -> Ints:
+    return np.arange(1, length + 1, dtype=np.int32)
+
+
+@dataclass
+class ScoreReader:
+    """Reads the `score` column of one file, in which `nan` is a failed acquisition."""
+
+    converter: Converter
+    numbers: Numbers = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.numbers = self.converter.new_numbers()
+
+    def __call__(self, cells: Cells) -> Cells:
+        """A row whose score is bad becomes a problem."""
+        written = cells.columns["score"]
+        written = raw.text(written) if pa.types.is_dictionary(written.type) else written
+        parsed = self.numbers.shares(written)
+        if self.numbers.has_percentages:
+            self.converter.note(PERCENTAGES)
+        failed, problems = np.isnan(parsed.values), list(cells.problems)
+        bad = np.zeros(len(cells), bool)
+        if failed.any() and not pa.types.is_floating(written.type):
+            words = nulled(raw.text(written), ~failed)
+            absent, failed = failed, failed & by_level(words, lambda w: plain(w) in FAILURES, bool)
+            bad = absent & ~failed & ~by_level(words, lambda w: w.casefold() in MISSING, bool)
+        elif failed.any():
+            bad = parsed.faults.get("is not a finite number", bad)
+        unexplained = bad.copy()
+        origin = f" (in {cells.origin})" if cells.origin else ""
+        for message, rows in (*parsed.faults.items(), (NO_NUMBER, bad)):
+            found = np.flatnonzero(rows & unexplained)[: limits.MOST_BAD_ROWS + 1]
+            unexplained[found] = False
+            values = raw.text(written.take(found)).to_pylist()
+            problems += [
+                Problem(message + origin, line, "score", value, value)
+                for line, value in zip(cells.lines[found].tolist(), values, strict=True)
+            ]
+        columns = {
+            **cells.columns,
+            "score": pa.array(parsed.values),
+            "acquisition": raw.coded(failed, ["acquired", "failed"]),
+        }
+        return replace(cells, columns=columns, problems=problems).without(bad)
+
+
+def clear_of_problems(parts: Sequence[Cells]) -> Iterator[Cells]:
+    """A bad row is known by its line, which sound scores may share: those then go without one."""
+    bad = [problem.line or 0 for cells in parts for problem in cells.problems]
+    waiting = deque(parts)
+    del parts
+    while waiting:
+        cells = waiting.popleft()
+        if bad:
+            cells = replace(cells, lines=np.where(np.isin(cells.lines, bad), 0, cells.lines))
+        yield cells
+
+
+def fitting(batches: Iterable[Cells], layout: str, advice: str) -> Iterator[Cells]:
+    """A file of which most lines are bad is in another format, and --skip-bad is no way forward."""
+    for number, cells in enumerate(batches):
+        if not number and len(cells.problems) > len(cells):
+            raise Unreadable(f"it is not {layout}; {cells.problems[0]}. {advice}")
+        yield cells
+
+
+def as_comparisons(batches: Iterable[Cells]) -> Iterator[Cells]:
+    """State what a score file can tell. Only a `nan` shows that it records failed acquisitions.
+
+    That is a fact of the whole file, so batches wait until the first `nan` or the end.
+    """
+
+    def marked(cells: Cells, caveats: Caveat) -> Cells:
+        column = raw.constant(caveats.words, len(cells))
+        return replace(cells, columns={**cells.columns, "caveats": column})
+
+    batches, waiting = iter(batches), deque[Cells]()
+    caveats = Caveat.COMPARISONS | Caveat.NO_ACQUISITIONS
+    for cells in batches:
+        waiting.append(cells)
+        if len(cells) and by_level(cells.columns["acquisition"], "failed".__eq__, bool).any():
+            caveats = Caveat.COMPARISONS
+            break
+    while waiting:
+        yield marked(waiting.popleft(), caveats)
+    yield from (marked(cells, caveats) for cells in batches)

@@ -1,0 +1,296 @@
+"""From a file's cells to the typed attempt log: the one conversion that every format shares."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.files import cells as raw
+from biotrial.collector.files.candidates import parse_candidates
+from biotrial.collector.files.cells import Cells, Unsettled, by_level, mask, nulled
+from biotrial.collector.files.columns import shown
+from biotrial.collector.files.continuation import fill_down, has_gaps
+from biotrial.collector.files.dates import Dates
+from biotrial.collector.files.headers import FIELDS, SPANS, TIMES, key
+from biotrial.collector.files.layout import Layout, field_named
+from biotrial.collector.files.names import NameReader
+from biotrial.collector.files.numbers import NO_NUMBER, PERCENTAGES, Numbers, Parsed, floats
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.results import read_words
+from biotrial.collector.files.times import Clock
+from biotrial.collector.files.unknown_words import CHOICES, UnknownWords, advice
+from biotrial.collector.files.words import MISSING, NOT_ACQUIRED, plain
+from biotrial.collector.ingest.source import Chunk
+from biotrial.schema.errors import Problem, quote
+from biotrial.schema.log import INSTANT
+from biotrial.schema.policy import MOST_ATTEMPTS
+from biotrial.schema.records import Floats, Ints, Mask
+from biotrial.schema.vocabulary import MICROSECONDS, Caveat
+
+MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
+NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy", "score_scale")
+RESULTS = {"decision", "outcome", "result"}
+CAVEATS = {caveat.words: caveat.value for caveat in Caveat}
+
+
+class Converter:
+    """Converts the cells of one source, remembering what its earlier rows have settled."""
+
+    def __init__(self, options: ReadOptions, *, exact: bool = False, label: str = "") -> None:
+        self.options = options
+        self.layout = Layout(options, exact)
+        self.headers: dict[str, str] = {}
+        self.notes = self.layout.notes
+        self.is_sheet = False  # as people type, so that a row may lean on those above it
+        self.scale = ""  # the name of its scale, should the file turn out to hold bare scores
+        self.holds_scores = False
+        self.described: dict[str, str] = {}  # the file's columns behind those that a reader made
+        told = {field_named(name): column for name, column in options.map.items()}
+        self.score_columns = [name.strip() for name in told.get("score", "").split(",") if name]
+        self._unknown = UnknownWords()
+        self.key_prefix = f"{label}:" if label and options.keys_per_file else ""
+        self._clock = Clock(options.zone(), Dates(options.date_order))
+        self._numbers = {name: Numbers(options.decimal) for name in FIELDS}
+        # A result that the user gave to every row is no record of which attempts failed.
+        self._successes_only = bool(RESULTS & {*map(field_named, options.set)})
+        self._patient = False
+        self._faults: list[tuple[str, str, Mask]] = []  # field, message, rows
+
+    def expect_continental(self) -> None:
+        """Spreadsheets save semicolons where people write 0,5 and 31.12.2026."""
+        self._clock.dates.dots_are_day_first = True
+        for numbers in self._numbers.values():
+            numbers.usual = "comma"
+
+    def new_numbers(self) -> Numbers:
+        return Numbers(self.options.decimal, self._numbers["score"].usual)
+
+    def take_as_scores(self) -> None:
+        """A reader has followed --map, and gives bare scores under the log's own names."""
+        self.holds_scores = self.layout.exact = True
+        self.layout.options = replace(self.options, map={}, ignore=())
+
+    def chunks(self, batches: Iterable[Cells]) -> Iterator[Chunk]:
+        self.layout.asks = True
+        batches = iter(batches)
+        for cells in batches:
+            for doubling in range(MOST_LOOK_AHEAD + 1):
+                try:
+                    chunk = self.convert(cells, whole_file=True, patient=True)
+                    break
+                except Unsettled:
+                    more = list(islice(batches, 2**doubling * (doubling < MOST_LOOK_AHEAD)))
+                    if not more:
+                        chunk = self.convert(cells, whole_file=True)
+                        break
+                    cells = raw.joined([cells, *more])
+            yield chunk
+        if self._unknown.counts:
+            if self.options.list_unknown_words or self._unknown.are_most_results:
+                raise self._unknown.refusal({k: shown(v) for k, v in self.headers.items()})
+            self.note(self._unknown.note())
+
+    def convert(self, cells: Cells, *, whole_file: bool = False, patient: bool = False) -> Chunk:
+        """With `patient`, raise `Unsettled` rather than fault a row that later rows may explain."""
+        if not len(cells):
+            return Chunk(pa.table({"line": cells.lines}), cells.problems)
+        self.layout.place(cells)
+        if whole_file:
+            self.layout.require_results(cells)
+        self._faults, self._patient = [], patient
+        given, factors = self._given(cells)
+        if self.is_sheet and has_gaps(given):
+            numbers = by_level(given["attempt"], _attempt_number, np.int32)
+            if fill_down(given, numbers):
+                self.note("A retry's blank cells are read as those of its first attempt.")
+        names = NameReader(self.layout.exact, self._fault, self.note)
+        log = {name: names.read(name, given[name]) for name in NAMES if name in given}
+        if "transaction" in given:
+            log["transaction"] = names.keys(given["transaction"], self.key_prefix)
+        if whole_file and not self.layout.exact:
+            names.note_slips(log)
+        unacquired = self._quantities(given, log)
+        self._times(given, log)
+        log |= read_words(given, unacquired, self._fault)
+        if "caveats" in given:
+            bits = by_level(given["caveats"], _caveats, np.int16)
+            self._fault("caveats", f"is not a list of {', '.join(CAVEATS)}", bits < 0)
+            log["caveats"] = pa.array(bits, mask=bits < 0)
+        if "transaction_duration" in log:
+            _span_transactions(log)
+        if self._successes_only:
+            _add_caveat(log, np.full(len(cells), Caveat.SUCCESSES_ONLY.value, np.int16))
+        if factors:
+            kept = [names.read(name, column) for name, column in factors.items()]
+            log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
+        self._count_unknown_words(given, cells.lines)
+        log["line"] = pa.array(cells.lines)
+        return Chunk(pa.table(log), [*cells.problems, *self._problems(cells, given | factors)])
+
+    def _count_unknown_words(self, given: dict[str, pa.Array], lines: Ints) -> None:
+        self._unknown.rows += len(lines)
+        for name, message, rows in self._faults:
+            if name in CHOICES and message == advice(name) and name in self.layout.fields:
+                self._unknown.add(name, given[name].filter(rows), lines[rows])
+
+    def _given(self, cells: Cells) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
+        """The columns of the fields and of the factors, after --map and --set."""
+        layout = self.layout
+        self.headers |= layout.fields | layout.factors | self.described
+        given, factors = (
+            {name: cells.columns[h] for name, h in places.items() if h in cells.columns}
+            for places in (layout.fields, layout.factors)
+        )
+        for name in given.keys() & {"score", "quality", *SPANS, *TIMES}:
+            if pa.types.is_dictionary(given[name].type):  # its header looked like a factor's
+                given[name] = raw.text(given[name])
+        for name, words in self.options.values.items():
+            name = self._meant(name, given | factors)
+            for columns in (given, factors):
+                if name in columns:
+                    columns[name] = _translated(columns[name], dict(words))
+            if name not in given and name not in factors:
+                self.note(f"--map gives values for {quote(name)}, which is not here.")
+        for name, value in self.options.set.items():
+            name = field_named(name)
+            if name in given | factors and not layout.exact:
+                self.note(
+                    f"--set {name} takes the place of the column {quote(self.headers[name])}."
+                )
+            if name not in FIELDS or (name == "date" and not given.keys() & {*TIMES}):
+                factors[name] = raw.constant(value, len(cells))
+                self.headers.setdefault(name, name)
+            else:
+                given.pop("time" if name == "started" else name, None)
+                given[name] = raw.constant(value, len(cells))
+        if self.holds_scores and self.scale and "score_scale" not in given:
+            given["score_scale"] = raw.constant(self.scale, len(cells))
+        return given, factors
+
+    def _meant(self, name: str, present: dict[str, pa.Array]) -> str:
+        """The field whose values --map translates: named, of a like name, or by its column."""
+        alike = ["result", "decision"] if field_named(name) in RESULTS else []
+        headed = [field for field, header in self.headers.items() if key(header) == key(name)]
+        return next(filter(present.__contains__, [field_named(name), *alike, *headed]), name)
+
+    def note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+    def _fault(self, name: str, message: str, rows: Mask) -> None:
+        if rows.any():
+            self._faults.append((name, message, rows))
+
+    def _values(self, name: str, parsed: Parsed) -> Floats:
+        if parsed.unsettled and self._patient:
+            raise Unsettled
+        for message, rows in parsed.faults.items():
+            self._fault(name, message, rows)
+        return parsed.values
+
+    def _quantities(self, given: dict[str, pa.Array], log: dict[str, pa.Array]) -> Mask | None:
+        """Add the numbers to `log`. Returns the rows whose score says that none was acquired."""
+        unacquired = None
+        for name in ("score", "quality", *SPANS):
+            if name not in given:
+                continue
+            numbers, column = self._numbers[name], given[name]
+            unit = self.layout.unit(name)
+            parsed = numbers.seconds(column, unit) if name in SPANS else numbers.shares(column)
+            if name == "score" and numbers.has_percentages:
+                self.note(PERCENTAGES)
+            if name == "score" and (words := parsed.faults.get(NO_NUMBER)) is not None:
+                said = nulled(raw.text(column), ~words)
+                unacquired = by_level(said, lambda word: plain(word) in NOT_ACQUIRED, bool)
+                words &= ~unacquired
+            values = self._values(name, parsed)
+            if name in SPANS:
+                self._fault(name, "is negative", values < 0)
+                values = np.where(values < 0, np.nan, values)
+            log[name] = pa.array(values, from_pandas=True)
+        if "attempt" in given:
+            numbered = by_level(given["attempt"], _attempt_number, np.int32)
+            message = f"is not an attempt number from 1 to {MOST_ATTEMPTS:,}"
+            self._fault("attempt", message, numbered == 0)
+            log["attempt"] = pa.array(numbered, mask=numbered <= 0)
+        if "candidates" in given:
+            lists, faults = parse_candidates(given["candidates"], self._numbers["candidates"])
+            log["candidates"] = lists
+            self._values("candidates", Parsed(np.empty(0), faults))
+        return unacquired
+
+    def _times(self, given: dict[str, pa.Array], log: dict[str, pa.Array]) -> None:
+        earlier = None
+        for name in TIMES:
+            if name not in given:
+                continue
+            utc = self.layout.unit(name) == "utc"
+            parsed = self._clock.parse(given[name], day=given.get("date"), after=earlier, utc=utc)
+            values = self._values(name, parsed)
+            absent = np.isnan(values)
+            earlier = values if earlier is None else np.where(absent, earlier, values)
+            instants = np.where(absent, 0, values).astype(np.int64)
+            log["started" if name == "time" else name] = pa.array(instants, INSTANT, mask=absent)
+
+    def _problems(self, cells: Cells, given: dict[str, pa.Array]) -> Iterator[Problem]:
+        kept = [c for header, c in cells.columns.items() if header not in self.layout.left_out]
+        places = self.layout.fields | self.layout.factors
+        origin = f" (in {cells.origin})" if cells.origin else ""
+        for name, message, flags in self._faults:
+            rows = np.flatnonzero(flags)
+            texts = [raw.text(column.take(rows)).fill_null("") for column in kept]
+            whole = pc.binary_join_element_wise(*texts, ",") if texts else pa.nulls(len(rows))
+            values = raw.text(given[name].take(rows)).to_pylist()
+            column = places.get(name, f"--set {name}")
+            lines = cells.lines[rows].tolist()
+            for line, value, row in zip(lines, values, whole.to_pylist(), strict=True):
+                yield Problem(message + origin, line, column, value, row)
+
+
+def _span_transactions(log: dict[str, pa.Array]) -> None:
+    """Turn a stopwatch total into a start and an end, counted from zero if there is no clock."""
+    seconds = floats(log.pop("transaction_duration"))
+    absent = pa.nulls(len(seconds), INSTANT)
+    started, ended = (log.get(f"transaction_{end}", absent) for end in ("started", "ended"))
+    if "transaction_started" not in log and "started" in log and "caveats" not in log:
+        return  # the attempts' own times say more
+    length = pa.array(np.round(seconds * MICROSECONDS), from_pandas=True).cast(pa.int64(), False)
+    length = length.cast(pa.duration("us"))
+    started = pc.coalesce(started, pc.subtract(ended, length))
+    clockless = mask(started.is_null()) & ~np.isnan(seconds)
+    log["transaction_started"] = pc.if_else(clockless, pa.scalar(0, INSTANT), started)
+    log["transaction_ended"] = pc.coalesce(ended, pc.add(log["transaction_started"], length))
+    _add_caveat(log, clockless * Caveat.STOPWATCH.value)
+
+
+def _add_caveat(log: dict[str, pa.Array], bits: Ints) -> None:
+    caveats = pa.array(bits, pa.int16())
+    log["caveats"] = pc.bit_wise_or(caveats, log.get("caveats", caveats).fill_null(0))
+
+
+def _translated(column: pa.Array, words: dict[str, str]) -> pa.Array:
+    folded = {theirs.casefold(): ours for theirs, ours in words.items()}
+    rows, values = raw.levels(column)
+    written = (value or "" for value in values.to_pylist())
+    return raw.coded(rows, [words.get(w, folded.get(w.casefold(), w)) for w in written])
+
+
+def _attempt_number(text: str) -> int:
+    """The number; 0 for what is none, and -1 for an empty cell."""
+    digits = plain(text).lstrip("#").removesuffix("st").removesuffix("nd")
+    digits = digits.removesuffix("rd").removesuffix("th").removesuffix(",0").removesuffix(",00")
+    if text.casefold() in MISSING:
+        return -1
+    return (
+        int(digits)
+        if digits.isdecimal() and len(digits) < 9 and int(digits) <= MOST_ATTEMPTS
+        else 0
+    )
+
+
+def _caveats(text: str) -> int:
+    words = {word.strip().casefold() for word in text.split("|")} - MISSING
+    return sum(CAVEATS[word] for word in words) if words <= CAVEATS.keys() else -1

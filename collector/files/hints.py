@@ -1,0 +1,82 @@
+"""What to tell, or ask, the owner of a table in which no column says how the attempts went."""
+
+import pyarrow as pa
+
+from biotrial.collector.files import cells as raw
+from biotrial.collector.files.cells import Cells, Unreadable, matching
+from biotrial.collector.files.columns import LISTED, described, has_header, listed, shown
+from biotrial.collector.files.header_row import NUMBER, TIME
+from biotrial.collector.files.questions import Question
+from biotrial.collector.files.words import WORDS, plain
+
+ROLES = {
+    "the result of each attempt": "decision",
+    "the score": "score",
+    "the time": "time",
+    "the person's pseudonym": "subject",
+    "the identity claimed": "claimed",
+    "whether it was a mated trial": "mated",
+    "the device": "device",
+}
+NOT_NEEDED = "something else, or a person's name"
+
+
+def no_results(cells: Cells, placed: set[str]) -> Unreadable:
+    """A role is suggested only for a column whose values show it."""
+    samples = {
+        header: raw.trimmed(column[:200]).drop_null()
+        for header, column in list(cells.columns.items())[:LISTED]
+        if header not in placed
+    }
+    if has_header(cells):
+        message = (
+            "no column says how the attempts went: there is no score, decision, acquisition, "
+            f"outcome or candidates among {listed(cells)}. Name one with --map score=COLUMN or "
+            "--map decision=COLUMN, or the file's format with --format."
+        )
+    else:
+        message = (
+            f"it has no header, so name its columns by number: they are {listed(cells)}. Add "
+            "--map FIELD=NUMBER for each that is needed: score or decision, and time, subject, "
+            "claimed, mated or device. The others are not stored."
+        )
+        if shown_by_values := _suggestions(samples):
+            message += f" The values suggest {shown_by_values}."
+    if len(samples) > 2 and all(map(_is_numeric, list(samples.values())[1:])):
+        message += " If it is a matrix of scores, add --format matrix."
+    elif not has_header(cells) and any(map(_is_numeric, samples.values())):
+        message += " If its labels are in another file, add --key FILE."
+    questions = []
+    for header, values in samples.items():
+        if len(values):
+            some = ", ".join(value[:30] for value in values.unique()[:3].to_pylist())
+            name = described(cells, header) if has_header(cells) else shown(header)
+            choices: dict[str, str | None] = {
+                role: f"{field}={shown(header)}" for role, field in ROLES.items()
+            }
+            text = f"What is column {name}, which holds {some}?"
+            questions.append(Question(text, choices | {NOT_NEEDED: None}))
+    return Unreadable(message, *questions)
+
+
+def _is_numeric(values: pa.Array) -> bool:
+    return len(values) > 0 and bool(matching(values, f"(?i)^({NUMBER.pattern}|nan)$").all())
+
+
+def _is_result(values: pa.Array) -> bool:
+    """Not yes and no, or 1 and 0, which may as well be the truth."""
+    words = {*map(plain, values.to_pylist())}
+    return bool(words & WORDS["decision"].keys() - WORDS["mated"].keys())
+
+
+def _suggestions(samples: dict[str, pa.Array]) -> str:
+    tests = {
+        "time": lambda values: (
+            len(values) and matching(values, rf"({TIME.pattern}).*\d:\d\d").all()
+        ),
+        "decision": _is_result,
+    }
+    found = {
+        name: [h for h, values in samples.items() if test(values)] for name, test in tests.items()
+    }
+    return " ".join(f"--map {name}={shown(h[0])}" for name, h in found.items() if len(h) == 1)

@@ -1,0 +1,341 @@
+"""Which column holds which field. A doubt is settled by the values, or put to the user."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from biotrial.collector.files.cells import Cells, Unreadable, by_level, filled, levels, matching
+from biotrial.collector.files.columns import find_column, has_header
+from biotrial.collector.files.headers import (
+    FIELDS,
+    LOOSE,
+    SECONDS_IN,
+    STANDARD,
+    TELLING,
+    TIMES,
+    is_personal,
+    key,
+    understand,
+)
+from biotrial.collector.files.hints import no_results
+from biotrial.collector.files.numbers import stated
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import Question
+from biotrial.collector.files.words import (
+    ENDINGS,
+    MISSING,
+    NOT_ACQUIRED,
+    OF_AN_ATTEMPT,
+    VAGUE,
+    WORDS,
+    plain,
+)
+from biotrial.schema.errors import quote
+from biotrial.schema.log import LOG
+from biotrial.schema.vocabulary import Decision
+
+SAMPLE = 2_000  # rows that show what a column holds
+VOCABULARY: dict[str, Collection[str]] = {
+    **WORDS,
+    "result": {*WORDS["decision"], *WORDS["outcome"]},
+    "decision": {*WORDS["decision"], *NOT_ACQUIRED, *ENDINGS},
+    "impostor": WORDS["mated"],
+    "fta": WORDS["acquisition"],
+}
+COUNTS = {"attempts", "tries", "attemptsused", "attemptcount", "numberofattempts", "noofattempts"}
+# Fields that take one place in the log.
+PLACE = {"time": "started", "impostor": "mated", "fta": "acquisition"}
+
+
+def field_named(name: str) -> str:
+    """The field that the user means in an option, or else the name of a factor."""
+    return STANDARD.get(key(name), name.strip())
+
+
+@dataclass
+class Layout:
+    options: ReadOptions
+    exact: bool = False  # the log's own names only: an export, or a reader's own columns
+    fields: dict[str, str] = field(default_factory=dict)  # field: header
+    factors: dict[str, str] = field(default_factory=dict)  # factor: header
+    asks: bool = False  # a person can be asked, as one can about a file
+    left_out: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+    units: dict[str, str | None] = field(default_factory=dict)  # header: unit, if not in it
+    renamed: dict[str, str] = field(default_factory=dict)  # what a field means in this file
+
+    def unit(self, name: str) -> str | None:
+        header = self.fields.get(name, "")
+        return self.units.get(header) or understand(header).unit
+
+    def place(self, cells: Cells) -> None:
+        """Find a place for each column not seen before."""
+        seen = {*self.fields.values(), *self.factors.values(), *self.left_out}
+        new = [header for header in cells.columns if header not in seen]
+        if not new:
+            return
+        self.exact = self.exact or "collection_policy" in new
+        new = self._as_told(new, cells)
+        claims: dict[str, list[tuple[str, str]]] = {}
+        for header in sorted(new, key=lambda header: not understand(header).standard):
+            claimed = self._claim(header, cells.columns[header])
+            if claimed:
+                claimed = self.renamed.get(claimed, claimed)
+                claims.setdefault(PLACE.get(claimed, claimed), []).append((claimed, header))
+        for rivals in claims.values():
+            self._choose(rivals, cells)
+        self._pair_date()
+        self._doubt_vague_words(new, cells)
+        if not self.exact and (not self._tells_results() or self._lacks_scores(cells)):
+            self._take_unknown_results(new, cells)
+        if self.fields.get("result") in new and "result" not in self._mapped():
+            self._settle_result(cells)
+        for header in new:
+            if not has_header(cells):
+                self.left_out.add(header)
+            elif header not in self.fields.values():
+                self._keep(header, cells.columns[header])
+
+    def _tells_results(self) -> bool:
+        return bool({*self.fields, *map(field_named, self.options.set)} & TELLING)
+
+    def _lacks_scores(self, cells: Cells) -> bool:
+        """Whether scores alone tell how attempts went, and some rows have none."""
+        told = {*self.fields, *map(field_named, self.options.set)} & TELLING
+        scores = cells.columns.get(self.fields.get("score", ""))
+        return told == {"score"} and scores is not None and scores.null_count > 0
+
+    def _take_unknown_results(self, new: list[str], cells: Cells) -> None:
+        """The one column headed as a result is that, though its words have to be asked about."""
+        headed = [h for h in new if _headed_as_result(h) and filled(cells.columns[h]).any()]
+        if len(headed) == 1 and self.asks and headed[0] not in self.fields.values():
+            self.fields["result"] = headed[0]
+
+    def _mapped(self) -> dict[str, str]:
+        return {
+            self.renamed.get(field_named(name), field_named(name)): column
+            for name, column in self.options.map.items()
+        }
+
+    def _as_told(self, new: list[str], cells: Cells) -> list[str]:
+        def find(wanted: str) -> list[str]:
+            return find_column(cells, wanted)
+
+        told = {header for wanted in self.options.ignore for header in find(wanted)}
+        self.left_out |= told
+        self.notes += [
+            f"--ignore names {quote(wanted)}, which is not here."
+            for wanted in self.options.ignore
+            if not (find(wanted) or self.fields)
+        ]
+        for name, wanted in self._mapped().items():
+            placed = name in self.fields or name in self.factors
+            if not (found := find_column(cells, wanted, required=not placed)):
+                continue
+            (self.fields if name in FIELDS else self.factors)[name] = found[0]
+            told.add(found[0])
+        return [header for header in new if header not in told]
+
+    def _claim(self, header: str, column: pa.Array) -> str | None:
+        """The field that a column's name and values both speak for."""
+        name, standard, unit = understand(header)
+        if self.exact:
+            return header if header in (*LOG.names, "transaction_duration") else None
+        if name == "time" and unit in SECONDS_IN and not _mostly(column, r"^\d{9}"):
+            return "duration"
+        if name in TIMES and not standard and _mostly(column, r"^\d+[-/.]\d+[-/.]\d+$"):
+            return "date" if name == "time" else None
+        if name == "date" and _mostly(column, r"\d:\d\d") and not _mostly(column, r"[T ]0?0:00"):
+            return "time"
+        if name and (name not in VOCABULARY or (standard and name in WORDS)):
+            return name
+        if name and name != "result":
+            return name if self._fit(name, column) > 0 else None
+        loose = LOOSE.get(key(header), ("result", "mated") if name else ())
+        return next((name for name in loose if self._fit(name, column) >= 0.5), None)
+
+    def _fit(self, name: str, column: pa.Array) -> float:
+        """The share of a column's values that are words for this field."""
+        own = {plain(word) for f, words in self.options.values.items() for word in words}
+        counts = by_level(
+            column[:SAMPLE] if filled(column[:SAMPLE]).any() else column,
+            lambda word: (
+                np.nan
+                if word.casefold() in MISSING
+                else plain(word) in VOCABULARY[name] or plain(word) in own
+            ),
+            float,
+        )
+        return 0 if np.isnan(counts).all() else float(np.nanmean(counts))
+
+    def _choose(self, rivals: list[tuple[str, str]], cells: Cells) -> None:
+        """Give a field to one of the columns that claim it. The others become factors."""
+        place = PLACE.get(rivals[0][0], rivals[0][0])
+        holder = next((h for f, h in self.fields.items() if PLACE.get(f, f) == place), None)
+        if holder is None:
+            if len(rivals) > 1:
+                rivals = [r for r in rivals if filled(cells.columns[r[1]]).any()] or rivals[:1]
+            best = [r for r in rivals if understand(r[1])[:2] == (place, True)] or rivals
+            if len(best) > 1:
+                raise _rivalry(*best[0], best[1][1])
+            name, holder = best[0]
+            if key(holder) in LOOSE and name == "mated":
+                self._check_truth(holder, cells.columns[holder])
+            self.fields[name] = holder
+        elif not any(PLACE.get(f, f) == place for f in self._mapped()) and holder not in self.units:
+            # A later row of JSON spells it another way: as a factor, its values would be lost.
+            raise _rivalry(place, holder, rivals[0][1])
+        for _, header in rivals:
+            if header != holder and key(header) != key(place):
+                self.notes.append(f"{quote(header)} is not `{place}`, as {quote(holder)} is.")
+
+    def _check_truth(self, header: str, column: pa.Array) -> None:
+        if not matching(levels(column)[1], r"(?i)gen|imp|mate|target|client|same|diff").any():
+            raise Unreadable(
+                f"the column {quote(header)} may say which trials are mated. If 1 or yes means "
+                f"mated, add --map {quote(f'mated={header}')}; to keep it as a factor, "
+                f"--map {quote(f'{header}={header}')}.",
+                _which(
+                    header,
+                    {
+                        "1 or yes for a mated trial": "mated",
+                        "1 or yes for an impostor": "impostor",
+                        "something else": header,
+                    },
+                ),
+            )
+
+    def _pair_date(self) -> None:
+        """A date with no time of day says which day, and no more: it is a factor."""
+        if "date" in self.fields and not any(name in self.fields for name in TIMES):
+            header = self.fields.pop("date")
+            self.factors[header] = header
+
+    def _doubt_vague_words(self, new: list[str], cells: Cells) -> None:
+        """Beside a score, `status` = ok and `match` = 1 need not be the device's decision."""
+        for name in ("result", "decision"):
+            header = self.fields.get(name, "")
+            if header not in new or not self.fields.keys() & {"score", "decision"} - {name}:
+                continue
+            suspect = key(header) in ("match", "ismatch", "status", "success")
+            if not (suspect and _only(cells.columns[header], VAGUE)):
+                continue
+            truth = self.fields.keys() & {"mated", "impostor"} or {"subject", "claimed"} <= {
+                *self.fields
+            }
+            if key(header) in ("match", "ismatch") and not truth:
+                raise Unreadable(
+                    f"the column {quote(header)} could be the device's decision or the truth. "
+                    f"Add --map {quote(f'decision={header}')} or --map {quote(f'mated={header}')}.",
+                    _which(header, {"the device's decision": "decision", "the truth": "mated"}),
+                )
+            if key(header) in ("status", "success"):
+                del self.fields[name]
+                self.notes.append(
+                    f"{quote(header)} is kept as a factor. If it is the device's decision, add "
+                    f"--map {quote(f'decision={header}')}."
+                )
+
+    def _settle_result(self, cells: Cells) -> None:
+        """Whether `result` is about each attempt or about its transaction."""
+        header = self.fields["result"]
+        column = cells.columns[header]
+        # Beside a count of attempts, the row is a whole transaction, and no one comparison.
+        if "decision" in self.fields or COUNTS & {*map(key, cells.columns)}:
+            del self.fields["result"]
+            self.fields.setdefault("outcome", header)
+            return
+        if "transaction" not in self.fields or "outcome" in self.fields:
+            return
+        if by_level(column, lambda word: plain(word) in OF_AN_ATTEMPT, bool).any():
+            return
+        keys = cells.columns[self.fields["transaction"]]
+        owner, keyed = levels(keys)[0].astype(np.int64), filled(keys)
+        if "device" in self.fields:
+            device = levels(cells.columns[self.fields["device"]])[0].astype(np.int64)
+            owner = np.unique(owner << 32 | device, return_inverse=True)[1]
+        accepts = by_level(
+            column, lambda w: WORDS["decision"].get(plain(w)) is Decision.MATCH, bool
+        )
+        said_any = filled(stated(column))
+        rows, said, passed = (
+            np.bincount(owner, flags & keyed) for flags in (keyed, said_any, accepts)
+        )
+        if ((passed > 0) & (passed < said)).any():
+            return  # it changes within a transaction
+        if (rows > 1).any() and (said <= 1).all():
+            self.fields["outcome"] = self.fields.pop("result")
+        elif (passed > 1).any():
+            raise Unreadable(
+                f"the column {quote(header)} could be each attempt's decision or its "
+                f"transaction's outcome. Add --map {quote(f'decision={header}')} or "
+                f"--map {quote(f'outcome={header}')}.",
+                _which(
+                    header,
+                    {"each attempt's decision": "decision", "the transaction's outcome": "outcome"},
+                ),
+            )
+
+    def _keep(self, header: str, column: pa.Array) -> None:
+        if header in self.factors.values():
+            return
+        if self.exact:
+            self.factors[header] = header
+        elif is_personal(header):
+            self.left_out.add(header)
+            self.notes.append(
+                f"{quote(header)} looks like personal details, and is not stored. If it holds "
+                f"pseudonyms, add --map {quote(f'subject={header}')}."
+            )
+        elif re.fullmatch(r"#\d+|Unnamed: \d+", header) or STANDARD.get(key(header)) in {
+            *self.fields
+        }:
+            self.left_out.add(header)
+            if filled(column).any():
+                self.notes.append(
+                    f"Column {quote(header)} has no name of its own, and is not stored. "
+                    f"To keep it, add --map {quote(f'NAME={header}')}."
+                )
+        elif key(header) not in LOOSE or filled(column).any():  # else, wait for its values
+            self.factors[header] = header
+            undecided = self.asks and not self.fields.keys() & {"result", "decision"}
+            if undecided and understand(header).field in ("result", "decision"):
+                self.notes.append(
+                    f"{quote(header)} is kept as a factor, as its words are not known. If it "
+                    f"says how attempts went, add --map {quote(f'result={header}')}."
+                )
+
+    def require_results(self, cells: Cells) -> None:
+        if not self._tells_results():
+            raise no_results(cells, {*self.fields.values()})
+
+
+def _headed_as_result(header: str) -> bool:
+    return understand(header).field in ("result", "decision") or "result" in LOOSE.get(
+        key(header), ()
+    )
+
+
+def _rivalry(name: str, first: str, second: str) -> Unreadable:
+    return Unreadable(
+        f"the columns {quote(first)} and {quote(second)} could both be `{name}`. "
+        f"Choose one with --map {quote(f'{name}={first}')} or --map {quote(f'{name}={second}')}.",
+        Question(f"Which column is `{name}`?", {h: f"{name}={h}" for h in (first, second)}),
+    )
+
+
+def _which(header: str, meanings: dict[str, str]) -> Question:
+    choices = {meaning: f"{name}={header}" for meaning, name in meanings.items()}
+    return Question(f"What does the column {quote(header)} hold?", choices)
+
+
+def _only(column: pa.Array, words: Collection[str]) -> bool:
+    return all(plain(word) in words for word in stated(levels(column)[1]).drop_null().to_pylist())
+
+
+def _mostly(column: pa.Array, pattern: str) -> bool:
+    sample = stated(column[:SAMPLE]).drop_null()
+    return bool(matching(sample, pattern).sum() * 2 > len(sample))

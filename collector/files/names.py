@@ -1,0 +1,95 @@
+"""The text columns: keys, pseudonyms, devices, labels and the levels of factors."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.files.cells import FEW, each_row, levels, mask, matching, nulled, trimmed
+from biotrial.collector.files.limits import LONGEST_VALUE
+from biotrial.collector.files.results import Fault
+from biotrial.collector.files.words import BONA_FIDE, NOBODY
+from biotrial.schema.errors import BiotrialError, quote
+from biotrial.schema.policy import Policy
+from biotrial.schema.records import Mask
+
+EMPTY = {"subject": NOBODY, "claimed": NOBODY, "attack": BONA_FIDE, "reason": NOBODY - {"unknown"}}
+UNFIT = f"is binary, or longer than {LONGEST_VALUE:,} bytes"
+# A spreadsheet shows a long number as 1.23457E+11, and saves it so: many people become one.
+NO_IDENTIFIER = r'^\d[.,]\d+E\+\d\d$|^[{\[]+"'
+NOT_ONE_NAME = "is not an identifier: it is a rounded number, a list or an object"
+
+
+@dataclass(frozen=True)
+class NameReader:
+    exact: bool  # take every text as it stands
+    fault: Fault
+    note: Callable[[str], None]
+
+    def keys(self, column: pa.Array, prefix: str) -> pa.Array:
+        keys = trimmed(column)
+        self.fault("transaction", UNFIT, _unfit(keys))
+        if not self.exact and matching(keys[:100], NO_IDENTIFIER).any():
+            self.fault("transaction", NOT_ONE_NAME, matching(keys, NO_IDENTIFIER))
+        return pc.binary_join_element_wise(prefix, keys, "") if prefix else keys
+
+    def read(self, name: str, column: pa.Array) -> pa.Array:
+        """A column of few distinct values, which stays dictionary-encoded."""
+        rows, values = levels(column)
+        dropped = _unfit(values)
+        self.fault(name, UNFIT, each_row(dropped, rows))
+        if name in ("subject", "claimed", "device") and not self.exact:
+            self.fault(name, NOT_ONE_NAME, matching(values, NO_IDENTIFIER)[rows])
+        if name in EMPTY and not self.exact:
+            empty = mask(pc.is_in(pc.utf8_lower(values), _empty_words(name)))
+            if name != "attack" and empty.any():
+                word = quote(values[int(empty.argmax())].as_py())
+                self.note(f"{word} in `{name}` is read as an empty cell.")
+            dropped |= empty
+        if name == "collection_policy":
+            texts = [value and _policy(value) for value in values.to_pylist()]
+            self.fault(name, "is not a policy", np.array([t == "" for t in texts], bool)[rows])
+            values = pa.array([text or None for text in texts], pa.string())
+        tidy = nulled(values, dropped).dictionary_encode()  # trimming may have made two values one
+        indices = (
+            pa.array(rows, pa.int32())
+            if len(tidy.dictionary) == len(tidy)
+            else tidy.indices.take(rows)
+        )
+        return pa.DictionaryArray.from_arrays(indices, tidy.dictionary, safe=False)
+
+    def note_slips(self, log: Mapping[str, pa.Array]) -> None:
+        """What is sound as it stands, but seldom meant."""
+        if "transaction" in log and 0 < log["transaction"].null_count < len(log["transaction"]):
+            self.note("Some rows have an empty `transaction`: each is a transaction by itself.")
+        if people := [log[name].dictionary for name in ("subject", "claimed") if name in log]:
+            names = pa.concat_arrays(people).unique()
+            folded = pc.replace_substring_regex(pc.utf8_lower(names), r"(^|\D)0+(\d)", r"\1\2")
+            codes = folded.dictionary_encode().indices.to_numpy()
+            if len(codes) and (counts := np.bincount(codes)).max() > 1:
+                one, other = names.filter(codes == counts.argmax()).to_pylist()[:2]
+                self.note(f"{quote(one)} and {quote(other)} are read as different people.")
+
+
+def _unfit(values: pa.Array) -> Mask:
+    if len(values) <= FEW:
+        texts = [(value or "").encode() for value in values.to_pylist()]
+        return np.array([len(text) > LONGEST_VALUE or b"\0" in text for text in texts], bool)
+    too_long = mask(pc.greater(pc.binary_length(values), LONGEST_VALUE))
+    return too_long | mask(pc.match_substring(values, "\x00"))
+
+
+@lru_cache
+def _empty_words(name: str) -> pa.Array:
+    return pa.array(EMPTY[name], pa.string())
+
+
+@lru_cache
+def _policy(text: str) -> str:
+    try:
+        return Policy.from_text(text).text
+    except (BiotrialError, RecursionError):
+        return ""

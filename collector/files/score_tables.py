@@ -1,0 +1,217 @@
+"""Tables that hold bare scores and no attempts: labelled scores, and lists side by side."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.files import cells as raw
+from biotrial.collector.files import limits
+from biotrial.collector.files.cells import Cells, Unreadable
+from biotrial.collector.files.columns import find_column, has_header, is_nameless, shown
+from biotrial.collector.files.columns import listed as listed_columns
+from biotrial.collector.files.comparisons import FAILURES, ScoreReader, clear_of_problems, listed
+from biotrial.collector.files.convert import RESULTS, Converter
+from biotrial.collector.files.headers import LOOSE, is_personal, key, tells_results, understand
+from biotrial.collector.files.labels import (
+    is_event,
+    is_flag,
+    is_fractional,
+    is_numeric,
+    label_column,
+    label_words,
+    score_columns,
+    truth_columns,
+)
+from biotrial.collector.files.layout import field_named
+from biotrial.collector.files.scales import is_mated_name, system_in
+from biotrial.collector.files.words import BONA_FIDE, BONA_FIDE_LABEL, MISSING, SPOOF
+from biotrial.schema.errors import quote
+from biotrial.schema.records import Mask
+
+Reader = Callable[[Iterable[Cells]], Iterator[Cells]]
+OWN_NAMES = ("subject", "claimed", "device", "attack", "quality", "kind", "score_scale")
+
+
+def score_table(cells: Cells, converter: Converter, *, bare: bool = False) -> Reader | None:
+    """The reader of a table that opens with these rows, if it holds only scores.
+
+    `bare` says that its format holds nothing else.
+    """
+    options = converter.options
+    if pairs := _side_by_side(cells, converter):
+        return lambda batches: clear_of_problems(list(_lists(batches, pairs, converter)))
+    mapped = set(map(field_named, options.map))
+    named = [h for h in cells.columns if h.replace(", ", ",") == ",".join(converter.score_columns)]
+    converter.score_columns = named or converter.score_columns  # a header may hold a comma
+    logged = {understand(header).field for header in cells.columns} | mapped
+    several = len(converter.score_columns) > 1
+    logged |= {*map(field_named, options.set)} & RESULTS
+    logged |= {"result" for header in cells.columns if "result" in LOOSE.get(key(header), ())}
+    if not several and logged & {"decision", "result", "outcome", "acquisition", "candidates"}:
+        return None
+    columns = cells.columns.values()
+    if several or bare:
+        wanted = True
+    elif logged & {"time", "started", "ended", "transaction", "attempt", "subject", "kind"}:
+        wanted = False
+    elif has_header(cells):
+        spoofs = any(label_words(column) & (SPOOF | BONA_FIDE_LABEL) for column in columns)
+        unnamed = "score" not in logged and any(map(label_words, columns))
+        wanted = sum(map(is_fractional, columns)) > 1 if unnamed else spoofs
+    else:
+        wanted = any(map(is_numeric, columns)) and any(map(label_words, columns))
+        wanted &= not any(map(is_event, columns)) or "score" in mapped
+        wanted |= {"score", "mated"} <= mapped
+    if not wanted:
+        return None
+    return lambda batches: _labelled(raw.joined(list(batches)), converter, bare)
+
+
+def _labelled(cells: Cells, converter: Converter, bare: bool) -> Iterator[Cells]:
+    named = converter.score_columns
+    label = _label(cells, converter, score_columns(cells, named) if named else ())
+    told = {field_named(name) for name in (*converter.options.map, *converter.options.set)}
+    told |= {understand(header).field or "" for header in cells.columns}
+    if not (label or told & {"mated", "claimed"}):
+        raise Unreadable(
+            f"nothing among {listed_columns(cells)} says which scores are mated. Name the labels "
+            "with --map mated=COLUMN, or two lists with --map genuine=COLUMN --map "
+            "impostor=COLUMN, or add --key FILE. For two files, use --format score-lists MATED "
+            "NON_MATED."
+        )
+    scores = score_columns(cells, named, but=[label or ""])
+    if bare and len({cells.columns[h].null_count for h in (*scores, label) if h}) > 1:
+        raise Unreadable("its arrays of scores and of labels differ in length")
+    facts = facts_of(cells, label, converter, but=scores)
+    return scored({h: cells.columns[h] for h in scores}, replace(cells, columns=facts), converter)
+
+
+def _label(cells: Cells, converter: Converter, but: Sequence[str]) -> str | None:
+    told = {field_named(name): column for name, column in converter.options.map.items()}
+    if "mated" in told:
+        return find_column(cells, told["mated"], required=True)[0]
+    return label_column(cells, but)
+
+
+def key_label(cells: Cells, converter: Converter) -> str:
+    if (label := _label(cells, converter, ())) is None:
+        raise Unreadable(
+            "no one column says which trials are mated, with words such as target and nontarget, "
+            "or with 1 and 0. Name it with --map mated=COLUMN."
+        )
+    return label
+
+
+def facts_of(
+    cells: Cells, label: str | None, converter: Converter, but: Iterable[str]
+) -> dict[str, pa.Array]:
+    """The truth, and the other columns that have a name or were given one."""
+    options = converter.options
+    names = {
+        field_named(name): find_column(cells, column, required=True)[0]
+        for name, column in options.map.items()
+        if field_named(name) not in ("score", "mated")
+    }
+    ignored = {header for name in options.ignore for header in find_column(cells, name)}
+    for header in cells.columns:
+        if header in {*but, label, *names.values(), *ignored} or is_nameless(header):
+            continue
+        field = understand(header).field
+        if field in OWN_NAMES:
+            names.setdefault(field, header)
+        elif field or is_personal(header) or is_fractional(cells.columns[header]):
+            converter.note(f"{quote(header)} is not stored.")
+        else:
+            names[header] = header
+    facts = truth_columns(cells.columns[label], options, converter.notes) if label else {}
+    converter.described |= {"mated": label} if label else {}
+    converter.described |= names
+    facts |= {name: cells.columns[header] for name, header in names.items()}
+    if "attack" in names:
+        bona_fide = raw.by_level(facts["attack"], lambda word: word.casefold() in BONA_FIDE, bool)
+        facts["attack"] = raw.nulled(raw.text(facts["attack"]), bona_fide)
+    if "time" in facts:
+        facts["started"] = facts.pop("time")
+    return facts
+
+
+def scored(scores: dict[str, pa.Array], facts: Cells, converter: Converter) -> Iterator[Cells]:
+    """The rows of each matcher's column, which has a scale of its own."""
+    converter.take_as_scores()
+    converter.described["score"] = ", ".join(scores)
+    parts: list[Cells] = []
+    for header, column in scores.items():
+        reader = ScoreReader(converter)
+        columns = {**facts.columns, "score": column}
+        if len(scores) > 1 or converter.score_columns:
+            scale = f"{converter.scale}/{shown(header)}"
+            columns.setdefault("score_scale", raw.constant(scale, len(facts)))
+        whole = replace(facts, columns=columns, problems=() if parts else facts.problems)
+        parts += map(reader, raw.in_batches(whole, limits.CHUNK_LINES))
+    return clear_of_problems(parts)
+
+
+def _side_by_side(cells: Cells, converter: Converter) -> dict[str, tuple[str, bool]]:
+    """For each column that is a list, its system and whether it is mated."""
+    told = converter.options.map
+    if {"genuine", "impostor"} <= told.keys():
+        return {
+            find_column(cells, told[name], required=True)[0]: ("", name == "genuine")
+            for name in ("genuine", "impostor")
+        }
+    lists = {
+        header: (system_in(header), mated)
+        for header, column in cells.columns.items()
+        if (mated := is_mated_name(header)) is not None
+        and is_numeric(column)
+        and not is_flag(column)
+    }
+    others = [header for header in cells.columns if header not in lists]
+    if tells_results(others, converter.options) or len({m for _, m in lists.values()}) < 2:
+        return {}
+    if len(lists) == 2:
+        return {header: ("", mated) for header, (_, mated) in lists.items()}
+    for header, (system, mated) in lists.items():
+        if (system, not mated) not in lists.values() or "#" in system:
+            raise Unreadable(
+                f"no other list is named as the partner of {quote(header)}. Name them as in "
+                "face_genuine and face_impostor, or choose two with --map genuine=COLUMN "
+                "--map impostor=COLUMN."
+            )
+    return lists
+
+
+def _has_entry(column: pa.Array) -> Mask:
+    """A dash or NA pads a short list, as an empty cell does."""
+    if pa.types.is_floating(column.type):
+        return raw.filled(column)
+    words = pc.utf8_lower(raw.trimmed(column))
+    return raw.filled(words) & ~raw.mask(pc.is_in(words, pa.array(MISSING - FAILURES)))
+
+
+def _lists(
+    batches: Iterable[Cells], pairs: dict[str, tuple[str, bool]], converter: Converter
+) -> Iterator[Cells]:
+    """An empty cell is where the shorter list has ended."""
+    told = "genuine" in converter.options.map
+    converter.take_as_scores()
+    readers = {header: ScoreReader(converter) for header in pairs}
+    first = shown(next(iter(pairs)))
+    for header, (_, mated) in pairs.items():
+        converter.note(f"{quote(header)} holds {'' if mated else 'non-'}mated scores.")
+    for cells in batches:
+        problems = cells.problems
+        if others := [h for h in cells.columns if h not in pairs and not is_nameless(h)]:
+            converter.note(f"Left out: {', '.join(map(quote, others[:20]))}.")
+        for header, (system, mated) in pairs.items() if len(cells) else ():
+            rows = np.flatnonzero(_has_entry(cells.columns[header]))
+            scale = f"{converter.scale}/{first if told else system}".rstrip("/")
+            scores, lines = cells.columns[header].take(rows), cells.lines[rows]
+            part = listed(scores, lines, mated=mated, scale=scale, origin=header)
+            yield readers[header](replace(part, problems=problems))
+            problems = ()
+        if problems:
+            yield Cells({}, cells.lines[:0], problems)

@@ -1,0 +1,144 @@
+"""What every table goes through, whatever its format: tidying, unfolding and conversion."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.files import limits
+from biotrial.collector.files.cells import Cells, Unreadable, mask, matching, trimmed
+from biotrial.collector.files.columns import has_header
+from biotrial.collector.files.comparisons import as_comparisons
+from biotrial.collector.files.convert import Converter
+from biotrial.collector.files.inputs import named_errors
+from biotrial.collector.files.score_tables import score_table
+from biotrial.collector.files.wide import find_wide
+from biotrial.collector.ingest.source import Chunk, Source
+from biotrial.schema.errors import Problem
+
+SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum|average|mean):?\s*$"
+TOTAL = r"(?i)^(grand )?totals?:?$"  # all that is no level in a program's rows
+FOOTER = 10  # rows
+FEWEST_SUMMED = 3  # rows
+NUMBER = r"[-+\d.,:% ]+"
+BARE_TOTAL = "has only numbers, unlike the rows above: if it sums them up, write Total before them"
+
+
+def source_of(
+    batches: Iterable[Cells],
+    converter: Converter,
+    *,
+    name: str,
+    digest: str,
+    format: str,
+    damage_is_routine: bool = False,
+) -> Source:
+    def chunks() -> Iterator[Chunk]:
+        with named_errors(name):
+            bad = 0
+            for chunk in converter.chunks(batches):
+                if (bad := bad + len(chunk.problems)) > limits.MOST_BAD_ROWS:
+                    raise Unreadable(
+                        f"it has over {limits.MOST_BAD_ROWS:,} problems, the limit, such as "
+                        f"{chunk.problems[0]}"
+                    )
+                yield chunk
+
+    return Source(
+        name=name,
+        digest=digest,
+        format=format,
+        chunks=chunks(),
+        headers=converter.headers,
+        notes=converter.notes,
+        damage_is_routine=damage_is_routine,
+        as_new=converter.options.as_new,
+    )
+
+
+def attempt_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
+    """A table's batches as one row per attempt, without the rows that are none."""
+    batches = tidied(batches, converter)
+    for first in batches:
+        if not len(first):
+            yield first
+        elif read_scores := score_table(first, converter):
+            yield from as_comparisons(read_scores(chain([first], batches)))
+        else:
+            wide = find_wide(first, converter.layout)
+            for cells in chain([first], batches):
+                yield wide.unfold(cells) if wide and len(cells) else cells
+
+
+def tidied(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
+    """Without blank rows, repeated headers and totals."""
+    for cells in batches:
+        cells = cells.without(cells.blank_rows())
+        if len(cells):
+            yield _without_summaries(_without_headers(cells), converter)
+        elif cells.problems:
+            yield Cells({}, cells.lines, cells.problems)
+
+
+def sheet_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
+    """The same for a table that people may have typed."""
+    converter.is_sheet = True
+    return _doubting_bare_totals(attempt_rows(batches, converter))
+
+
+def _without_headers(cells: Cells) -> Cells:
+    """Files put end to end repeat their header."""
+    repeats = np.full(len(cells), has_header(cells))
+    for header, column in cells.columns.items():
+        if header.startswith("#"):
+            continue
+        if not (pa.types.is_string(column.type) or pa.types.is_dictionary(column.type)):
+            return cells
+        repeats &= mask(pc.is_in(column, pa.array([header, f"\ufeff{header}"])))
+        if not repeats.any():
+            break
+    return cells.without(repeats)
+
+
+def _without_summaries(cells: Cells, converter: Converter) -> Cells:
+    """A sheet's closing "Total" would pass for an attempt with that score."""
+    if len(cells) < 2 or "collection_policy" in cells.columns:
+        return cells
+    start = max(len(cells) - FOOTER, 0)
+    columns = list(cells.columns.values())[: None if converter.is_sheet else 1]
+    label = pc.coalesce(*(trimmed(column[start:]) for column in columns))
+    labelled = matching(label, SUMMARY if converter.is_sheet else TOTAL)
+    summaries = np.zeros(len(cells), bool)
+    summaries[start:] = np.logical_and.accumulate(labelled[::-1])[::-1]
+    # Where "average" also opens a row among the attempts, it is a level of some factor.
+    is_level = (matching(label, "(?i)average|mean") & labelled & ~summaries[start:]).any()
+    if not summaries.any() or summaries[start:].all() or is_level:
+        return cells
+    for line in cells.lines[summaries]:
+        converter.notes.append(f"Line {line} is a summary of the rows above, and is left out.")
+    return cells.without(summaries)
+
+
+def _doubting_bare_totals(batches: Iterable[Cells]) -> Iterator[Cells]:
+    """A sheet's last row is a bad row if it has only numbers, and lacks what all others have."""
+    held = None
+    for cells in batches:
+        if held is not None:
+            yield held
+        held = cells
+    if held is None:
+        return
+    tail = held.take(np.arange(max(len(held) - FOOTER, 0), len(held)))
+    if len(tail) > FEWEST_SUMMED and "collection_policy" not in tail.columns:
+        columns = [trimmed(column) for column in tail.columns.values()]
+        last = [column[-1].as_py() for column in columns]
+        lacks = [v is None and c.null_count == 1 for v, c in zip(last, columns, strict=True)]
+        if lacks[0] and sum(lacks) > 1 and all(re.fullmatch(NUMBER, v) for v in last if v):
+            row = ",".join(value or "" for value in last)
+            problem = Problem(BARE_TOTAL, int(held.lines[-1]), value=row, row=row)
+            held = replace(held.take(np.arange(len(held) - 1)), problems=[*held.problems, problem])
+    yield held

@@ -1,0 +1,1 @@
+"""The one way in: check, key, leave out the erased, and store."""

@@ -1,0 +1,341 @@
+"""Finds the transactions that a trial holds already, where their keys alone would not show it.
+
+There are three such kinds: rows that are keyed by their time, rows as an export shows them after
+a correction, and rows that have lost their identifiers on one side or the other.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.ingest import fingerprints
+from biotrial.collector.privacy import stand_ins
+from biotrial.schema import keys
+from biotrial.schema.keys import Hashes
+from biotrial.schema.records import Ints, Mask, Records, known
+from biotrial.schema.store import lookup
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_with_ids
+from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
+
+IsOwn = Callable[[Ints], Mask] | None
+FEW = 100  # transactions, which are looked up before their corrections are
+
+
+@dataclass
+class Recognised:
+    records: Records  # under the keys that they have in the trial, or will have
+    settled: Ints  # the id of each transaction that need not be written, or UNKNOWN
+    unlinked: Mask  # the people cannot be compared, since one side has stand-ins
+    # The first attempts of stored rows with the time, device and person of a row that is new.
+    lookalikes: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    stand_ins: dict[str, str] = field(default_factory=dict)  # by pseudonym, where both were seen
+
+
+def recognise(database: Database, records: Records, is_own: IsOwn = None) -> Recognised:
+    """`is_own` tells which stored attempts are other rows of the same source."""
+    given = _keys(records)
+    if database.is_partial:
+        database.fetch(given.to_pylist())
+    seen = Recognised(records, _as_exported(database, records), np.zeros(len(given), bool))
+    if (timed := keys.are_timed(given)).any():
+        _among_namesakes(database, seen, np.flatnonzero(timed & ~known(seen.settled)), is_own)
+    retired = keys.are_retired(given)
+    if horizon := database.value("SELECT max(horizon) FROM retentions WHERE NOT deleted"):
+        _retired_here(database, seen, ~retired & ~known(seen.settled), horizon, is_own)
+    if retired.any() and not known(seen.settled)[retired].all():
+        _retired_there(database, seen, np.flatnonzero(retired & ~known(seen.settled)), is_own)
+    if seen.unlinked.any():
+        seen.records, seen.stand_ins = stand_ins.unlink(database, seen.records, seen.unlinked)
+    return seen
+
+
+def _keys(records: Records) -> pa.Array:
+    assert records.transactions.key is not None
+    return records.transactions.key
+
+
+def _rekey(seen: Recognised, rows: Ints, new: pa.Array) -> None:
+    """`rows` are in order."""
+    changed = np.zeros(len(seen.settled), bool)
+    changed[rows] = True
+    given = pc.replace_with_mask(_keys(seen.records), changed, new)
+    seen.records = replace(seen.records, transactions=replace(seen.records.transactions, key=given))
+
+
+def _places(*sides: tuple[Records, pa.Array]) -> list[Hashes]:
+    """For each side's transactions, a hash of their device and of the text given."""
+    texts = fingerprints.of_texts(*(text for _, text in sides))
+    return [
+        own + fingerprints.of_columns(records, records.transactions, ["device"])
+        for (records, _), own in zip(sides, texts, strict=True)
+    ]
+
+
+def _some(records: Records, rows: Ints) -> Records:
+    wanted = np.zeros(len(records.transactions), bool)
+    wanted[rows] = True
+    return records if wanted.all() else records.keep_transactions(wanted)
+
+
+def _free(database: Database, ids: Ints, is_own: IsOwn) -> Ints:
+    """The rows of those stored transactions that this source has not brought already."""
+    if is_own is None:
+        return np.arange(len(ids))
+    return np.flatnonzero(~is_own(lookup.first_attempt_ids(database, ids)))
+
+
+def _unpaired(rows: Ints, twins: Ints) -> Ints:
+    return rows[np.isin(rows, twins, invert=True, kind="table")]
+
+
+def _as_exported(database: Database, records: Records) -> Ints:
+    """The id of each transaction that an export of this trial has shown just so, or UNKNOWN."""
+    settled = np.full(len(records.transactions), UNKNOWN, np.int32)
+    traits = _factors_of_an_export(database, records)
+    if not (ids := _altered_by_export(database, _keys(records), all_of_them=bool(traits))):
+        return settled
+    acts = database.value(
+        "SELECT max(n) FROM (SELECT count(DISTINCT recorded) AS n FROM corrections "
+        "WHERE transaction_id IN (SELECT value FROM json_each(?)) GROUP BY transaction_id)",
+        (json.dumps(ids),),
+    )
+    original = load_with_ids(database, "original", ids)[0]
+    rows = np.flatnonzero(pc.is_in(_keys(records), _keys(original)))
+    coming = _some(records, rows)
+    starts = fingerprints.first_rows(coming)
+
+    def found_in(version: Records, ignored: set[str]) -> Ints:
+        sides = [fingerprints.without_factors(each, ignored) for each in (coming, version)]
+        names = fingerprints.of_texts(*map(_keys, sides))
+        these, those = (
+            fingerprints.of_attempts(side) + name[side.attempts.transaction]
+            for side, name in zip(sides, names, strict=True)
+        )
+        owners = np.append(version.attempts.transaction, UNKNOWN)[keys.paired(these, those)]
+        return np.minimum.reduceat(owners, starts)
+
+    as_logged = known(found_in(original, set()))
+    for count in range((acts or 0) + 1):
+        version, version_ids = load_with_ids(database, "corrected", ids, acts=count)
+        found = found_in(version, traits)
+        new = known(found) & ~as_logged
+        settled[rows[new]] = version_ids[found[new]]
+    return settled
+
+
+def _factors_of_an_export(database: Database, records: Records) -> set[str]:
+    """Those that the records have only as an export gives them: demographics, and renamed ones."""
+    if not records.names.factors or len(records.attempts) == 1:  # too dear for a live attempt
+        return set()
+    texts = pa.array(records.names.factors, pa.string())
+    query = "SELECT DISTINCT j.key FROM subjects, json_each(demographics) j"
+    traits = {
+        trait
+        for (trait,) in database.execute(query)
+        if pc.any(pc.match_substring(texts, json.dumps(trait, ensure_ascii=False) + ":")).as_py()
+    }
+    for text in texts.filter(pc.match_substring(texts, ' (factor)":')).to_pylist()[:FEW]:
+        renamed = [name for name in json.loads(text) if name.endswith(" (factor)")]
+        traits |= {*renamed, *(name.removesuffix(" (factor)") for name in renamed)}
+    return traits
+
+
+def _altered_by_export(database: Database, given: pa.Array, *, all_of_them: bool) -> list[int]:
+    """The stored transactions of these keys that an export may show otherwise than as logged."""
+    if all_of_them:
+        return lookup.on_any_device(database, given.to_pylist())
+    if not database.value("SELECT 1 FROM corrections"):
+        return []
+    corrected = (
+        "SELECT DISTINCT t.id, t.key FROM corrections JOIN transactions t ON t.id = transaction_id"
+    )
+    if len(given) <= FEW:
+        listed = ", ".join(map(str, lookup.on_any_device(database, given.to_pylist())))
+        return [id_ for id_, _ in database.execute(f"{corrected} WHERE t.id IN ({listed})")]
+    ids, stored = zip(*database.execute(corrected), strict=True)
+    return list(pa.array(ids).filter(pc.is_in(pa.array(stored), given)).to_pylist())
+
+
+def _among_namesakes(database: Database, seen: Recognised, rows: Ints, is_own: IsOwn) -> None:
+    """Rows keyed by time take the key of their equal in the trial, or else one that is free."""
+    coming = _some(seen.records, rows)
+    instants = keys.instants(_keys(coming))
+    if not (ids := lookup.starting_with(database, lookup.device_ids(database, coming), instants)):
+        return
+    stored, stored_ids = load_with_ids(database, "original", ids)
+    sides = (coming, stored)
+    stems = [keys.stems(_keys(side)) for side in sides]
+    families = _places(*zip(sides, stems, strict=True))
+    these, those = (family + _details(side) for side, family in zip(sides, families, strict=True))
+    free = _free(database, stored_ids, is_own)
+    twins = np.append(free, UNKNOWN)[keys.paired(these, those[free])]
+    _rekey(seen, rows, _with_free_numbers(coming, stored, twins))
+
+    new = ~known(twins)
+    lacked = _unpaired(free, twins)
+    if new.any() and len(lacked):
+        moments = _places((coming, instants), (stored, keys.instants(_keys(stored))))
+        these, those = (at + _who(side) for side, at in zip(sides, moments, strict=True))
+        alike = lacked[np.isin(those[lacked], these[new])]
+        seen.lookalikes = lookup.first_attempt_ids(database, stored_ids[alike])
+
+
+def _with_free_numbers(coming: Records, stored: Records, twins: Ints) -> pa.Array:
+    """Each takes the key of its twin. One with none keeps its own, unless a namesake has that."""
+    if known(twins).all():
+        return _keys(stored).take(twins)
+    sides = (coming, stored)
+    stems = [keys.stems(_keys(side)) for side in sides]
+    ours, theirs = _places(*zip(sides, stems, strict=True))
+    numbers, taken = (keys.numbers(_keys(side)) for side in sides)
+    numbers = np.where(known(twins), np.append(taken, 0)[twins], numbers)
+    in_use = np.isin(ours + numbers.astype(np.uint64), theirs + taken.astype(np.uint64))
+    if (displaced := in_use & ~known(twins)).any():
+        distinct, codes = np.unique(np.concatenate([ours, theirs]), return_inverse=True)
+        highest = np.zeros(len(distinct), np.int64)
+        np.maximum.at(highest, codes, np.concatenate([numbers * ~displaced, taken]))
+        own = codes[: len(numbers)][displaced]
+        numbers[displaced] = highest[own] + keys.occurrences(own) + 1
+    return keys.numbered(stems[0], numbers)
+
+
+def _who(records: Records) -> Hashes:
+    """The subject, or else whoever was claimed or found."""
+    t = records.transactions
+    found = fingerprints.of_candidates(records, ["subject"])[fingerprints.first_rows(records)]
+    others = fingerprints.of_columns(records, t, ["claimed"]) + found
+    return np.where(known(t.subject), fingerprints.of_columns(records, t, ["subject"]), others)
+
+
+def _details(records: Records) -> Hashes:
+    """What tells namesakes apart. Retention may fill in whether a search was mated."""
+    t, first = records.transactions, fingerprints.first_rows(records)
+    hashes = fingerprints.of_columns(records, t, ["subject", "claimed", "attack", "outcome"])
+    hashes += fingerprints.of_columns(records, t, ["mated"]) * (t.kind != Kind.IDENTIFY.value)
+    hashes += fingerprints.of_columns(records, records.attempts, ["factors"])[first]
+    return hashes + fingerprints.of_candidates(records)[first]
+
+
+def _paired_without_names(
+    coming: Records, stems: pa.Array, stored: Records, stored_stems: pa.Array, free: Ints
+) -> Ints:
+    """The row of each transaction's twin among the `free` stored ones, or UNKNOWN.
+
+    Namesakes are paired by how they went. A transaction that had a name of its own is paired even
+    if it differs, since it may have grown, and if not, that is a conflict.
+    """
+    these, those = _places((coming, stems), (stored, stored_stems))
+    twins = np.append(free, UNKNOWN)[
+        keys.paired(these + _results(coming), (those + _results(stored))[free])
+    ]
+    free, rest = _unpaired(free, twins), ~known(twins) & ~keys.matching(_keys(coming), "~")
+    twins[rest] = np.append(free, UNKNOWN)[keys.paired(these[rest], those[free])]
+    return twins
+
+
+def _results(records: Records) -> Hashes:
+    """How each transaction went, without anything that may name a person."""
+    told = ("number", "duration", "quality", "score", "decision", "matching_time")
+    attempts = fingerprints.of_columns(records, records.attempts, told)
+    attempts += fingerprints.of_candidates(records, ["score"])
+    hashes = fingerprints.of_columns(records, records.transactions, ["outcome"])
+    np.add.at(hashes, records.attempts.transaction, keys.mix(attempts))
+    return hashes
+
+
+def _retired_here(
+    database: Database, seen: Recognised, named: Mask, horizon: int, is_own: IsOwn
+) -> None:
+    """Named transactions take the key under which the trial holds them without their names."""
+    records = seen.records
+    first = records.first_attempts()
+    moment = keys.moments(first, records.transactions.started)
+    wrong_clock = records.transactions.caveats & Caveat.CLOCK_RESET.value != 0
+    if not (wanted := named & (~(moment >= horizon) | wrong_clock)).any():
+        return
+    wanted &= ~known(lookup.stored_ids(database, records, _keys(records)))
+    rows = np.flatnonzero(wanted)
+    for stems_of in (stand_ins.named_stems, stand_ins.retired_stems):
+        rows = _pair_with_retired(database, seen, rows, stems_of, is_own)
+    rows = _pair_with_retired(
+        database, seen, rows[known(moment[rows])], stand_ins.timed_stems, is_own
+    )
+    # The rest of a transaction that another file began is known by its device and its time.
+    if len(tails := rows[first.number[rows] > 1]):
+        held = {tuple(facts): key for key, *facts in database.execute(_RETIRED_RETRIES)}
+        devices = (records.names.devices[code] for code in records.transactions.device[tails])
+        facts = zip(devices, first.number[tails].tolist(), moment[tails].tolist(), strict=True)
+        found_keys = pa.array([held.get(each) for each in facts], pa.string())
+        _unlink(seen, tails[np.asarray(found_keys.is_valid())], found_keys.drop_null())
+
+
+_RETIRED_RETRIES = f"""SELECT t.key, d.name, a.number, coalesce(a.started, a.ended) FROM attempts a
+    JOIN transactions t ON t.id = a.transaction_id JOIN devices d ON d.id = t.device_id
+    WHERE a.number > 1 AND t.key GLOB '{keys.RETIRED}*'"""
+
+
+def _retired_there(database: Database, seen: Recognised, rows: Ints, is_own: IsOwn) -> None:
+    """Transactions that come without their names take the key under which the trial has them."""
+    coming = _some(seen.records, rows)
+    stems = keys.stems(_keys(coming))
+    stored, stored_ids = _retired_as(database, coming, stems)
+    free = _free(database, stored_ids, is_own)
+    twins = _paired_without_names(coming, stems, stored, keys.stems(_keys(stored)), free)
+    _rekey(seen, rows, _with_free_numbers(coming, stored, twins))
+    seen.unlinked[rows[known(twins)]] = True
+    rows = rows[~known(twins)]
+    timed = known(keys.moments(coming.first_attempts(), coming.transactions.started))[~known(twins)]
+    _pair_with_retired(database, seen, rows[timed], stand_ins.timed_stems, is_own)
+    if not len(rows := rows[~seen.unlinked[rows]]):
+        return
+    named = load_with_ids(database, "original")[0]
+    named = named.keep_transactions(~keys.are_retired(_keys(named)))
+    free = np.arange(len(named.transactions))
+    for stems_of in (stand_ins.named_stems, stand_ins.retired_stems, stand_ins.timed_stems):
+        coming, theirs = _some(seen.records, rows), stems_of(named).fill_null("")
+        twins = _paired_without_names(coming, keys.stems(_keys(coming)), named, theirs, free)
+        _unlink(seen, rows[known(twins)], _keys(named).take(twins[known(twins)]))
+        rows, free = rows[~known(twins)], _unpaired(free, twins)
+
+
+def _pair_with_retired(
+    database: Database,
+    seen: Recognised,
+    rows: Ints,
+    stems_of: Callable[[Records], pa.Array],
+    is_own: IsOwn,
+) -> Ints:
+    """These take the keys of their retired twins. Returns the rows that have none."""
+    if not len(rows):
+        return rows
+    coming = _some(seen.records, rows)
+    stems = stems_of(coming)
+    stored, stored_ids = _retired_as(database, coming, stems)
+    free = _free(database, stored_ids, is_own)
+    free = free[~np.isin(stored_ids[free], _twins(database, seen))]
+    twins = _paired_without_names(coming, stems, stored, keys.stems(_keys(stored)), free)
+    _unlink(seen, rows[known(twins)], _keys(stored).take(twins[known(twins)]))
+    return rows[np.flatnonzero(~known(twins))]
+
+
+def _retired_as(database: Database, coming: Records, stems: pa.Array) -> tuple[Records, Ints]:
+    if database.is_partial:
+        database.fetch(stems.to_pylist())
+    ids = lookup.starting_with(database, lookup.device_ids(database, coming), stems)
+    return load_with_ids(database, "original", ids)
+
+
+def _twins(database: Database, seen: Recognised) -> Ints:
+    """The ids of the stored transactions that rows of this batch have been paired with."""
+    some = seen.records.keep_transactions(seen.unlinked)
+    return lookup.stored_ids(database, some, _keys(some))
+
+
+def _unlink(seen: Recognised, rows: Ints, stored_keys: pa.Array) -> None:
+    seen.unlinked[rows] = True
+    _rekey(seen, rows, stored_keys)

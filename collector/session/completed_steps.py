@@ -1,0 +1,216 @@
+"""Finished transactions, cut down to what the schedule needs, and kept up to date cheaply."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biotrial.collector.session.schedule import ENROL, FIRST_ATTACK, MATED, NON_MATED, Step
+from biotrial.collector.session.unfinished import possibly_open
+from biotrial.schema.plan import Plan
+from biotrial.schema.records import Ints, Mask, Records, known, recode
+from biotrial.schema.store.database import Database
+from biotrial.schema.store.loading import load_records
+from biotrial.schema.store.plans import current_plan
+from biotrial.schema.vocabulary import UNKNOWN, Acquisition, Caveat, Kind, Outcome
+
+VISIT = "visit"  # the factor
+TURN = np.dtype(
+    [
+        *((name, np.int32) for name in ("subject", "claimed", "device", "task", "visit")),
+        ("enrolled", np.bool_),  # by this transaction
+        ("started", np.float64),
+    ]
+)
+UNSETTLED = 100  # of the latest transactions, which are likeliest to change and are read afresh
+MOST_FOLLOWED = 20_000  # new transactions; past this, the sealed blocks are quicker to read
+MOST_WATCHED = 200  # of the latest open transactions
+
+Turns = NDArray[np.void]
+
+
+class CompletedSteps:
+    """A trial's turns. Subjects are coded by their place in the crew, devices as in `devices`."""
+
+    def __init__(self, database: Database, device: str | None = None) -> None:
+        """`device` is one to schedule besides those in the log, if the plan names none."""
+        self.database = database
+        self._own = set() if device is None else {device}
+        self._settled: tuple[object, ...] = ()
+        self._last = 0
+        self._followed: Turns = np.empty(0, TURN)
+        self._watched: list[int] = []
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read what is new. A change to older records, which is rare, reloads them all."""
+        database = self.database
+        with database.reading():
+            last = database.value("SELECT coalesce(max(id), 0) FROM transactions")
+            if self._state() != self._settled or not 0 <= last - self._last <= MOST_FOLLOWED:
+                self._reload(last)
+            self.meet_subjects()
+            if last - self._last > 2 * UNSETTLED:
+                self._settle(last - UNSETTLED)
+            self._recent = np.concatenate([self._followed, self._load(last)])
+        self._unsaved: dict[str, tuple[Any, ...]] = {}
+
+    def _load(self, last: int) -> Turns:
+        if ids := range(self._last + 1, last + 1):
+            return self._turns(load_records(self.database, transaction_ids=ids))
+        return np.empty(0, TURN)
+
+    def _settle(self, last: int) -> None:
+        """Stop reading transactions up to `last` again, and watch for changes to them instead."""
+        self._followed = np.concatenate([self._followed, self._load(last)])
+        self._watch(last, [id_ for id_ in possibly_open(self.database, self._last) if id_ <= last])
+
+    def _watch(self, last: int, ids: list[int]) -> None:
+        self._last, self._watched = last, (ids + self._watched)[:MOST_WATCHED]
+        self._settled = self._state()
+
+    def _state(self) -> tuple[object, ...]:
+        value, plan = self.database.value, current_plan(self.database)
+        marks = ", ".join("?" * len(self._watched)) or "NULL"
+        return (
+            plan,
+            () if plan.devices else self._logged_devices(),
+            value("SELECT count(*) FROM withdrawals"),
+            value("SELECT count(*) FROM retentions"),
+            value("SELECT count(withdrawn) FROM sources"),
+            value("SELECT count(*) FROM corrections WHERE transaction_id <= ?", (self._last,)),
+            value(f"SELECT sum(caveats) FROM transactions WHERE id IN ({marks})", self._watched),
+        )
+
+    def _logged_devices(self) -> list[str]:
+        logged = {name for (name,) in self.database.execute("SELECT name FROM devices")}
+        return sorted(logged | self._own)
+
+    def _reload(self, last: int) -> None:
+        self.plan: Plan = current_plan(self.database)
+        self.devices = list(self.plan.devices) or self._logged_devices() or [""]
+        self.subjects: list[str] = []
+        self.codes: dict[str, int] = {}
+        self._last_subject = 0
+        self.meet_subjects()
+        self._base = self._turns(load_records(self.database))
+        # Sorted, so that one subject's turns are found without a pass over them all.
+        self._base = self._base[np.argsort(self._base["subject"], kind="stable")]
+        self._owners = np.ascontiguousarray(self._base["subject"])
+        self._enrolments = self._base[self._base["enrolled"]]
+        self._claims = self._count_claims(self._base)
+        self._followed, self._watched = np.empty(0, TURN), []
+        self._watch(last, possibly_open(self.database))
+
+    def meet_subjects(self) -> None:
+        query = "SELECT id, name FROM subjects WHERE id > ? ORDER BY id"
+        for found, name in self.database.execute(query, (self._last_subject,)).fetchall():
+            self.code(name)
+            self._last_subject = found
+
+    def code(self, subject: str) -> int:
+        if subject not in self.codes:
+            self.codes[subject] = len(self.subjects)
+            self.subjects.append(subject)
+        return self.codes[subject]
+
+    def _device(self, name: str) -> int:
+        if name in self.devices:
+            return self.devices.index(name)
+        return 0 if not name and len(self.devices) == 1 else UNKNOWN
+
+    def _turns(self, records: Records) -> Turns:
+        t, attempts, names = records.transactions, records.attempts, records.names
+        subjects = [self.code(name) for name in names.subjects]
+        visits = [visit_in(json.loads(levels)) for levels in names.factors]
+        acquired = np.zeros(len(t), bool)
+        shown = known(attempts.acquisition) | known(attempts.score) | known(attempts.decision)
+        acquired[attempts.transaction[shown & (attempts.acquisition != Acquisition.FAILED)]] = True
+        first = np.flatnonzero(np.diff(attempts.transaction, prepend=UNKNOWN))
+        turns = np.empty(len(t), TURN)
+        turns["subject"] = recode(t.subject, subjects)
+        turns["claimed"] = recode(t.claimed, subjects)
+        turns["device"] = recode(t.device, [self._device(name) for name in names.devices])
+        turns["task"] = task = self._tasks(records)
+        turns["visit"] = recode(attempts.factors[first], visits)
+        succeeded = np.where(known(t.outcome), t.outcome == Outcome.ACCEPT, acquired)
+        turns["enrolled"] = succeeded & (task == ENROL)
+        turns["started"] = np.fmin(t.started, np.fmin(attempts.started, attempts.ended)[first])
+        finished = known(t.outcome) | (t.caveats & Caveat.UNFINISHED == 0)
+        return turns.compress(finished & known(t.subject) & known(task) & known(turns["device"]))
+
+    def _tasks(self, records: Records) -> Ints:
+        t, species = records.transactions, list(self.plan.schedule.attacks)
+        # A search by a member of the crew is mated unless the log says otherwise.
+        claims = np.where(known(t.claimed), t.claimed == t.subject, UNKNOWN)
+        mated = np.where(known(t.mated), t.mated, np.where(t.kind == Kind.IDENTIFY, 1, claims))
+        task = recode(mated, [NON_MATED, MATED])
+        task = np.where(t.kind == Kind.of(self.plan.schedule.kind), task, UNKNOWN)
+        task = np.where(t.kind == Kind.ENROL, ENROL, task)
+        attacks = [
+            FIRST_ATTACK + species.index(label) if label in species else UNKNOWN
+            for label in records.names.labels
+        ]
+        return np.where(known(t.attack), recode(t.attack, attacks), task)
+
+    def note(self, key: str, step: Step, outcome: Outcome | None, started: int) -> None:
+        """Count a transaction that may not be on disk yet, until the next `refresh`."""
+        species, task = list(self.plan.schedule.attacks), MATED if step.is_mated else NON_MATED
+        if step.kind == Kind.ENROL:
+            task = ENROL
+        elif step.attack in species:
+            task = FIRST_ATTACK + species.index(step.attack)
+        elif step.attack or step.kind.word != self.plan.schedule.kind:
+            return
+        claimed = self.code(step.claimed) if step.claimed else UNKNOWN
+        enrolled = task == ENROL and outcome == Outcome.ACCEPT
+        if (device := self._device(step.device)) != UNKNOWN:
+            turn = (self.code(step.subject), claimed, device, task, step.visit, enrolled, started)
+            self._unsaved[key] = turn
+
+    def forget(self, key: str) -> None:
+        self._unsaved.pop(key, None)
+
+    def _new(self) -> Turns:
+        unsaved = np.array(list(self._unsaved.values()), TURN)
+        return np.concatenate([self._recent, unsaved])
+
+    def turns(self, subject: str | None = None) -> Turns:
+        """One subject's, or everybody's."""
+        new = self._new()
+        if subject is None:
+            return np.concatenate([self._base, new])
+        code = self.code(subject)
+        start, end = self._owners.searchsorted(np.array([code, code + 1], np.int32))
+        return np.concatenate([self._base[start:end], new[new["subject"] == code]])
+
+    def enrolled(self, device: str) -> Mask:
+        """For each subject, whether they have a reference on this device."""
+        found = np.zeros(len(self.subjects), bool)
+        for turns in (self._enrolments, self._new()):
+            here = turns["enrolled"] & (turns["device"] == self._device(device))
+            found[turns["subject"][here]] = True
+        return found
+
+    def claims(self, device: str) -> Ints:
+        """For each subject, how often someone else has claimed to be them on this device."""
+        claims, earlier = self._count_claims(self._new())[device], self._claims[device]
+        claims[: len(earlier)] += earlier
+        return claims
+
+    def _count_claims(self, turns: Turns) -> dict[str, Ints]:
+        turns = turns[(turns["task"] == NON_MATED) & known(turns["claimed"])]
+        return {
+            name: self.count(turns["claimed"][turns["device"] == device])
+            for device, name in enumerate(self.devices)
+        }
+
+    def count(self, subjects: Ints) -> Ints:
+        return np.bincount(subjects, minlength=len(self.subjects))
+
+
+def visit_in(levels: Mapping[str, object]) -> int:
+    stated = (str(level) for name, level in levels.items() if name.lower() == VISIT)
+    return next((int(level) for level in stated if level.isdecimal() and len(level) < 6), UNKNOWN)

@@ -1,0 +1,184 @@
+"""Where each subject stands against the plan, and what they should do next."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from biotrial.collector.session import schedule
+from biotrial.collector.session.completed_steps import CompletedSteps, Turns
+from biotrial.collector.session.crew import Member, fold, member, refusers
+from biotrial.collector.session.schedule import ENROL, FIRST_ATTACK, MATED, NON_MATED, Step
+from biotrial.schema.clock import now
+from biotrial.schema.errors import UsageError, quote
+from biotrial.schema.records import Ints, Mask, known
+from biotrial.schema.vocabulary import MICROSECONDS, Kind
+
+HOUR = 3600 * MICROSECONDS
+VISIT_ENDS_AFTER = 8 * HOUR  # away for this long, a subject comes back for their next visit
+
+
+class Progress(CompletedSteps):
+    """Call `refresh` to see what has been stored since. Use it from one thread at a time."""
+
+    def _reload(self, last: int) -> None:
+        self._folded: list[str] = []
+        self._prints = np.empty(0, np.uint64)
+        super()._reload(last)
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._index_subjects()
+
+    def _index_subjects(self) -> None:
+        if new := self.subjects[len(self._folded) :]:
+            self._folded += map(fold, new)
+            prints = np.array([schedule.fingerprint(name) for name in new], np.uint64)
+            self._prints = np.concatenate([self._prints, prints])
+
+    def find(self, typed: str, most: int = 50) -> list[str]:
+        """The subject with this pseudonym, or those whose pseudonyms hold it, whatever its case."""
+        with self.database.reading():
+            self.meet_subjects()
+        if typed.strip() in self.codes:
+            return [typed.strip()]
+        self._index_subjects()
+        part = fold(typed)
+        if part in self._folded:
+            return [n for n, f in zip(self.subjects, self._folded, strict=True) if f == part]
+        found = (n for n, f in zip(self.subjects, self._folded, strict=True) if part in f)
+        return list(islice(found, most))
+
+    def check_device(self, device: str) -> None:
+        if device not in self.devices:
+            names = ", ".join(map(quote, self.devices))
+            raise UsageError(f"the plan has no device {quote(device)}, only {names}")
+
+    def tally(self, turns: Turns, rows: Ints, length: int) -> tuple[Ints, Mask]:
+        """Transactions done, by row, device and task; and enrolment, by row and device."""
+        shape = (length, len(self.devices), len(schedule.each_visit(self.plan)))
+        cells = np.ravel_multi_index((rows, turns["device"], turns["task"]), shape)
+        enrolled = np.zeros(shape[:2], bool)
+        enrolled[rows[turns["enrolled"]], turns["device"][turns["enrolled"]]] = True
+        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape), enrolled
+
+    def _standing(self, turns: Turns) -> tuple[Ints, Mask]:
+        done, enrolled = self.tally(turns, np.zeros(len(turns), np.int32), 1)
+        return done[0], enrolled[0]
+
+    def next_step(
+        self, subject: str, device: str | None = None, *, visit: int | None = None
+    ) -> Step | None:
+        """On `device` or on any, in `visit` or in the first that has something left to do."""
+        return next(self.steps(subject, device, visit=visit), None)
+
+    def steps(
+        self, subject: str, device: str | None = None, *, visit: int | None = None
+    ) -> Iterator[Step]:
+        """The next transaction of each sort that the subject can make in one visit, in order."""
+        turns = self.turns(subject)
+        last = self.plan.schedule.visits
+        for number in [visit] if visit else range(self.visit_of(subject), last + 1):
+            # The next visit waits until this one is over on every device.
+            if visit or number == last or next(self._steps(subject, turns, number, None), None):
+                yield from self._steps(subject, turns, number, device)
+                return
+
+    def visit_of(self, subject: str) -> int:
+        """The visit that they are in, or the one after it if they have since been away."""
+        turns = self.turns(subject)
+        turns = turns[turns["task"] != ENROL]  # which may have a day of its own
+        away = now() - np.nanmax(turns["started"], initial=0) > VISIT_ENDS_AFTER
+        latest = int(turns["visit"].max(initial=0))
+        return min(max(latest + int(away), 1), self.plan.schedule.visits)
+
+    def _steps(self, subject: str, turns: Turns, visit: int, only: str | None) -> Iterator[Step]:
+        plan, (done, enrolled) = self.plan, self._standing(turns)
+        left = schedule.owed(plan, done, enrolled, visit)
+        for name in self.device_order(subject, visit):
+            device = self.devices.index(name)
+            if only not in (None, name):
+                continue
+            tasks = [ENROL] if left[device, ENROL] else np.flatnonzero(left[device]).tolist()
+            for task in tasks:
+                if step := self.step(subject, name, task, visit):
+                    made, due = int(done[device, task]), int(left[device, task])
+                    if task == ENROL:
+                        yield replace(step, number=made + 1, of=plan.enrolment.max_transactions)
+                    else:
+                        of = max(int(schedule.each_visit(plan)[task]), due)
+                        yield replace(step, number=of - due + 1, of=of)
+
+    def left_in_visit(self, subject: str, visit: int) -> Ints:
+        """By device and task."""
+        return schedule.owed(self.plan, *self._standing(self.turns(subject)), visit)
+
+    def failed_devices(self, subject: str) -> list[str]:
+        """Those on which the subject has failed to enrol."""
+        failed = schedule.failed_to_enrol(self.plan, *self._standing(self.turns(subject)))
+        return [name for name, flag in zip(self.devices, failed, strict=True) if flag]
+
+    def device_order(self, subject: str, visit: int) -> list[str]:
+        seed = self.plan.schedule.seed
+        return schedule.device_order(self.devices, seed, self.code(subject), visit)
+
+    def step(self, subject: str, device: str, task: int, visit: int) -> Step | None:
+        """A transaction of this sort, owed or not. None if there is nobody to impersonate."""
+        kind = Kind.ENROL if task == ENROL else Kind.of(self.plan.schedule.kind)
+        step = Step(subject=subject, device=device, kind=kind, visit=visit)
+        if task >= FIRST_ATTACK:
+            step = replace(step, attack=list(self.plan.schedule.attacks)[task - FIRST_ATTACK])
+        if kind == Kind.IDENTIFY and not step.attack:
+            return replace(step, mated=task == MATED)
+        if kind != Kind.VERIFY:
+            return step
+        claimed = self._target(subject, device) if task == NON_MATED else subject
+        return None if claimed is None else replace(step, claimed=claimed)
+
+    def _target(self, subject: str, device: str) -> str | None:
+        """Someone enrolled: a new pair, the same on every device, and the least claimed so far."""
+        code, turns = self.code(subject), self.turns(subject)
+        self._index_subjects()
+        eligible = self.enrolled(device) | (not self.plan.schedule.enrol)
+        with self.database.reading():
+            unwilling = [self.codes[name] for name in refusers(self.database) if name in self.codes]
+        eligible[[code, *unwilling]] = False
+        if not eligible.any():
+            return None
+        turns = turns[(turns["task"] == NON_MATED) & known(turns["claimed"])]
+        here = self.count(turns["claimed"][turns["device"] == self.devices.index(device)])
+        preferences = [here, -self.count(turns["claimed"]), self.claims(device)]
+        lots = self._prints * np.uint64(schedule.fingerprint(self.plan.schedule.seed, subject) | 1)
+        candidates = np.flatnonzero(eligible)
+        return self.subjects[schedule.choose_target(candidates, preferences, lots.view(np.int64))]
+
+    def member(self, subject: str) -> Member:
+        with self.database.reading():
+            return member(self.database, subject) or Member(subject)
+
+    def warnings(self, step: Step, person: Member | None = None) -> list[str]:
+        """What the operator should know before this step."""
+        person, found = person or self.member(step.subject), []
+        if not person.consent:
+            refused = person.consent is False
+            found.append(f"{step.subject} has {'REFUSED consent' if refused else 'no consent'}.")
+        if step.kind != Kind.ENROL and step.mated is not False and self.plan.schedule.enrol:
+            code = self.code(step.claimed or step.subject)
+            if not self.enrolled(step.device)[code]:
+                found.append(f"{self.subjects[code]} is not enrolled on this device.")
+        return found + list(filter(None, [self.too_soon(step)]))
+
+    def too_soon(self, step: Step) -> str | None:
+        """Why a step should not begin a new visit yet, as after a badge is scanned twice."""
+        turns, days = self.turns(step.subject), self.plan.schedule.days_between_visits
+        if turns["visit"].max(initial=0) >= step.visit:
+            return None
+        since = now() - np.nanmax(turns["started"][known(turns["visit"])], initial=0)
+        # A week later is a week later, even if it is earlier in the day.
+        least = (24 * days - min(12 * days, 12)) * HOUR if days else VISIT_ENDS_AFTER
+        if since >= least:
+            return None
+        ago = "today" if since < VISIT_ENDS_AFTER else f"{since / (24 * HOUR):.1f} days ago"
+        asked = f"; the plan asks for {days:g} days between" if days else ""
+        return f"Their last visit was {ago}{asked}."

@@ -1,0 +1,1 @@
+"""Seeded trials and sites whose true rates are known."""

@@ -1,0 +1,1 @@
+"""Opening, creating and copying trials, and the inbox of a busy one."""

@@ -1,1 +1,0 @@
-"""Checks rows of the attempt log, and makes them keyed records for the writer."""

@@ -1,0 +1,171 @@
+"""Loads a trial's records as columns."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from biotrial.schema.errors import DatabaseError
+from biotrial.schema.records import (
+    Attempts,
+    Candidates,
+    Ints,
+    Ledger,
+    Names,
+    Records,
+    Transactions,
+    recode,
+    take,
+)
+from biotrial.schema.store.blocks import Rows, read_matching, read_table
+from biotrial.schema.store.corrector import Corrector, place
+from biotrial.schema.store.database import Database
+from biotrial.schema.vocabulary import UNKNOWN
+
+# How far corrections apply: fully, without the exclusions, or not at all.
+Version = Literal["corrected", "amended", "original"]
+
+
+def load_records(
+    database: Database,
+    *,
+    keys: bool = False,
+    transaction_ids: Sequence[int] | None = None,
+    version: Version = "corrected",
+) -> Records:
+    """The whole trial, or only the transactions with these database ids, in order of id."""
+    with database.reading():
+        return records_of(database, *_read(database, transaction_ids, keys), version=version)
+
+
+def load_with_ids(
+    database: Database,
+    version: Version = "corrected",
+    transaction_ids: Sequence[int] | None = None,
+    *,
+    acts: int | None = None,
+) -> tuple[Records, Ints]:
+    """The records with their keys, and the database id of each transaction.
+
+    With `acts`, each transaction is as its first so many corrections left it.
+    """
+    with database.reading():
+        rows, attempts, candidates = _read(database, transaction_ids, True)
+        # The ids ride with the keys, so that they lose the same rows.
+        rows["key"] = pa.StructArray.from_arrays([rows["key"], rows["id"].copy()], ["key", "id"])
+        records = records_of(database, rows, attempts, candidates, version=version, acts=acts)
+    assert records.transactions.key is not None
+    keys, ids = records.transactions.key.flatten()
+    return replace(records, transactions=replace(records.transactions, key=keys)), ids.to_numpy()
+
+
+def _read(database: Database, ids: Sequence[int] | None, keys: bool) -> tuple[Rows, Rows, Rows]:
+    if ids is None:
+        transactions = read_table(database, Transactions, keys=keys)
+        return transactions, read_table(database, Attempts), read_table(database, Candidates)
+    attempts = read_matching(database, Attempts, ids)
+    candidates = read_matching(database, Candidates, attempts["id"].tolist())
+    return read_matching(database, Transactions, ids), attempts, candidates
+
+
+def records_of(
+    database: Database,
+    transactions: Rows,
+    attempts: Rows,
+    candidates: Rows,
+    *,
+    version: Version = "corrected",
+    acts: int | None = None,
+) -> Records:
+    """Records from rows of the three tables, which it uses up."""
+    corrector = Corrector(database, transactions, attempts, candidates, acts)
+    ledger = Ledger() if version == "original" else corrector.apply(exclude=version == "corrected")
+    transaction_ids = transactions.pop("id")
+    _link(database, attempts, "transaction", "number", transaction_ids)
+    _link(database, candidates, "attempt", "rank", attempts.pop("id"))
+    del candidates["id"]
+    parts = ((Transactions, transactions), (Attempts, attempts), (Candidates, candidates))
+    names = {}
+    for table in (field.name for field in fields(Names)):
+        columns = [
+            (rows, column)
+            for kind, rows in parts
+            for column, refers_to in kind.coded().items()
+            if refers_to == table
+        ]
+        names[table] = _name(database, table, columns, corrector.new_names[table])
+    records = Records(
+        Transactions(**transactions),
+        Attempts(**attempts),
+        Candidates(**candidates),
+        Names(**names),
+        _demographics(database),
+        _with_set_aside(database, ledger),
+    )
+    owners = records.attempts.transaction
+    if np.count_nonzero(owners[1:] != owners[:-1]) + bool(len(owners)) < len(transaction_ids):
+        # Another program has deleted all the attempts of some transaction.
+        records, _ = records.take_attempts(np.arange(len(owners)))
+    return records
+
+
+def _link(database: Database, rows: Rows, parent: str, within: str, parent_ids: Ints) -> None:
+    """Replace the parents' ids by their row numbers, and put the rows in order."""
+    if not len(rows[parent]):
+        return
+    first = min(rows[parent].min(), parent_ids.min(initial=2**31 - 1))
+    row_of = np.full(max(rows[parent].max(), parent_ids.max(initial=0)) - first + 1, UNKNOWN, "i4")
+    row_of[parent_ids - first] = np.arange(len(parent_ids), dtype=np.int32)
+    owners = rows[parent] = row_of[rows[parent] - first]
+    if owners.min() == UNKNOWN:
+        raise DatabaseError(f"{database.path} is damaged: a record has lost its {parent}")
+    order_key = place(owners, rows[within])
+    if (order_key[1:] < order_key[:-1]).any():
+        order = np.argsort(order_key, kind="stable")
+        for name, column in rows.items():
+            rows[name] = take(column, order)
+
+
+def _name(
+    database: Database, table: str, columns: list[tuple[Rows, str]], new: dict[str, int]
+) -> list[str]:
+    """The sorted names that these columns use. Their ids become places in that list."""
+    used = np.zeros(max(rows[column].max(initial=0) for rows, column in columns) + 2, bool)
+    for rows, column in columns:
+        used[rows[column]] = True  # UNKNOWN marks the spare last place
+    ids = np.flatnonzero(used[:-1])
+    found = database.execute(
+        f"SELECT id, name FROM {table} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY name",
+        (json.dumps(ids.tolist()),),
+    ).fetchall()
+    if new:
+        found += [(id_, name) for name, id_ in new.items() if id_ < len(used) - 1 and used[id_]]
+        found.sort(key=lambda row: row[1])
+    if len(found) < len(ids):
+        raise DatabaseError(f"{database.path} is damaged: rows of `{table}` are missing")
+    codes = np.full(len(used), UNKNOWN, np.int32)
+    codes[[row[0] for row in found]] = np.arange(len(found))
+    for rows, column in columns:
+        rows[column] = recode(rows[column], codes)
+    return [row[1] for row in found]
+
+
+def _demographics(database: Database) -> dict[str, dict[str, str]]:
+    crew = database.execute("SELECT name, demographics FROM subjects WHERE demographics NOT NULL")
+    return {name: json.loads(text) for name, text in crew}
+
+
+def _with_set_aside(database: Database, ledger: Ledger) -> Ledger:
+    return replace(
+        ledger,
+        withdrawals=database.value("SELECT count(*) FROM withdrawals"),
+        skipped_rows=database.value("SELECT count(*) FROM skipped_rows"),
+        withdrawn_imports=database.value("SELECT count(withdrawn) FROM sources"),
+        retentions=database.value(
+            "SELECT count(*) FROM retentions WHERE transactions > 0 AND NOT deleted"
+        ),
+        recruited=database.value("SELECT count(recruited) FROM subjects"),
+    )

@@ -1,0 +1,112 @@
+"""The plan as a trial stores it: every revision is kept, and the latest is in force."""
+
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from biotrial.schema.clock import now, to_datetime
+from biotrial.schema.errors import BiotrialError
+from biotrial.schema.plan import LONGEST_PLAN, Plan, parse_plan
+from biotrial.schema.store.database import Database
+
+_parsed = lru_cache(maxsize=8)(parse_plan)  # every live attempt asks
+
+
+def read_settings(path: Path) -> str:
+    """The text of a TOML file, cut just past the length that a plan may have."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(LONGEST_PLAN + 1)
+    except UnicodeDecodeError:
+        raise BiotrialError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+
+
+def read_plan_file(path: Path) -> str:
+    """The text of a sound plan."""
+    text = read_settings(path)
+    if not parse_plan(text, str(path)).model_fields_set:
+        raise BiotrialError(f"{path} holds no settings; `biotrial init --write-plan` writes a plan")
+    return text
+
+
+def plan_text(database: Database) -> str | None:
+    text: str | None = database.value("SELECT text FROM plans ORDER BY recorded DESC, uid LIMIT 1")
+    return text
+
+
+def current_plan(database: Database) -> Plan:
+    """The plan in force; an empty one if the trial has none."""
+    return _parsed(plan_text(database) or "")
+
+
+def site_timezone(database: Database) -> str | None:
+    """The plan's; or else the zone in which imports read local times, if they all agree."""
+    query = "SELECT DISTINCT timezone FROM sources WHERE timezone NOT NULL AND withdrawn IS NULL"
+    if planned := current_plan(database).timezone:
+        return planned
+    zones = [zone for (zone,) in database.execute(query)]
+    return zones[0] if len(zones) == 1 else None
+
+
+def store_plan(
+    database: Database, text: str, *, who: str | None = None, why: str | None = None
+) -> None:
+    parse_plan(text)
+    with database.writing():
+        # It must come last even if another laptop's clock ran ahead of this one.
+        latest = database.value("SELECT coalesce(max(recorded), 0) FROM plans")
+        database.execute(
+            "INSERT INTO plans (uid, recorded, who, why, text) VALUES (?, ?, ?, ?, ?)",
+            (uuid.uuid4().hex, max(now(), latest + 1), who, why, text),
+        )
+
+
+@dataclass(frozen=True)
+class PlanChange:
+    setting: str
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    recorded: datetime
+    who: str | None
+    why: str | None
+    text: str
+    changes: list[PlanChange]  # from the revision before
+
+
+def revisions(database: Database) -> list[Revision]:
+    """Oldest first."""
+    rows = database.execute(
+        "SELECT recorded, who, why, text FROM plans ORDER BY recorded, uid DESC"
+    )
+    found: list[Revision] = []
+    for recorded, who, why, text in rows:
+        changes = changes_between(_parsed(found[-1].text if found else ""), _parsed(text))
+        found.append(Revision(len(found) + 1, to_datetime(recorded), who, why, text, changes))
+    return found
+
+
+def changes_between(old: Plan, new: Plan) -> list[PlanChange]:
+    before, after = dict(_settings(old.model_dump())), dict(_settings(new.model_dump()))
+    changes = (PlanChange(name, before.get(name), after.get(name)) for name in before | after)
+    return [change for change in changes if change.old != change.new]
+
+
+def _settings(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in section.items():
+        if name == "requirements" and not prefix:
+            value = {str(number): each for number, each in enumerate(value, 1)}
+        if isinstance(value, dict):
+            if prefix == "devices.":  # it may have no settings, and still come or go
+                yield prefix + name, "listed"
+            yield from _settings(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value

@@ -1,0 +1,41 @@
+"""The tables that a station page follows say what the rules say."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from biotrial.collector.session.offline_schedule import EVENTS, rules_of
+from biotrial.collector.session.rules import Result, TransactionState
+from biotrial.schema.errors import BiotrialError
+from biotrial.schema.policy import Policy
+from biotrial.schema.vocabulary import Kind, Outcome
+
+POLICIES = st.builds(
+    Policy,
+    max_attempts=st.none() | st.integers(2, 5),
+    matches=st.sampled_from([None, 1, 2]),
+    free_fta=st.booleans(),
+    all_attempts=st.booleans(),
+    time_limit=st.none() | st.just(3.5),
+)
+
+
+@given(POLICIES, st.lists(st.sampled_from(list(EVENTS)), max_size=8))
+def test_walking_the_table_equals_applying_the_rules(policy, events):
+    states, standing = rules_of(Kind.VERIFY, policy).states, TransactionState(Kind.VERIFY, policy)
+    state = states[0]
+    for elapsed, event in enumerate(events, 1):
+        late = elapsed > (policy.time_limit or 100)
+        assert bool(state.next) == standing.wants_attempt
+        assert state.closed[late] == standing.closed(elapsed).word
+        assert state.abandoned[late] == standing.closed(elapsed, Outcome.ABANDONED).word
+        if not state.next:
+            break
+        state = states[state.next[event][late]]
+        standing = standing.after(Result(**vars(EVENTS[event]) | {"elapsed": elapsed}))
+
+
+def test_a_policy_with_too_many_standings_is_refused(monkeypatch):
+    monkeypatch.setattr("biotrial.collector.session.offline_schedule.MOST_STATES", 200)
+    with pytest.raises(BiotrialError, match="too many attempts"):
+        rules_of(Kind.VERIFY, Policy(max_attempts=10_000, matches=5_000))
