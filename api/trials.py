@@ -44,8 +44,8 @@ def _sound_plan(path: Path) -> str:
 
 
 def _check_names(plan: Plan) -> None:
-    from biotrial.collector.files.headers import STANDARD
     from biotrial.collector.session.crew import fold, trait_name
+    from biotrial.schema.headers import STANDARD
 
     traits = {fold(trait_name(name, plan)) for name in plan.demographics}
     for name in plan.factors:

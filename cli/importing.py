@@ -126,7 +126,7 @@ def _progress_bar(files: list[Path]) -> Iterator[Callable[[int], None] | None]:
 
 def tell_how_read(source: "Source") -> None:
     """Quiet when every column had its standard name, and there is nothing to note."""
-    from biotrial.collector.files.headers import FIELDS
+    from biotrial.schema.headers import FIELDS
 
     renamed = [f"{header} → {name}" for name, header in source.headers.items() if header != name]
     factors = [name for name, header in source.headers.items() if header == name not in FIELDS]

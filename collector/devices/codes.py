@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from biotrial.collector.files.words import NOT_ACQUIRED, WORDS, plain
 from biotrial.schema.errors import UsageError, quote
+from biotrial.schema.words import NOT_ACQUIRED, WORDS, plain
 
 CODES_LISTED = 12
 

@@ -19,10 +19,10 @@ from biotrial.collector.devices.events import REPEAT, repeats
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable
-from biotrial.collector.files.headers import key
 from biotrial.collector.files.inputs import Input, check_document
 from biotrial.collector.files.options import ReadOptions
 from biotrial.schema.errors import Problem
+from biotrial.schema.headers import key
 from biotrial.schema.text import SPACE
 
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.files.headers import FIELDS as READ_AS_FIELDS
+from biotrial.schema.headers import FIELDS as READ_AS_FIELDS
 from biotrial.schema.log import INSTANT, LOG
 from biotrial.schema.plan import Plan
 from biotrial.schema.records import Floats, Ints, Records, Transactions, is_blank, known, recode

@@ -2,8 +2,9 @@
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
-from biotrial.collector.files.headers import key, position
+from biotrial.collector.files.headers import position
 from biotrial.schema.errors import quote
+from biotrial.schema.headers import key
 
 LISTED = 20
 

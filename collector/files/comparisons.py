@@ -12,10 +12,10 @@ from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable, by_level, nulled
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.numbers import NO_NUMBER, PERCENTAGES, Numbers
-from biotrial.collector.files.words import MISSING, NOT_ACQUIRED, plain
 from biotrial.schema.errors import Problem
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.vocabulary import Caveat
+from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 
 FAILURES = NOT_ACQUIRED | {"nan", "-nan", "none", ""}
 

@@ -14,7 +14,6 @@ from biotrial.collector.files.cells import Cells, Unsettled, by_level, mask, nul
 from biotrial.collector.files.columns import shown
 from biotrial.collector.files.continuation import fill_down, has_gaps
 from biotrial.collector.files.dates import Dates
-from biotrial.collector.files.headers import FIELDS, SPANS, TIMES, key
 from biotrial.collector.files.layout import Layout, field_named
 from biotrial.collector.files.names import NameReader
 from biotrial.collector.files.numbers import NO_NUMBER, PERCENTAGES, Numbers, Parsed, floats
@@ -22,13 +21,14 @@ from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.results import read_words
 from biotrial.collector.files.times import Clock
 from biotrial.collector.files.unknown_words import CHOICES, UnknownWords, advice
-from biotrial.collector.files.words import MISSING, NOT_ACQUIRED, plain
 from biotrial.collector.ingest.source import Chunk
 from biotrial.schema.errors import Problem, quote
+from biotrial.schema.headers import FIELDS, SPANS, TIMES, key
 from biotrial.schema.log import INSTANT
 from biotrial.schema.policy import MOST_ATTEMPTS
 from biotrial.schema.records import Floats, Ints, Mask
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat
+from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 
 MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
 NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy", "score_scale")

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from biotrial.collector.files.headers import find_header, header_strength, is_personal, position
+from biotrial.collector.files.headers import find_header, header_strength, position
 from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.files.words import ANY_WORD, COMMENT, LABELS, MISSING, NOT_ACQUIRED, plain
+from biotrial.collector.files.words import ANY_WORD, COMMENT, LABELS
+from biotrial.schema.headers import is_personal
+from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 
 Row = Sequence[str]
 

@@ -7,7 +7,7 @@ from biotrial.collector.files.cells import Cells, Unreadable, matching
 from biotrial.collector.files.columns import LISTED, described, has_header, listed, shown
 from biotrial.collector.files.header_row import NUMBER, TIME
 from biotrial.collector.files.questions import Question
-from biotrial.collector.files.words import WORDS, plain
+from biotrial.schema.words import WORDS, plain
 
 ROLES = {
     "the result of each attempt": "decision",

@@ -11,11 +11,12 @@ from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, matching
 from biotrial.collector.files.columns import described, find_column, shown
 from biotrial.collector.files.fields import SCORE
-from biotrial.collector.files.headers import key, understand
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import Question
-from biotrial.collector.files.words import BONA_FIDE_LABEL, LABELS, SPOOF, WORDS, plain
+from biotrial.collector.files.words import BONA_FIDE_LABEL, LABELS, SPOOF
 from biotrial.schema.errors import quote
+from biotrial.schema.headers import key, understand
+from biotrial.schema.words import WORDS, plain
 
 SAMPLE = 2_000  # rows
 FLAGS = {"1", "0", "-1", "true", "false"}

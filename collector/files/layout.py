@@ -9,33 +9,25 @@ import pyarrow as pa
 
 from biotrial.collector.files.cells import Cells, Unreadable, by_level, filled, levels, matching
 from biotrial.collector.files.columns import find_column, has_header
-from biotrial.collector.files.headers import (
+from biotrial.collector.files.headers import TELLING
+from biotrial.collector.files.hints import no_results
+from biotrial.collector.files.numbers import stated
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import Question
+from biotrial.schema.errors import quote
+from biotrial.schema.headers import (
     FIELDS,
     LOOSE,
     SECONDS_IN,
     STANDARD,
-    TELLING,
     TIMES,
     is_personal,
     key,
     understand,
 )
-from biotrial.collector.files.hints import no_results
-from biotrial.collector.files.numbers import stated
-from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.files.questions import Question
-from biotrial.collector.files.words import (
-    ENDINGS,
-    MISSING,
-    NOT_ACQUIRED,
-    OF_AN_ATTEMPT,
-    VAGUE,
-    WORDS,
-    plain,
-)
-from biotrial.schema.errors import quote
 from biotrial.schema.log import LOG
 from biotrial.schema.vocabulary import Decision
+from biotrial.schema.words import ENDINGS, MISSING, NOT_ACQUIRED, OF_AN_ATTEMPT, VAGUE, WORDS, plain
 
 SAMPLE = 2_000  # rows that show what a column holds
 VOCABULARY: dict[str, Collection[str]] = {

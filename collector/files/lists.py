@@ -20,13 +20,15 @@ from biotrial.collector.files.fields import (
     separator,
     without_empty_ends,
 )
-from biotrial.collector.files.headers import key, position, understand
+from biotrial.collector.files.headers import position
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.questions import Question
 from biotrial.collector.files.scales import is_mated_name
-from biotrial.collector.files.words import LABELS, plain
+from biotrial.collector.files.words import LABELS
 from biotrial.schema.errors import quote
+from biotrial.schema.headers import key, understand
 from biotrial.schema.records import spans
+from biotrial.schema.words import plain
 
 EVERY_NUMBER = "all"  # as in --map score=all
 NO_LIST = "Leave out --format, or name the columns with --map."

@@ -17,10 +17,10 @@ from biotrial.collector.files.fields import SCORE, SplitLines, first_rows, read_
 from biotrial.collector.files.header_row import numbers_its_columns
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.tables import SUMMARY
-from biotrial.collector.files.words import MISSING, NOT_ACQUIRED, plain
 from biotrial.collector.importing.formats import SIGNATURES
 from biotrial.schema.errors import BadInput, plural, quote
 from biotrial.schema.records import Floats, Ints, Mask, spans
+from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 
 NO_MATRIX = "If it is a table with a column of scores, leave out --format."
 NOT_COMPARED = ["", "-", "--", "NA"]  # the usual ones, which are kept off the slow path

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from biotrial.collector.files.cells import FEW, each_row, levels, mask, matching, nulled, trimmed
 from biotrial.collector.files.limits import LONGEST_VALUE
 from biotrial.collector.files.results import Fault
-from biotrial.collector.files.words import BONA_FIDE, NOBODY
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Mask
+from biotrial.schema.words import BONA_FIDE, NOBODY
 
 EMPTY = {"subject": NOBODY, "claimed": NOBODY, "attack": BONA_FIDE, "reason": NOBODY - {"unknown"}}
 UNFIT = f"is binary, or longer than {LONGEST_VALUE:,} bytes"

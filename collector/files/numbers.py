@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.files.cells import mask, matching, nulled, trimmed
-from biotrial.collector.files.headers import SECONDS_IN
-from biotrial.collector.files.words import MISSING
+from biotrial.schema.headers import SECONDS_IN
 from biotrial.schema.records import Floats, Mask
+from biotrial.schema.words import MISSING
 
 PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is about one, or about a thousand

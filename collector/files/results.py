@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from biotrial.collector.files.cells import by_level
 from biotrial.collector.files.unknown_words import advice
-from biotrial.collector.files.words import ENDINGS, MISSING, NO, NOT_ACQUIRED, WORDS, YES, plain
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.vocabulary import TERMS, UNKNOWN, Acquisition, Decision, Kind, Outcome
+from biotrial.schema.words import ENDINGS, MISSING, NO, NOT_ACQUIRED, WORDS, YES, plain
 
 WRONG = -2
 # A decision column often tells of more than decisions. These codes follow those of `Decision`.

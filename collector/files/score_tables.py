@@ -14,7 +14,7 @@ from biotrial.collector.files.columns import find_column, has_header, is_nameles
 from biotrial.collector.files.columns import listed as listed_columns
 from biotrial.collector.files.comparisons import FAILURES, ScoreReader, clear_of_problems, listed
 from biotrial.collector.files.convert import RESULTS, Converter
-from biotrial.collector.files.headers import LOOSE, is_personal, key, tells_results, understand
+from biotrial.collector.files.headers import tells_results
 from biotrial.collector.files.labels import (
     is_event,
     is_flag,
@@ -27,9 +27,11 @@ from biotrial.collector.files.labels import (
 )
 from biotrial.collector.files.layout import field_named
 from biotrial.collector.files.scales import is_mated_name, system_in
-from biotrial.collector.files.words import BONA_FIDE, BONA_FIDE_LABEL, MISSING, SPOOF
+from biotrial.collector.files.words import BONA_FIDE_LABEL, SPOOF
 from biotrial.schema.errors import quote
+from biotrial.schema.headers import LOOSE, is_personal, key, understand
 from biotrial.schema.records import Mask
+from biotrial.schema.words import BONA_FIDE, MISSING
 
 Reader = Callable[[Iterable[Cells]], Iterator[Cells]]
 OWN_NAMES = ("subject", "claimed", "device", "attack", "quality", "kind", "score_scale")

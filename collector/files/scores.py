@@ -21,12 +21,13 @@ from biotrial.collector.files.fields import (
     separator,
     without_empty_ends,
 )
-from biotrial.collector.files.headers import understand
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.numbers import Numbers
 from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.files.words import BONA_FIDE_LABEL, LABELS, SPOOF, plain
+from biotrial.collector.files.words import BONA_FIDE_LABEL, LABELS, SPOOF
 from biotrial.schema.errors import Problem
+from biotrial.schema.headers import understand
+from biotrial.schema.words import plain
 
 # Each layout's fields by their place from the start of a line or, if negative, from its end.
 BOB = {"claimed": 0, "subject": -3, "probe": -2, "score": -1}

@@ -90,7 +90,7 @@ def _member(
 
 def trait_name(name: str, plan: Plan) -> str:
     """The plan's spelling of a demographic that may be stored."""
-    from biotrial.collector.files.headers import STANDARD, is_personal
+    from biotrial.schema.headers import STANDARD, is_personal
 
     if is_personal(name):
         raise BiotrialError(f"{quote(name)} would identify the person, and is never stored")

@@ -12,16 +12,16 @@ import pyarrow as pa
 from biotrial.collector.files.cells import Cells, Unreadable, as_text
 from biotrial.collector.files.dates import EPOCH, Dates
 from biotrial.collector.files.delimited import find_dialect, read_delimited
-from biotrial.collector.files.headers import is_personal, understand
 from biotrial.collector.files.inputs import Input, named_errors
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.tables import SUMMARY
-from biotrial.collector.files.words import MISSING, NO, YES
 from biotrial.collector.importing.formats import SIGNATURES
 from biotrial.collector.session.crew import Member, checked, fold, new_pseudonym, trait_name
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, UsageError, quote
+from biotrial.schema.headers import is_personal, understand
 from biotrial.schema.plan import Plan
+from biotrial.schema.words import MISSING, NO, YES
 
 MOST_PEOPLE = 100_000
 _OWN = {

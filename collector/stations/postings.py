@@ -14,8 +14,8 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from biotrial.collector.files.headers import LOOSE, is_personal, key, understand
 from biotrial.collector.files.names import NO_IDENTIFIER
+from biotrial.schema.headers import LOOSE, is_personal, key, understand
 from biotrial.schema.log import LOG
 
 MOST_SHARED = 200  # rows; a longer posting gains little from company

@@ -1,0 +1,105 @@
+"""The names that people give to the log's columns."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from biotrial.schema.log import LOG
+
+# Beside the log's own columns: `time` is a moment, `date` goes with times of day, `result` is a
+# decision, a failed acquisition or an outcome, and two flags say the opposite of their field.
+FIELDS = (*LOG.names, "time", "date", "result", "impostor", "fta", "transaction_duration")
+
+_SYNONYMS = {
+    "transaction": "transactionid transactionno transactionnumber txn txnid tx txid",
+    "attempt": "attemptno attemptnumber attemptnum try tryno trynumber",
+    "kind": "transactiontype transactionkind",
+    "subject": "subjectid subjectno participant participantid participantno person personid "
+    "volunteer volunteerid user userid testsubject pseudonym trueid trueidentity realid actualid "
+    "probesubject probesubjectid",
+    "claimed": "claimedid claimedidentity claimedsubject claimeduser claim referencesubject "
+    "referencesubjectid biorefsubjectid",
+    "mated": "ismated isgenuine genuine groundtruth genuineimpostor",
+    "impostor": "imposter isimpostor isimposter nonmated",
+    "device": "deviceid devicename terminal terminalid reader readerid",
+    "started": "start starttime startedat starttimestamp timestarted attemptstart begin",
+    "ended": "end endtime endedat endtimestamp timeended attemptend finish finished finishtime",
+    "date": "startdate testdate",
+    "time": "timestamp datetime dateandtime eventtime timeofday ts",
+    "duration": "elapsed elapsedtime timetaken seconds secs attemptduration attempttime",
+    "transaction_duration": "totaltime totalduration",
+    "transaction_started": "transactionstart transactionstarttime",
+    "transaction_ended": "transactionend transactionendtime",
+    "acquisition": "acquired captured acquisitionresult acquisitionstatus captureresult",
+    "fta": "failuretoacquire failedtoacquire",
+    "reason": "failurereason failreason",
+    "quality": "qualityscore samplequality imagequality",
+    "score": "scores matchscore matchingscore comparisonscore similarity similarityscore",
+    "decision": "match matched ismatch matchresult matchdecision attemptresult attemptdecision",
+    "outcome": "finalresult finaloutcome finaldecision transactionresult transactionoutcome",
+    "candidates": "candidatelist",
+    "attack": "attacktype attackspecies pai paispecies probeattacktype",
+    "matching_time": "matchtime comparisontime",
+}
+# Names that factors have too: the field is whichever of these the values fit.
+_LOOSE = {
+    "type mode operation phase action event eventtype task trialtype testtype attempttype "
+    "comparison comparisontype label class truth": ("kind", "mated"),
+    "results status passfail success passed accepted verdict": ("result", "acquisition"),
+    "capture": ("acquisition",),
+}
+_PERSONAL = (
+    r"((participant|subject|person|user|employee|volunteer|first|last|full|given|family|middle"
+    r"|sur|fore)?name|email(address)?|(tele|mobile)?phone(no|number)?|card(no|number)"
+    r"|dateofbirth|birthdate|dob|(home|postal)address|passport(no|number))"
+)
+SECONDS_IN = {
+    **dict.fromkeys(["s", "sec", "secs", "seconds"], 1.0),
+    **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e-3),
+    **dict.fromkeys(["us", "μs", "microseconds"], 1e-6),
+    **dict.fromkeys(["min", "mins", "minutes"], 60.0),
+}
+TIMES = ("transaction_started", "started", "time", "ended", "transaction_ended")
+SPANS = ("duration", "matching_time", "transaction_duration")
+
+
+def key(header: str) -> str:
+    """A header without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]", "", header.casefold())
+
+
+STANDARD = {key(field): field for field in FIELDS}
+SYNONYMS = {word: field for field, words in _SYNONYMS.items() for word in words.split()}
+LOOSE = {word: fields for words, fields in _LOOSE.items() for word in words.split()}
+
+
+class Header(NamedTuple):
+    field: str | None = None
+    standard: bool = False  # the field's own name, which outranks a synonym
+    unit: str | None = None  # a key of SECONDS_IN, or "utc"
+
+
+@lru_cache(maxsize=4096)
+def understand(header: str) -> Header:
+    """The field that a header names: "Start time (UTC)", "duration_ms", "Score (0-100)"."""
+    header = re.sub(r"#\d+$", "", header)  # the second column of one name
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header[:200]).casefold())
+    last = words[-1] if len(words) > 1 else None
+    unit = last if last in SECONDS_IN or last == "utc" else None
+    whole = key(header)
+    if re.fullmatch(r"(time|duration|elapsed)(mm?|min)(ss|sec)", whole):
+        return Header("duration")
+    if field := STANDARD.get(whole) or SYNONYMS.get(whole):
+        return Header(field, whole in STANDARD)
+    stem = "".join(words[:-1])
+    field = STANDARD.get(stem) or SYNONYMS.get(stem)
+    if unit and field in (*TIMES, *SPANS):
+        return Header(field, False, unit)
+    stem = key(re.split(r"[(\[]", header)[0])
+    field = STANDARD.get(stem) or SYNONYMS.get(stem)
+    # A remark on a duration may be a unit that is not known here.
+    return Header(None if field in SPANS else field, False, unit)
+
+
+def is_personal(header: str) -> bool:
+    return re.fullmatch(_PERSONAL, key(header)) is not None
