@@ -103,3 +103,13 @@ def understand(header: str) -> Header:
 
 def is_personal(header: str) -> bool:
     return re.fullmatch(_PERSONAL, key(header)) is not None
+
+
+COUNTS = {"attempts", "tries", "attemptsused", "attemptcount", "numberofattempts", "noofattempts"}
+# Fields that take one place in the log.
+PLACE = {"time": "started", "impostor": "mated", "fta": "acquisition"}
+
+
+def field_named(name: str) -> str:
+    """The field that the user means in an option, or else the name of a factor."""
+    return STANDARD.get(key(name), name.strip())

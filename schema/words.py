@@ -1,6 +1,7 @@
 """The words that people use for the log's values."""
 
 import re
+from collections.abc import Collection
 from unicodedata import normalize
 
 from biotrial.schema.vocabulary import TERMS, Acquisition, Decision, Kind, Mated, Outcome, Term
@@ -73,3 +74,25 @@ OF_AN_ATTEMPT = NOT_ACQUIRED | {"match", "matched", "nonmatch", "nomatch", "mism
 # Words that may only say that a call worked, or that two samples are of one person.
 VAGUE = {*YES.split(), *NO.split(), "ok", "success", "successful", "succeeded", "error", "timeout"}
 VAGUE |= {"fail", "failed", "failure"}
+VOCABULARY: dict[str, Collection[str]] = {
+    **WORDS,
+    "result": {*WORDS["decision"], *WORDS["outcome"]},
+    "decision": {*WORDS["decision"], *NOT_ACQUIRED, *ENDINGS},
+    "impostor": WORDS["mated"],
+    "fta": WORDS["acquisition"],
+}
+# A decision column often tells of more than decisions. These codes follow those of `Decision`.
+UNACQUIRED = 2
+ENDED = 10  # plus the code of an `Outcome`
+ATTEMPT_WORDS = {
+    **{word: ENDED + outcome for word, outcome in WORDS["outcome"].items()},
+    **WORDS["decision"],
+    **dict.fromkeys(NOT_ACQUIRED, UNACQUIRED),
+    **{word: ENDED + outcome for word, outcome in ENDINGS.items()},
+}
+FLAGS = {"impostor": "mated", "fta": "acquisition"}  # a yes in the one is a no in the other
+OPPOSITE = dict.fromkeys(YES.split(), 0) | dict.fromkeys(NO.split(), 1)
+CHOICES = {name: [term.word for term in terms] for name, terms in TERMS.items()}
+CHOICES["decision"] = ["non-match", "match", "FTA", "abandoned", "timeout", "error"]
+CHOICES["result"] = CHOICES["decision"]
+CHOICES["impostor"] = CHOICES["fta"] = CHOICES["mated"]

@@ -6,13 +6,13 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from biotrial.collector.audit.corrections import Changes, value_of
-from biotrial.collector.files.layout import field_named
 from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.ingest.encoding import encode
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.headers import FIELDS as READ_AS_FIELDS
+from biotrial.schema.headers import field_named
 from biotrial.schema.store.corrector import FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.plans import current_plan, site_timezone

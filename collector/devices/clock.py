@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from biotrial.collector.files.times import DAY
 from biotrial.schema.errors import UsageError, plural, quote
 from biotrial.schema.records import Floats, Ints, Mask
+from biotrial.schema.times import DAY
 
 FACTORY_YEARS = 11_323 * DAY  # before 2001: where clocks start when their battery fails
 GAP = 180 * DAY  # times with no such gap between them are of one era

@@ -17,13 +17,14 @@ import pyarrow.compute as pc
 
 from biotrial.collector.devices.events import REPEAT, repeats
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.inputs import Input, check_document
 from biotrial.collector.files.options import ReadOptions
+from biotrial.schema import limits
 from biotrial.schema.errors import Problem
 from biotrial.schema.headers import key
 from biotrial.schema.text import SPACE
+from biotrial.schema.values import as_text
 
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 LONGEST_ROW = 5_000  # characters; no terminal writes more
@@ -76,7 +77,7 @@ def _workbook(file: Input, options: ReadOptions) -> Iterator[Sheet]:
 
     def rows(sheet: Any, most: int | None = None) -> Rows:
         found = sheet.to_python(skip_empty_area=False, nrows=most)
-        return [[(raw.as_text(cell) or "").strip(SPACE) for cell in row] for row in found]
+        return [[(as_text(cell) or "").strip(SPACE) for cell in row] for row in found]
 
     content = io.BytesIO(file.whole())
     try:

@@ -20,10 +20,9 @@ from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.headers import TELLING
 from biotrial.collector.files.inputs import Input
-from biotrial.collector.files.layout import field_named
 from biotrial.collector.files.options import ReadOptions
 from biotrial.schema.errors import quote
-from biotrial.schema.headers import is_personal, key, understand
+from biotrial.schema.headers import field_named, is_personal, key, understand
 from biotrial.schema.words import WORDS, plain
 
 # The headers of each column, the likeliest first.

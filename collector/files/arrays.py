@@ -13,12 +13,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.comparisons import places
 from biotrial.collector.files.inputs import Input, check_document, check_unpacked, most_unpacked
 from biotrial.collector.files.lists import EVERY_NUMBER, several_columns
 from biotrial.collector.files.questions import Question
+from biotrial.schema import limits
 from biotrial.schema.errors import quote
 from biotrial.schema.records import Floats
 

@@ -1,22 +1,15 @@
 r"""Candidate lists: `id:score|id:score`, with `\` before a `|`, `:` or `\` inside an id."""
 
-import json
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.files.cells import as_text, mask, matching, nulled, text, trimmed
-from biotrial.collector.files.limits import MOST_CANDIDATES
+from biotrial.collector.files.cells import mask, matching, nulled, text, trimmed
 from biotrial.collector.files.numbers import Numbers, floats
+from biotrial.schema.limits import MOST_CANDIDATES
 from biotrial.schema.log import CANDIDATES
 from biotrial.schema.records import Floats, Ints, Mask
-
-# While a list is split, control characters stand for the escaped marks.
-ESCAPES = {"\\": "\x01", "|": "\x02", ":": "\x03"}
-NOT_A_LIST = "is not a candidate list such as A:0.91|B:0.40, or none"
-ID_KEYS = ("id", "subject", "subject_id", "candidate")
+from biotrial.schema.values import ESCAPES, NOT_A_LIST, candidates_text
 
 
 def parse_candidates(column: pa.Array, numbers: Numbers) -> tuple[pa.Array, dict[str, Mask]]:
@@ -76,22 +69,5 @@ def _from_json(column: pa.Array) -> pa.Array:
     listed = matching(column, r'^\[\s*([\[{"\]]|[\d\s,]+\]$)')
     if not listed.any():
         return column
-    written = [_written(value) for value in column.filter(listed).to_pylist()]
+    written = [candidates_text(value) for value in column.filter(listed).to_pylist()]
     return pc.replace_with_mask(text(column), listed, pa.array(written, pa.string()))
-
-
-def _written(value: str) -> str:
-    try:
-        return "|".join(map(_entry, json.loads(value))) or "none"
-    except (ValueError, RecursionError, StopIteration):
-        return "\x00"  # no list
-
-
-def _entry(entry: object) -> str:
-    if isinstance(entry, dict):
-        entry = {name.lower(): value for name, value in entry.items()}
-        if "score" not in entry and entry.keys() - {*ID_KEYS, "rank"}:
-            raise ValueError  # its score may be there under another name
-        entry = [next(entry[name] for name in ID_KEYS if name in entry), entry.get("score")]
-    who, score = entry if isinstance(entry, list) else (entry, None)
-    return re.sub(r"[\\|:]", r"\\\g<0>", as_text(who) or "") + f":{as_text(score) or ''}"

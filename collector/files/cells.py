@@ -1,9 +1,7 @@
 """Rows as a file holds them, before their columns and values are understood."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, time, timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from biotrial.collector.files.limits import MIB, MOST_COLUMNS
 from biotrial.collector.files.questions import Question
 from biotrial.schema.errors import BiotrialError, Problem
+from biotrial.schema.limits import MIB, MOST_COLUMNS
 from biotrial.schema.log import CANDIDATES
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.text import ODD_SPACE, SPACE, UNSEEN, tidy
+from biotrial.schema.values import as_text
 
 FEW = 32  # values, as in a live request, for which Python is quicker than a call to Arrow
 
@@ -98,25 +97,6 @@ def from_values(values: Sequence[Any]) -> pa.Array:
         return pa.array(values if kinds <= {str} else list(map(as_text, values)), pa.string())
     except UnicodeError:
         raise Unreadable("it holds text that is not valid Unicode") from None
-
-
-def as_text(value: object) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        whole = value.is_integer() and abs(value) < 1e15
-        return None if value != value else str(int(value) if whole else value)
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, timedelta):
-        return f"{value.total_seconds()} s"
-    if isinstance(value, np.ndarray | np.generic):
-        return as_text(value.tolist())
-    if isinstance(value, list | tuple | dict):
-        return json.dumps(value, default=as_text, ensure_ascii=False)
-    return getattr(value, "word", None) or str(value)
 
 
 def distinct(headers: Sequence[str]) -> list[str]:

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable, by_level, nulled
 from biotrial.collector.files.convert import Converter
-from biotrial.collector.files.numbers import NO_NUMBER, PERCENTAGES, Numbers
+from biotrial.collector.files.numbers import Numbers
+from biotrial.schema import limits
 from biotrial.schema.errors import Problem
 from biotrial.schema.records import Ints, Mask
+from biotrial.schema.values import NO_NUMBER, PERCENTAGES
 from biotrial.schema.vocabulary import Caveat
 from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 

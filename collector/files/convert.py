@@ -14,26 +14,26 @@ from biotrial.collector.files.cells import Cells, Unsettled, by_level, mask, nul
 from biotrial.collector.files.columns import shown
 from biotrial.collector.files.continuation import fill_down, has_gaps
 from biotrial.collector.files.dates import Dates
-from biotrial.collector.files.layout import Layout, field_named
+from biotrial.collector.files.layout import Layout
 from biotrial.collector.files.names import NameReader
-from biotrial.collector.files.numbers import NO_NUMBER, PERCENTAGES, Numbers, Parsed, floats
+from biotrial.collector.files.numbers import Numbers, Parsed, floats
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.results import read_words
 from biotrial.collector.files.times import Clock
-from biotrial.collector.files.unknown_words import CHOICES, UnknownWords, advice
+from biotrial.collector.files.unknown_words import UnknownWords, advice
 from biotrial.collector.ingest.source import Chunk
 from biotrial.schema.errors import Problem, quote
-from biotrial.schema.headers import FIELDS, SPANS, TIMES, key
+from biotrial.schema.headers import FIELDS, SPANS, TIMES, field_named, key
 from biotrial.schema.log import INSTANT
 from biotrial.schema.policy import MOST_ATTEMPTS
 from biotrial.schema.records import Floats, Ints, Mask
+from biotrial.schema.values import CAVEATS, NO_NUMBER, PERCENTAGES, attempt_number, caveat_bits
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat
-from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
+from biotrial.schema.words import CHOICES, NOT_ACQUIRED, plain
 
 MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
 NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy", "score_scale")
 RESULTS = {"decision", "outcome", "result"}
-CAVEATS = {caveat.words: caveat.value for caveat in Caveat}
 
 
 class Converter:
@@ -103,7 +103,7 @@ class Converter:
         self._faults, self._patient = [], patient
         given, factors = self._given(cells)
         if self.is_sheet and has_gaps(given):
-            numbers = by_level(given["attempt"], _attempt_number, np.int32)
+            numbers = by_level(given["attempt"], attempt_number, np.int32)
             if fill_down(given, numbers):
                 self.note("A retry's blank cells are read as those of its first attempt.")
         names = NameReader(self.layout.exact, self._fault, self.note)
@@ -116,7 +116,7 @@ class Converter:
         self._times(given, log)
         log |= read_words(given, unacquired, self._fault)
         if "caveats" in given:
-            bits = by_level(given["caveats"], _caveats, np.int16)
+            bits = by_level(given["caveats"], caveat_bits, np.int16)
             self._fault("caveats", f"is not a list of {', '.join(CAVEATS)}", bits < 0)
             log["caveats"] = pa.array(bits, mask=bits < 0)
         if "transaction_duration" in log:
@@ -212,7 +212,7 @@ class Converter:
                 values = np.where(values < 0, np.nan, values)
             log[name] = pa.array(values, from_pandas=True)
         if "attempt" in given:
-            numbered = by_level(given["attempt"], _attempt_number, np.int32)
+            numbered = by_level(given["attempt"], attempt_number, np.int32)
             message = f"is not an attempt number from 1 to {MOST_ATTEMPTS:,}"
             self._fault("attempt", message, numbered == 0)
             log["attempt"] = pa.array(numbered, mask=numbered <= 0)
@@ -276,21 +276,3 @@ def _translated(column: pa.Array, words: dict[str, str]) -> pa.Array:
     rows, values = raw.levels(column)
     written = (value or "" for value in values.to_pylist())
     return raw.coded(rows, [words.get(w, folded.get(w.casefold(), w)) for w in written])
-
-
-def _attempt_number(text: str) -> int:
-    """The number; 0 for what is none, and -1 for an empty cell."""
-    digits = plain(text).lstrip("#").removesuffix("st").removesuffix("nd")
-    digits = digits.removesuffix("rd").removesuffix("th").removesuffix(",0").removesuffix(",00")
-    if text.casefold() in MISSING:
-        return -1
-    return (
-        int(digits)
-        if digits.isdecimal() and len(digits) < 9 and int(digits) <= MOST_ATTEMPTS
-        else 0
-    )
-
-
-def _caveats(text: str) -> int:
-    words = {word.strip().casefold() for word in text.split("|")} - MISSING
-    return sum(CAVEATS[word] for word in words) if words <= CAVEATS.keys() else -1

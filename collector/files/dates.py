@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,9 @@ from biotrial.collector.files.cells import Unsettled, levels
 from biotrial.collector.files.questions import Question
 from biotrial.schema.errors import quote
 from biotrial.schema.records import Floats
+from biotrial.schema.times import EPOCH, date_readings
 
-EPOCH = date(1970, 1, 1)
-NUMERIC = re.compile(r"(\d{1,4})[-/. ]+(\d{1,2})[-/. ]+(\d{1,4})\.?")
 DOTTED = re.compile(r"\d\d\.\d\d\.\d{4}")
-EXCEL_1970 = 25_569  # Excel counts days from the end of 1899
 
 
 @dataclass
@@ -27,7 +25,7 @@ class Dates:
         """Days since 1970; NaN for what is no date."""
         rows, values = levels(column)
         written = values.to_pylist()
-        readings = [_readings(value or "") for value in written]
+        readings = [date_readings(value or "") for value in written]
         if not self.order:
             self._settle(written, readings)
         days = [self._chosen(reading) for reading in readings]
@@ -64,40 +62,3 @@ class Dates:
                         "date_order",
                     ),
                 )
-
-
-def _readings(text: str) -> dict[str, date]:
-    """What a date means in each order in which it is valid; under "any" if order is no matter."""
-    if re.fullmatch(r"\d{5}(\.0*)?", text):
-        return {"any": date.fromordinal(EPOCH.toordinal() + int(text[:5]) - EXCEL_1970)}
-    found = NUMERIC.fullmatch(text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text)
-    if not found:
-        return _in_words(text)
-    a, b, c = found.groups()
-    orders = {"dmy": (c, b, a), "mdy": (c, a, b), "ymd": (a, b, c)}
-    readings = {}
-    for order, (year, month, day) in ({"any": (a, b, c)} if len(a) == 4 else orders).items():
-        century = {2: 2000 if int(year) < 70 else 1900, 4: 0}.get(len(year))
-        try:
-            if century is not None:
-                readings[order] = date(century + int(year), int(month), int(day))
-        except ValueError:
-            continue
-    return readings
-
-
-def _in_words(text: str) -> dict[str, date]:
-    """Dates such as "4 May 2026" and "Mon, 04-May-26"."""
-    if len(text) > 40 or not re.search(r"[A-Za-z]{3}", text) or not re.search(r"\d", text):
-        return {}
-    from dateutil.parser import parse
-
-    try:
-        # Whatever the text leaves out comes from the default, and so differs between the two.
-        first, second = (
-            parse(text, default=datetime(2000 + n, n, n), dayfirst=True, ignoretz=True).date()  # noqa: DTZ001
-            for n in (1, 3)
-        )
-    except (ValueError, OverflowError):
-        return {}
-    return {"any": first} if first == second else {}

@@ -19,11 +19,11 @@ from biotrial.collector.files.columns import is_nameless
 from biotrial.collector.files.header_row import NUMBER, table_start
 from biotrial.collector.files.headers import numbered
 from biotrial.collector.files.inputs import Input, count_lines, next_line
-from biotrial.collector.files.limits import LONGEST_LINE
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.words import COMMENT
 from biotrial.schema.errors import Problem
 from biotrial.schema.headers import is_personal, understand
+from biotrial.schema.limits import LONGEST_LINE
 
 DELIMITERS = "\t,;|"
 SPACES = " "

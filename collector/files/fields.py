@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import mask, matching
 from biotrial.collector.files.inputs import Input
-from biotrial.collector.files.limits import MIB
 from biotrial.collector.files.words import COMMENT
 from biotrial.schema.errors import Problem
+from biotrial.schema.limits import MIB
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.text import ODD_SPACE
 

@@ -16,9 +16,9 @@ from typing import IO, TextIO, cast
 
 import numpy as np
 
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Refused, Unreadable
 from biotrial.collector.files.pipes import SpooledPipe
+from biotrial.schema import limits
 from biotrial.schema.errors import BiotrialError
 
 HEAD = limits.MIB

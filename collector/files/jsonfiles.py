@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.json
 
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.inputs import Input, count_lines
 from biotrial.collector.files.objects import from_objects
+from biotrial.schema import limits
 from biotrial.schema.errors import Problem
 from biotrial.schema.log import CANDIDATES
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable, mask
 from biotrial.collector.files.columns import described, is_nameless, shown
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.labels import is_fractional, label_words, score_columns
 from biotrial.collector.files.score_tables import facts_of, key_label, scored
+from biotrial.schema import limits
 from biotrial.schema.errors import Problem, plural, quote
 from biotrial.schema.headers import key as folded
 from biotrial.schema.records import Ints, Mask

@@ -16,35 +16,30 @@ from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import Question
 from biotrial.schema.errors import quote
 from biotrial.schema.headers import (
+    COUNTS,
     FIELDS,
     LOOSE,
+    PLACE,
     SECONDS_IN,
     STANDARD,
     TIMES,
+    field_named,
     is_personal,
     key,
     understand,
 )
 from biotrial.schema.log import LOG
 from biotrial.schema.vocabulary import Decision
-from biotrial.schema.words import ENDINGS, MISSING, NOT_ACQUIRED, OF_AN_ATTEMPT, VAGUE, WORDS, plain
+from biotrial.schema.words import (
+    MISSING,
+    OF_AN_ATTEMPT,
+    VAGUE,
+    VOCABULARY,
+    WORDS,
+    plain,
+)
 
 SAMPLE = 2_000  # rows that show what a column holds
-VOCABULARY: dict[str, Collection[str]] = {
-    **WORDS,
-    "result": {*WORDS["decision"], *WORDS["outcome"]},
-    "decision": {*WORDS["decision"], *NOT_ACQUIRED, *ENDINGS},
-    "impostor": WORDS["mated"],
-    "fta": WORDS["acquisition"],
-}
-COUNTS = {"attempts", "tries", "attemptsused", "attemptcount", "numberofattempts", "noofattempts"}
-# Fields that take one place in the log.
-PLACE = {"time": "started", "impostor": "mated", "fta": "acquisition"}
-
-
-def field_named(name: str) -> str:
-    """The field that the user means in an option, or else the name of a factor."""
-    return STANDARD.get(key(name), name.strip())
 
 
 @dataclass

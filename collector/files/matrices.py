@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable, mask
 from biotrial.collector.files.comparisons import ScoreReader, truth
 from biotrial.collector.files.convert import Converter
@@ -18,6 +17,7 @@ from biotrial.collector.files.header_row import numbers_its_columns
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.tables import SUMMARY
 from biotrial.collector.importing.formats import SIGNATURES
+from biotrial.schema import limits
 from biotrial.schema.errors import BadInput, plural, quote
 from biotrial.schema.records import Floats, Ints, Mask, spans
 from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain

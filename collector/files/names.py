@@ -9,18 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.files.cells import FEW, each_row, levels, mask, matching, nulled, trimmed
-from biotrial.collector.files.limits import LONGEST_VALUE
 from biotrial.collector.files.results import Fault
-from biotrial.schema.errors import BiotrialError, quote
-from biotrial.schema.policy import Policy
+from biotrial.schema.errors import quote
+from biotrial.schema.limits import LONGEST_VALUE
 from biotrial.schema.records import Mask
-from biotrial.schema.words import BONA_FIDE, NOBODY
-
-EMPTY = {"subject": NOBODY, "claimed": NOBODY, "attack": BONA_FIDE, "reason": NOBODY - {"unknown"}}
-UNFIT = f"is binary, or longer than {LONGEST_VALUE:,} bytes"
-# A spreadsheet shows a long number as 1.23457E+11, and saves it so: many people become one.
-NO_IDENTIFIER = r'^\d[.,]\d+E\+\d\d$|^[{\[]+"'
-NOT_ONE_NAME = "is not an identifier: it is a rounded number, a list or an object"
+from biotrial.schema.values import EMPTY, NO_IDENTIFIER, NOT_ONE_NAME, UNFIT, policy_text
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ class NameReader:
                 self.note(f"{word} in `{name}` is read as an empty cell.")
             dropped |= empty
         if name == "collection_policy":
-            texts = [value and _policy(value) for value in values.to_pylist()]
+            texts = [value and policy_text(value) for value in values.to_pylist()]
             self.fault(name, "is not a policy", np.array([t == "" for t in texts], bool)[rows])
             values = pa.array([text or None for text in texts], pa.string())
         tidy = nulled(values, dropped).dictionary_encode()  # trimming may have made two values one
@@ -85,11 +78,3 @@ def _unfit(values: pa.Array) -> Mask:
 @lru_cache
 def _empty_words(name: str) -> pa.Array:
     return pa.array(EMPTY[name], pa.string())
-
-
-@lru_cache
-def _policy(text: str) -> str:
-    try:
-        return Policy.from_text(text).text
-    except (BiotrialError, RecursionError):
-        return ""

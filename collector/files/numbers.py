@@ -9,15 +9,15 @@ import pyarrow.compute as pc
 from biotrial.collector.files.cells import mask, matching, nulled, trimmed
 from biotrial.schema.headers import SECONDS_IN
 from biotrial.schema.records import Floats, Mask
+from biotrial.schema.values import (
+    EITHER_WAY,
+    GROUPED,
+    NO_NUMBER,
+    PLAIN,
+    STOPWATCH,
+    WITH_UNIT,
+)
 from biotrial.schema.words import MISSING
-
-PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is about one, or about a thousand
-GROUPED = r"^[+-]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+({decimal}\d*)?$"
-STOPWATCH = r"^(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)$"
-NO_NUMBER = "is not a number"
-PERCENTAGES = "A score of 91% is read as 0.91. Give thresholds in that way too."
-WITH_UNIT = r"^(?P<amount>.*?)\s*(?P<unit>[a-zμ]*)$"
 
 
 @dataclass

@@ -9,15 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.inputs import named_errors
-from biotrial.collector.files.limits import CHUNK_ROWS
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.tables import attempt_rows, source_of
 from biotrial.collector.ingest.source import Source
+from biotrial.schema import limits
 from biotrial.schema.errors import Problem
+from biotrial.schema.limits import CHUNK_ROWS
+from biotrial.schema.values import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,7 +97,7 @@ def _flattened(entry: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(factors := entry.get("factors"), Mapping):
         return entry
     flat = {name: value for name, value in entry.items() if name != "factors"}
-    return {name: raw.as_text(level) for name, level in factors.items()} | flat
+    return {name: as_text(level) for name, level in factors.items()} | flat
 
 
 def _digest(cells: Cells) -> str:

@@ -11,8 +11,8 @@ import pyarrow.parquet
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.inputs import Input, check_unpacked
-from biotrial.collector.files.limits import CHUNK_ROWS, LARGEST_DOCUMENT
 from biotrial.schema.errors import quote
+from biotrial.schema.limits import CHUNK_ROWS, LARGEST_DOCUMENT
 
 BATCH_VALUES = 5_000_000
 

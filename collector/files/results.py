@@ -9,20 +9,18 @@ from biotrial.collector.files.cells import by_level
 from biotrial.collector.files.unknown_words import advice
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.vocabulary import TERMS, UNKNOWN, Acquisition, Decision, Kind, Outcome
-from biotrial.schema.words import ENDINGS, MISSING, NO, NOT_ACQUIRED, WORDS, YES, plain
+from biotrial.schema.words import (
+    ATTEMPT_WORDS,
+    ENDED,
+    FLAGS,
+    MISSING,
+    OPPOSITE,
+    UNACQUIRED,
+    WORDS,
+    plain,
+)
 
 WRONG = -2
-# A decision column often tells of more than decisions. These codes follow those of `Decision`.
-UNACQUIRED = 2
-ENDED = 10  # plus the code of an `Outcome`
-ATTEMPT_WORDS = {
-    **{word: ENDED + outcome for word, outcome in WORDS["outcome"].items()},
-    **WORDS["decision"],
-    **dict.fromkeys(NOT_ACQUIRED, UNACQUIRED),
-    **{word: ENDED + outcome for word, outcome in ENDINGS.items()},
-}
-FLAGS = {"impostor": "mated", "fta": "acquisition"}  # a yes in the one is a no in the other
-OPPOSITE = dict.fromkeys(YES.split(), 0) | dict.fromkeys(NO.split(), 1)
 
 Fault = Callable[[str, str, Mask], None]
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.columns import find_column, has_header, is_nameless, shown
 from biotrial.collector.files.columns import listed as listed_columns
@@ -25,11 +24,11 @@ from biotrial.collector.files.labels import (
     score_columns,
     truth_columns,
 )
-from biotrial.collector.files.layout import field_named
 from biotrial.collector.files.scales import is_mated_name, system_in
 from biotrial.collector.files.words import BONA_FIDE_LABEL, SPOOF
+from biotrial.schema import limits
 from biotrial.schema.errors import quote
-from biotrial.schema.headers import LOOSE, is_personal, key, understand
+from biotrial.schema.headers import LOOSE, field_named, is_personal, key, understand
 from biotrial.schema.records import Mask
 from biotrial.schema.words import BONA_FIDE, MISSING
 

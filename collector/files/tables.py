@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable, mask, matching, trimmed
 from biotrial.collector.files.columns import has_header
 from biotrial.collector.files.comparisons import as_comparisons
@@ -18,6 +17,7 @@ from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.score_tables import score_table
 from biotrial.collector.files.wide import find_wide
 from biotrial.collector.ingest.source import Chunk, Source
+from biotrial.schema import limits
 from biotrial.schema.errors import Problem
 
 SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum|average|mean):?\s*$"

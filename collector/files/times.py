@@ -16,24 +16,23 @@ from biotrial.collector.files.cells import (
     nulled,
     trimmed,
 )
-from biotrial.collector.files.dates import EXCEL_1970, Dates
+from biotrial.collector.files.dates import Dates
 from biotrial.collector.files.numbers import Parsed, floats, stated
 from biotrial.collector.files.questions import Question
 from biotrial.schema.errors import quote
 from biotrial.schema.log import INSTANT
 from biotrial.schema.records import Floats, Ints, Mask
-from biotrial.schema.vocabulary import MICROSECONDS
-
-DAY = 86_400 * MICROSECONDS
-LATEST = 84_371 * DAY  # the end of 2200
-EARLIEST_EPOCH = 9e8  # in 1998; a smaller number is more likely something else
-CLOCK = (
-    r"(?i)^(?P<day>.*?)(?:^|[T\s,_]+)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?"
-    r"\s*(?P<zone>Z|(?:UTC|GMT)?(?:[+-]\d\d?(?::?[0-5]\d)?)?)(?P<year> \d{4})?$"
+from biotrial.schema.times import (
+    CLOCK,
+    COMPACT,
+    DAY,
+    EARLIEST_EPOCH,
+    EXCEL_1970,
+    LATEST,
+    NOT_A_TIME,
+    zone_offset,
 )
-COMPACT = r"^(\d{8})[T_ -]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)(Z|[+-][\d:]+)?$"
-NOT_A_TIME = "is not a date and time such as 2026-05-04 09:30:00"
+from biotrial.schema.vocabulary import MICROSECONDS
 
 
 @dataclass
@@ -80,7 +79,7 @@ class Clock:
             hours = np.where(halved, twelve, hours)
         seconds = np.nan_to_num(floats(trimmed(pc.replace_substring(second, ",", "."))))
         seconds += np.where(hours < 24, hours, np.nan) * 3600 + floats(minute) * 60
-        seconds -= by_level(zone, _offset, float)
+        seconds -= by_level(zone, zone_offset, float)
         dated = trimmed(pc.binary_join_element_wise(dated, year, ""))
         bare = ~np.isnan(hours) & mask(dated.is_null())
         if day is not None:
@@ -152,15 +151,6 @@ def _dates_only(day: pa.Array) -> pa.Array:
     rows = trimmed(day).dictionary_encode()
     midnight = r"[T ]0?0:00(:00(\.0+)?)?$"  # as spreadsheets and DataFrames hold dates
     return pc.replace_substring_regex(rows.dictionary, midnight, "").take(rows.indices)
-
-
-def _offset(zone: str) -> float:
-    digits = zone.upper().lstrip("UTCGMZ").replace(":", "")
-    if not digits:
-        return 0
-    hours, minutes = (digits[1:-2], digits[-2:]) if len(digits) > 3 else (digits[1:], "0")
-    seconds = int(hours) * 3600 + int(minutes) * 60
-    return np.nan if int(hours) > 14 else -seconds if digits[0] == "-" else seconds
 
 
 def _counted(column: pa.Array) -> tuple[Floats, Mask]:

@@ -12,13 +12,9 @@ from biotrial.collector.files.cells import Unreadable
 from biotrial.collector.files.questions import Question
 from biotrial.schema.errors import Problem, plural, quote
 from biotrial.schema.records import Ints
-from biotrial.schema.vocabulary import TERMS
+from biotrial.schema.words import CHOICES
 
 LISTED = 30
-CHOICES = {name: [term.word for term in terms] for name, terms in TERMS.items()}
-CHOICES["decision"] = ["non-match", "match", "FTA", "abandoned", "timeout", "error"]
-CHOICES["result"] = CHOICES["decision"]
-CHOICES["impostor"] = CHOICES["fta"] = CHOICES["mated"]
 FTA_MEANS = " FTA is a failure to acquire: no usable sample was captured."
 CODES = "1 is read as a match and 0 as a non-match, unless you map them too."
 

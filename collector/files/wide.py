@@ -8,10 +8,10 @@ import pyarrow as pa
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, mask, matching
 from biotrial.collector.files.headers import numbered
-from biotrial.collector.files.layout import Layout, field_named
+from biotrial.collector.files.layout import Layout
 from biotrial.collector.files.numbers import stated
 from biotrial.schema.errors import quote
-from biotrial.schema.headers import LOOSE, SECONDS_IN, key, understand
+from biotrial.schema.headers import LOOSE, SECONDS_IN, field_named, key, understand
 
 # What a column of the whole row says once the row is a transaction.
 OF_THE_ROW = {

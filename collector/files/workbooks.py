@@ -21,13 +21,14 @@ from python_calamine import (
 )
 
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files import limits
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.header_row import table_start
 from biotrial.collector.files.headers import tells_results
 from biotrial.collector.files.inputs import Input, check_document, check_unpacked
 from biotrial.collector.files.options import ReadOptions
+from biotrial.schema import limits
 from biotrial.schema.errors import quote
+from biotrial.schema.values import as_text
 
 FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})\d')
 LAST_ROW = re.compile(rb' r="[A-Z]*(\d{1,10})')
@@ -104,7 +105,7 @@ def _extent(sheet: bytes) -> tuple[str, int]:
 
 def _header(sheet: CalamineSheet, options: ReadOptions) -> tuple[int, list[str]]:
     top = sheet.to_python(skip_empty_area=False, nrows=limits.HEADER_WITHIN)
-    rows = [[raw.as_text(cell) or "" for cell in row] for row in top]
+    rows = [[as_text(cell) or "" for cell in row] for row in top]
     index, _, headless = table_start(rows, options)
     if headless:
         return index - 1, [""] * len(rows[index]) if rows else []

@@ -10,11 +10,10 @@ from biotrial.collector.files.delimited import SPACES, Dialect, find_dialect
 from biotrial.collector.files.fields import SCORE, first_rows, separator
 from biotrial.collector.files.headers import position, tells_results
 from biotrial.collector.files.inputs import KINDS_READ, Input
-from biotrial.collector.files.layout import field_named
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.scales import is_mated_name
 from biotrial.collector.files.words import LABELS
-from biotrial.schema.headers import LOOSE, key, understand
+from biotrial.schema.headers import LOOSE, field_named, key, understand
 from biotrial.schema.words import plain
 
 SIGNATURES = {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel", b"PAR1": "parquet"}

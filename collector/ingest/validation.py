@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.files.limits import CHUNK_ROWS
 from biotrial.collector.ingest.assembly import Assembled, assemble
 from biotrial.collector.ingest.keyless import KeyMaker
 from biotrial.collector.ingest.source import Source
 from biotrial.collector.ingest.source_facts import LIVE, SourceFacts
 from biotrial.schema.errors import BadInput, BiotrialError, Problem
+from biotrial.schema.limits import CHUNK_ROWS
 from biotrial.schema.records import Ledger, Records
 from biotrial.schema.vocabulary import Caveat
 

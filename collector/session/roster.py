@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from biotrial.collector.files.cells import Cells, Unreadable, as_text
-from biotrial.collector.files.dates import EPOCH, Dates
+from biotrial.collector.files.cells import Cells, Unreadable
+from biotrial.collector.files.dates import Dates
 from biotrial.collector.files.delimited import find_dialect, read_delimited
 from biotrial.collector.files.inputs import Input, named_errors
 from biotrial.collector.files.options import ReadOptions
@@ -21,6 +21,8 @@ from biotrial.schema.clock import now
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, UsageError, quote
 from biotrial.schema.headers import is_personal, understand
 from biotrial.schema.plan import Plan
+from biotrial.schema.times import EPOCH
+from biotrial.schema.values import as_text
 from biotrial.schema.words import MISSING, NO, YES
 
 MOST_PEOPLE = 100_000

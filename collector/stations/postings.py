@@ -14,9 +14,9 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from biotrial.collector.files.names import NO_IDENTIFIER
 from biotrial.schema.headers import LOOSE, is_personal, key, understand
 from biotrial.schema.log import LOG
+from biotrial.schema.values import NO_IDENTIFIER
 
 MOST_SHARED = 200  # rows; a longer posting gains little from company
 _TIMES = ("time", "started", "ended", "transaction_started")  # those that key a row

@@ -1,7 +1,7 @@
 import pytest
 from reading import read
 
-from biotrial.collector.files import limits
+from biotrial.schema import limits
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from logs import sample_of, tally
 from support import ROOT, analyze_json, counts, run
 
 from biotrial import api
-from biotrial.collector.files import limits
+from biotrial.schema import limits
 from biotrial.schema.policy import Policy
 from biotrial.schema.store.migrations.source_facts import state_facts
 

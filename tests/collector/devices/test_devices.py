@@ -11,8 +11,8 @@ from reading import read, utc
 from support import ROOT, analyze_json, counts, run, shared
 
 from biotrial.collector.devices.clock import clock_resets
-from biotrial.collector.files.times import DAY
 from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.times import DAY
 from biotrial.schema.vocabulary import Caveat
 
 CASES = ROOT / "tests/data/cases/devices"

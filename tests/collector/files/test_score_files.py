@@ -12,7 +12,7 @@ from reading import read
 from scipy.io import savemat
 from support import ROOT, analyze_json, run
 
-from biotrial.collector.files import limits
+from biotrial.schema import limits
 from biotrial.schema.errors import BiotrialError
 
 CASES = ROOT / "tests" / "data" / "cases" / "files"

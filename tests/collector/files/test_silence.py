@@ -16,10 +16,10 @@ import xlsxwriter
 from reading import drain, read
 from support import ROOT, analyze_json, counts, run
 
-from biotrial.collector.files import limits
 from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.importing.sources import read_files
+from biotrial.schema import limits
 from biotrial.schema.errors import BiotrialError
 
 CASES = ROOT / "tests" / "data" / "cases" / "files"

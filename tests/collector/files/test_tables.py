@@ -17,9 +17,9 @@ from pyarrow import parquet
 from reading import drain, read, utc
 from support import WORKED_EXAMPLE
 
-from biotrial.collector.files import limits
 from biotrial.collector.files.objects import read_frame, read_objects
 from biotrial.collector.files.options import ReadOptions
+from biotrial.schema import limits
 from biotrial.schema.errors import BiotrialError
 
 CLEAN = WORKED_EXAMPLE.read_text()
