@@ -1,4 +1,4 @@
-"""From a sample to all its figures."""
+"""From a data set to all its figures."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,26 +14,26 @@ from biotrial.analysis.dataset.levels import split
 from biotrial.analysis.dataset.scales import check_one_scale, systems, why_not_pooled
 from biotrial.analysis.measures.groups import disparities, worst_subjects
 from biotrial.analysis.measures.habituation import habituation
+from biotrial.analysis.measures.scores import Scores
+from biotrial.analysis.measures.scoring import scores_of
 from biotrial.analysis.measures.timing import throughput
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.requirements import judge
 from biotrial.analysis.results import Analysis, Counts, Figures, PolicyInForce
 from biotrial.analysis.sections import AnalysisOptions, Sections
-from biotrial.analysis.thresholds.scores import Scores
-from biotrial.analysis.thresholds.scoring import scores_of
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Ints, is_blank, known
 from biotrial.schema.vocabulary import STAND_IN, Caveat, Kind, Outcome
 
-DEVICES_LISTED = 24  # more are listed only when asked for, with --by device
+DEVICES_LISTED = 24  # more are listed only when grouping by device is asked for
 USUAL = AnalysisOptions()
 
 _FORMAT_1_STAND_IN = re.compile(STAND_IN + "[0-9a-f]{20}")
 
 
-def analyze_sample(
+def analyze_dataset(
     dataset: Dataset,
     policy: Policy,
     confidence: Confidence,

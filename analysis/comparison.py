@@ -1,26 +1,27 @@
-"""Two samples side by side, with an interval on each difference."""
+"""Two data sets side by side, with an interval on each difference."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from biotrial.analysis.analyze import check_scores, figures_of
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.levels import NOT_RECORDED, levels, select
+from biotrial.analysis.dataset.levels import NOT_RECORDED, levels, natural, select
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.timing import Times, timed
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.results import Counts, PolicyInForce
 from biotrial.analysis.sections import AnalysisOptions, Sections
-from biotrial.analysis.serialize import figures_in, to_plain
+from biotrial.analysis.serialize import Result, figures_in
 from biotrial.analysis.uncertainty.differences import (
     mean_difference,
     rate_difference,
     unpaired_difference,
 )
 from biotrial.analysis.uncertainty.intervals import Confidence, Traced, Tracing, Trials
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Ints, known, recode
@@ -49,19 +50,14 @@ class Contrast:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(Result):
     by: str | None  # None where two sources are compared
     first: Side
     second: Side
     subjects_in_both: int
     simulated: bool
     confidence: Confidence
-    figures: dict[str, Contrast]  # by their paths in `analyze --json`
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `compare --json` prints."""
-        plain: dict[str, Any] = to_plain(self)
-        return plain
+    figures: dict[str, Contrast]  # by their paths in an analysis
 
     def frame(self) -> "pd.DataFrame":
         """One row for each figure."""
@@ -77,35 +73,34 @@ class Comparison:
 
 
 def two_levels(dataset: Dataset, by: str, between: Sequence[str] | None) -> dict[str, Dataset]:
-    """The samples of the levels named, or of the only two that there are."""
+    """The data sets of the levels named, or of the only two that there are."""
     if between is None:
         found = levels(dataset, by)
         present = np.flatnonzero(np.bincount(found.codes + 1)[1:])
-        between = sorted((found.names[code] for code in present.tolist()), key=_shortest_first)
+        between = sorted((found.names[code] for code in present.tolist()), key=natural)
         listed = ", ".join(map(quote, between[:LEVELS_LISTED])) or NOT_RECORDED
         if len(between) < 2:
             raise BiotrialError(
-                f"there is nothing to compare: {by} is always {listed}. "
-                "Name another column or factor with --by, or give two sources"
+                f"there is nothing to compare: {by} is always {listed}",
+                Advice(
+                    ". Name another column or factor with ", Option("by"), ", or give two sources"
+                ),
             )
         if len(between) > 2:
             raise UsageError(
                 f"{by} has {len(between):,} levels ({listed}"
-                f"{', …' if len(between) > LEVELS_LISTED else ''}); choose two with --between A B"
+                f"{', …' if len(between) > LEVELS_LISTED else ''})",
+                Advice("; choose two with ", Option("between", "A B")),
             )
     if isinstance(between, str) or len(between) != 2 or between[0] == between[1]:
         raise UsageError("a comparison takes two different levels")
     return {level: select(dataset, {by: level}) for level in between}
 
 
-def _shortest_first(level: str) -> tuple[int, str]:
-    return len(level) if level.isdecimal() else 2**31, level
-
-
-def compare_samples(
+def compare_datasets(
     datasets: dict[str, Dataset], policy: Policy, confidence: Confidence, by: str | None = None
 ) -> Comparison:
-    """Subjects are paired by pseudonym, so the two samples may come from different sources."""
+    """Subjects are paired by pseudonym, so the two data sets may come from different sources."""
     everyone = sorted(
         {who for dataset in datasets.values() for who in dataset.records.names.subjects}
     )
@@ -184,7 +179,7 @@ def _mean_times(replayed: Replay, times: dict[str, Times]) -> Iterator[tuple[str
     for kind, found in times.items():
         path = f"times.{kind}.mean"
         if found.mean is None:
-            yield path, Figure.not_measurable(str(found.reason))
+            yield path, Figure.not_measurable(found.reason or "")
             continue
         rows = np.flatnonzero(timed(replayed, Kind.of(kind)) & known(replayed.seconds))
         people = replayed.dataset.people[rows]
@@ -203,5 +198,5 @@ def _difference(first: _Measured, second: _Measured, path: str, confidence: Conf
         return replace(found, caution=one.caution or other.caution or found.caution)
     if one.measurable != other.measurable:
         lacking, figure = (second, other) if one.measurable else (first, one)
-        return Figure.not_measurable(f"for {lacking.label}, {figure.reason}")
+        return Figure.not_measurable(Message(f"for {lacking.label}, ", figure.why))
     return unpaired_difference(one, other)

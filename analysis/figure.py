@@ -31,5 +31,10 @@ class Figure:
         return cls(reason=reason)
 
     @property
+    def why(self) -> str:
+        """The `reason`, with any advice that it has, which `str` would drop."""
+        return self.reason or ""
+
+    @property
     def measurable(self) -> bool:
         return self.value is not None or self.at_least is not None

@@ -10,15 +10,15 @@ import numpy as np
 
 from biotrial.analysis.dataset.levels import split
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.attacks import NO_ATTACKS, AttackCounter
+from biotrial.analysis.measures.attacks import NO_ATTACKS, AttackEstimator
 from biotrial.analysis.measures.enrolment import Enrolment
 from biotrial.analysis.measures.identification import Identification
 from biotrial.analysis.measures.rates import RateEstimator
+from biotrial.analysis.measures.scores import Scores
 from biotrial.analysis.measures.timing import timed
 from biotrial.analysis.measures.verification import Verification
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.sections import AnalysisOptions, Sections
-from biotrial.analysis.thresholds.scores import Scores
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.uncertainty.time_bounds import percentile_bound
 from biotrial.schema.errors import BiotrialError, quote
@@ -205,17 +205,17 @@ def _subjects(part: Replay, path: str) -> int:
     """The people who presented in the trials behind a figure."""
     section, _, name = path.partition(".")
     if section == EACH_SPECIES:
-        counter: RateEstimator = AttackCounter(part, Kind.VERIFY, Confidence())
+        estimator: RateEstimator = AttackEstimator(part, Kind.VERIFY, Confidence())
         labels, attack = part.dataset.records.names.labels, part.dataset.transactions.attack
-        wanted = counter.all & (attack == (labels.index(name) if name in labels else len(labels)))
+        wanted = estimator.all & (attack == (labels.index(name) if name in labels else len(labels)))
     else:
-        counter = RateEstimator(part, _kind(path), Confidence())
+        estimator = RateEstimator(part, _kind(path))
         if section == "scores" or name in ("fmr", "fnmr"):
-            counter = counter.comparing
-        wanted = counter.non_mated if name in _NON_MATED else counter.genuine_or_unknown
-        if name not in (*_NON_MATED, "rejection_rate") and counter.mated.any():
-            wanted = counter.mated
-    people = counter.people[wanted]
+            estimator = estimator.comparing
+        wanted = estimator.non_mated if name in _NON_MATED else estimator.genuine_or_unknown
+        if name not in (*_NON_MATED, "rejection_rate") and estimator.mated.any():
+            wanted = estimator.mated
+    people = estimator.people[wanted]
     if name in _NON_MATED:  # with unordered pairs, one person is only ever claimed
         people = np.append(people, part.dataset.transactions.claimed[wanted])
     return part.dataset.pieces.fewest_people(people)

@@ -1,7 +1,7 @@
 """The results of one analysis. The terminal, JSON, DataFrames and reports are views of these."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.attacks import WorstAttack
@@ -9,11 +9,11 @@ from biotrial.analysis.measures.enrolment import Enrolment
 from biotrial.analysis.measures.groups import Disparities, WorstSubjects
 from biotrial.analysis.measures.habituation import Habituation
 from biotrial.analysis.measures.identification import Identification
+from biotrial.analysis.measures.scores import Scores
 from biotrial.analysis.measures.timing import Throughput, Times
 from biotrial.analysis.measures.verification import Verification
 from biotrial.analysis.requirements import MET, Verdict
-from biotrial.analysis.serialize import figures_in, flat_frame, to_plain
-from biotrial.analysis.thresholds.scores import Scores
+from biotrial.analysis.serialize import Result, figures_in, flat_frame, to_plain
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.records import Ledger
 
@@ -47,8 +47,8 @@ class Counts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figures:
-    """The figures of a whole sample, or of one group."""
+class Figures(Result):
+    """The figures of a whole data set, or of one group."""
 
     policy: PolicyInForce
     counts: Counts
@@ -60,11 +60,6 @@ class Figures:
     worst_attack: WorstAttack
     times: dict[str, Times]
     throughput: Throughput
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `analyze --json` prints."""
-        plain: dict[str, Any] = to_plain(self)
-        return plain
 
     def figures_frame(self) -> "pd.DataFrame":
         """One row for each figure, indexed by its JSON path."""

@@ -1,4 +1,4 @@
-"""The sections of a sample's figures, each worked out when it is first asked for."""
+"""The sections of a data set's figures, each worked out when it is first asked for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,11 @@ from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.attacks import WorstAttack, attacks, worst_attack
 from biotrial.analysis.measures.enrolment import Enrolment, enrolment
 from biotrial.analysis.measures.identification import Identification, identification, predictions
+from biotrial.analysis.measures.scores import Scores
+from biotrial.analysis.measures.scoring import scores_of
 from biotrial.analysis.measures.timing import Times, times
 from biotrial.analysis.measures.verification import Verification, verification
 from biotrial.analysis.replay.replay import Replay
-from biotrial.analysis.thresholds.scores import Scores
-from biotrial.analysis.thresholds.scoring import scores_of
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.errors import UsageError
 from biotrial.schema.vocabulary import Kind

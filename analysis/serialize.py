@@ -5,9 +5,10 @@ from dataclasses import fields, is_dataclass
 from datetime import date
 from functools import cache
 from math import isfinite
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from biotrial.analysis.figure import Figure
+from biotrial.schema.advice import Message, on_the_command_line, spelt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,11 +16,20 @@ if TYPE_CHECKING:
 _AS_THEY_ARE = {int, str, bool}
 
 
+class Result:
+    """What a command prints as JSON."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return cast(dict[str, Any], to_plain(self))
+
+
 def to_plain(result: Any) -> Any:
     """Dicts, lists and numbers. A figure keeps `value`, and whichever other fields it has."""
     kind: Any = type(result)
     if result is None or kind in _AS_THEY_ARE:
         return result
+    if isinstance(result, Message):
+        return spelt(result, on_the_command_line)
     if isinstance(result, float):
         return float(result) if isfinite(result) else None  # JSON has no NaN
     if isinstance(result, Figure):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from biotrial.analysis.analyze import analyze_sample
+from biotrial.analysis.analyze import analyze_dataset
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.direction import check_direction
 from biotrial.analysis.dataset.levels import select
@@ -62,7 +62,7 @@ def analyze(
     if name := profile or dataset.plan.profile:
         loaded = load_profile(name)
         requirements[loaded.title] = loaded.requirements
-    return analyze_sample(
+    return analyze_dataset(
         dataset,
         policy,
         as_confidence(confidence),
@@ -143,9 +143,9 @@ def as_dataset(
         return load(*loadable, where=where, distance=policy.distance, keys=keys)
     dataset, *others = sources
     if others or not isinstance(dataset, Dataset):
-        raise UsageError("pass one loaded sample, or sources to load, but not both")
+        raise UsageError("pass one loaded data set, or sources to load, but not both")
     if policy.distance is not None and any(p.distance != policy.distance for p in dataset.policies):
-        raise UsageError("the score direction of a loaded sample is set by load(distance=...)")
+        raise UsageError("the score direction of a loaded data set is set by load(distance=...)")
     return select(dataset, where or {})
 
 

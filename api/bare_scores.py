@@ -1,4 +1,4 @@
-"""A short cut for one large file of bare scores, which a `Sample` would hold ten times over.
+"""A short cut for one large file of bare scores, which a `Dataset` would hold ten times over.
 
 With no people, times, decisions or failed acquisitions, only the counts and the score figures
 depend on how many rows there are. So two rows go through the usual analysis, which says why the
@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from biotrial.analysis.measures.scores import Comparisons, score_figures
 from biotrial.analysis.results import Analysis
-from biotrial.analysis.thresholds.scores import Comparisons, score_figures
 from biotrial.collector.ingest.source import Chunk, Source
 from biotrial.schema.records import Floats, blank
 from biotrial.schema.vocabulary import Caveat, Kind

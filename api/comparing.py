@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from biotrial.analysis.analyze import check_scores
-from biotrial.analysis.comparison import Comparison, compare_samples, two_levels
+from biotrial.analysis.comparison import Comparison, compare_datasets, two_levels
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.direction import score_scales
 from biotrial.analysis.dataset.levels import select
 from biotrial.analysis.dataset.scales import dividing_column, no_common_threshold
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.analyzing import as_confidence, as_dataset
 from biotrial.api.loading import Loadable, Where
+from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.policy import Policy
 
@@ -35,28 +37,38 @@ def compare(
         return compare_sources(sources, loaded, policy, confidence)
     dataset = as_dataset(sources, policy, where, keys=by == "transaction")
     if by is None:
-        by = "device" if len(dataset.records.names.devices) > 1 else dividing_column(dataset.lanes)
+        by = (
+            "device"
+            if len(dataset.records.names.devices) > 1
+            else dividing_column(score_scales(dataset))
+        )
     datasets = two_levels(dataset, by, between)
     if policy.threshold is not None:  # it must suit both sides at once
         check_scores(select(dataset, {by: list(datasets)}), policy)
-    return compare_samples(datasets, policy, confidence, by)
+    return compare_datasets(datasets, policy, confidence, by)
 
 
 def compare_sources(
     sources: Sequence[object], loaded: Sequence[Dataset], policy: Policy, confidence: Confidence
 ) -> Comparison:
-    """`loaded` holds the sample of each of the two sources."""
+    """`loaded` holds the data set of each of the two sources."""
     datasets = dict(zip(source_names(sources), loaded, strict=True))
     if policy.threshold is not None:
         _check_shared_scale(datasets)
-    return compare_samples(datasets, policy, confidence)
+    return compare_datasets(datasets, policy, confidence)
 
 
 def _check_shared_scale(datasets: dict[str, Dataset]) -> None:
-    if reason := no_common_threshold([lane for each in datasets.values() for lane in each.lanes]):
+    if reason := no_common_threshold(
+        [scale for each in datasets.values() for scale in score_scales(each)]
+    ):
         raise BiotrialError(
-            f"One threshold cannot judge both {' and '.join(datasets)}, because {reason}. Leave "
-            "out --threshold to compare their own decisions, or their EERs."
+            f"One threshold cannot judge both {' and '.join(datasets)}, because {reason}.",
+            Advice(
+                " Leave out ",
+                Option("threshold"),
+                " to compare their own decisions, or their EERs.",
+            ),
         )
 
 

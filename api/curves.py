@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.direction import check_direction
 from biotrial.analysis.dataset.levels import split
+from biotrial.analysis.measures.curves import Curve
+from biotrial.analysis.measures.scoring import scored
 from biotrial.analysis.replay.replay import replay
-from biotrial.analysis.thresholds.curve_tables import Table, Wanted, Which, table_of
-from biotrial.analysis.thresholds.curves import Curve
-from biotrial.analysis.thresholds.scoring import scored
+from biotrial.analysis.thresholds.curve_tables import CurveColumns, Wanted, Which, table_of
 from biotrial.api.analyzing import as_dataset
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.errors import BiotrialError
@@ -32,7 +32,7 @@ def curve(
     check_direction(dataset)
     found = scored(replay(dataset, Policy()))
     if isinstance(found, str):
-        raise BiotrialError(f"there is no curve: {found}")
+        raise BiotrialError("there is no curve: ", found)
     return found.curve(corners=corners)
 
 
@@ -51,11 +51,14 @@ def curve_table(
     return pd.DataFrame(curve_tables(as_dataset(sources, wanted.policy, where), wanted)[""])
 
 
-def curve_tables(dataset: Dataset, wanted: Wanted, by: str | None = None) -> dict[str, Table | str]:
+def curve_tables(
+    dataset: Dataset, wanted: Wanted, by: str | None = None
+) -> dict[str, CurveColumns | str]:
     """The curve of each level, or why it has none. With no `by`, the one level is blank."""
     check_direction(dataset)
     parts = [("", dataset)] if by is None else split(dataset, by)
     found = {level: table_of(part, wanted) for level, part in parts}
-    if all(isinstance(each, str) for each in found.values()):
-        raise BiotrialError(f"there is no curve: {next(iter(found.values()), 'the log is empty')}")
+    reasons = [each for each in found.values() if isinstance(each, str)]
+    if len(reasons) == len(found):
+        raise BiotrialError("there is no curve: ", next(iter(reasons), "the log is empty"))
     return found

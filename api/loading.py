@@ -1,4 +1,4 @@
-"""From trial databases, files and DataFrames to one sample."""
+"""From trial databases, files and DataFrames to one data set."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager

@@ -50,7 +50,7 @@ class ReportSettings(TypedDict, total=False):
     require: Mapping[str, float] | Sequence[Requirement]
     options: ReportOptions
     when: When  # the period of an operational report
-    origins: Sequence[Path]  # of a loaded sample: for their diaries, and not to be overwritten
+    origins: Sequence[Path]  # of a loaded data set: for their diaries, and not to be overwritten
     loaded_with: Sequence[str]  # the options that loaded it, for the report's command
 
 
@@ -102,7 +102,7 @@ def plot(
     study = _study(sources, settings, origins, detail=False)
     chart = CHARTS[name](study)
     if isinstance(chart, str):
-        raise BiotrialError(f"there is no {name} chart to draw: {chart}")
+        raise BiotrialError(f"there is no {name} chart to draw: ", chart)
     if study.analysis.simulated:
         chart = replace(chart, stamp="Simulated data")
     if output:

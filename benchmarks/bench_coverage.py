@@ -6,7 +6,7 @@ from scipy.special import ndtr, ndtri
 from benchmarks import crews
 from benchmarks.bench_scores import cimat
 from benchmarks.harness import heading, row
-from biotrial.analysis.thresholds.scores import Comparisons, score_figures
+from biotrial.analysis.measures.scores import Comparisons, score_figures
 from biotrial.analysis.uncertainty.differences import mean_difference, rate_difference
 from biotrial.analysis.uncertainty.intervals import (
     Confidence,

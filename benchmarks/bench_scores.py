@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks import crews
 from benchmarks.harness import WORK, Run, compare, heading, measure, peer
-from biotrial.analysis.thresholds.curves import Ranking
-from biotrial.analysis.thresholds.scores import Comparisons, score_figures
+from biotrial.analysis.measures.curves import Ranking
+from biotrial.analysis.measures.scores import Comparisons, score_figures
 from biotrial.analysis.uncertainty.intervals import Confidence, rate
 from biotrial.schema.records import blank
 

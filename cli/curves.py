@@ -13,10 +13,11 @@ from biotrial.cli.options import AsJson, Replaying, Selecting, Sources
 from biotrial.cli.outputs import Force
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import warn
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import UsageError, plural, quote
 
 if TYPE_CHECKING:
-    from biotrial.analysis.thresholds.curve_tables import Table
+    from biotrial.analysis.thresholds.curve_tables import CurveColumns
 
 
 def _flag(name: str, help: str) -> Any:
@@ -83,7 +84,7 @@ def curve(
     found = {}
     for level, table in curve_tables(dataset, wanted, by).items():
         if isinstance(table, str):
-            warn(f"No curve for {by} {quote(level)}: {table}.")
+            warn(Message(f"No curve for {by} {quote(level)}: ", table, "."))
         else:
             found[level] = table
     write = _write_json if as_json else _write_csv
@@ -104,16 +105,16 @@ def _wants_json(output: Path, as_json: bool, sources: list[Path]) -> bool:
     return suffix == ".json"
 
 
-def _length(table: "Table") -> int:
+def _length(table: "CurveColumns") -> int:
     return len(next(iter(table.values())))
 
 
-def _write_json(curves: "dict[str, Table]", by: str | None, file: BinaryIO) -> None:
+def _write_json(curves: "dict[str, CurveColumns]", by: str | None, file: BinaryIO) -> None:
     plain = curves[""] if by is None else {"groups": {by: curves}}
     file.write(json.dumps(plain, default=lambda column: column.tolist()).encode() + b"\n")
 
 
-def _write_csv(curves: "dict[str, Table]", by: str | None, file: BinaryIO) -> None:
+def _write_csv(curves: "dict[str, CurveColumns]", by: str | None, file: BinaryIO) -> None:
     import pyarrow as pa
     from pyarrow import csv
 

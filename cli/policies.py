@@ -9,7 +9,7 @@ import typer
 from biotrial.cli.analyzing import NOT_MET, Rank
 from biotrial.cli.options import AsJson, Selecting, Sources, parse_rate
 from biotrial.cli.reading import Reading
-from biotrial.cli.terminal import console, print_json, table
+from biotrial.cli.terminal import console, harmless, print_json, table
 from biotrial.schema.errors import UsageError, plural, quote
 from biotrial.schema.policy import Policy
 
@@ -150,7 +150,7 @@ def _show(found: "Policies", every: bool) -> None:
         rules += [] if best.time_limit is None else [f"{best.time_limit:g} s allowed"]
         target = f"{found.rates[1].upper()} {percent(found.target_far)}"
         out.print(f"* Recommended for {target}: {', '.join(rules)}.", style="bold")
-    out.print(found.note)
+    out.print(harmless(found.note))
     if found.held_out:
         out.print(_table(found, [("", found.held_out)]))
 

@@ -35,6 +35,7 @@ from biotrial.cli.show_groups import (
     worst_subjects,
 )
 from biotrial.cli.terminal import console, harmless, table
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import plural
 
 LIMITS_ON_SCREEN = 5
@@ -65,7 +66,7 @@ def show_analysis(analysis: Analysis, *, detail: bool = False) -> None:
     for name, groups in (analysis.groups or by_device).items():
         sections += levels(name, groups, analysis.disparities.get(name))
     if notes := list(_notes(analysis, rates, detail)):
-        sections.append(Text(harmless("\n".join(notes))))
+        sections.append(Text("\n".join(map(harmless, notes))))
     sections += _requirements(analysis)
     out = console()
     for place, section in enumerate(sections):
@@ -261,11 +262,11 @@ def _notes(analysis: Analysis, rates: dict[str, Figure], detail: bool) -> Iterat
     for name, figure in figures.items():
         if figure.value is None:
             state = "undetermined" if figure.measurable else NOT_MEASURABLE
-            remarks[f" {state}", str(figure.reason)][name.partition(",")[0]] = None
+            remarks[f" {state}", figure.why][name.partition(",")[0]] = None
         if figure.caution:
             remarks["", figure.caution][name.partition(",")[0]] = None
     for (state, remark), names in remarks.items():
-        yield f"{', '.join(names)}{state}: {remark}."
+        yield Message(f"{', '.join(names)}{state}: ", remark, ".")
     searched = analysis.identification
     if searched.cmc_note and (searched.cmc or (detail and _has(analysis, "identify"))):
         yield f"CMC: {searched.cmc_note}."

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
+_OPPOSITES = {"distance": "similarity", "free_fta": "count-fta"}  # the flags that mean False
+
 
 @dataclass(frozen=True)
 class Option:
@@ -80,6 +82,8 @@ def _bare(part: Option | Command) -> str:
 def on_the_command_line(part: Option | Command) -> str:
     if isinstance(part, Command):
         return f"`biotrial {part.name} {part.arguments}".rstrip() + "`"
+    if part.value is False and part.name in _OPPOSITES:
+        return f"--{_OPPOSITES[part.name]}"
     value = "=".join(part.value) if isinstance(part.value, tuple) else part.value
     return f"--{part.name.replace('_', '-')}" + (
         "" if value is None or value is True else f" {value}"

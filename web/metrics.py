@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from biotrial.analysis.monitoring.results import Measure, Operations, Performance
+from biotrial.analysis.monitoring.results import Operations, Performance, Watched
 
 # Gauges all, since they cover a moving period, and corrections can lower a count.
 GAUGES: dict[str, tuple[str, Callable[[Performance], float | None]]] = {
@@ -55,7 +55,7 @@ class _Figures(Collector):
         standing = {(alert.device, alert.measure) for alert in result.alerts}
         alerts = GaugeMetricFamily("biotrial_alert", "1 if it stands", labels=["device", "measure"])
         for device in result.devices:
-            for measure in get_args(Measure):
+            for measure in get_args(Watched):
                 alerts.add_metric([device, measure], (device, measure) in standing)
         yield alerts
         people = len(result.re_enrol)

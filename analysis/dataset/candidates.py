@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.analysis.replay.limits import AttemptIndex
+from biotrial.analysis.dataset.limits import AttemptIndex
+from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.records import Floats, Ints, Mask, Records, blank, is_blank, known
 from biotrial.schema.vocabulary import UNKNOWN, Kind, Outcome
@@ -124,6 +125,7 @@ def _check_order(first: Floats, last: Floats) -> None:
     if rising > 1 and rising > 9 * falling:
         raise BiotrialError(
             "The candidate lists start with their lowest scores, yet higher scores are taken to "
-            "match. If they are distances, add --distance or set distance = true in the plan; "
-            "if not, list the best candidate first."
+            "match. If they are distances, ",
+            Advice("add ", Option("distance", True), " or "),
+            "set distance = true in the plan; if not, list the best candidate first.",
         )

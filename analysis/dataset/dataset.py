@@ -1,7 +1,7 @@
 """Records made ready for analysis, with every default of the attempt log worked out.
 
 What depends on the whole source, such as the attempt limit or who enrolled, is settled here, so
-that it does not change when a sample is filtered or split into groups.
+that it does not change when a data set is filtered or split into groups.
 """
 
 from collections.abc import Sequence
@@ -22,10 +22,8 @@ from biotrial.analysis.dataset.candidates import (
     with_empty_lists,
 )
 from biotrial.analysis.dataset.defaults import bare_comparisons, clock, collection_policies, truth
-from biotrial.analysis.dataset.direction import ScoreScale, lanes_of
 from biotrial.analysis.dataset.factors import modalities
-from biotrial.analysis.dataset.pieces import Pieces
-from biotrial.analysis.replay.limits import (
+from biotrial.analysis.dataset.limits import (
     ACCEPTED,
     REJECTED,
     UNDETERMINED,
@@ -34,6 +32,7 @@ from biotrial.analysis.replay.limits import (
     Setting,
     walk,
 )
+from biotrial.analysis.dataset.pieces import Pieces
 from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import (
@@ -63,7 +62,7 @@ _COUNTS = ("max_attempts", "matches")
 _OF_ATTEMPTS = ("acquired", "score", "elapsed", "floor", "mate_rank", "mate_score", "modality")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Dataset:
     records: Records
     plan: Plan
@@ -71,7 +70,7 @@ class Dataset:
     lists: Lists
     modalities: Sequence[str]
     scored: bool  # the source has some scores
-    one_scale: bool = False  # it is a part of a sample whose scores may be pooled
+    one_scale: bool = False  # it is a part of a data set whose scores may be pooled
 
     # For each attempt.
     acquired: Ints  # 1, 0 or UNKNOWN
@@ -143,11 +142,6 @@ class Dataset:
     @cached_property
     def pieces(self) -> Pieces:
         return Pieces(self.records.names.subjects)
-
-    @cached_property
-    def lanes(self) -> list[ScoreScale]:
-        """What the scores of each device, scale and modality look like."""
-        return lanes_of(self)
 
     @cached_property
     def first_acquired(self) -> Ints:
@@ -260,7 +254,7 @@ class Dataset:
         return replace(self, records=replace(self.records, candidates=Candidates.of(0)))
 
     def subset(self, rows: Ints) -> Self:
-        """The sample of these attempts, which must ascend."""
+        """The data set of these attempts, which must ascend."""
         records, kept = self.records.take_attempts(rows)
         columns: dict[str, Any] = {
             field.name: take(column, rows if field.name in _OF_ATTEMPTS else kept)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.analysis.replay.limits import ACCEPTED, AttemptIndex
+from biotrial.analysis.dataset.limits import ACCEPTED, AttemptIndex
 from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Ints, Mask, Records, Transactions, is_blank, known

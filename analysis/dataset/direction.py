@@ -1,26 +1,27 @@
 """Guards against scores that are read the wrong way round."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.schema.advice import Advice, Option, Part
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.records import Floats, Ints, is_blank, known
 from biotrial.schema.vocabulary import Kind
 
-if TYPE_CHECKING:
-    from biotrial.analysis.dataset.dataset import Dataset
-
 ENOUGH_SCORES = 10  # to overrule a device's decisions, or to judge the spread of its scores
 BEYOND_CHANCE = 1.5  # standard errors of a rank sum; two scores against two can just reach it
+CLEARLY = 0.75  # the share of pairs in the wrong order that shows a reversed scale, and not noise
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreScale:
     """One device's scores of one scale, modality and direction, turned so that higher is better."""
 
-    code: int  # see `lane_codes`
+    code: int  # see `scale_codes`
     device: str
     score_scale: str  # like the device and the modality, empty where it is not named
     modality: str
@@ -32,10 +33,11 @@ class ScoreScale:
     bracket: tuple[float, float]  # its best non-match and worst match, which hold its threshold
     by_decision: int  # 1 if its matches score better than its non-matches, -1 if worse, else 0
     by_truth: int  # likewise, for mated and non-mated attempts
+    clearly_reversed: bool  # of the scores that trail, if any do
 
 
-def lane_codes(dataset: "Dataset") -> Ints:
-    """For each attempt, a number that those of one lane share."""
+def scale_codes(dataset: Dataset) -> Ints:
+    """For each attempt, a number that those of one scale share."""
     transactions = dataset.transactions
     codes = transactions.device * 2 + dataset.collection.distance
     if not is_blank(transactions.score_scale):
@@ -50,21 +52,31 @@ def lane_codes(dataset: "Dataset") -> Ints:
     )
 
 
-def lanes_of(dataset: "Dataset") -> list[ScoreScale]:
+_KNOWN: WeakKeyDictionary[Dataset, list[ScoreScale]] = WeakKeyDictionary()
+
+
+def score_scales(dataset: Dataset) -> list[ScoreScale]:
+    """What the scores of each device, scale and modality look like."""
+    if dataset not in _KNOWN:
+        _KNOWN[dataset] = _found(dataset)
+    return _KNOWN[dataset]
+
+
+def _found(dataset: Dataset) -> list[ScoreScale]:
     bona_fide = dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY)
     rows = np.flatnonzero(known(dataset.score) & bona_fide.take(dataset.runs.owner))
     if not len(rows):
         return []
-    codes = lane_codes(dataset).take(rows)
+    codes = scale_codes(dataset).take(rows)
     if np.ptp(codes):
         order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
         rows, codes = rows[order], codes[order]
     starts = np.flatnonzero(codes[1:] != codes[:-1]) + 1
     parts = zip(np.split(rows, starts), codes[np.append(0, starts)].tolist(), strict=True)
-    return [_lane(dataset, some, code) for some, code in parts]
+    return [_scale(dataset, some, code) for some, code in parts]
 
 
-def _lane(dataset: "Dataset", rows: Ints, code: int) -> ScoreScale:
+def _scale(dataset: Dataset, rows: Ints, code: int) -> ScoreScale:
     first, names = dataset.runs.owner[rows[0]], dataset.records.names
     distance = bool(np.broadcast_to(dataset.collection.distance, len(dataset.transactions))[first])
     owners, decision = dataset.runs.owner.take(rows), dataset.attempts.decision[rows]
@@ -84,6 +96,7 @@ def _lane(dataset: "Dataset", rows: Ints, code: int) -> ScoreScale:
         judged = known(decision).any() or known(dataset.transactions.outcome[owners]).any()
         if (judged or min(len(genuine), len(impostor)) == 1) and _by_chance(genuine, impostor):
             by_truth = 0
+    these, those = (matches, non_matches) if by_decision < 0 else (genuine, impostor)
     return ScoreScale(
         code=code,
         device=names.devices[dataset.transactions.device[first]],
@@ -97,6 +110,7 @@ def _lane(dataset: "Dataset", rows: Ints, code: int) -> ScoreScale:
         bracket=(non_matches.max(initial=-np.inf), matches.min(initial=np.inf)),
         by_decision=by_decision,
         by_truth=by_truth,
+        clearly_reversed=min(by_decision, by_truth) < 0 and _share_lost(these, those) >= CLEARLY,
     )
 
 
@@ -109,36 +123,44 @@ def _lead(these: Floats, those: Floats, least: int) -> int:
     return -1 if these.mean() < those.mean() and np.median(these) <= np.median(those) else 0
 
 
+def _share_lost(these: Floats, those: Floats) -> float:
+    """Of all pairs, those in which one of these scores worse. A tie counts as half."""
+    ordered = np.sort(those)
+    won = (ordered.searchsorted(these).sum() + ordered.searchsorted(these, "right").sum()) / 2
+    return float(1 - won / (len(these) * len(those)))
+
+
 def _by_chance(these: Floats, those: Floats) -> bool:
     """Whether these could trail those by luck, as when a small log holds one false accept."""
-    ordered, pairs = np.sort(those), len(these) * len(those)
-    won = (ordered.searchsorted(these).sum() + ordered.searchsorted(these, "right").sum()) / 2
-    error = (pairs * (len(these) + len(those) + 1) / 12) ** 0.5
-    return bool(pairs / 2 - won < BEYOND_CHANCE * error)
+    error = ((len(these) + len(those) + 1) / (12 * len(these) * len(those))) ** 0.5
+    return bool(_share_lost(these, those) - 0.5 < BEYOND_CHANCE * error)
 
 
-def check_direction(dataset: "Dataset") -> None:
+def check_direction(dataset: Dataset) -> None:
     """Stop if a device's scores run against their declared direction."""
-    for lane in dataset.lanes:
-        if min(lane.by_decision, lane.by_truth) >= 0:
-            continue
-        these, those = ("mated attempts", "non-mated ones")
-        if lane.by_decision < 0:
-            these, those = ("matches", "non-matches")
-        found, declared = ("higher", "lower") if lane.distance else ("lower", "higher")
-        if lane.by_decision > 0:
-            remedy = "Its decisions agree with that, so check the ground truth."
-        elif lane.distance:
-            remedy = (
-                "If they are similarities, use --similarity or set distance = false in the plan."
-            )
+    scales = score_scales(dataset)
+    for scale in scales:
+        if min(scale.by_decision, scale.by_truth) < 0:
+            name = scale.device or (scale.modality or scale.score_scale) * (len(scales) > 1)
+            raise BiotrialError(f"On {quote(name)}, " if name else "In this log, ", *_fault(scale))
+
+
+def _fault(scale: ScoreScale) -> Iterator[Part]:
+    these, those = ("mated attempts", "non-mated ones")
+    if scale.by_decision < 0:
+        these, those = ("matches", "non-matches")
+    found, declared = ("higher", "lower") if scale.distance else ("lower", "higher")
+    stated, other = Option("distance", scale.distance), Option("distance", not scale.distance)
+    if not scale.clearly_reversed:
+        yield f"the scores hardly tell {these} from {those}: the columns or labels may be wrong."
+    else:
+        yield f"{these} score {found} than {those}, yet {declared} scores are taken to match. "
+        if scale.by_decision > 0:
+            yield "Its decisions agree with that, so check the ground truth."
         else:
-            remedy = "If they are distances, add --distance or set distance = true in the plan."
-        if lane.by_decision == 0 and lane.count < 2 * ENOUGH_SCORES:
-            remedy += f" If not, confirm it with --{'distance' if lane.distance else 'similarity'}."
-        name = lane.device or (lane.modality or lane.score_scale) * (len(dataset.lanes) > 1)
-        where = f"On {quote(name)}" if name else "In this log"
-        raise BiotrialError(
-            f"{where}, {these} score {found} than {those}, yet {declared} scores are taken to "
-            f"match. {remedy}"
-        )
+            yield f"If they are {'similarities' if scale.distance else 'distances'}, "
+            yield Advice("use " if scale.distance else "add ", other, " or ")
+            yield f"set distance = {'false' if scale.distance else 'true'} in the plan."
+    if scale.by_decision == 0 and scale.count < 2 * ENOUGH_SCORES:
+        doubt = "not" if scale.clearly_reversed else "they are right"
+        yield Advice(f" If {doubt}, confirm it with ", stated, ".")

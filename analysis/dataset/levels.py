@@ -1,5 +1,6 @@
-"""Any column or factor as levels, by which a sample is filtered or split."""
+"""Any column or factor as levels, by which a data set is filtered or split."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.factors import logged_factors
+from biotrial.schema.advice import Option
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.records import Columns, Ints, known, recode
 from biotrial.schema.spelling import log_column, spell
@@ -15,6 +17,7 @@ from biotrial.schema.vocabulary import UNKNOWN
 
 NOT_RECORDED = "(not recorded)"
 MOST_GROUPS = 5_000
+_DIGITS = re.compile(r"(\d+)")
 _NOT_LEVELS = {"transaction", "factors", "returned", "caveats"}
 
 
@@ -106,7 +109,7 @@ def select(dataset: Dataset, where: Mapping[str, str | Sequence[str]]) -> Datase
         chosen = np.isin(found.codes, [code for v in values for code in _codes(found, name, v)])
         wanted &= chosen != name.endswith("!")
     if where and not wanted.any():
-        raise BiotrialError("no attempt meets all the --where conditions")
+        raise BiotrialError("no attempt meets all the ", Option("where"), " conditions")
     return dataset if wanted.all() else dataset.subset(np.flatnonzero(wanted))
 
 
@@ -128,7 +131,7 @@ def _codes(found: Levels, name: str, value: str) -> list[int]:
 
 
 def split(dataset: Dataset, name: str) -> Iterator[tuple[str, Dataset]]:
-    """The sample of each level, numbers in their own order and words in the alphabet's."""
+    """The data set of each level, in natural order."""
     found = levels(dataset, name)
     names = [*found.names, NOT_RECORDED]
     codes = (found.codes % len(names)).astype(np.min_scalar_type(len(names)))
@@ -142,6 +145,8 @@ def split(dataset: Dataset, name: str) -> Iterator[tuple[str, Dataset]]:
         yield names[code], dataset.subset(order[ends[code] - counts[code] : ends[code]])
 
 
-def natural(level: str) -> tuple[bool, float, str]:
-    number = float(level) if level.replace(".", "", 1).isdecimal() else np.inf
-    return level == NOT_RECORDED, number, level
+def natural(name: str) -> tuple[object, ...]:
+    """The sort key of names: numbers first, gate-2 before gate-10, and "not recorded" last."""
+    number = float(name) if name.replace(".", "", 1).isdecimal() else np.inf
+    parts = [float(part) if place % 2 else part for place, part in enumerate(_DIGITS.split(name))]
+    return name == NOT_RECORDED, number, parts, name

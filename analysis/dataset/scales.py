@@ -7,60 +7,64 @@ from operator import or_
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.direction import ENOUGH_SCORES, ScoreScale, lane_codes
+from biotrial.analysis.dataset.direction import ENOUGH_SCORES, ScoreScale, scale_codes, score_scales
 from biotrial.analysis.dataset.levels import NOT_RECORDED, natural
+from biotrial.schema.advice import Advice, Message, Option, Part
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.records import Mask, is_blank
 
 UNLIKE_SPREAD = 10  # a ratio of ranges, such as 0 to 1 against 0 to 100
-# What may set two lanes apart, the strongest reason first.
+# What may set two scales apart, the strongest reason first.
 COLUMNS = ("modality", "score_scale", "device")
-IF_SHARED = "If they do share one, add --set score_scale=NAME when reading them"
+IF_SHARED = Advice(
+    ". If they do share one, add ", Option("set", ("score_scale", "NAME")), " when reading them"
+)
 
 
 def why_not_pooled(dataset: Dataset) -> str | None:
-    """Why this sample's scores may not be pooled, with the way forward, or None if they may."""
-    if dataset.one_scale or not _several(dataset) or len(lanes := dataset.lanes) < 2:
+    """Why this data set's scores may not be pooled, with the way forward, or None if they may."""
+    if dataset.one_scale or not _several(dataset) or len(scales := score_scales(dataset)) < 2:
         return None
-    column = dividing_column(lanes)
-    reason = _why_apart(lanes)
-    return reason and f"{reason[0]}, so their scores are not pooled; use --by {column}{reason[1]}"
+    if not (apart := _why_apart(scales)):
+        return None
+    by = Advice("; use ", Option("by", dividing_column(scales)))
+    return Message(f"{apart[0]}, so their scores are not pooled", by, apart[1])
 
 
-def _why_apart(lanes: Sequence[ScoreScale]) -> tuple[str, str] | None:
+def _why_apart(scales: Sequence[ScoreScale]) -> tuple[str, Part] | None:
     """The reason, and any remedy."""
-    scales = {lane.score_scale for lane in lanes}
-    if len({lane.modality for lane in lanes}) > 1:
+    named = {scale.score_scale for scale in scales}
+    if len({scale.modality for scale in scales}) > 1:
         return "each modality has a scale of its own", ""
-    if len({lane.distance for lane in lanes}) > 1:
+    if len({scale.distance for scale in scales}) > 1:
         return "the devices score in opposite directions", ""
-    if len(scales) == 1 and "" not in scales:
+    if len(named) == 1 and "" not in named:
         return None
-    if len(scales - {""}) > 1:
-        return "the sources have scales of their own", f". {IF_SHARED}"
-    if reason := _other_scales(lanes) or _other_thresholds(lanes):
+    if len(named - {""}) > 1:
+        return "the sources have scales of their own", IF_SHARED
+    if reason := _other_scales(scales) or _other_thresholds(scales):
         return reason, ""
-    if any(None in lane.thresholds for lane in lanes):  # one threshold for all implies one scale
-        remedy = f". {IF_SHARED}, or give them one threshold in the plan"
-        return f"the {_nouns(lanes)} are not known to share a scale", remedy
+    if any(None in scale.thresholds for scale in scales):  # one threshold for all implies one scale
+        remedy = Advice(IF_SHARED, ", or give them one threshold in the plan")
+        return f"the {_nouns(scales)} are not known to share a scale", remedy
     return None
 
 
-def dividing_column(lanes: Sequence[ScoreScale]) -> str:
-    return next(iter(_varying(lanes)), "device")
+def dividing_column(scales: Sequence[ScoreScale]) -> str:
+    return next(iter(_varying(scales)), "device")
 
 
-def _varying(lanes: Sequence[ScoreScale]) -> list[str]:
-    return [name for name in COLUMNS if len({getattr(lane, name) for lane in lanes}) > 1]
+def _varying(scales: Sequence[ScoreScale]) -> list[str]:
+    return [name for name in COLUMNS if len({getattr(scale, name) for scale in scales}) > 1]
 
 
-def _nouns(lanes: Sequence[ScoreScale]) -> str:
+def _nouns(scales: Sequence[ScoreScale]) -> str:
     nouns = {"modality": "modalities", "score_scale": "sources", "device": "devices"}
-    return nouns[dividing_column(lanes)]
+    return nouns[dividing_column(scales)]
 
 
 def _several(dataset: Dataset) -> bool:
-    """Whether there can be more than one lane, which is far quicker to tell than the lanes."""
+    """Whether there can be more than one scale, which is far quicker to tell than the scales."""
     transactions = dataset.transactions
     columns = (transactions.device, transactions.score_scale, dataset.modality)
     varies = any(len(column) and not is_blank(column) and np.ptp(column) for column in columns)
@@ -72,67 +76,69 @@ def systems(dataset: Dataset) -> Iterator[tuple[str, Mask]]:
     if not why_not_pooled(dataset):
         return
     members: dict[str, list[ScoreScale]] = {}
-    varying = _varying(dataset.lanes)
-    for lane in dataset.lanes:
+    varying = _varying(score_scales(dataset))
+    for scale in score_scales(dataset):
         # Devices that state one scale are one system.
-        shares = bool(lane.score_scale) and varying != ["device"]
-        parts = [getattr(lane, name) for name in varying if not (shares and name == "device")]
-        members.setdefault(", ".join(filter(None, parts)) or NOT_RECORDED, []).append(lane)
-    codes = lane_codes(dataset)
+        shares = bool(scale.score_scale) and varying != ["device"]
+        parts = [getattr(scale, name) for name in varying if not (shares and name == "device")]
+        members.setdefault(", ".join(filter(None, parts)) or NOT_RECORDED, []).append(scale)
+    codes = scale_codes(dataset)
     for name in sorted(members, key=natural):
         if len(members[name]) == 1 or not _why_apart(members[name]):
-            yield name, reduce(or_, (codes == lane.code for lane in members[name]))
+            yield name, reduce(or_, (codes == scale.code for scale in members[name]))
 
 
 def check_one_scale(dataset: Dataset) -> None:
     """To give one threshold is to say that there is one scale. Stop if the scores belie it."""
-    if _several(dataset) and (reason := no_common_threshold(dataset.lanes)):
-        column = dividing_column(dataset.lanes)
+    if _several(dataset) and (reason := no_common_threshold(scales := score_scales(dataset))):
+        column = dividing_column(scales)
         in_plan = ", or give each its own threshold in the plan" * (column == "device")
         raise BiotrialError(
-            f"One threshold cannot judge all {_nouns(dataset.lanes)}, because {reason}. Choose one "
-            f"with --where {column}=NAME{in_plan}."
+            f"One threshold cannot judge all {_nouns(scales)}, because {reason}.",
+            Advice(" Choose one with ", Option("where", (column, "NAME")), f"{in_plan}."),
         )
 
 
-def no_common_threshold(lanes: Sequence[ScoreScale]) -> str | None:
+def no_common_threshold(scales: Sequence[ScoreScale]) -> str | None:
     """Why one threshold cannot judge them all. Like devices may have been set differently."""
-    if len({lane.modality for lane in lanes} - {""}) > 1:
+    if len({scale.modality for scale in scales} - {""}) > 1:
         return "each modality has a scale of its own"
-    if reason := _other_scales(lanes):
+    if reason := _other_scales(scales):
         return reason
-    reason = _other_thresholds(lanes)
-    return reason if reason and (_apart(lanes) or _sizes_differ(lanes, 2)) else None
+    reason = _other_thresholds(scales)
+    return reason if reason and (_apart(scales) or _sizes_differ(scales, 2)) else None
 
 
-def _other_thresholds(lanes: Sequence[ScoreScale]) -> str | None:
-    if len({lane.thresholds for lane in lanes}) > 1:
-        return f"the {_nouns(lanes)} have different thresholds"
-    sound = [lane.bracket for lane in lanes if lane.bracket[0] < lane.bracket[1]]
+def _other_thresholds(scales: Sequence[ScoreScale]) -> str | None:
+    if len({scale.thresholds for scale in scales}) > 1:
+        return f"the {_nouns(scales)} have different thresholds"
+    sound = [scale.bracket for scale in scales if scale.bracket[0] < scale.bracket[1]]
     if sound and max(low for low, _ in sound) >= min(high for _, high in sound):
-        return f"the {_nouns(lanes)}' decisions show different thresholds"
+        return f"the {_nouns(scales)}' decisions show different thresholds"
     return None
 
 
-def _other_scales(lanes: Sequence[ScoreScale]) -> str | None:
+def _other_scales(scales: Sequence[ScoreScale]) -> str | None:
     """Like is set against like: mated scores alone cover only a part of a device's scale."""
-    if len({lane.distance for lane in lanes}) > 1:
+    if len({scale.distance for scale in scales}) > 1:
         return "the devices score in opposite directions"
-    ample = [lane for lane in lanes if lane.count >= ENOUGH_SCORES]
-    alike = ([lane for lane in ample if lane.truths == t] for t in {lane.truths for lane in ample})
-    spreads = [lane.span[1] - lane.span[0] for lane in ample if all(lane.truths)]
-    telling = [lane for lane in lanes if lane.count >= ENOUGH_SCORES or all(lane.truths)]
+    ample = [scale for scale in scales if scale.count >= ENOUGH_SCORES]
+    alike = (
+        [scale for scale in ample if scale.truths == t] for t in {scale.truths for scale in ample}
+    )
+    spreads = [scale.span[1] - scale.span[0] for scale in ample if all(scale.truths)]
+    telling = [scale for scale in scales if scale.count >= ENOUGH_SCORES or all(scale.truths)]
     if any(map(_apart, alike)) or _differ(spreads) or _sizes_differ(telling):
-        return f"the {_nouns(lanes)}' scores lie on different scales"
+        return f"the {_nouns(scales)}' scores lie on different scales"
     return None
 
 
-def _apart(lanes: Sequence[ScoreScale]) -> bool:
-    return max(lane.span[0] for lane in lanes) > min(lane.span[1] for lane in lanes)
+def _apart(scales: Sequence[ScoreScale]) -> bool:
+    return max(scale.span[0] for scale in scales) > min(scale.span[1] for scale in scales)
 
 
-def _sizes_differ(lanes: Sequence[ScoreScale], ratio: float = UNLIKE_SPREAD) -> bool:
-    return _differ([max(map(abs, lane.span)) for lane in lanes], ratio)
+def _sizes_differ(scales: Sequence[ScoreScale], ratio: float = UNLIKE_SPREAD) -> bool:
+    return _differ([max(map(abs, scale.span)) for scale in scales], ratio)
 
 
 def _differ(sizes: Sequence[float], ratio: float = UNLIKE_SPREAD) -> bool:

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from biotrial.analysis.dataset.levels import natural
+from biotrial.analysis.dataset.limits import ACCEPTED
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.rates import RateEstimator
-from biotrial.analysis.replay.limits import ACCEPTED
+from biotrial.analysis.measures.rates import ALL, RateEstimator
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.records import Ints, Mask, is_blank, known
@@ -22,7 +23,7 @@ class WorstAttack:
     iapar: Figure
 
 
-class AttackCounter(RateEstimator):
+class AttackEstimator(RateEstimator):
     """Attacks on verification and on identification alike."""
 
     @cached_property
@@ -41,11 +42,11 @@ def attacks(replay: Replay, confidence: Confidence) -> dict[str, Figure]:
     species, names = replay.dataset.transactions.attack, replay.dataset.records.names.labels
     if is_blank(species):
         return {}
-    counter = AttackCounter(replay, Kind.VERIFY, confidence)
-    present = np.bincount(species[counter.logged]).nonzero()[0].tolist()
+    estimator = AttackEstimator(replay, Kind.VERIFY, confidence)
+    present = np.bincount(species[estimator.logged]).nonzero()[0].tolist()
     return {
-        names[code]: counter.of_transactions(counter.all, replay.verdict, ACCEPTED, species == code)
-        for code in sorted(present, key=lambda code: names[code])
+        names[code]: estimator.of_transactions(ALL, replay.verdict, ACCEPTED, species == code)
+        for code in sorted(present, key=lambda code: natural(names[code]))
     }
 
 

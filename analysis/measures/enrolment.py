@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED, UNDETERMINED
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.rates import RateEstimator
-from biotrial.analysis.replay.limits import ACCEPTED, REJECTED, UNDETERMINED
+from biotrial.analysis.measures.rates import ALL, RateEstimator
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.records import known
@@ -21,25 +21,25 @@ class Enrolment:
 
 
 def enrolment(replay: Replay, confidence: Confidence) -> Enrolment:
-    counter = RateEstimator(replay, Kind.ENROL, confidence)
+    estimator = RateEstimator(replay, Kind.ENROL, confidence)
     return Enrolment(
-        fte=_fte(counter),
-        fte_transactions=counter.of_transactions(counter.all, replay.verdict, REJECTED),
-        fta=counter.fta(counter.all),
+        fte=_fte(estimator),
+        fte_transactions=estimator.of_transactions(ALL, replay.verdict, REJECTED),
+        fta=estimator.fta(ALL),
     )
 
 
-def _fte(counter: RateEstimator) -> Figure:
-    if reason := counter.lacking(counter.all):
+def _fte(estimator: RateEstimator) -> Figure:
+    if reason := estimator.lacking(ALL):
         return Figure.not_measurable(reason)
-    rows = np.flatnonzero(counter.all)
-    people, verdict = counter.people[rows], counter.replay.verdict[rows]
+    rows = np.flatnonzero(estimator.all)
+    people, verdict = estimator.people[rows], estimator.replay.verdict[rows]
     if not known(people).all():
         return Figure.not_measurable("the log does not always say who tried to enrol; log subject")
-    device = counter.replay.dataset.transactions.device[rows].astype(np.int64)
+    device = estimator.replay.dataset.transactions.device[rows].astype(np.int64)
     _, first, person = np.unique(device << 32 | people, return_index=True, return_inverse=True)
     enrolled = np.full(len(first), REJECTED, np.int8)
     enrolled[person[verdict == UNDETERMINED]] = UNDETERMINED
     enrolled[person[verdict == ACCEPTED]] = ACCEPTED
     reason = "some enrolments are unfinished, or lie only partly in this group"
-    return counter.share(enrolled, REJECTED, counter.crew(rows[first]), lambda: reason)
+    return estimator.share(enrolled, REJECTED, estimator.clusters(rows[first]), lambda: reason)

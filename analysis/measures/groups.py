@@ -3,23 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from biotrial.analysis.dataset.levels import NOT_RECORDED
+from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.disparity import Disparity, Fairness, disparity, fairness
 from biotrial.analysis.measures.rates import RateEstimator
-from biotrial.analysis.replay.limits import ACCEPTED, REJECTED
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.replay.searches import mated_verdict
-from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.records import Ints, Mask, known
 from biotrial.schema.vocabulary import Kind
-
-if TYPE_CHECKING:
-    from biotrial.analysis.results import Figures
 
 SUBJECTS_LISTED = 10
 SUMMARISED = {
@@ -68,7 +63,7 @@ class WorstSubjects:
     falsely_matched: Concentration  # by who was claimed
 
 
-def disparities(groups: Mapping[str, "Figures"]) -> Disparities:
+def disparities(groups: Mapping[str, object]) -> Disparities:
     """People whose level was not recorded are no group."""
     rates: dict[str, dict[str, Figure]] = {
         name: {level: attrgetter(path)(g) for level, g in groups.items() if level != NOT_RECORDED}
@@ -82,9 +77,7 @@ def disparities(groups: Mapping[str, "Figures"]) -> Disparities:
 
 def worst_subjects(replay: Replay, rank: int) -> WorstSubjects:
     dataset = replay.dataset
-    verify, search = (
-        RateEstimator(replay, kind, Confidence()) for kind in (Kind.VERIFY, Kind.IDENTIFY)
-    )
+    verify, search = (RateEstimator(replay, kind) for kind in (Kind.VERIFY, Kind.IDENTIFY))
 
     def among(wanted: Mask, people: Ints, verdict: Ints, error: int) -> Concentration:
         wanted = wanted & known(people) & known(verdict)

@@ -8,14 +8,21 @@ from math import expm1, log1p
 import numpy as np
 
 from biotrial.analysis.dataset.candidates import ABSENT
+from biotrial.analysis.dataset.limits import ACCEPTED, NEVER, REJECTED, UNDETERMINED
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.rates import RateEstimator
+from biotrial.analysis.measures.rates import (
+    ALL,
+    GENUINE_OR_UNKNOWN,
+    MATED,
+    NON_MATED,
+    RateEstimator,
+)
 from biotrial.analysis.measures.verification import Verification, causes
-from biotrial.analysis.replay.limits import ACCEPTED, NEVER, REJECTED, UNDETERMINED
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.replay.searches import Searches
 from biotrial.analysis.uncertainty.derived import cautioned, combined, complement
 from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.records import Ints, known
 from biotrial.schema.vocabulary import Kind
 
@@ -67,9 +74,9 @@ class Identification:
 def identification(
     replay: Replay, confidence: Confidence, rank: int, gallery_size: int | None
 ) -> Identification:
-    counter = RateEstimator(replay, Kind.IDENTIFY, confidence)
-    size, basis = (gallery_size, "as given") if gallery_size else _gallery(counter)
-    if reason := counter.lacking(counter.all):
+    estimator = RateEstimator(replay, Kind.IDENTIFY, confidence)
+    size, basis = (gallery_size, "as given") if gallery_size else _gallery(estimator)
+    if reason := estimator.lacking(ALL):
         absent = Figure.not_measurable(reason)
         return Identification(
             gallery_size=size,
@@ -80,32 +87,34 @@ def identification(
             cmc_note=reason,
         )
     searches = Searches(replay, rank)
-    fnir = _fnir(counter, searches, searches.verdict)
-    thresholds = np.unique(np.broadcast_to(replay.rules.threshold, len(counter.all))[counter.all])
-    cmc, note, by_rank = cumulative_matches(counter)
+    fnir = _fnir(estimator, searches, searches.verdict)
+    thresholds = np.unique(
+        np.broadcast_to(replay.rules.threshold, len(estimator.all))[estimator.all]
+    )
+    cmc, note, by_rank = cumulative_matches(estimator)
     return Identification(
         gallery_size=size,
         gallery_basis=basis,
         rank=rank,
         threshold=float(thresholds[0]) if len(thresholds) == 1 == known(thresholds).sum() else None,
-        fta=counter.fta(counter.all),
+        fta=estimator.fta(ALL),
         cir=complement(fnir),
         fnir=fnir,
-        fpir=counter.of_transactions(counter.non_mated, replay.verdict, ACCEPTED),
-        rejection_rate=counter.rejection_rate(),
+        fpir=estimator.of_transactions(NON_MATED, replay.verdict, ACCEPTED),
+        rejection_rate=estimator.rejection_rate(),
         cmc=cmc,
         cmc_note=note,
         by_rank=by_rank,
-        by_attempts=[_under(counter, searches, limit) for limit in counter.limits()],
-        causes=_causes(counter, searches),
-        fta_reasons=counter.fta_reasons(),
+        by_attempts=[_under(estimator, searches, limit) for limit in estimator.limits()],
+        causes=_causes(estimator, searches),
+        fta_reasons=estimator.fta_reasons(),
     )
 
 
-def _gallery(counter: RateEstimator) -> tuple[int | None, str]:
-    dataset = counter.replay.dataset
+def _gallery(estimator: RateEstimator) -> tuple[int | None, str]:
+    dataset = estimator.replay.dataset
     names, devices = dataset.records.names.devices, dataset.plan.devices
-    searched = np.bincount(dataset.transactions.device[counter.logged]).nonzero()[0].tolist()
+    searched = np.bincount(dataset.transactions.device[estimator.logged]).nonzero()[0].tolist()
     used = [names[code] for code in searched]
     if not used or (used == [""] and len(devices) == 1):
         used = [*devices]
@@ -116,19 +125,21 @@ def _gallery(counter: RateEstimator) -> tuple[int | None, str]:
         return size, "from the plan"
     if dataset.lists.gallery:
         return dataset.lists.gallery, "at least: the people whom the log shows enrolled, or lists"
-    return None, "not recorded; give --gallery-size, or gallery_size in the plan"
+    return None, Message(
+        "not recorded", Advice("; give ", Option("gallery_size"), ", or gallery_size in the plan")
+    )
 
 
 def _fnir(
-    counter: RateEstimator, searches: Searches, verdict: Ints, limit: int | None = None
+    estimator: RateEstimator, searches: Searches, verdict: Ints, limit: int | None = None
 ) -> Figure:
-    if reason := counter.lacking(counter.mated):
+    if reason := estimator.lacking(MATED):
         return Figure.not_measurable(reason)
-    dataset, attempts = counter.replay.dataset, counter.attempts_of(counter.mated)
-    returning = attempts & (counter.replay.match != REJECTED)
+    dataset, attempts = estimator.replay.dataset, estimator.attempts_of(MATED)
+    returning = attempts & (estimator.replay.match != REJECTED)
     if returning.any() and not known(dataset.mate_rank[returning]).any():
         return Figure.not_measurable(NO_IDENTITIES)
-    figure = counter.of_transactions(counter.mated, verdict, REJECTED, limit=limit)
+    figure = estimator.of_transactions(MATED, verdict, REJECTED, limit=limit)
     if figure.undetermined and searches.rank > dataset.lists.longest:
         return replace(figure, reason=PAST_THE_LIST)
     if figure.measurable and searches.by_rank_alone[attempts].any():
@@ -136,36 +147,38 @@ def _fnir(
     return figure
 
 
-def _under(counter: RateEstimator, searches: Searches, limit: int) -> SearchLimit:
-    returned = counter.replay.verdicts_at(limit)
+def _under(estimator: RateEstimator, searches: Searches, limit: int) -> SearchLimit:
+    returned = estimator.replay.verdicts_at(limit)
     return SearchLimit(
         max_attempts=limit,
-        fnir=_fnir(counter, searches, searches.verdicts_at(limit), limit),
-        fpir=counter.of_transactions(counter.non_mated, returned, ACCEPTED, limit=limit),
-        rejection_rate=counter.of_transactions(
-            counter.genuine_or_unknown, returned, REJECTED, limit=limit
+        fnir=_fnir(estimator, searches, searches.verdicts_at(limit), limit),
+        fpir=estimator.of_transactions(NON_MATED, returned, ACCEPTED, limit=limit),
+        rejection_rate=estimator.of_transactions(
+            GENUINE_OR_UNKNOWN, returned, REJECTED, limit=limit
         ),
     )
 
 
-def _causes(counter: RateEstimator, searches: Searches) -> dict[str, int]:
-    replay = counter.replay
-    if not counter.mated.any():
-        return causes(replay, counter.genuine_or_unknown)
-    missed = counter.mated & (searches.verdict == REJECTED)
+def _causes(estimator: RateEstimator, searches: Searches) -> dict[str, int]:
+    replay = estimator.replay
+    if not estimator.mated.any():
+        return causes(replay, estimator.genuine_or_unknown)
+    missed = estimator.mated & (searches.verdict == REJECTED)
     wrong = int(np.count_nonzero(missed & (replay.verdict != REJECTED)))
     found = causes(replay, missed) | ({"wrong identity": wrong} if wrong else {})
     return dict(sorted(found.items(), key=lambda pair: (-pair[1], pair[0])))
 
 
-def cumulative_matches(counter: RateEstimator) -> tuple[list[float], str | None, dict[str, Figure]]:
+def cumulative_matches(
+    estimator: RateEstimator,
+) -> tuple[list[float], str | None, dict[str, Figure]]:
     """On first attempts. A search that returned nobody, or gave no sample, misses at every rank."""
-    dataset = counter.replay.dataset
-    rows = np.flatnonzero(counter.mated & (dataset.attempts.number[dataset.runs.first] == 1))
+    dataset = estimator.replay.dataset
+    rows = np.flatnonzero(estimator.mated & (dataset.attempts.number[dataset.runs.first] == 1))
     first = dataset.runs.first[rows]
     place, length = dataset.mate_rank[first], dataset.attempts.returned[first]
     if not (known(place) & (length > 0)).any():
-        return [], counter.lacking(counter.mated) or NO_IDENTITIES, {}
+        return [], estimator.lacking(MATED) or NO_IDENTITIES, {}
     empty = (length == 0) | (~known(length) & (dataset.matches()[first] == REJECTED))
     # The last rank at which each search's result is known.
     reach = np.where(empty | (place > ABSENT), NEVER, np.where(known(place), length, 0))
@@ -178,11 +191,11 @@ def cumulative_matches(counter: RateEstimator) -> tuple[list[float], str | None,
     if nobody := np.count_nonzero(empty & (dataset.acquired[first] != 0)):
         notes.append(f"searches that returned nobody ({nobody:,}) miss at every rank")
 
-    crew = counter.crew(rows)
+    clusters = estimator.clusters(rows)
 
     def at(rank: int) -> Figure:
         verdict = np.where(reach < rank, UNDETERMINED, (place > ABSENT) & (place <= rank))
-        return complement(counter.share(verdict, REJECTED, crew, lambda: PAST_THE_LIST))
+        return complement(estimator.share(verdict, REJECTED, clusters, lambda: PAST_THE_LIST))
 
     by_rank = {str(rank): at(rank) for rank in RANKS_LISTED if rank <= longest}
     return (cmc / len(rows)).tolist(), "; ".join(notes) or None, by_rank

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from biotrial.analysis.dataset.limits import REJECTED, UNDETERMINED, Setting
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.replay.limits import REJECTED, UNDETERMINED, Setting
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.derived import cautioned
 from biotrial.analysis.uncertainty.intervals import Confidence, rate_in
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.records import Ints, Mask, known, take
 from biotrial.schema.vocabulary import Caveat, Kind
 
@@ -25,16 +27,34 @@ NO_SEARCH_TRUTH = (
     "log subject, and mated or the enrolments"
 )
 SUCCESSES_ONLY = "the log records successes only; export the device's failures too"
-UNKNOWN_CODES = (
-    "the log has event codes of unknown meaning; read it again with --map code:CODE=MEANING"
+UNKNOWN_CODES = Message(
+    "the log has event codes of unknown meaning",
+    Advice("; read it again with ", Option("map", ("code:CODE", "MEANING"))),
 )
 NO_ACQUISITIONS = "the log cannot show a failed acquisition; log acquisition"
 OF_ACQUIRED = "of acquired samples, as the log cannot show a failed acquisition"
 UNGROUPED = "each row of the log is one attempt; log transaction to tell which are retries"
 BARE = "the score file's comparisons belong to no transaction; log these trials at the device"
-NO_VERDICTS = "the log has no decisions; give --threshold to judge its scores, or log decision"
+NO_VERDICTS = Message(
+    "the log has no decisions; ",
+    Advice("give ", Option("threshold"), " to judge its scores, or "),
+    "log decision",
+)
 NO_SCORES = "the log has no scores to judge at another threshold; log score"
 _NOUNS = {Kind.ENROL: "enrolments", Kind.VERIFY: "verifications", Kind.IDENTIFY: "searches"}
+T = TypeVar("T")
+
+
+class TrialSet(Enum):
+    """Which transactions a rate counts, by their ground truth."""
+
+    ALL = "all"
+    MATED = "mated"
+    NON_MATED = "non-mated"
+    GENUINE_OR_UNKNOWN = "not known to be non-mated"
+
+
+ALL, MATED, NON_MATED, GENUINE_OR_UNKNOWN = TrialSet
 
 
 @dataclass(frozen=True)
@@ -43,7 +63,7 @@ class RateEstimator:
 
     replay: Replay
     kind: Kind
-    confidence: Confidence
+    confidence: Confidence = Confidence()
     with_bare: bool = False  # see `comparing`
 
     @cached_property
@@ -78,21 +98,28 @@ class RateEstimator:
     def people(self) -> Ints:
         return self.replay.dataset.people
 
-    def attempts_of(self, transactions: Mask) -> Mask:
-        spread: Mask = self._kept(self._spread, transactions)
-        return spread
+    @property
+    def users(self) -> TrialSet:
+        """Those that should have been accepted, as nearly as the log tells."""
+        return MATED if self.mated.any() else GENUINE_OR_UNKNOWN
 
-    def _spread(self, transactions: Mask) -> Mask:
-        return transactions.take(self.replay.dataset.runs.owner)
+    def mask(self, trials: TrialSet) -> Mask:
+        return cast(Mask, getattr(self, trials.name.lower()))
 
-    def lacking(self, transactions: Mask) -> str | None:
+    def attempts_of(self, trials: TrialSet) -> Mask:
+        return self._kept(self._spread, trials)
+
+    def _spread(self, trials: TrialSet) -> Mask:
+        return self.mask(trials).take(self.replay.dataset.runs.owner)
+
+    def lacking(self, trials: TrialSet) -> str | None:
         """Why these transactions give no rate, if there are none."""
-        if transactions.any():
+        if self.mask(trials).any():
             return None
         noun = _NOUNS[self.kind]
         dataset, left_out = self.replay.dataset, self.logged & ~self.all
-        if transactions is self.non_mated or transactions is self.mated:
-            left_out &= np.equal(dataset.mated, transactions is self.mated) | (not self.all.any())
+        if trials in (MATED, NON_MATED):
+            left_out &= np.equal(dataset.mated, trials == MATED) | (not self.all.any())
         if left_out.any():
             if dataset.has(Caveat.SUCCESSES_ONLY)[left_out].any():
                 return SUCCESSES_ONLY
@@ -101,15 +128,15 @@ class RateEstimator:
             return f"the log has no {noun}"
         if not (self.mated.any() or self.non_mated.any()):
             return NO_SEARCH_TRUTH if self.kind == Kind.IDENTIFY else NO_TRUTH
-        return f"the log has no {'non-mated' if transactions is self.non_mated else 'mated'} {noun}"
+        return f"the log has no {'non-mated' if trials == NON_MATED else 'mated'} {noun}"
 
-    def lacking_at(self, transactions: Mask, limit: int | None) -> str | None:
+    def lacking_at(self, trials: TrialSet, limit: int | None) -> str | None:
         """The same under an attempt limit, which rows that stand alone can tell nothing of."""
-        if reason := self.lacking(transactions):
+        if reason := self.lacking(trials):
             return reason
         if (limit or 1) == 1 or self.kind == Kind.ENROL:
             return None
-        return None if (transactions & self.grouped).any() else UNGROUPED
+        return None if (self.mask(trials) & self.grouped).any() else UNGROUPED
 
     @cached_property
     def grouped(self) -> Mask:
@@ -119,14 +146,14 @@ class RateEstimator:
     def unjudged(self) -> str | None:
         """Why no acquired attempt has a verdict, if none has."""
         replay = self.replay
-        acquired = self.attempts_of(self.all) & (replay.dataset.acquired != 0)
+        acquired = self.attempts_of(ALL) & (replay.dataset.acquired != 0)
         if not acquired.any() or known(replay.match[acquired]).any():
             return None
         return NO_VERDICTS if replay.policy.threshold is None else NO_SCORES
 
     def of_transactions(
         self,
-        wanted: Mask,
+        wanted: TrialSet,
         verdict: Ints,
         error: int,
         among: Mask | None = None,
@@ -139,48 +166,46 @@ class RateEstimator:
         """
         if reason := self.lacking_at(wanted, limit or self.replay.policy.max_attempts):
             return Figure.not_measurable(reason)
-        rows, crew = self.trials_of(wanted) if among is None else self._trials(wanted, among)
+        rows, clusters = self.trials_of(wanted) if among is None else self._trials(wanted, among)
         if not len(rows):
             return Figure.not_measurable(self._why_no_attempts())
         verdict = verdict[rows]
         if self.kind != Kind.ENROL and verdict.min() == UNDETERMINED and self.unjudged:
             return Figure.not_measurable(self.unjudged)
-        figure = self.share(verdict, error, crew, lambda: self._why_open(rows[~known(verdict)]))
+        figure = self.share(verdict, error, clusters, lambda: self._why_open(rows[~known(verdict)]))
         return self.if_acquired_only(figure, wanted)
 
-    def if_acquired_only(self, figure: Figure, transactions: Mask) -> Figure:
+    def if_acquired_only(self, figure: Figure, trials: TrialSet) -> Figure:
         """A rate of these transactions says so, if their failed acquisitions may be missing."""
-        return cautioned(figure, OF_ACQUIRED) if self._kept(self._untold, transactions) else figure
+        return cautioned(figure, OF_ACQUIRED) if self._kept(self._untold, trials) else figure
 
-    def _untold(self, transactions: Mask) -> bool:
+    def _untold(self, trials: TrialSet) -> bool:
         dataset = self.replay.dataset
-        untold = transactions & dataset.has(Caveat.NO_ACQUISITIONS)
+        untold = self.mask(trials) & dataset.has(Caveat.NO_ACQUISITIONS)
         if self.kind == Kind.ENROL or not untold.any():
             return False
         # A log of outcomes alone counts a failed acquisition among its rejections.
         return bool((untold & (dataset.acquired[dataset.runs.first] == 1)).any())
 
-    def trials_of(self, wanted: Mask) -> tuple[Ints, SubjectClusters]:
+    def trials_of(self, wanted: TrialSet) -> tuple[Ints, SubjectClusters]:
         """The rows of these transactions, and the people behind them."""
-        found: tuple[Ints, SubjectClusters] = self._kept(self._trials, wanted)
-        return found
+        return self._kept(self._trials, wanted)
 
-    def _trials(self, wanted: Mask, among: Mask | None = None) -> tuple[Ints, SubjectClusters]:
-        rows = (wanted if among is None else wanted & among).nonzero()[0]
-        return rows, self.crew(rows, paired=wanted is self.non_mated)
+    def _trials(self, wanted: TrialSet, among: Mask | None = None) -> tuple[Ints, SubjectClusters]:
+        rows = np.flatnonzero(self.mask(wanted) if among is None else self.mask(wanted) & among)
+        return rows, self.clusters(rows, paired=wanted == NON_MATED)
 
-    def _kept(self, work: Callable[[Mask], Any], transactions: Mask) -> Any:
+    def _kept(self, work: Callable[[TrialSet], T], trials: TrialSet) -> T:
         """Many figures share one set of transactions, so what is worked out for it is kept."""
-        key = work.__name__, id(transactions)
-        if key not in self._memory:
-            self._memory[key] = work(transactions), transactions  # held, so its id stays its own
-        return self._memory[key][0]
+        if (key := (work.__name__, trials)) not in self._memory:
+            self._memory[key] = work(trials)
+        return cast(T, self._memory[key])
 
     @cached_property
-    def _memory(self) -> dict[tuple[str, int], Any]:
+    def _memory(self) -> dict[tuple[str, TrialSet], Any]:
         return {}
 
-    def crew(self, owners: Ints, *, paired: bool = False) -> SubjectClusters:
+    def clusters(self, owners: Ints, *, paired: bool = False) -> SubjectClusters:
         """`owners` are the trials' transactions; `paired` trials rest on the claimed person too."""
         claimed = self.replay.dataset.transactions.claimed
         others = take(claimed, owners) if paired and self.kind == Kind.VERIFY else None
@@ -188,28 +213,26 @@ class RateEstimator:
         return SubjectClusters(people, others, self.replay.dataset.pieces.among(people, others))
 
     def of_attempts(
-        self, transactions: Mask, wanted: Mask, verdict: Ints, error: int, why_open: str
+        self, trials: TrialSet, wanted: Mask, verdict: Ints, error: int, why_open: str
     ) -> Figure:
         """The share of the wanted attempts of these transactions whose verdict is `error`."""
-        if reason := self.lacking(transactions):
+        if reason := self.lacking(trials):
             return Figure.not_measurable(reason)
-        rows = (self.attempts_of(transactions) & wanted).nonzero()[0]
+        rows = (self.attempts_of(trials) & wanted).nonzero()[0]
         verdict = verdict[rows]
         if not len(rows) or verdict.max() == UNDETERMINED:
             return Figure.not_measurable(why_open if len(rows) else self._why_no_attempts())
-        crew = self.crew(
-            self.replay.dataset.runs.owner[rows], paired=transactions is self.non_mated
-        )
-        return self.share(verdict, error, crew, lambda: why_open)
+        clusters = self.clusters(self.replay.dataset.runs.owner[rows], paired=trials == NON_MATED)
+        return self.share(verdict, error, clusters, lambda: why_open)
 
     def share(
-        self, verdict: Ints, error: int, crew: SubjectClusters, why_open: Callable[[], str]
+        self, verdict: Ints, error: int, clusters: SubjectClusters, why_open: Callable[[], str]
     ) -> Figure:
         """With undetermined trials, the interval runs from none of them being errors to all."""
         errors, trials = verdict == error, len(verdict)
-        figure = self._rate(crew, errors)
+        figure = self._rate(clusters, errors)
         if undetermined := int(np.count_nonzero(verdict == UNDETERMINED)):
-            at_worst = self._rate(crew, errors | (verdict == UNDETERMINED))
+            at_worst = self._rate(clusters, errors | (verdict == UNDETERMINED))
             figure = Figure(
                 errors=figure.errors,
                 undetermined=undetermined,
@@ -223,33 +246,33 @@ class RateEstimator:
             )
         return cautioned(figure, self._caution) if self._caution else figure
 
-    def _rate(self, crew: SubjectClusters, errors: Mask) -> Figure:
+    def _rate(self, clusters: SubjectClusters, errors: Mask) -> Figure:
         """Neighbouring limits and thresholds often make the very same errors."""
-        found, key = self._rates.setdefault(crew, {}), sha256(np.packbits(errors).data).digest()
+        found, key = self._rates.setdefault(clusters, {}), sha256(np.packbits(errors).data).digest()
         if key not in found:
-            found[key] = rate_in(crew, errors, self.confidence)
+            found[key] = rate_in(clusters, errors, self.confidence)
         return found[key]
 
     @cached_property
     def _rates(self) -> WeakKeyDictionary[SubjectClusters, dict[bytes, Figure]]:
         return WeakKeyDictionary()
 
-    def fta(self, transactions: Mask, *, first: bool = False) -> Figure:
+    def fta(self, trials: TrialSet, *, first: bool = False) -> Figure:
         dataset = self.replay.dataset
-        untold = dataset.has(Caveat.NO_ACQUISITIONS)[transactions]
+        untold = dataset.has(Caveat.NO_ACQUISITIONS)[self.mask(trials)]
         if len(untold) and untold.all():
             return Figure.not_measurable(NO_ACQUISITIONS)
         told = dataset.tell_acquisition
         wanted = told & (dataset.attempts.number == 1) if first else told
         reason = "the log does not say whether samples were acquired; log acquisition"
-        figure = self.of_attempts(transactions, wanted, dataset.acquired, 0, reason)
+        figure = self.of_attempts(trials, wanted, dataset.acquired, 0, reason)
         if figure.measurable and untold.any():
             return cautioned(figure, "leaves out the logs that cannot show a failed acquisition")
         return figure
 
     def fta_reasons(self) -> dict[str, int]:
         dataset = self.replay.dataset
-        failed = self.attempts_of(self.all) & (dataset.acquired == 0)
+        failed = self.attempts_of(ALL) & (dataset.acquired == 0)
         return tally(
             dataset.attempts.reason[failed], [*dataset.records.names.labels, "not recorded"]
         )
@@ -267,7 +290,7 @@ class RateEstimator:
         return int(setting[self.all].max() if np.ndim(setting) else setting)
 
     def rejection_rate(self) -> Figure:
-        return self.of_transactions(self.genuine_or_unknown, self.replay.verdict, REJECTED)
+        return self.of_transactions(GENUINE_OR_UNKNOWN, self.replay.verdict, REJECTED)
 
     @cached_property
     def _caution(self) -> str | None:
@@ -306,8 +329,8 @@ class RateEstimator:
 
 def busier(replay: Replay, confidence: Confidence) -> RateEstimator:
     """Of verifications or of searches, whichever are more."""
-    counters = (RateEstimator(replay, kind, confidence) for kind in (Kind.VERIFY, Kind.IDENTIFY))
-    return max(counters, key=lambda each: np.count_nonzero(each.logged & ~replay.dataset.bare))
+    estimators = (RateEstimator(replay, kind, confidence) for kind in (Kind.VERIFY, Kind.IDENTIFY))
+    return max(estimators, key=lambda each: np.count_nonzero(each.logged & ~replay.dataset.bare))
 
 
 def tally(codes: Ints, names: list[str]) -> dict[str, int]:

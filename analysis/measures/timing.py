@@ -6,8 +6,8 @@ import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.distributions import percentile
 from biotrial.analysis.replay.replay import Replay
-from biotrial.analysis.thresholds.distributions import percentile
 from biotrial.analysis.uncertainty.derived import cautioned
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.uncertainty.time_bounds import mean_interval

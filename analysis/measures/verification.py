@@ -6,9 +6,17 @@ from functools import partial
 import numpy as np
 from scipy.special import bdtr
 
+from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.rates import RateEstimator, tally
-from biotrial.analysis.replay.limits import ACCEPTED, REJECTED
+from biotrial.analysis.measures.rates import (
+    ALL,
+    GENUINE_OR_UNKNOWN,
+    MATED,
+    NON_MATED,
+    RateEstimator,
+    TrialSet,
+    tally,
+)
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.derived import combined
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -49,49 +57,49 @@ class Verification:
 
 
 def verification(replay: Replay, fte: Figure, confidence: Confidence) -> Verification:
-    counter, dataset = RateEstimator(replay, Kind.VERIFY, confidence), replay.dataset
+    estimator, dataset = RateEstimator(replay, Kind.VERIFY, confidence), replay.dataset
     acquired = dataset.acquired == 1
-    frr = counter.of_transactions(counter.mated, replay.verdict, REJECTED)
-    far = counter.of_transactions(counter.non_mated, replay.verdict, ACCEPTED)
-    all_known = np.array_equal(counter.mated, counter.genuine_or_unknown)
+    frr = estimator.of_transactions(MATED, replay.verdict, REJECTED)
+    far = estimator.of_transactions(NON_MATED, replay.verdict, ACCEPTED)
+    all_known = np.array_equal(estimator.mated, estimator.genuine_or_unknown)
 
-    compared = counter.comparing
+    compared = estimator.comparing
 
-    def matching(among: RateEstimator, transactions: Mask, wanted: Mask, error: int) -> Figure:
+    def matching(among: RateEstimator, trials: TrialSet, wanted: Mask, error: int) -> Figure:
         reason = among.unjudged or "some attempts lack the decision or score needed"
-        return among.of_attempts(transactions, wanted, replay.match, error, reason)
+        return among.of_attempts(trials, wanted, replay.match, error, reason)
 
     first = acquired & (dataset.attempts.number == 1)
     return Verification(
-        fta=counter.fta(counter.all),
-        fta_mated=counter.fta(counter.mated),
-        fta_first=counter.fta(counter.mated, first=True),
-        fnmr=matching(compared, compared.mated, acquired, REJECTED),
-        fnmr_first=matching(counter, counter.mated, first, REJECTED),
-        fmr=matching(compared, compared.non_mated, acquired, ACCEPTED),
+        fta=estimator.fta(ALL),
+        fta_mated=estimator.fta(MATED),
+        fta_first=estimator.fta(MATED, first=True),
+        fnmr=matching(compared, MATED, acquired, REJECTED),
+        fnmr_first=matching(estimator, MATED, first, REJECTED),
+        fmr=matching(compared, NON_MATED, acquired, ACCEPTED),
         frr=frr,
         far=far,
-        far_acquired=_far_acquired(counter, far),
+        far_acquired=_far_acquired(estimator, far),
         gfrr=combined(lambda frr, fte: fte + (1 - fte) * frr, frr, fte),
         gfar=combined(lambda far, fte: (1 - fte) * far, far, fte),
         gfar_both_enrolled=combined(lambda far, fte: (1 - fte) ** 2 * far, far, fte),
-        rejection_rate=frr if all_known else counter.rejection_rate(),
-        by_attempts=_by_attempts(counter, all_known),
-        causes=causes(replay, counter.mated if counter.mated.any() else counter.genuine_or_unknown),
-        fta_reasons=counter.fta_reasons(),
-        mismatches=int(np.count_nonzero(dataset.mismatch & counter.logged)),
+        rejection_rate=frr if all_known else estimator.rejection_rate(),
+        by_attempts=_by_attempts(estimator, all_known),
+        causes=causes(replay, estimator.mask(estimator.users)),
+        fta_reasons=estimator.fta_reasons(),
+        mismatches=int(np.count_nonzero(dataset.mismatch & estimator.logged)),
     )
 
 
-def _far_acquired(counter: RateEstimator, far: Figure) -> Figure:
+def _far_acquired(estimator: RateEstimator, far: Figure) -> Figure:
     if not far.measurable:
         return far
-    replay = counter.replay
+    replay = estimator.replay
     sampled = (replay.dataset.first_acquired <= replay.ending) | (replay.verdict != REJECTED)
     sampled |= (replay.dataset.presented & ~known(replay.dataset.acquired))[replay.ending]
-    if sampled[counter.non_mated].all():
+    if sampled[estimator.non_mated].all():
         return far
-    return counter.of_transactions(counter.non_mated, replay.verdict, ACCEPTED, among=sampled)
+    return estimator.of_transactions(NON_MATED, replay.verdict, ACCEPTED, among=sampled)
 
 
 def causes(replay: Replay, wanted: Mask) -> dict[str, int]:
@@ -107,24 +115,24 @@ def causes(replay: Replay, wanted: Mask) -> dict[str, int]:
     return tally(cause, names)
 
 
-def _by_attempts(counter: RateEstimator, all_known: bool) -> list[AttemptLimit]:
-    replay = counter.replay
-    if not counter.all.any() or counter.unjudged:
+def _by_attempts(estimator: RateEstimator, all_known: bool) -> list[AttemptLimit]:
+    replay = estimator.replay
+    if not estimator.all.any() or estimator.unjudged:
         return []
-    needed = counter.highest(replay.rules.matches)
+    needed = estimator.highest(replay.rules.matches)
     mated, non_mated = (
-        _first_match(counter, counter.mated),
-        _first_match(counter, counter.non_mated),
+        _first_match(estimator, MATED),
+        _first_match(estimator, NON_MATED),
     )
 
     def under(limit: int) -> AttemptLimit:
-        rate = partial(counter.of_transactions, verdict=replay.verdicts_at(limit), limit=limit)
-        frr, far = rate(counter.mated, error=REJECTED), rate(counter.non_mated, error=ACCEPTED)
+        rate = partial(estimator.of_transactions, verdict=replay.verdicts_at(limit), limit=limit)
+        frr, far = rate(MATED, error=REJECTED), rate(NON_MATED, error=ACCEPTED)
         return AttemptLimit(
             max_attempts=limit,
             frr=frr,
             far=far,
-            rejection_rate=frr if all_known else rate(counter.genuine_or_unknown, error=REJECTED),
+            rejection_rate=frr if all_known else rate(GENUINE_OR_UNKNOWN, error=REJECTED),
             frr_first_order=None
             if mated is None or not frr.measurable
             else _too_few(mated, needed, limit),
@@ -133,14 +141,14 @@ def _by_attempts(counter: RateEstimator, all_known: bool) -> list[AttemptLimit]:
             else 1 - _too_few(non_mated, needed, limit),
         )
 
-    return [under(limit) for limit in counter.limits()]
+    return [under(limit) for limit in estimator.limits()]
 
 
-def _first_match(counter: RateEstimator, transactions: Mask) -> float | None:
+def _first_match(estimator: RateEstimator, trials: TrialSet) -> float | None:
     """The share of first attempts that match, of those that use up an attempt."""
-    replay, first = counter.replay, counter.replay.dataset.runs.first
+    replay, first = estimator.replay, estimator.replay.dataset.runs.first
     free = (replay.dataset.acquired[first] == 0) & replay.rules.free_fta
-    match = replay.match[first[transactions & ~free]]
+    match = replay.match[first[estimator.mask(trials) & ~free]]
     return np.count_nonzero(match) / len(match) if len(match) and known(match).all() else None
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from biotrial.analysis.monitoring.cusum import Design, Episode, against_history, over_limit
 from biotrial.analysis.monitoring.people import Repeats
-from biotrial.analysis.monitoring.results import Against, Alert, Measure
+from biotrial.analysis.monitoring.results import Against, Alert, Watched
 from biotrial.analysis.monitoring.silence import silences
 from biotrial.analysis.monitoring.sitetime import HOUR, SiteClock
 from biotrial.analysis.monitoring.traffic import Traffic
@@ -77,7 +77,7 @@ class _Watch:
         return np.flatnonzero(known(flags) & ~self.repeats.of_failures(flags > 0))
 
     def failures(self) -> Iterator[Alert]:
-        tests: list[tuple[Measure, str, Ints, Design]] = [
+        tests: list[tuple[Watched, str, Ints, Design]] = [
             ("rejection_rate", "Rejections", self.traffic.rejected, REJECTIONS),
             ("fta", "Failed first acquisitions", self.traffic.first_failed, ACQUISITIONS),
         ]
@@ -111,7 +111,7 @@ class _Watch:
                 yield alert
 
     def _drifts(
-        self, measure: Measure, column: Floats, sign: int, show: Callable[[float], str]
+        self, measure: Watched, column: Floats, sign: int, show: Callable[[float], str]
     ) -> Iterator[Alert]:
         def learn(usual: Floats) -> Callable[[Floats], Mask]:
             ordered = np.sort(usual[:: len(usual) // 2000 + 1])
@@ -137,7 +137,7 @@ class _Watch:
 
     def limits(self, limits: ServiceLimits) -> Iterator[Alert]:
         traffic, ones = self.traffic, np.ones(len(self.traffic), np.int8)
-        tests: list[tuple[Measure, str, float | None, Ints, Ints]] = [
+        tests: list[tuple[Watched, str, float | None, Ints, Ints]] = [
             ("rejection_rate", "Rejections are", limits.rejection_rate, traffic.rejected, ones),
             ("fta", "Failed acquisitions are", limits.fta, traffic.failures, traffic.presentations),
         ]
@@ -186,7 +186,7 @@ class _Watch:
 
     def _alert(
         self,
-        measure: Measure,
+        measure: Watched,
         against: Against,
         rows: Ints,
         episode: Episode,

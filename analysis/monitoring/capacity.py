@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,8 @@ from biotrial.analysis.monitoring.queueing import (
 from biotrial.analysis.monitoring.sitetime import SiteClock
 from biotrial.analysis.monitoring.traffic import RECOGNITION
 from biotrial.analysis.replay.replay import Replay
-from biotrial.analysis.serialize import to_plain
+from biotrial.analysis.serialize import Result
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.records import Floats, Mask, known
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat
@@ -66,7 +66,7 @@ class Demand:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Capacity:
+class Capacity(Result):
     demand: Demand
     arrivals: str  # where they come from, in words
     peak_per_hour: float
@@ -77,11 +77,6 @@ class Capacity:
     desks_needed: int | None  # behind `lanes_needed` lanes
     desks: list[Queue]
     notes: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `capacity --json` prints."""
-        plain: dict[str, Any] = to_plain(self)
-        return plain
 
 
 def plan_capacity(replay: Replay, demand: Demand, clock: SiteClock) -> Capacity:
@@ -117,8 +112,12 @@ def plan_capacity(replay: Replay, demand: Demand, clock: SiteClock) -> Capacity:
         )
     if demand.arrivals is None:
         notes.append(
-            "The log shows when people reached a lane. If they had queued, the true peak was "
-            "sharper: give --arrivals."
+            Message(
+                "The log shows when people reached a lane. If they had queued, the true peak was "
+                "sharper",
+                Advice(": give ", Option("arrivals")),
+                ".",
+            )
         )
     return Capacity(
         demand=demand,
@@ -163,7 +162,7 @@ def _services(
         return seconds * (demand.service_time / seconds.mean()) + demand.gap, rejected, notes
     usable = users & known(seconds)
     if not seconds[usable].any():
-        raise BiotrialError(f"{NO_DURATIONS}; or give --service-time")
+        raise BiotrialError(NO_DURATIONS, Advice("; or give ", Option("service_time")))
     if untimed := np.count_nonzero(users & ~usable):
         notes.append(f"Transactions with no known time, left out: {untimed:,}.")
     order = np.lexsort((rejected[usable], seconds[usable]))  # so that row order changes nothing
@@ -180,7 +179,7 @@ def _arrival_counts(replay: Replay, demand: Demand, clock: SiteClock) -> tuple[F
     dataset = replay.dataset
     starts = np.sort(dataset.started[dataset.of_kind(*RECOGNITION) & known(dataset.started)])
     if not len(starts):
-        raise BiotrialError(f"{NO_CLOCK}; or give --arrivals")
+        raise BiotrialError(NO_CLOCK, Advice("; or give ", Option("arrivals")))
     hour = HOUR * MICROSECONDS
     busiest = starts[(starts.searchsorted(starts + hour) - np.arange(len(starts))).argmax()]
     edges = busiest + np.arange(-12 * SLOTS_AN_HOUR, 12 * SLOTS_AN_HOUR + 1) * SLOT * MICROSECONDS

@@ -1,4 +1,4 @@
-"""From a sample to all that a site did in a period."""
+"""From a data set to all that a site did in a period."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from itertools import compress
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.levels import natural
 from biotrial.analysis.measures.rates import UNKNOWN_CODES
 from biotrial.analysis.monitoring.alert_lifecycle import follow
 from biotrial.analysis.monitoring.alerts import find_alerts, history_start
@@ -20,6 +21,7 @@ from biotrial.analysis.monitoring.traffic import Traffic, traffic_of
 from biotrial.analysis.monitoring.trends import heat_map, trend
 from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.policy import Policy
 from biotrial.schema.vocabulary import Caveat
 
@@ -40,7 +42,7 @@ def _judged_at(start: int, end: int) -> range:
 
 @dataclass(frozen=True)
 class Site:
-    """A sample, ready to be asked about any period that it covers."""
+    """A data set, ready to be asked about any period that it covers."""
 
     dataset: Dataset
     clock: SiteClock
@@ -74,7 +76,7 @@ class Site:
             listed = {device}
             code = names.devices.index(device) if device in names.devices else -1
             traffic = traffic[np.flatnonzero(traffic.device == code)]
-        devices = sorted(listed, key=_in_natural_order)
+        devices = sorted(listed, key=natural)
         within = traffic.between(start, end)
         parts = self._split(within, devices)
         mapped = start if end - start >= WEEK - HOUR else min(start, recent)
@@ -152,19 +154,17 @@ class Site:
     def _notes(self, within: Traffic) -> Iterator[str]:
         dataset = self.dataset
         if not self.clock.known and len(within):
-            yield "Hours and days are in UTC. Give --timezone, or set timezone in the plan."
+            yield Message(
+                "Hours and days are in UTC.",
+                Advice(" Give ", Option("timezone"), ", or set timezone in the plan."),
+            )
         if dataset.has(Caveat.SUCCESSES_ONLY)[within.row].any():
             yield "Some logs record successes only, and so can show no rise in failures."
         if dataset.has(Caveat.JOINED)[within.row].any():
             yield "Attempts were joined by a retry window, so the transactions are an estimate."
         if dataset.has(Caveat.UNKNOWN_CODES)[within.row].any():
-            yield f"Some readers have no rates: {UNKNOWN_CODES}."
+            yield Message("Some readers have no rates: ", UNKNOWN_CODES, ".")
         if (dataset.has(Caveat.NO_ACQUISITIONS)[within.row] & within.counted).any():
             yield "Some logs cannot show a failed acquisition. They give no FTA."
         if unclocked := len(dataset.transactions) - len(self.traffic):
             yield f"Transactions with no clock time or a reset clock, left out: {unclocked:,}."
-
-
-def _in_natural_order(name: str) -> tuple[str, int, str]:
-    stem = name.rstrip("0123456789")
-    return stem, len(name), name

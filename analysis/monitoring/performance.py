@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.rates import UNGROUPED
+from biotrial.analysis.measures.rates import ALL, GENUINE_OR_UNKNOWN, UNGROUPED
 from biotrial.analysis.measures.timing import NO_DURATIONS, Flow, Throughput, spread, throughput
 from biotrial.analysis.measures.verification import causes
 from biotrial.analysis.monitoring.results import Performance
 from biotrial.analysis.monitoring.sitetime import SiteClock
 from biotrial.analysis.monitoring.traffic import Recognitions, Traffic
-from biotrial.analysis.replay.limits import ACCEPTED, REJECTED
 from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.uncertainty import intervals
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -25,7 +25,7 @@ NO_FALLBACKS = Figure.not_measurable("the log records no card or PIN transaction
 
 
 class Meter:
-    """Measures parts of one sample's traffic within one period."""
+    """Measures parts of one data set's traffic within one period."""
 
     def __init__(
         self,
@@ -68,22 +68,22 @@ class Meter:
             spans(runs.first[rows], runs.last[rows] - runs.first[rows] + 1)
         )
         replayed = replay(dataset, Policy())
-        counter = Recognitions.of(replayed, self.confidence)
-        users, used = counter.genuine_or_unknown, dataset.attempts.number[replayed.ending]
-        retried = users & counter.grouped
+        estimator = Recognitions.of(replayed, self.confidence)
+        users, used = estimator.genuine_or_unknown, dataset.attempts.number[replayed.ending]
+        retried = users & estimator.grouped
         at_once = np.where(used > 1, np.int8(REJECTED), replayed.verdict)
         return replace(
             quiet,
             transactions=len(rows),
             attempts=len(dataset.attempts),
-            rejection_rate=counter.rejection_rate(),
+            rejection_rate=estimator.rejection_rate(),
             causes=causes(replayed, users),
-            fta=counter.fta(counter.all),
-            fta_reasons=counter.fta_reasons(),
-            first_attempt_success=counter.of_transactions(users, at_once, ACCEPTED),
+            fta=estimator.fta(ALL),
+            fta_reasons=estimator.fta_reasons(),
+            first_attempt_success=estimator.of_transactions(GENUINE_OR_UNKNOWN, at_once, ACCEPTED),
             attempts_per_transaction=Figure(value=float(used[retried].mean()))
             if retried.any()
-            else Figure.not_measurable(counter.lacking(users) or UNGROUPED),
+            else Figure.not_measurable(estimator.lacking(GENUINE_OR_UNKNOWN) or UNGROUPED),
             throughput=throughput(replayed),
         )
 

@@ -6,13 +6,13 @@ and before its end.
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.timing import Spread, Throughput
-from biotrial.analysis.serialize import to_plain
+from biotrial.analysis.serialize import Result
 
-Measure = Literal["rejection_rate", "fta", "time", "score", "silence"]
+Watched = Literal["rejection_rate", "fta", "time", "score", "silence"]
 Against = Literal["history", "limit"]  # the device's own, or the plan's
 Ending = Literal["recovered", "lapsed"]  # lapsed: the records no longer show how it began
 
@@ -86,7 +86,7 @@ class DiaryEvent:
 @dataclass(frozen=True, kw_only=True)
 class Alert:
     device: str
-    measure: Measure
+    measure: Watched
     against: Against
     message: str  # what changed, from what to what, and since when; it leaves out the device
     expected: float  # the device's usual level, or the limit
@@ -110,7 +110,7 @@ class Struggler:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Operations(Period):
+class Operations(Period, Result):
     name: str | None  # the plan's
     timezone: str
     simulated: bool
@@ -124,8 +124,3 @@ class Operations(Period):
     diary: list[DiaryEvent]
     notes: list[str]
     last_record: datetime | None = None  # of the whole trial, if this period is empty
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `monitor --json` prints."""
-        plain: dict[str, Any] = to_plain(self)
-        return plain

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from biotrial.analysis.dataset.limits import REJECTED
 from biotrial.analysis.measures.rates import RateEstimator
 from biotrial.analysis.measures.timing import timed
-from biotrial.analysis.replay.limits import REJECTED
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.records import Floats, Ints, Mask, known
@@ -34,7 +34,7 @@ class Recognitions(RateEstimator):
 class Traffic:
     """One row for each transaction that has a clock time, whatever its kind."""
 
-    row: Ints  # in the sample
+    row: Ints  # in the data set
     device: Ints
     started: Floats
     person: Ints
@@ -72,26 +72,30 @@ class Traffic:
 
 
 def traffic_of(replay: Replay) -> Traffic:
-    dataset, counter = replay.dataset, Recognitions.of(replay, Confidence())
-    kind, first, counted = dataset.transactions.kind, dataset.runs.first, counter.genuine_or_unknown
+    dataset, estimator = replay.dataset, Recognitions.of(replay, Confidence())
+    kind, first, counted = (
+        dataset.transactions.kind,
+        dataset.runs.first,
+        estimator.genuine_or_unknown,
+    )
     columns: dict[str, Any] = {
         "device": dataset.transactions.device,
         "started": dataset.started,
-        "person": counter.people,
-        "biometric": counter.logged,
+        "person": estimator.people,
+        "biometric": estimator.logged,
         "fallback": dataset.of_kind(Kind.FALLBACK),
         "enrolled": (kind == Kind.ENROL.value) & replay.accepted,
         "counted": counted,
         "rejected": _flags(replay.verdict == REJECTED, counted & known(replay.verdict)),
         "first_failed": _flags(
             dataset.acquired[first] == 0,
-            counter.all & known(dataset.acquired[first]) & ~dataset.has(Caveat.NO_ACQUISITIONS),
+            estimator.all & known(dataset.acquired[first]) & ~dataset.has(Caveat.NO_ACQUISITIONS),
         ),
         "reason": dataset.attempts.reason[first],
-        "score": np.where(counter.logged & (dataset.mated != 0), dataset.score[first], np.nan),
+        "score": np.where(estimator.logged & (dataset.mated != 0), dataset.score[first], np.nan),
         "seconds": np.where(timed(replay, *RECOGNITION), replay.seconds, np.nan),
         "occupied": dataset.seconds,
-        **_acquisitions(counter),
+        **_acquisitions(estimator),
     }
     order = _in_order(columns | {"ended": dataset.ended})
     return Traffic(row=order, **{name: column.take(order) for name, column in columns.items()})
@@ -101,9 +105,9 @@ def _flags(flags: Mask, measured: Mask) -> Ints:
     return np.where(measured, flags.view(np.int8), np.int8(UNKNOWN))
 
 
-def _acquisitions(counter: RateEstimator) -> dict[str, Ints]:
-    dataset = counter.replay.dataset
-    told = counter.all & ~dataset.has(Caveat.NO_ACQUISITIONS)
+def _acquisitions(estimator: RateEstimator) -> dict[str, Ints]:
+    dataset = estimator.replay.dataset
+    told = estimator.all & ~dataset.has(Caveat.NO_ACQUISITIONS)
     failures = dataset.runs.count(dataset.acquired == 0) * told
     presentations = dataset.runs.count(dataset.tell_acquisition)
     if (untold := dataset.presented & ~known(dataset.acquired)).any():

@@ -6,6 +6,7 @@ from datetime import datetime
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.monitoring.results import Alert, DiaryEvent, Performance, Period, Struggler
 from biotrial.analysis.wording import per_hour_text, rate_text
+from biotrial.schema.advice import Message
 
 ABSENT = "–"  # in a table, for a figure that is not measurable
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -113,4 +114,4 @@ def absences(site: Performance) -> list[str]:
     for name, figure in figures.items():
         if figure.reason and site.transactions:
             reasons.setdefault(figure.reason, []).append(name)
-    return [f"{' and '.join(names)}: {reason}." for reason, names in reasons.items()]
+    return [Message(f"{' and '.join(names)}: ", reason, ".") for reason, names in reasons.items()]

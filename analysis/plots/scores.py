@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from biotrial.analysis.measures.distributions import Distributions
 from biotrial.analysis.plots.axes import in_percent, in_whole_numbers, legend, line
 from biotrial.analysis.plots.chart import INK, SERIES, Chart
 from biotrial.analysis.plots.text import label
-from biotrial.analysis.thresholds.distributions import Distributions
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

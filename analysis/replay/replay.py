@@ -1,4 +1,4 @@
-"""Judges a sample under a policy: each attempt, each transaction, and the time it took."""
+"""Judges a data set under a policy: each attempt, each transaction, and the time it took."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.replay.limits import (
+from biotrial.analysis.dataset.limits import (
     ACCEPTED,
     REJECTED,
     UNDETERMINED,
@@ -15,6 +15,7 @@ from biotrial.analysis.replay.limits import (
     Walk,
     walk,
 )
+from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import UsageError
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Ints, Mask, known
@@ -137,7 +138,7 @@ def replay(dataset: Dataset, policy: Policy) -> Replay:
     beyond = rules.matches > rules.max_attempts
     if np.any(beyond) and np.any(beyond & dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY)):
         raise UsageError(
-            f"{np.max(rules.matches)} matches cannot come from so few attempts; "
-            "give both --matches and --max-attempts"
+            f"{np.max(rules.matches)} matches cannot come from so few attempts",
+            Advice("; give both ", Option("matches"), " and ", Option("max_attempts")),
         )
     return Replay(dataset, policy, rules, dataset.matches(policy.threshold))

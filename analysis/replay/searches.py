@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from biotrial.analysis.dataset.candidates import ABSENT
-from biotrial.analysis.replay.limits import ACCEPTED, REJECTED, UNDETERMINED, Setting
+from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED, UNDETERMINED, Setting
 from biotrial.analysis.replay.replay import Replay
 from biotrial.schema.records import Ints, Mask, known
 from biotrial.schema.vocabulary import Kind

@@ -7,6 +7,9 @@ import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.curves import Ranking
+from biotrial.analysis.measures.distributions import Distributions, distributions
+from biotrial.analysis.measures.scoring import curve_of, scored
 from biotrial.analysis.measures.timing import NO_CLOCK, NO_DURATIONS, NO_RECOGNITION, timed
 from biotrial.analysis.monitoring.results import Trend
 from biotrial.analysis.monitoring.sitetime import DAY
@@ -22,11 +25,9 @@ from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.report.names import TERMS, main_rates
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Figures
-from biotrial.analysis.thresholds.curves import Ranking
-from biotrial.analysis.thresholds.distributions import Distributions, distributions
-from biotrial.analysis.thresholds.scoring import curve_of, scored
 from biotrial.analysis.thresholds.tradeoff import success_by_time, transaction_curves
 from biotrial.analysis.wording import KINDS, confidence_text
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import plural
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
@@ -162,7 +163,7 @@ def attempts(study: Study, kind: Kind | None = None) -> Chart | str:
         ladders[0] = Ladder("Transactions accepted", rejected, [None] * len(limits), True)
     ladders = [ladder for ladder in ladders if ladder.figures[0].measurable]
     if not ladders:
-        return str(rejected[0].reason)
+        return rejected[0].why
     return transactions.success_by_attempts(limits, ladders, _interval(study))
 
 
@@ -276,8 +277,9 @@ def first_forest(study: Study) -> Chart | str:
         return "no error rate is measurable"
     if len(groups) < 2:
         if not study.by:
-            return "it takes groups; give --by NAME"
-        return "there are not two groups that can be shown; see --min-group and --identifiers"
+            return Message("it takes groups", Advice("; give ", Option("by", "NAME")))
+        see = Advice("; see ", Option("min_group"), " and ", Option("identifiers"))
+        return Message("there are not two groups that can be shown", see)
     if len(groups) > 8 * MOST_ROWS:
         return f"{len(groups):,} groups are too many to draw; the limit is {8 * MOST_ROWS}"
     return _forest(study, name, groups, rates)

@@ -29,8 +29,8 @@ def digest(records: Records) -> str:
             sha.update(values.astype(values.dtype.newbyteorder("<"), copy=False).data)
     present = np.flatnonzero(np.bincount(records.transactions.subject + 1)[1:]).tolist()
     people = (records.names.subjects[code] for code in present)
-    crew = {who: levels for who in people if (levels := records.demographics.get(who))}
-    sha.update(json.dumps(crew, sort_keys=True).encode())
+    traits = {who: levels for who in people if (levels := records.demographics.get(who))}
+    sha.update(json.dumps(traits, sort_keys=True).encode())
     return sha.hexdigest()
 
 

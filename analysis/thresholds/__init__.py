@@ -1,1 +1,1 @@
-"""What varies with the threshold: score figures, curves and sweeps of policies."""
+"""Replays at many thresholds: transaction curves and sweeps of policies."""

@@ -8,17 +8,17 @@ import numpy as np
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.measures.identification import cumulative_matches
 from biotrial.analysis.measures.rates import RateEstimator
+from biotrial.analysis.measures.scoring import scored
 from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.sections import AnalysisOptions
-from biotrial.analysis.thresholds.scoring import scored
 from biotrial.analysis.thresholds.tradeoff import POINTS, transaction_curves, why_no_curves
-from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.schema.advice import Option
 from biotrial.schema.errors import UsageError
 from biotrial.schema.policy import Policy
 from biotrial.schema.vocabulary import Kind
 
 Which = Literal["attempts", "transactions", "searches", "cmc"]
-Table = dict[str, Any]  # each is an array, or one count that holds for every row
+CurveColumns = dict[str, Any]  # each is an array, or one count that holds for every row
 MOST_REPLAYS = 10_000
 
 
@@ -34,61 +34,65 @@ class Wanted:
         if self.of not in get_args(Which):
             raise UsageError(f"a curve is of one of these: {', '.join(get_args(Which))}")
         replayed, most = self.of in ("transactions", "searches"), self.points
-        faults = {
-            "a policy bears only on --transactions and --searches": (
-                self.policy.replays and not replayed
-            ),
-            "--rank bears only on --searches": (
-                AnalysisOptions(rank=self.rank).rank != 1 and self.of != "searches"
-            ),
-            "--corners bears only on the curve of attempts": self.corners and self.of != "attempts",
-            "--points has no bearing on the CMC": most is not None and self.of == "cmc",
-            "--points must be at least 4": most is not None and most < 4,
-            f"each point is a replay, so --points must be at most {MOST_REPLAYS:,}": (
-                replayed and (most or 0) > MOST_REPLAYS
-            ),
-        }
-        for fault, applies in faults.items():
-            if applies:
-                raise UsageError(fault)
+        searches, points = Option("searches"), Option("points")
+        if self.policy.replays and not replayed:
+            raise UsageError("a policy bears only on ", Option("transactions"), " and ", searches)
+        if AnalysisOptions(rank=self.rank).rank != 1 and self.of != "searches":
+            raise UsageError(Option("rank"), " bears only on ", searches)
+        if self.corners and self.of != "attempts":
+            raise UsageError(Option("corners"), " bears only on the curve of attempts")
+        if most is not None and self.of == "cmc":
+            raise UsageError(points, " has no bearing on the CMC")
+        if most is not None and most < 4:
+            raise UsageError(points, " must be at least 4")
+        if replayed and (most or 0) > MOST_REPLAYS:
+            too_many = f" must be at most {MOST_REPLAYS:,}"
+            raise UsageError("each point is a replay, so ", points, too_many)
 
 
-def table_of(dataset: Dataset, wanted: Wanted) -> Table | str:
+def table_of(dataset: Dataset, wanted: Wanted) -> CurveColumns | str:
     """Or why there is no such curve."""
     kind = Kind.IDENTIFY if wanted.of in ("searches", "cmc") else Kind.VERIFY
-    counter = RateEstimator(replay(dataset, wanted.policy), kind, Confidence())
+    estimator = RateEstimator(replay(dataset, wanted.policy), kind)
     if wanted.of == "attempts":
-        return _of_attempts(counter, wanted)
+        return _of_attempts(estimator, wanted)
     if wanted.of == "cmc":
-        return _cmc(counter)
-    return why_no_curves(counter) or _replayed(counter, wanted)
+        return _cmc(estimator)
+    return why_no_curves(estimator) or _replayed(estimator, wanted)
 
 
-def _of_attempts(counter: RateEstimator, wanted: Wanted) -> Table | str:
-    found = scored(counter.replay)
+def _of_attempts(estimator: RateEstimator, wanted: Wanted) -> CurveColumns | str:
+    found = scored(estimator.replay)
     if isinstance(found, str):
         return found
     curve = found.curve(corners=wanted.corners or wanted.points is not None)
     return (curve.thinned(wanted.points) if wanted.points else curve).columns()
 
 
-def _replayed(counter: RateEstimator, wanted: Wanted) -> Table:
+def _replayed(estimator: RateEstimator, wanted: Wanted) -> CurveColumns:
     curves = transaction_curves(
-        counter.replay.dataset, wanted.policy, counter.kind, wanted.rank, wanted.points or POINTS
+        estimator.replay.dataset,
+        wanted.policy,
+        estimator.kind,
+        wanted.rank,
+        wanted.points or POINTS,
     )
     table = {
         name: np.concatenate([np.broadcast_to(vars(c)[name], c.threshold.shape) for c in curves])
         for name in vars(curves[0])
     }
-    if counter.kind == Kind.IDENTIFY:
+    if estimator.kind == Kind.IDENTIFY:
         table = {k.replace("frr", "fnir").replace("far", "fpir"): v for k, v in table.items()}
-    return table | {"non_mated": int(counter.non_mated.sum()), "mated": int(counter.mated.sum())}
+    return table | {
+        "non_mated": int(estimator.non_mated.sum()),
+        "mated": int(estimator.mated.sum()),
+    }
 
 
-def _cmc(counter: RateEstimator) -> Table | str:
-    shares, note, by_rank = cumulative_matches(counter)
+def _cmc(estimator: RateEstimator) -> CurveColumns | str:
+    shares, note, by_rank = cumulative_matches(estimator)
     if not shares:
-        return str(note)
+        return note or ""
     cmc, mated = np.array(shares), by_rank["1"].trials or 0
     found = np.round(cmc * mated).astype(np.int64)
     return {"rank": np.arange(1, len(cmc) + 1), "cmc": cmc, "found": found, "mated": mated}

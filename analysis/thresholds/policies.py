@@ -9,22 +9,33 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.direction import check_direction
+from biotrial.analysis.dataset.direction import check_direction, score_scales
+from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED, UNDETERMINED
 from biotrial.analysis.dataset.scales import check_one_scale, dividing_column, why_not_pooled
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.identification import NO_IDENTITIES
-from biotrial.analysis.measures.rates import NO_SCORES, NO_VERDICTS, RateEstimator, busier
+from biotrial.analysis.measures.rates import (
+    ALL,
+    GENUINE_OR_UNKNOWN,
+    MATED,
+    NO_SCORES,
+    NO_VERDICTS,
+    NON_MATED,
+    RateEstimator,
+    TrialSet,
+    busier,
+)
 from biotrial.analysis.measures.timing import HOUR, NO_DURATIONS, NO_RECOGNITION
-from biotrial.analysis.replay.limits import ACCEPTED, REJECTED, UNDETERMINED
 from biotrial.analysis.replay.replay import replay
-from biotrial.analysis.serialize import flat_frame, to_plain
+from biotrial.analysis.serialize import Result, flat_frame
 from biotrial.analysis.thresholds.sweep import Sweep
 from biotrial.analysis.thresholds.tradeoff import score_sign, scores_in
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.wording import percent
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import Floats, Mask, known
+from biotrial.schema.records import Floats, known
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat, Kind
 
 if TYPE_CHECKING:
@@ -34,9 +45,9 @@ MOST_POLICIES = 50_000
 MOST_LIMITS = 50
 THRESHOLDS_TRIED = 40  # at most, unless they are given
 UNSETTLED = "the log does not settle every transaction under this policy"
-OPTIMISTIC = (
-    "Its figures are optimistic, as it was chosen and measured on the same people. "
-    "With --holdout 0.5, it is measured on others."
+OPTIMISTIC = Message(
+    "Its figures are optimistic, as it was chosen and measured on the same people.",
+    Advice(" With ", Option("holdout", 0.5), ", it is measured on others."),
 )
 
 
@@ -65,7 +76,7 @@ class Tried:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policies:
+class Policies(Result):
     rates: tuple[str, str]  # what `frr` and `far` hold
     simulated: bool
     confidence: Confidence  # one-sided: each figure's `high` is its upper bound
@@ -75,11 +86,6 @@ class Policies:
     held_out: Tried | None  # the recommended policy, on the people who had no part in choosing it
     optimistic: bool
     note: str
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `policies --json` prints."""
-        plain: dict[str, Any] = to_plain(self)
-        return plain
 
     def frame(self) -> "pd.DataFrame":
         """One row for each policy."""
@@ -97,12 +103,16 @@ def try_policies(
     if target_far is not None and not 0 < target_far < 1:
         raise UsageError("the target FAR must be a fraction between 0 and 1, such as 0.001 or 0.1%")
     if holdout is not None and (target_far is None or not 0 < holdout < 1):
-        raise UsageError("--holdout takes a share of the crew, such as 0.5, and needs --target-far")
+        raise UsageError(
+            Option("holdout"),
+            " takes a share of the crew, such as 0.5, and needs ",
+            Option("target_far"),
+        )
     check_direction(dataset)
     confidence = replace(confidence, sides=1)
-    counter = _counter(dataset, grid, confidence)
-    grid = _filled(grid, counter)
-    choosing, held = _parts(counter, holdout, confidence.seed) if holdout else (counter, None)
+    estimator = _estimator(dataset, grid, confidence)
+    grid = _filled(grid, estimator)
+    choosing, held = _parts(estimator, holdout, confidence.seed) if holdout else (estimator, None)
     tried = list(_try(choosing, grid))
     best, note = _recommend(tried, target_far)
     again = None
@@ -119,14 +129,13 @@ def try_policies(
         if bound is None or bound > (target_far or 0):
             note += " Their bound does not show the target."
     if not grid.thresholds and why_not_pooled(dataset):
-        note += (
-            " The scores are not known to share a scale. To try thresholds, choose one with "
-            f"--where {dividing_column(dataset.lanes)}=NAME."
-        )
-    verifying = counter.kind == Kind.VERIFY
+        one = Option("where", (dividing_column(score_scales(dataset)), "NAME"))
+        choose = Advice(" To try thresholds, choose one with ", one, ".")
+        note = Message(note, " The scores are not known to share a scale.", choose)
+    verifying = estimator.kind == Kind.VERIFY
     misses, passes = ("frr", "far") if verifying else ("fnir", "fpir")
     return Policies(
-        rates=(misses if counter.mated.any() else "rejection_rate", passes),
+        rates=(misses if estimator.mated.any() else "rejection_rate", passes),
         simulated=bool(dataset.has(Caveat.SIMULATED).any()),
         confidence=confidence,
         policies=tried,
@@ -138,32 +147,32 @@ def try_policies(
     )
 
 
-def _counter(dataset: Dataset, grid: Grid, confidence: Confidence) -> RateEstimator:
+def _estimator(dataset: Dataset, grid: Grid, confidence: Confidence) -> RateEstimator:
     widest = Policy(max_attempts=max(grid.max_attempts, default=None))
-    counter = busier(replay(dataset, widest.over(grid.policy)), confidence)
-    if reason := counter.lacking(counter.all) if counter.logged.any() else NO_RECOGNITION:
-        raise BiotrialError(f"no policy can be replayed: {reason}")
-    ranked = counter.kind == Kind.IDENTIFY and counter.mated.any()
-    if ranked and not known(dataset.mate_rank[counter.attempts_of(counter.mated)]).any():
+    estimator = busier(replay(dataset, widest.over(grid.policy)), confidence)
+    if reason := estimator.lacking(ALL) if estimator.logged.any() else NO_RECOGNITION:
+        raise BiotrialError("no policy can be replayed: ", reason)
+    ranked = estimator.kind == Kind.IDENTIFY and estimator.mated.any()
+    if ranked and not known(dataset.mate_rank[estimator.attempts_of(MATED)]).any():
         raise BiotrialError(f"no policy can be replayed: {NO_IDENTITIES}")
-    return counter
+    return estimator
 
 
-def _filled(grid: Grid, counter: RateEstimator) -> Grid:
-    dataset, needed = counter.replay.dataset, counter.highest(counter.replay.rules.matches)
-    limits = sorted(set(grid.max_attempts)) or counter.limits()
+def _filled(grid: Grid, estimator: RateEstimator) -> Grid:
+    dataset, needed = estimator.replay.dataset, estimator.highest(estimator.replay.rules.matches)
+    limits = sorted(set(grid.max_attempts)) or estimator.limits()
     for limit in limits:
         Policy(max_attempts=limit, matches=needed)  # it refuses what makes no sense
     if not all(map(isfinite, grid.thresholds)):
         raise UsageError("thresholds must be finite numbers")
-    scored = known(dataset.score[counter.attempts_of(counter.all)]).any()
+    scored = known(dataset.score[estimator.attempts_of(ALL)]).any()
     if len(grid.thresholds):
         check_one_scale(dataset)
         if not scored:
             raise BiotrialError(NO_SCORES)
     elif scored and not why_not_pooled(dataset):
-        grid = replace(grid, thresholds=_round_thresholds(counter))
-    elif counter.unjudged:
+        grid = replace(grid, thresholds=_round_thresholds(estimator))
+    elif estimator.unjudged:
         check_one_scale(dataset)
         raise BiotrialError(NO_VERDICTS)
     if len(grid.time_limits) and not known(dataset.elapsed).any():
@@ -175,17 +184,15 @@ def _filled(grid: Grid, counter: RateEstimator) -> Grid:
         )
     return replace(
         grid,
-        thresholds=sorted(set(map(float, grid.thresholds)), reverse=score_sign(counter) < 0),
+        thresholds=sorted(set(map(float, grid.thresholds)), reverse=score_sign(estimator) < 0),
         max_attempts=limits,
         time_limits=sorted(set(grid.time_limits)),
     )
 
 
-def _round_thresholds(counter: RateEstimator) -> list[float]:
+def _round_thresholds(estimator: RateEstimator) -> list[float]:
     """Round numbers over the range in which errors trade off, and the threshold in use."""
-    genuine, impostor = (
-        scores_in(counter, wanted) for wanted in (counter.genuine_or_unknown, counter.non_mated)
-    )
+    genuine, impostor = scores_in(estimator, GENUINE_OR_UNKNOWN), scores_in(estimator, NON_MATED)
     ends = [
         end
         for scores, shares in ((genuine, (0.01, 0.3)), (impostor, (0.9, 1)))
@@ -196,44 +203,46 @@ def _round_thresholds(counter: RateEstimator) -> list[float]:
     power = floor(log10(least))
     step = next(m * 10.0**power for m in (1, 2, 5, 10) if m * 10.0**power >= least)
     multiples = range(floor(low / step), floor(high / step) + 2)
-    own = np.unique(counter.replay.dataset.collection.threshold)
-    rounded = [round(score_sign(counter) * n * step, -power) + 0.0 for n in multiples]
+    own = np.unique(estimator.replay.dataset.collection.threshold)
+    rounded = [round(score_sign(estimator) * n * step, -power) + 0.0 for n in multiples]
     return [*rounded, *own[known(own)].tolist()]
 
 
-def _parts(counter: RateEstimator, share: float, seed: int) -> tuple[RateEstimator, RateEstimator]:
+def _parts(
+    estimator: RateEstimator, share: float, seed: int
+) -> tuple[RateEstimator, RateEstimator]:
     """The trials of those who choose, and of those held out. Comparisons across are dropped."""
-    dataset = counter.replay.dataset
-    people, claimed = counter.people, dataset.transactions.claimed
-    if not known(people[counter.all]).all():
-        raise BiotrialError("--holdout needs to know who presented; log subject")
+    dataset = estimator.replay.dataset
+    people, claimed = estimator.people, dataset.transactions.claimed
+    if not known(people[estimator.all]).all():
+        raise BiotrialError(Option("holdout"), " needs to know who presented; log subject")
     names = dataset.records.names.subjects
-    crew = np.unique(people[counter.all]).tolist()
+    crew = np.unique(people[estimator.all]).tolist()
     crew.sort(key=lambda who: hashlib.sha256(f"{seed}:{names[who]}".encode()).digest())
     part = np.zeros(len(names) + 1, np.int8)  # someone who is only ever claimed serves both
     part[crew], part[crew[: round(share * len(crew))]] = 1, 2
 
     def of(side: int) -> RateEstimator:
-        wanted = counter.all & (part[people] == side) & (part[claimed] != 3 - side)
+        wanted = estimator.all & (part[people] == side) & (part[claimed] != 3 - side)
         if not wanted.any():
             raise BiotrialError("the crew is too small to hold that share of it out")
         some = dataset.without_candidates.subset(np.flatnonzero(wanted[dataset.runs.owner]))
-        return replace(counter, replay=replay(some, counter.replay.policy))
+        return replace(estimator, replay=replay(some, estimator.replay.policy))
 
     return of(1), of(2)
 
 
-def _try(counter: RateEstimator, grid: Grid) -> Iterator[Tried]:
-    dataset, genuine = counter.replay.dataset, counter.genuine_or_unknown
+def _try(estimator: RateEstimator, grid: Grid) -> Iterator[Tried]:
+    dataset, genuine = estimator.replay.dataset, estimator.genuine_or_unknown
     thresholds: Sequence[float | None] = grid.thresholds or [None]
-    counted = counter.mated if counter.mated.any() else genuine
+    counted = estimator.mask(estimator.users)
     columns = slice(None) if np.array_equal(counted, genuine) else counted[genuine]
 
-    def rate(wanted: Mask, verdict: Any, error: int, limit: int) -> Figure:
-        if reason := counter.lacking_at(wanted, limit):
+    def rate(wanted: TrialSet, verdict: Any, error: int, limit: int) -> Figure:
+        if reason := estimator.lacking_at(wanted, limit):
             return Figure.not_measurable(reason)
-        figure = counter.share(verdict, error, counter.trials_of(wanted)[1], lambda: UNSETTLED)
-        return counter.if_acquired_only(figure, wanted)
+        figure = estimator.share(verdict, error, estimator.trials_of(wanted)[1], lambda: UNSETTLED)
+        return estimator.if_acquired_only(figure, wanted)
 
     time_limits: Sequence[float | None] = grid.time_limits or [None]
     for time_limit in time_limits:
@@ -243,7 +252,10 @@ def _try(counter: RateEstimator, grid: Grid) -> Iterator[Tried]:
             thresholds=np.array(grid.thresholds) if grid.thresholds else None,
             rank=grid.rank,
         )
-        standings = sweep.over(dataset, genuine, timed=True), sweep.over(dataset, counter.non_mated)
+        standings = (
+            sweep.over(dataset, genuine, timed=True),
+            sweep.over(dataset, estimator.non_mated),
+        )
         for threshold, users, impostors in zip(thresholds, *standings, strict=True):
             for row, limit in enumerate(grid.max_attempts):
                 open_ended = int(np.count_nonzero(users.verdict[row] == UNDETERMINED))
@@ -252,8 +264,8 @@ def _try(counter: RateEstimator, grid: Grid) -> Iterator[Tried]:
                     threshold=threshold,
                     max_attempts=limit,
                     time_limit=time_limit,
-                    frr=rate(counted, users.verdict[row, columns], REJECTED, limit),
-                    far=rate(counter.non_mated, impostors.verdict[row], ACCEPTED, limit),
+                    frr=rate(estimator.users, users.verdict[row, columns], REJECTED, limit),
+                    far=rate(NON_MATED, impostors.verdict[row], ACCEPTED, limit),
                     mean_time=mean,
                     capacity_per_hour=capacity,
                 )
@@ -273,10 +285,10 @@ def _pace(microseconds: Floats, undetermined: int) -> tuple[Figure, Figure]:
 def _recommend(tried: list[Tried], target: float | None) -> tuple[Tried | None, str]:
     """Undetermined transactions count against a policy, on both sides."""
     if target is None:
-        return None, "For a recommendation, give --target-far, such as 0.1%."
+        return None, Message("For a recommendation, give ", Option("target_far"), ", such as 0.1%.")
     for figure in (tried[0].far, tried[0].frr):
         if not figure.measurable:
-            return None, f"No policy can be recommended: {figure.reason}."
+            return None, Message("No policy can be recommended: ", figure.why, ".")
     tried = [each for each in tried if each.far.measurable and each.frr.measurable]
     if safe := [each for each in tried if (each.far.high or 0) <= target]:
         return min(safe, key=_cost), OPTIMISTIC

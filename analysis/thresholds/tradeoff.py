@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED, UNDETERMINED
 from biotrial.analysis.dataset.scales import why_not_pooled
 from biotrial.analysis.measures.identification import NO_IDENTITIES
-from biotrial.analysis.measures.rates import RateEstimator
-from biotrial.analysis.replay.limits import ACCEPTED, REJECTED, UNDETERMINED
+from biotrial.analysis.measures.rates import MATED, NON_MATED, RateEstimator, TrialSet
 from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.replay.searches import mated_verdict
 from biotrial.analysis.thresholds.sweep import Sweep
-from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Mask, known
 from biotrial.schema.vocabulary import Kind
@@ -61,13 +60,15 @@ def transaction_curves(
 
     Every point is exact. With more distinct scores than `points`, only so many are thresholds.
     """
-    counter = RateEstimator(replay(dataset, policy), kind, Confidence())
-    if why_no_curves(counter):
+    estimator = RateEstimator(replay(dataset, policy), kind)
+    if why_no_curves(estimator):
         return []
-    sides = (counter.mated, REJECTED), (counter.non_mated, ACCEPTED)
-    scores = [_scores(counter, wanted) for wanted, _ in sides]
-    thresholds = _thresholds(counter, scores, points)
-    limits = [n for n in counter.limits() if not any(counter.lacking_at(w, n) for w, _ in sides)]
+    sides = (MATED, REJECTED), (NON_MATED, ACCEPTED)
+    scores = [_scores(estimator, wanted) for wanted, _ in sides]
+    thresholds = _thresholds(estimator, scores, points)
+    limits = [
+        n for n in estimator.limits() if not any(estimator.lacking_at(w, n) for w, _ in sides)
+    ]
     sweep = Sweep(policy=policy, limits=limits, thresholds=thresholds, rank=rank)
 
     def bounds(wanted: Mask, error: int) -> Floats:
@@ -79,7 +80,7 @@ def transaction_curves(
         shares: Floats = np.cumsum(counts, axis=2).T / np.count_nonzero(wanted)
         return shares
 
-    frr, far = (bounds(*side) for side in sides)
+    frr, far = (bounds(estimator.mask(trials), error) for trials, error in sides)
     return [
         TransactionCurve(
             max_attempts=limit,
@@ -93,37 +94,39 @@ def transaction_curves(
     ]
 
 
-def why_no_curves(counter: RateEstimator) -> str | None:
-    dataset = counter.replay.dataset
-    for name, wanted in (("mated", counter.mated), ("non-mated", counter.non_mated)):
-        if reason := counter.lacking_at(wanted, counter.replay.policy.max_attempts):
+def why_no_curves(estimator: RateEstimator) -> str | None:
+    dataset = estimator.replay.dataset
+    for wanted in (MATED, NON_MATED):
+        if reason := estimator.lacking_at(wanted, estimator.replay.policy.max_attempts):
             return reason
-        if not known(dataset.score[counter.attempts_of(wanted)]).any():
-            return f"no {name} attempt has a score; log score"
+        if not known(dataset.score[estimator.attempts_of(wanted)]).any():
+            return f"no {wanted.value} attempt has a score; log score"
     if reason := why_not_pooled(dataset):
         return reason
-    ranks = dataset.mate_rank[counter.attempts_of(counter.mated)]
-    return NO_IDENTITIES if counter.kind == Kind.IDENTIFY and not known(ranks).any() else None
+    ranks = dataset.mate_rank[estimator.attempts_of(MATED)]
+    return NO_IDENTITIES if estimator.kind == Kind.IDENTIFY and not known(ranks).any() else None
 
 
-def score_sign(counter: RateEstimator) -> int:
+def score_sign(estimator: RateEstimator) -> int:
     """-1 for distances. Times this, higher scores are better."""
-    return -1 if counter.highest(counter.replay.rules.distance) else 1
+    return -1 if estimator.highest(estimator.replay.rules.distance) else 1
 
 
-def scores_in(counter: RateEstimator, wanted: Mask) -> Floats:
+def scores_in(estimator: RateEstimator, wanted: TrialSet) -> Floats:
     """Of these transactions' attempts, turned so that higher is better."""
-    dataset = counter.replay.dataset
-    return score_sign(counter) * dataset.score[counter.attempts_of(wanted) & known(dataset.score)]
+    dataset = estimator.replay.dataset
+    return (
+        score_sign(estimator) * dataset.score[estimator.attempts_of(wanted) & known(dataset.score)]
+    )
 
 
-def _scores(counter: RateEstimator, wanted: Mask) -> Floats:
-    mates = counter.replay.dataset.mate_score
-    mates = score_sign(counter) * mates[counter.attempts_of(wanted) & known(mates)]
-    return np.sort(np.append(scores_in(counter, wanted), mates))
+def _scores(estimator: RateEstimator, wanted: TrialSet) -> Floats:
+    mates = estimator.replay.dataset.mate_score
+    mates = score_sign(estimator) * mates[estimator.attempts_of(wanted) & known(mates)]
+    return np.sort(np.append(scores_in(estimator, wanted), mates))
 
 
-def _thresholds(counter: RateEstimator, scores: list[Floats], points: int) -> Floats:
+def _thresholds(estimator: RateEstimator, scores: list[Floats], points: int) -> Floats:
     """Crowded towards the worst mated and the best non-mated scores, as a DET plot is."""
     mated, non_mated = scores
     chosen = np.unique(np.concatenate(scores))
@@ -132,8 +135,10 @@ def _thresholds(counter: RateEstimator, scores: list[Floats], points: int) -> Fl
         places = [np.geomspace(1, len(side), points // 2).round().astype(int) - 1 for side in sides]
         chosen = np.concatenate([side[at] for side, at in zip(sides, places, strict=True)])
     beyond = max(np.floor(chosen.max()) + 1, np.nextafter(chosen.max(), np.inf))
-    own = score_sign(counter) * np.unique(counter.replay.rules.threshold)
-    thresholds: Floats = np.unique([*chosen, beyond, *own[known(own)]]) * score_sign(counter) + 0.0
+    own = score_sign(estimator) * np.unique(estimator.replay.rules.threshold)
+    thresholds: Floats = (
+        np.unique([*chosen, beyond, *own[known(own)]]) * score_sign(estimator) + 0.0
+    )
     return thresholds
 
 
@@ -142,8 +147,8 @@ def success_by_time(
 ) -> SuccessByTime | None:
     """Of verifications and searches that are mated or of unknown truth, and have a time."""
     replayed = replay(dataset, policy)
-    kinds = (RateEstimator(replayed, kind, Confidence()) for kind in (Kind.VERIFY, Kind.IDENTIFY))
-    wanted = np.logical_or(*(counter.genuine_or_unknown for counter in kinds))
+    kinds = (RateEstimator(replayed, kind) for kind in (Kind.VERIFY, Kind.IDENTIFY))
+    wanted = np.logical_or(*(estimator.genuine_or_unknown for estimator in kinds))
     wanted &= known(replayed.seconds) | replayed.open_ended
     verdict, count = mated_verdict(replayed, rank), int(np.count_nonzero(wanted))
     taken = np.sort(replayed.seconds[wanted & (verdict == ACCEPTED) & known(replayed.seconds)])

@@ -18,7 +18,7 @@ def combined(formula: Callable[[float, float], float], first: Figure, second: Fi
     """
     for part in (first, second):
         if not part.measurable:
-            return Figure.not_measurable(str(part.reason))
+            return Figure.not_measurable(part.why)
     if first.value is None or second.value is None:
         corners = [formula(a, b) for a in extremes(first) for b in extremes(second)]
         return Figure(

@@ -44,7 +44,7 @@ def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
         (side.rate - side.low(side.rate), side.high(side.rate) - side.rate) for side in sides
     )
     # However alike the two sides were, the next person may fail on just one of them.
-    unseen = min(error_free_bound(side.crew.error_free_size, confidence.tail) for side in sides)
+    unseen = min(error_free_bound(side.clusters.error_free_size, confidence.tail) for side in sides)
 
     def combined(one: float, other: float) -> float:
         arm = math.sqrt(max(0, one**2 + other**2 - 2 * correlation * one * other))
@@ -56,7 +56,7 @@ def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
         low=max(-1.0, value - combined(down1, up2)),
         high=min(1.0, value + combined(up1, down2)),
         method=f"Newcombe's combination of the two intervals, {pulls.basis}",
-        caution=caution_for(sides[0].crew) or caution_for(sides[1].crew),
+        caution=caution_for(sides[0].clusters) or caution_for(sides[1].clusters),
     )
 
 
@@ -79,7 +79,7 @@ def unpaired_difference(first: Figure, second: Figure) -> Figure:
     if first.value is None or second.value is None:
         reason = first.reason or second.reason
         if not (first.measurable and second.measurable):
-            return Figure.not_measurable(str(reason))
+            return Figure.not_measurable(reason or "")
         one, other = extremes(first), extremes(second)
         return Figure(at_least=min(one) - max(other), at_most=max(one) - min(other), reason=reason)
     value = first.value - second.value

@@ -88,11 +88,11 @@ def error_free_bound(size: float, tail: float) -> float:
 class Precision:
     """How well a crew's trials fix one rate. It also serves for rates at nearby thresholds."""
 
-    def __init__(self, crew: SubjectClusters, errors: Mask, tail: float) -> None:
-        self.crew, self.tail = crew, tail
+    def __init__(self, clusters: SubjectClusters, errors: Mask, tail: float) -> None:
+        self.clusters, self.tail = clusters, tail
         self.errors = int(np.count_nonzero(errors))
-        self.rate = self.errors / crew.trials
-        self.size, self.worst, self.best = crew.evidence(errors, self.errors, tail)
+        self.rate = self.errors / clusters.trials
+        self.size, self.worst, self.best = clusters.evidence(errors, self.errors, tail)
 
     def high(self, rate: float) -> float:
         return self._at_least_error_free(upper_bound(rate, self.size, self.tail, self.worst))
@@ -104,11 +104,11 @@ class Precision:
 
     def _at_least_error_free(self, bound: float) -> float:
         """Making an error must not earn a better bound than making none."""
-        if bound >= 1 or self.crew.error_free_size_reaches(
+        if bound >= 1 or self.clusters.error_free_size_reaches(
             math.log(self.tail) / math.log1p(-bound)
         ):
             return bound
-        return max(bound, error_free_bound(self.crew.error_free_size, self.tail))
+        return max(bound, error_free_bound(self.clusters.error_free_size, self.tail))
 
 
 def rate(
@@ -122,17 +122,17 @@ def rate(
     return rate_in(SubjectClusters(people, others, pieces), errors, confidence)
 
 
-def rate_in(crew: SubjectClusters, errors: Mask, confidence: Confidence) -> Figure:
+def rate_in(clusters: SubjectClusters, errors: Mask, confidence: Confidence) -> Figure:
     """`rate`, for judging the same trials many times."""
-    found = Precision(crew, errors, confidence.tail)
-    method, caution = method_for(crew), caution_for(crew)
+    found = Precision(clusters, errors, confidence.tail)
+    method, caution = method_for(clusters), caution_for(clusters)
     obstacle = _bootstrap_obstacle(found) if confidence.method == "bootstrap" else None
     if confidence.method == "bootstrap" and not obstacle:
-        rates = resampled_rates(errors, crew.roles, confidence.replicates, confidence.seed)
+        rates = resampled_rates(errors, clusters.roles, confidence.replicates, confidence.seed)
         low, high = map(float, np.quantile(rates, [confidence.tail, 1 - confidence.tail]))
         low, high = min(low, found.rate), max(high, found.rate)
         method = f"nested bootstrap, {confidence.replicates:,} replicates, seed {confidence.seed}"
-        if min(found.errors, crew.trials - found.errors) < FEW_ERRORS:
+        if min(found.errors, clusters.trials - found.errors) < FEW_ERRORS:
             caution = f"a bootstrap interval on under {FEW_ERRORS} errors is often too narrow"
     else:
         low, high = found.low(found.rate), found.high(found.rate)
@@ -140,30 +140,32 @@ def rate_in(crew: SubjectClusters, errors: Mask, confidence: Confidence) -> Figu
     figure = Figure(
         value=found.rate,
         errors=found.errors,
-        trials=crew.trials,
+        trials=clusters.trials,
         low=low,
         high=high,
         method=method,
         caution=caution,
     )
     if isinstance(confidence, Tracing):
-        return Traced(**vars(figure), behind=Trials(errors, crew.people, crew.others, crew.pieces))
+        return Traced(
+            **vars(figure), behind=Trials(errors, clusters.people, clusters.others, clusters.pieces)
+        )
     return figure
 
 
-def method_for(crew: SubjectClusters) -> str:
-    if not crew.roles:
+def method_for(clusters: SubjectClusters) -> str:
+    if not clusters.roles:
         return "Clopper-Pearson, assuming independent trials"
     method = "Clopper-Pearson on the effective sample size, allowing for subjects"
-    return f"{method} on one side of each comparison" if crew.lacks_a_role else method
+    return f"{method} on one side of each comparison" if clusters.lacks_a_role else method
 
 
-def caution_for(crew: SubjectClusters) -> str | None:
-    if len(crew) == 1:
+def caution_for(clusters: SubjectClusters) -> str | None:
+    if len(clusters) == 1:
         return "one subject says little about any other, so the interval is wide"
-    if crew.roles and crew.named_share < 0.9:
+    if clusters.roles and clusters.named_share < 0.9:
         return (
-            f"{1 - crew.named_share:.0%} of identities are missing; the interval takes those "
+            f"{1 - clusters.named_share:.0%} of identities are missing; the interval takes those "
             "trials to come from the same people as the rest"
         )
     return None
@@ -172,6 +174,6 @@ def caution_for(crew: SubjectClusters) -> str | None:
 def _bootstrap_obstacle(found: Precision) -> str | None:
     if found.rate in (0, 1):
         return "every replicate would be the same"
-    if found.crew.named_share < 1 or found.crew.pieces > 1:
+    if found.clusters.named_share < 1 or found.clusters.pieces > 1:
         return "it needs every identity"
-    return "it needs several subjects" if len(found.crew) == 1 else None
+    return "it needs several subjects" if len(found.clusters) == 1 else None

@@ -3,11 +3,10 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Any
 
 from scipy.special import betainc, gammaincinv
 
-from biotrial.analysis.serialize import to_plain
+from biotrial.analysis.serialize import Result
 from biotrial.analysis.uncertainty.clusters import small_sample_factor, worth
 from biotrial.analysis.uncertainty.intervals import Confidence, error_free_bound, upper_bound
 from biotrial.schema.errors import UsageError
@@ -49,7 +48,7 @@ class Claim:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Size:
+class Size(Result):
     claim: Claim
     subjects: int
     transactions_each: int
@@ -59,11 +58,6 @@ class Size:
     independent_trials: int
     subjects_in_ordered_pairs: int | None  # enough to make those trials, if non-mated
     subjects_in_unordered_pairs: int | None
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `size --json` prints."""
-        plain: dict[str, Any] = to_plain(self)
-        return plain
 
 
 def size_for(claim: Claim) -> Size:

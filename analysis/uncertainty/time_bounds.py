@@ -44,10 +44,10 @@ def percentile_bound(
 
     The rate of longer ones gets the interval of an error rate. None if no time is long enough.
     """
-    ordered, crew = np.sort(seconds), SubjectClusters(people, pieces=pieces)
+    ordered, clusters = np.sort(seconds), SubjectClusters(people, pieces=pieces)
 
     def shown(row: int) -> bool:
-        longer = Precision(crew, seconds > ordered[row], tail)
+        longer = Precision(clusters, seconds > ordered[row], tail)
         return longer.high(longer.rate) <= 1 - share
 
     start = math.ceil(share * (len(ordered) - 1))

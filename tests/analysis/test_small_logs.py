@@ -76,7 +76,7 @@ def test_a_group_does_not_count_the_people_whom_its_impostors_claimed():
 def test_one_false_accept_does_not_make_scores_distances():
     found = analyzed(scored([0.6, 0.7], [0.9]), threshold=0.5).verification
     assert (tally(found.frr), tally(found.far)) == ((0, 0, 2), (1, 0, 1))
-    with pytest.raises(api.BiotrialError, match=r"--distance.*--similarity"):
+    with pytest.raises(api.BiotrialError, match=r"distance=True.*distance=False"):
         analyzed(scored([0.1, 0.2], [0.8, 0.9]), threshold=0.5)
 
 
@@ -143,3 +143,20 @@ def test_a_time_that_replay_cuts_at_an_untimed_attempt_is_counted_as_left_out():
     found = analyzed([*rows, whole("2", 10) | {"decision": "match"}], max_attempts=1)
     assert (found.times["verify"].count, found.times["verify"].undetermined) == (1, 1)
     assert "leaves out 1" in found.throughput.capacity_per_hour.caution
+
+
+def test_scores_that_hardly_separate_are_not_called_distances():
+    # Of 10,000 pairs, 5,950 are in the wrong order; of the second log's, all are.
+    with pytest.raises(api.BiotrialError, match=r"hardly tell.*columns or labels") as stopped:
+        analyzed(scored(range(100), range(10, 110)))
+    assert "distance" not in str(stopped.value)
+    with pytest.raises(api.BiotrialError, match="If they are distances"):
+        analyzed(scored(range(100), range(100, 200)))
+
+
+def test_names_sort_as_people_count():
+    names = ["2.5", "10", "gate-2", "gate-10", "lobby"]
+    rows = [{"mated": "yes", "decision": "match", "device": name} for name in names[::-1]]
+    assert [*analyzed(rows).devices] == names
+    gates = api.compare(sample_of(rows[1:3]))
+    assert (gates.first.name, gates.second.name) == ("gate-2", "gate-10")

@@ -59,7 +59,7 @@ def render(document: Document) -> bytes:
             sheet.data(chart.title, chart.caption, chart.columns, chart.rows)
         _Sheet(book, "All figures", document).data(
             "All figures, unrounded",
-            "Named as in biotrial analyze --json. Rates are fractions.",
+            "Named as in the JSON of an analysis. Rates are fractions.",
             ["figure", *(field.name for field in fields(Figure))],
             [(path, *astuple(figure)) for path, figure in document.figures.items()],
         )

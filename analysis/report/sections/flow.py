@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.replay.limits import ACCEPTED
+from biotrial.analysis.dataset.limits import ACCEPTED
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.pooling import distinct, people

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.scores import Scores
 from biotrial.analysis.report import cells, charts
 from biotrial.analysis.report.cells import rate, rate_table
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.study import Study, pick
 from biotrial.analysis.results import Analysis, Figures
-from biotrial.analysis.thresholds.scores import Scores
 from biotrial.analysis.wording import confidence_text, percent, rate_text, search_text
 from biotrial.schema.errors import plural
 from biotrial.schema.vocabulary import Kind

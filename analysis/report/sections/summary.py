@@ -72,8 +72,8 @@ def _tested(study: Study) -> str:
     systems = f"one {noun}" if number == 1 else plural(number, noun)
     systems += f" ({joined(names)})" if names else ""
     work = f"{plural(counts.transactions, 'transaction')} ({plural(counts.attempts, 'attempt')})"
-    crew = f" by {people_text(counts, 'person')}" if counts.subjects else ""
-    said = [cells.sentence(f"{systems}, in {work}{crew}")]
+    people = f" by {people_text(counts, 'person')}" if counts.subjects else ""
+    said = [cells.sentence(f"{systems}, in {work}{people}")]
     if study.dataset.recognition.any():
         how, _, rules = policy_text(analysis.policy).partition(": ")
         said.append(f"Outcomes are {how.lower()}, under this policy: {rules}.")
@@ -147,8 +147,8 @@ def _devices(analysis: Analysis) -> Iterator[Table]:
 def _limits(study: Study) -> Iterator[str]:
     analysis = study.analysis
     if 0 < analysis.counts.subjects < FEW_PEOPLE and not analysis.counts.unnamed:
-        crew = plural(analysis.counts.subjects, "person")
-        yield f"With only {crew}, the figures say little about anyone else: go by the intervals."
+        people = plural(analysis.counts.subjects, "person")
+        yield f"With only {people}, the figures say little about anyone else: go by the intervals."
     if conditions := study.conditions():
         yield f"Only records with {joined(conditions, 20)} are analysed."
     for path, figure in main_rates(analysis).items():

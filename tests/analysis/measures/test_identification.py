@@ -66,7 +66,7 @@ def test_distances_rank_the_other_way():
     ]
     found = api.analyze(sample_of(rows, distance=True), policy=Policy(threshold=3)).identification
     assert (found.cmc, tally(found.fnir), tally(found.fpir)) == ([0.5, 1, 1], (1, 0, 2), (0, 0, 1))
-    with pytest.raises(api.BiotrialError, match="--distance"):
+    with pytest.raises(api.BiotrialError, match="distance=True"):
         sample_of(rows)
 
 
@@ -88,7 +88,7 @@ def test_ranks_past_the_stored_list_are_undetermined():
 
 def test_lists_with_no_threshold_give_no_fpir():
     found = identified([search("A", "A:0.9|B:0.1"), search("X", "A:0.2|B:0.1", "no")])
-    assert "--threshold" in found.fpir.reason
+    assert found.fpir.reason == "the log has no decisions; log decision"
     assert "rank alone" in found.cir.caution
 
 

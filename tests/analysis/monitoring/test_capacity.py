@@ -103,10 +103,10 @@ def test_a_replayed_policy_trades_lane_time_for_the_desk():
 
 
 def test_what_the_log_lacks_must_be_given():
-    with pytest.raises(api.BiotrialError, match="--arrivals"):
+    with pytest.raises(api.BiotrialError, match="give arrivals"):
         api.capacity(timed([3.0]))
     moments = gate(1).drop(columns="duration")
-    with pytest.raises(api.BiotrialError, match="--service-time"):
+    with pytest.raises(api.BiotrialError, match="give service_time"):
         api.capacity(moments)
     result = api.capacity(moments, demand=api.Demand(service_time=5))
     assert result.service.mean == pytest.approx(5)

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.thresholds.curves import Ranking
-from biotrial.analysis.thresholds.distributions import Distributions, distributions
+from biotrial.analysis.measures.curves import Ranking
+from biotrial.analysis.measures.distributions import Distributions, distributions
 from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.intervals import (
     Confidence,
@@ -123,12 +123,12 @@ class _Study:
     ) -> None:
         self.ranking, self.tail = ranking, tail
         self.scores = mated.scores, non_mated.scores
-        self.crews = [
+        self.clusters = [
             SubjectClusters(side.people, side.others, side.pieces) for side in (mated, non_mated)
         ]
         self.precisions: dict[tuple[bool, int], Precision] = {}
-        self.caution = caution or caution_for(self.crews[0]) or caution_for(self.crews[1])
-        named = sum(bool(crew.roles) for crew in self.crews)
+        self.caution = caution or caution_for(self.clusters[0]) or caution_for(self.clusters[1])
+        named = sum(bool(side.roles) for side in self.clusters)
         self.basis = (
             "assuming independent trials",
             "allowing for subjects where they are known",
@@ -141,7 +141,7 @@ class _Study:
             scores = self.scores[non_mated]
             matches = scores <= -threshold if self.ranking.distance else scores >= threshold
             errors = matches if non_mated else ~matches
-            self.precisions[key] = Precision(self.crews[non_mated], errors, self.tail)
+            self.precisions[key] = Precision(self.clusters[non_mated], errors, self.tail)
         return self.precisions[key]
 
     def equal_error_rates(self) -> tuple[Figure, Figure]:
@@ -200,7 +200,7 @@ class _Study:
         threshold = ranking.allowing(allowed)
         fnmr = self.precision(threshold, non_mated=False)
         if target == 0:
-            return self._at_extreme(fnmr, threshold, "FMR", self.crews[1])
+            return self._at_extreme(fnmr, threshold, "FMR", self.clusters[1])
 
         # The precision of an FMR at the target, though the threshold may do better than that.
         fmr = self.precision(ranking.non_mated[-max(allowed, 1)], non_mated=True)
@@ -220,13 +220,13 @@ class _Study:
     def zero_fnmr(self) -> Figure:
         threshold = float(self.ranking.mated[0])
         fmr = self.precision(threshold, non_mated=True)
-        return self._at_extreme(fmr, threshold, "FNMR", self.crews[0])
+        return self._at_extreme(fmr, threshold, "FNMR", self.clusters[0])
 
     def _at_extreme(
-        self, found: Precision, threshold: float, other: str, crew: SubjectClusters
+        self, found: Precision, threshold: float, other: str, clusters: SubjectClusters
     ) -> Figure:
         """No test shows a rate of zero, so the interval is that of the threshold found."""
-        bound = _percent(error_free_bound(crew.error_free_size, self.tail))
+        bound = _percent(error_free_bound(clusters.error_free_size, self.tail))
         method = f"Clopper-Pearson at this threshold, where {other} may be {bound}, {self.basis}"
         low, high = found.low(found.rate), found.high(found.rate)
         return self._point(found, threshold, low, high, method, self.caution)
@@ -243,7 +243,7 @@ class _Study:
         return Figure(
             value=found.rate,
             errors=found.errors,
-            trials=found.crew.trials,
+            trials=found.clusters.trials,
             low=low,
             high=high,
             method=method,

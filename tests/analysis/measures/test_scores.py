@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import ndtr, ndtri
 from support import shared
 
-from biotrial.analysis.thresholds.curves import Ranking
-from biotrial.analysis.thresholds.scores import Comparisons, score_figures
+from biotrial.analysis.measures.curves import Ranking
+from biotrial.analysis.measures.scores import Comparisons, score_figures
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.errors import UsageError
 

@@ -1,4 +1,4 @@
-"""The score figures and the DET curve of a sample's verification attempts."""
+"""The score figures and the DET curve of a data set's verification attempts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,10 @@ import numpy as np
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.scales import why_not_pooled
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.rates import NO_ACQUISITIONS, RateEstimator
+from biotrial.analysis.measures.curves import Curve, Ranking
+from biotrial.analysis.measures.rates import MATED, NO_ACQUISITIONS, NON_MATED, RateEstimator
+from biotrial.analysis.measures.scores import Comparisons, Scores, score_figures
 from biotrial.analysis.replay.replay import Replay, replay
-from biotrial.analysis.thresholds.curves import Curve, Ranking
-from biotrial.analysis.thresholds.scores import Comparisons, Scores, score_figures
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Mask, known, take
@@ -63,16 +63,16 @@ def curve_of(dataset: Dataset) -> Curve | None:
 def scored(replayed: Replay, system: Mask | None = None) -> Scored | str:
     """The attempts behind the score figures, or why there can be none.
 
-    `system` picks the attempts of one scale, where the sample has several.
+    `system` picks the attempts of one scale, where the data set has several.
     """
-    dataset, counter = (
+    dataset, estimator = (
         replayed.dataset,
-        RateEstimator(replayed, Kind.VERIFY, Confidence()).comparing,
+        RateEstimator(replayed, Kind.VERIFY).comparing,
     )
-    if reason := counter.lacking(counter.mated) or counter.lacking(counter.non_mated):
+    if reason := estimator.lacking(MATED) or estimator.lacking(NON_MATED):
         return reason
     has_score, owner = known(dataset.score), dataset.runs.owner
-    mated, non_mated = counter.attempts_of(counter.mated), counter.attempts_of(counter.non_mated)
+    mated, non_mated = estimator.attempts_of(MATED), estimator.attempts_of(NON_MATED)
     if system is not None:
         mated, non_mated = mated & system, non_mated & system
     if not has_score.any():
@@ -96,7 +96,7 @@ def scored(replayed: Replay, system: Mask | None = None) -> Scored | str:
         rows = np.flatnonzero(wanted & (has_score | (dataset.acquired == 0)))
         owners = owner[rows]
         others = take(dataset.transactions.claimed, owners) if paired else None
-        people = counter.people[owners]
+        people = estimator.people[owners]
         return Comparisons(
             dataset.score[rows], people, others, dataset.pieces.among(people, others)
         )

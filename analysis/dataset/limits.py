@@ -13,7 +13,7 @@ from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN
 ACCEPTED, REJECTED, UNDETERMINED = 1, 0, UNKNOWN  # verdicts; an attempt's match is coded alike
 NEVER = np.iinfo(np.int32).max
 
-# One value for the whole sample where its transactions agree, which is quicker; else one each.
+# One value for the whole data set where its transactions agree, which is quicker; else one each.
 Setting = Any
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biotrial.analysis.thresholds.curves import Ranking
+from biotrial.analysis.measures.curves import Ranking
 from biotrial.schema.records import Floats
 
 FEWEST_BINS, MOST_BINS = 10, 60
