@@ -12,7 +12,7 @@ from biotrial.cli.terminal import harmless, warn
 from biotrial.schema.errors import BiotrialError, UsageError
 
 if TYPE_CHECKING:
-    from biotrial.collector.files.questions import Question
+    from biotrial.api.reading import Question
 
 T = TypeVar("T")
 Answer = tuple[str, str]  # an option of `Reading`, and its value
@@ -22,7 +22,7 @@ def asking(
     files: Sequence[Path], reading: Reading, read: Callable[[Reading], T], *, saves: bool = True
 ) -> tuple[T, Reading]:
     """What `read` gives, and the options with which it did. `saves` offers to keep the answers."""
-    from biotrial.collector.files.cells import Refused
+    from biotrial.api.reading import Refused
 
     # A pipe cannot be read a second time.
     files = [*files, *([reading.key] if reading.key else [])]
@@ -36,7 +36,7 @@ def asking(
             if not (can_ask and refusal.questions):
                 raise
             if not answers:
-                warn(str(refusal))
+                warn(refusal.message)
                 if not _agrees("Answer questions about it now?"):
                     raise BiotrialError("nothing was read") from None
             new = [answer for answer in _answers(refusal.questions) if answer not in answers]
@@ -97,11 +97,11 @@ def _typed(option: str) -> str:
                 _with(Reading(), [(option, reply)]).options()
                 return reply
         except UsageError as error:
-            warn(str(error))
+            warn(error.message)
 
 
 def _offer_to_save(reading: Reading) -> None:
-    from biotrial.collector.files.mapping import check_mapping_path, save_mapping
+    from biotrial.api.reading import check_mapping_path, save_mapping
 
     while name := _reply("To save them, name a .toml file; or press Enter:", at_end=""):
         path = Path(name).expanduser()
@@ -112,7 +112,7 @@ def _offer_to_save(reading: Reading) -> None:
                 warn(f"Next time, add --mapping {shlex.quote(str(path))}\n")
                 return
         except (BiotrialError, OSError) as error:
-            warn(str(error))
+            warn(getattr(error, "message", str(error)))
 
 
 def _agrees(question: str) -> bool:

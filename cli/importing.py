@@ -13,6 +13,7 @@ from biotrial.cli.asking import asking
 from biotrial.cli.options import Trial
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import say, warn
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import PROBLEMS_SHOWN, BiotrialError, plural
 
 if TYPE_CHECKING:
@@ -75,8 +76,8 @@ def import_(
     for one in imported:
         tell_how_read(one.source)
         tell_stored(one)
-        if one.problems:
-            warn("\n".join(f"  {problem}" for problem in one.problems[:PROBLEMS_SHOWN]))
+        for problem in one.problems[:PROBLEMS_SHOWN]:
+            warn(Message("  ", problem.located))
     for one in imported:
         if one.stored.skipped and one.stored == Stored(skipped=one.stored.skipped):
             raise BiotrialError(f"{one.source.name} holds no attempts, but only bad rows")
@@ -135,7 +136,9 @@ def tell_how_read(source: "Source") -> None:
         lines.append(f"factors: {_listed(factors)}")
     lines += source.notes
     if lines:
-        warn(f"{source.name}, read as {source.format}:\n" + "\n".join(f"  {x}" for x in lines))
+        warn(f"{source.name}, read as {source.format}:")
+    for line in lines:
+        warn(Message("  ", line))
 
 
 def _listed(names: list[str]) -> str:

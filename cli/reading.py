@@ -9,7 +9,7 @@ import typer
 from biotrial.schema.errors import UsageError, quote
 
 if TYPE_CHECKING:
-    from biotrial.collector.files.options import ReadOptions
+    from biotrial.api.reading import ReadOptions
 
 
 def _option(name: str, metavar: str | None, help: str) -> Any:
@@ -99,18 +99,9 @@ class Reading:
 
     def options(self) -> "ReadOptions":
         """These options, over those of the saved mapping."""
-        from biotrial.collector.files.mapping import load_mapping
-        from biotrial.collector.files.options import ReadOptions
+        from biotrial.api.reading import ReadOptions, load_mapping
 
         saved = load_mapping(self.mapping) if self.mapping else ReadOptions()
-        columns = dict(saved.map)
-        values = {field: dict(words) for field, words in saved.values.items()}
-        for target, given in parse_pairs("--map", self.map, "score=Similarity").items():
-            field, colon, theirs = target.partition(":")
-            if colon:
-                values.setdefault(field, {})[theirs] = given
-            else:
-                columns[field] = given
         plain = (
             "format",
             "encoding",
@@ -126,8 +117,7 @@ class Reading:
             key=str(self.key) if self.key else saved.key,
             list_unknown_words=not self.skip_bad,
             sheets=self.sheet or saved.sheets,
-            map=columns,
-            values=values,
+            map={**saved.map, **parse_pairs("--map", self.map, "score=Similarity")},
             set={**saved.set, **parse_pairs("--set", self.set, "device=gate-1")},
             ignore=(*saved.ignore, *(self.ignore or ())),
             clock_resets=self.clock_reset or (),

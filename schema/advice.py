@@ -9,6 +9,7 @@ and a device's answer show the cause alone, which is also what a `Message` is as
 one in an f-string keeps only that; pass it as a part to keep its advice.
 """
 
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self, TypeAlias
@@ -84,7 +85,7 @@ def on_the_command_line(part: Option | Command) -> str:
         return f"`biotrial {part.name} {part.arguments}".rstrip() + "`"
     if part.value is False and part.name in _OPPOSITES:
         return f"--{_OPPOSITES[part.name]}"
-    value = "=".join(part.value) if isinstance(part.value, tuple) else part.value
+    value = shlex.quote("=".join(part.value)) if isinstance(part.value, tuple) else part.value
     return f"--{part.name.replace('_', '-')}" + (
         "" if value is None or value is True else f" {value}"
     )

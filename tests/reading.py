@@ -1,10 +1,16 @@
 """Reads files into plain rows, for the readers' tests."""
 
+import re
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import pytest
+
+from biotrial.cli.terminal import harmless
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.importing.sources import read_files
+from biotrial.schema.errors import BiotrialError
 from biotrial.schema.vocabulary import TERMS
 
 
@@ -44,7 +50,7 @@ def drain(sources):
                         if v is not None
                     }
                 )
-        read.notes += source.notes
+        read.notes += map(harmless, source.notes)
         read.headers, read.format = source.headers, source.format
     return read
 
@@ -55,3 +61,11 @@ def read(*paths, **options):
 
 def utc(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+@contextmanager
+def refused(pattern):
+    """Expect an error that reads so on the command line."""
+    with pytest.raises(BiotrialError) as caught:
+        yield caught
+    assert re.search(pattern, harmless(caught.value.message)), harmless(caught.value.message)

@@ -2,6 +2,8 @@
 
 import re
 
+from biotrial.schema.advice import on_the_command_line, spelt
+
 ISO_TIME = "Send times such as 2026-05-04T09:30:00+01:00."
 _REWORDED = (
     (r"Add --timezone .*", f"{ISO_TIME} Or set `timezone` in the plan."),
@@ -14,6 +16,7 @@ _REWORDED = (
 
 
 def for_devices(message: str) -> str:
+    message = spelt(message, on_the_command_line)
     for advice, reworded in _REWORDED:
         message = re.sub(advice, reworded, message)
     return message

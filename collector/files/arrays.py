@@ -17,7 +17,7 @@ from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.comparisons import places
 from biotrial.collector.files.inputs import Input, check_document, check_unpacked, most_unpacked
 from biotrial.collector.files.lists import EVERY_NUMBER, several_columns
-from biotrial.collector.files.questions import Question
+from biotrial.collector.files.questions import NO_FORMAT, Question, advise, mapped
 from biotrial.schema import limits
 from biotrial.schema.errors import quote
 from biotrial.schema.records import Floats
@@ -133,7 +133,8 @@ def _chosen(arrays: dict[str, Array], wanted: Sequence[str], dimensions: int) ->
     names = [name for name in wanted if name in arrays] or fitting or list(arrays)
     if len(names) != 1:
         raise Unreadable(
-            f"it holds {_described(arrays)}. Name the one with the scores: --map score=NAME.",
+            f"it holds {_described(arrays)}",
+            advise(". Name the one with the scores: {map:score=NAME}."),
             Question("Which array holds the scores?", {name: f"score={name}" for name in names}),
         )
     return names[0], arrays[names[0]]
@@ -150,7 +151,8 @@ def only_list(file: Input, wanted: Sequence[str]) -> dict[str, pa.Array]:
     if array.ndim == 1 or EVERY_NUMBER in wanted:
         return {"": column(name, array)}
     if array.ndim > 2:
-        raise Unreadable(f"its array has {array.ndim} dimensions. To read it all: --map score=all.")
+        advice = advise(". To read it all: {map:score=all}.")
+        raise Unreadable(f"its array has {array.ndim} dimensions", advice)
     numbers = [str(n + 1) for n in range(array.shape[1])]
     if not wanted or not {*wanted} <= {*numbers}:
         raise several_columns(numbers)
@@ -161,13 +163,13 @@ def only_matrix(file: Input, wanted: Sequence[str]) -> Floats:
     arrays = load_arrays(file)
     name, array = _chosen(arrays, wanted, 2)
     if array.ndim != 2 or array.dtype.kind not in "iuf":
-        raise Unreadable(f"it holds {_described(arrays)}, and no matrix. Leave out --format.")
+        raise Unreadable(f"it holds {_described(arrays)}, and no matrix", NO_FORMAT)
     labels = [n for n, other in arrays.items() if n != name and len(other) in array.shape]
     if labels and not wanted:
         raise Unreadable(
             f"{quote(labels[0])} may say who the mates are, and labels are read only from text. "
-            f"Save the matrix as CSV with them or, if the mates are on the diagonal, add "
-            f"--map {quote(f'score={name}')}."
+            "Save the matrix as CSV with them",
+            advise(" or, if the mates are on the diagonal, add {}.", mapped("score", name)),
         )
     scores = column(name, array).cast(pa.float64(), safe=False)
     return np.asarray(scores.to_numpy(zero_copy_only=False)).reshape(array.shape)
@@ -179,8 +181,8 @@ def as_table(file: Input, notes: list[str]) -> Cells:
     if len(arrays) == 1 and (array := next(iter(arrays.values()))).ndim == 2:
         if array.shape[0] == array.shape[1] or array.shape[1] > limits.MOST_COLUMNS:
             raise Unreadable(
-                f"it holds an array of {array.shape[0]:,} × {array.shape[1]:,}. If it is a matrix "
-                "with the mates on its diagonal, add --format matrix.",
+                f"it holds an array of {array.shape[0]:,} × {array.shape[1]:,}",
+                advise(". If it is a matrix with the mates on its diagonal, add {format:matrix}."),
                 Question("Is it a matrix with the mates on its diagonal?", MATRIX, "format"),
             )
         arrays = {f"#{n + 1}": array[:, n] for n in range(array.shape[1])}
@@ -193,8 +195,8 @@ def as_table(file: Input, notes: list[str]) -> Cells:
     vectors = {name: array for name, array in vectors.items() if len(array) > 1 or longest == 1}
     if not vectors:
         raise Unreadable(
-            f"it holds {_described(arrays)}, and no list of scores. For a matrix, add "
-            "--format matrix."
+            f"it holds {_described(arrays)}, and no list of scores",
+            advise(". For a matrix, add {format:matrix}."),
         )
     if others := {name: a for name, a in arrays.items() if (name or "#1") not in vectors}:
         notes.append(f"Left out, as no list: {_described(others)}.")

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from biotrial.collector.files.questions import Question
-from biotrial.schema.errors import BiotrialError, Problem
+from biotrial.collector.files.questions import Question, Refused, advise
+from biotrial.schema.advice import Part
+from biotrial.schema.errors import Problem
 from biotrial.schema.limits import MIB, MOST_COLUMNS
 from biotrial.schema.log import CANDIDATES
 from biotrial.schema.records import Ints, Mask
@@ -20,24 +21,12 @@ from biotrial.schema.values import as_text
 FEW = 32  # values, as in a live request, for which Python is quicker than a call to Arrow
 
 
-class Unreadable(BiotrialError):
-    """A fault of the whole file. Whoever knows the file's name puts it in front."""
+class Unreadable(Refused):
+    """A fault of the whole file, before `named_errors` has put the file's name in front."""
 
-    def __init__(
-        self, message: str = "", *questions: Question, problems: Sequence[Problem] = ()
-    ) -> None:
-        super().__init__(message)
+    def __init__(self, *parts: "Part | Question", problems: Sequence[Problem] = ()) -> None:
+        super().__init__(*parts)
         self.problems = problems  # the rows that show it
-        self.questions = questions  # whose answers would settle it
-
-
-class Refused(BiotrialError):
-    """An `Unreadable` that names its file."""
-
-    def __init__(self, name: str, fault: Unreadable) -> None:
-        lines = [f"{name}, {problem}" for problem in fault.problems]
-        super().__init__("\n".join([*lines, str(fault)]) if lines else f"{name}: {fault}")
-        self.questions = fault.questions
 
 
 class Unsettled(Unreadable):
@@ -103,8 +92,8 @@ def distinct(headers: Sequence[str]) -> list[str]:
     """Headers that tell the columns apart. A column with none gets `#` and its position."""
     if len(headers) > MOST_COLUMNS:
         raise Unreadable(
-            f"it has {len(headers):,} columns; the limit is {MOST_COLUMNS:,}. If it is a matrix of "
-            "scores, add --format matrix."
+            f"it has {len(headers):,} columns; the limit is {MOST_COLUMNS:,}",
+            advise(". If it is a matrix of scores, add {format:matrix}."),
         )
     names: dict[str, None] = {}
     for position, header in enumerate(headers, 1):

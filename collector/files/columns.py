@@ -3,6 +3,7 @@
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.headers import position
+from biotrial.schema.advice import Option
 from biotrial.schema.errors import quote
 from biotrial.schema.headers import key
 
@@ -18,7 +19,8 @@ def find_column(cells: Cells, wanted: str, *, required: bool = False) -> list[st
     )
     if required and not found:
         raise Unreadable(
-            f"--map names the column {quote(wanted)}, but the columns are {listed(cells)}."
+            Option("map"),
+            f" names the column {quote(wanted)}, but the columns are {listed(cells)}.",
         )
     return found
 

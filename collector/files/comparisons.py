@@ -12,6 +12,7 @@ from biotrial.collector.files.cells import Cells, Unreadable, by_level, nulled
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.numbers import Numbers
 from biotrial.schema import limits
+from biotrial.schema.advice import Advice, Message
 from biotrial.schema.errors import Problem
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.values import NO_NUMBER, PERCENTAGES
@@ -68,7 +69,7 @@ class ScoreReader:
             unexplained[found] = False
             values = raw.text(written.take(found)).to_pylist()
             problems += [
-                Problem(message + origin, line, "score", value, value)
+                Problem(Message(message, origin), line, "score", value, value)
                 for line, value in zip(cells.lines[found].tolist(), values, strict=True)
             ]
         columns = {
@@ -91,11 +92,11 @@ def clear_of_problems(parts: Sequence[Cells]) -> Iterator[Cells]:
         yield cells
 
 
-def fitting(batches: Iterable[Cells], layout: str, advice: str) -> Iterator[Cells]:
+def fitting(batches: Iterable[Cells], layout: str, advice: Advice) -> Iterator[Cells]:
     """A file of which most lines are bad is in another format, and --skip-bad is no way forward."""
     for number, cells in enumerate(batches):
         if not number and len(cells.problems) > len(cells):
-            raise Unreadable(f"it is not {layout}; {cells.problems[0]}. {advice}")
+            raise Unreadable(f"it is not {layout}; ", cells.problems[0].located, advice)
         yield cells
 
 

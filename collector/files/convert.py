@@ -20,8 +20,9 @@ from biotrial.collector.files.numbers import Numbers, Parsed, floats
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.results import read_words
 from biotrial.collector.files.times import Clock
-from biotrial.collector.files.unknown_words import UnknownWords, advice
+from biotrial.collector.files.unknown_words import ADVICE, UnknownWords
 from biotrial.collector.ingest.source import Chunk
+from biotrial.schema.advice import Message, Option, Part
 from biotrial.schema.errors import Problem, quote
 from biotrial.schema.headers import FIELDS, SPANS, TIMES, field_named, key
 from biotrial.schema.log import INSTANT
@@ -29,7 +30,7 @@ from biotrial.schema.policy import MOST_ATTEMPTS
 from biotrial.schema.records import Floats, Ints, Mask
 from biotrial.schema.values import CAVEATS, NO_NUMBER, PERCENTAGES, attempt_number, caveat_bits
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat
-from biotrial.schema.words import CHOICES, NOT_ACQUIRED, plain
+from biotrial.schema.words import NOT_ACQUIRED, plain
 
 MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
 NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy", "score_scale")
@@ -133,7 +134,7 @@ class Converter:
     def _count_unknown_words(self, given: dict[str, pa.Array], lines: Ints) -> None:
         self._unknown.rows += len(lines)
         for name, message, rows in self._faults:
-            if name in CHOICES and message == advice(name) and name in self.layout.fields:
+            if message is ADVICE.get(name) and name in self.layout.fields:
                 self._unknown.add(name, given[name].filter(rows), lines[rows])
 
     def _given(self, cells: Cells) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
@@ -153,13 +154,12 @@ class Converter:
                 if name in columns:
                     columns[name] = _translated(columns[name], dict(words))
             if name not in given and name not in factors:
-                self.note(f"--map gives values for {quote(name)}, which is not here.")
+                self.note(Option("map"), f" gives values for {quote(name)}, which is not here.")
         for name, value in self.options.set.items():
             name = field_named(name)
             if name in given | factors and not layout.exact:
-                self.note(
-                    f"--set {name} takes the place of the column {quote(self.headers[name])}."
-                )
+                column = quote(self.headers[name])
+                self.note(Option("set"), f" {name} takes the place of the column {column}.")
             if name not in FIELDS or (name == "date" and not given.keys() & {*TIMES}):
                 factors[name] = raw.constant(value, len(cells))
                 self.headers.setdefault(name, name)
@@ -176,8 +176,8 @@ class Converter:
         headed = [field for field, header in self.headers.items() if key(header) == key(name)]
         return next(filter(present.__contains__, [field_named(name), *alike, *headed]), name)
 
-    def note(self, note: str) -> None:
-        if note not in self.notes:
+    def note(self, *parts: Part) -> None:
+        if (note := Message(*parts)) not in self.notes:
             self.notes.append(note)
 
     def _fault(self, name: str, message: str, rows: Mask) -> None:
@@ -244,10 +244,10 @@ class Converter:
             texts = [raw.text(column.take(rows)).fill_null("") for column in kept]
             whole = pc.binary_join_element_wise(*texts, ",") if texts else pa.nulls(len(rows))
             values = raw.text(given[name].take(rows)).to_pylist()
-            column = places.get(name, f"--set {name}")
+            column = places.get(name, name)
             lines = cells.lines[rows].tolist()
             for line, value, row in zip(lines, values, whole.to_pylist(), strict=True):
-                yield Problem(message + origin, line, column, value, row)
+                yield Problem(Message(message, origin), line, column, value, row)
 
 
 def _span_transactions(log: dict[str, pa.Array]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from biotrial.collector.files.cells import Unsettled, levels
-from biotrial.collector.files.questions import Question
+from biotrial.collector.files.questions import Question, advise
 from biotrial.schema.errors import quote
 from biotrial.schema.records import Floats
 from biotrial.schema.times import EPOCH, date_readings
@@ -46,7 +46,8 @@ class Dates:
         if shown:
             raise Unsettled(
                 f"{quote(shown['dmy'])} has the day first and {quote(shown['mdy'])} the month. "
-                "Mend one of them, or add --date-order dmy or --date-order mdy."
+                "Mend one of them",
+                advise(", or add {date_order:dmy} or {date_order:mdy}."),
             )
         for text, order in zip(written, orders, strict=True):
             if len(set(order.values())) > 1:
@@ -55,7 +56,8 @@ class Dates:
                     return
                 raise Unsettled(
                     f"the date {quote(text)} could be {order['dmy']:%d %B} or {order['mdy']:%d %B}"
-                    ", and no other date settles it. Add --date-order dmy or --date-order mdy.",
+                    ", and no other date settles it",
+                    advise(". Add {date_order:dmy} or {date_order:mdy}."),
                     Question(
                         f"Which day is {quote(text)}?",
                         {f"{order[name]:%d %B}": name for name in ("dmy", "mdy")},

@@ -6,7 +6,8 @@ from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, matching
 from biotrial.collector.files.columns import LISTED, described, has_header, listed, shown
 from biotrial.collector.files.header_row import NUMBER, TIME
-from biotrial.collector.files.questions import Question
+from biotrial.collector.files.questions import Question, advise, mapped
+from biotrial.schema.advice import Option
 from biotrial.schema.words import WORDS, plain
 
 ROLES = {
@@ -19,33 +20,41 @@ ROLES = {
     "the device": "device",
 }
 NOT_NEEDED = "something else, or a person's name"
+NAME_ONE = advise(
+    ". Name one with {map:score=COLUMN} or {map:decision=COLUMN}, or the file's format with "
+    "{format}."
+)
+NUMBER_THEM = advise(
+    ". Add {map:FIELD=NUMBER} for each that is needed: score or decision, and time, subject, "
+    "claimed, mated or device. The others are not stored."
+)
 
 
-def no_results(cells: Cells, placed: set[str]) -> Unreadable:
+def no_results(cells: Cells, fields: dict[str, str]) -> Unreadable:
     """A role is suggested only for a column whose values show it."""
     samples = {
         header: raw.trimmed(column[:200]).drop_null()
         for header, column in list(cells.columns.items())[:LISTED]
-        if header not in placed
+        if header not in fields.values()
     }
+    found = _suggestions(samples)
     if has_header(cells):
-        message = (
+        cause = (
             "no column says how the attempts went: there is no score, decision, acquisition, "
-            f"outcome or candidates among {listed(cells)}. Name one with --map score=COLUMN or "
-            "--map decision=COLUMN, or the file's format with --format."
+            f"outcome or candidates among {listed(cells)}"
         )
+        advice = [NAME_ONE]
     else:
-        message = (
-            f"it has no header, so name its columns by number: they are {listed(cells)}. Add "
-            "--map FIELD=NUMBER for each that is needed: score or decision, and time, subject, "
-            "claimed, mated or device. The others are not stored."
-        )
-        if shown_by_values := _suggestions(samples):
-            message += f" The values suggest {shown_by_values}."
-    if len(samples) > 2 and all(map(_is_numeric, list(samples.values())[1:])):
-        message += " If it is a matrix of scores, add --format matrix."
-    elif not has_header(cells) and any(map(_is_numeric, samples.values())):
-        message += " If its labels are in another file, add --key FILE."
+        cause = f"it has no header, so name its columns by number: they are {listed(cells)}"
+        advice = [NUMBER_THEM]
+        if found:
+            advice.append(advise(" The values suggest" + " {}" * len(found) + ".", *found))
+    if not (found or fields.keys() - {"subject"}):  # times, people and results make it a log
+        columns = list(samples.values())
+        if len(columns) > 2 and all(map(_is_numeric, columns[1:])):
+            advice.append(advise(" If it is a matrix of scores, add {format:matrix}."))
+        elif not has_header(cells) and any(map(_is_numeric, columns)):
+            advice.append(advise(" If its labels are in another file, add {key:FILE}."))
     questions = []
     for header, values in samples.items():
         if len(values):
@@ -56,7 +65,7 @@ def no_results(cells: Cells, placed: set[str]) -> Unreadable:
             }
             text = f"What is column {name}, which holds {some}?"
             questions.append(Question(text, choices | {NOT_NEEDED: None}))
-    return Unreadable(message, *questions)
+    return Unreadable(cause, *advice, *questions)
 
 
 def _is_numeric(values: pa.Array) -> bool:
@@ -69,7 +78,7 @@ def _is_result(values: pa.Array) -> bool:
     return bool(words & WORDS["decision"].keys() - WORDS["mated"].keys())
 
 
-def _suggestions(samples: dict[str, pa.Array]) -> str:
+def _suggestions(samples: dict[str, pa.Array]) -> list[Option]:
     tests = {
         "time": lambda values: (
             len(values) and matching(values, rf"({TIME.pattern}).*\d:\d\d").all()
@@ -79,4 +88,4 @@ def _suggestions(samples: dict[str, pa.Array]) -> str:
     found = {
         name: [h for h, values in samples.items() if test(values)] for name, test in tests.items()
     }
-    return " ".join(f"--map {name}={shown(h[0])}" for name, h in found.items() if len(h) == 1)
+    return [mapped(name, shown(h[0])) for name, h in found.items() if len(h) == 1]

@@ -18,7 +18,9 @@ import numpy as np
 
 from biotrial.collector.files.cells import Refused, Unreadable
 from biotrial.collector.files.pipes import SpooledPipe
+from biotrial.collector.files.questions import advise
 from biotrial.schema import limits
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import BiotrialError
 
 HEAD = limits.MIB
@@ -28,8 +30,10 @@ ARRAYS = {
     "npz": re.compile(rb"PK\x03\x04.{26}[^\0]{1,255}?\.npy", re.DOTALL),  # its first member
     "mat": re.compile(rb"MATLAB \d\.\d MAT-file"),
 }
+SIGNATURES = {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel", b"PAR1": "parquet"}
 CONTROLS = re.compile("[\x01-\x08\x0e-\x19\x1c-\x1f]")
 KINDS_READ = "Export it as CSV, Excel, JSON or Parquet, or save its scores as .npy, .npz or .mat."
+NO_ENCODING = Message("it is not text in a usual encoding", advise(". If it is, add {encoding}."))
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # likeliest first; 16 and 32 need their BOM
 
 
@@ -52,7 +56,9 @@ class Input:
         if str(path) == "-":
             return cls("standard input", SpooledPipe(sys.stdin.buffer), encoding)
         if path.is_dir():
-            raise Unreadable("it is a folder. Name its files, or watch it with import --follow.")
+            raise Unreadable(
+                "it is a folder. Name its files", advise(", or watch it with import {follow}"), "."
+            )
         if path.is_file():
             return cls(str(path), path, encoding)
         with path.open("rb") as pipe:
@@ -93,6 +99,10 @@ class Input:
         """npy, npz or mat, if it is a file of arrays."""
         return next((kind for kind, start in ARRAYS.items() if start.match(self.head)), None)
 
+    @property
+    def binary_format(self) -> str | None:
+        return self.array_kind or SIGNATURES.get(self.head[:4])
+
     @cached_property
     def encoding(self) -> str:
         if self._is_binary:
@@ -104,7 +114,7 @@ class Input:
         whole_lines = self.head if len(self.head) < HEAD else _whole_lines(self.head)
         possible = from_bytes(whole_lines, cp_isolation=ENCODINGS, threshold=math.inf)
         if not possible:
-            raise Unreadable("it is not text in a usual encoding. If it is text, add --encoding.")
+            raise Unreadable(NO_ENCODING)
         return min((match.encoding for match in possible), key=ENCODINGS.index)
 
     @property
@@ -217,12 +227,14 @@ def named_errors(name: str) -> Iterator[None]:
     try:
         yield
     except Unreadable as error:
-        raise Refused(name, error) from None
+        lines = [Message(f"{name}, ", problem.located, "\n") for problem in error.problems]
+        raise Refused(
+            *lines, "" if lines else f"{name}: ", error.message, *error.questions
+        ) from None
     except UnicodeError as error:
         encoding = getattr(error, "encoding", "that encoding")
-        raise BiotrialError(
-            f"{name}: it is not all {encoding}. Name its encoding, such as --encoding cp1252."
-        ) from None
+        advice = advise(". Name its encoding, such as {encoding:cp1252}.")
+        raise BiotrialError(f"{name}: it is not all {encoding}", advice) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise BiotrialError(f"{name}: the gzip file is damaged or cut short") from None
     except OSError as error:

@@ -16,6 +16,7 @@ from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.labels import is_fractional, label_words, score_columns
 from biotrial.collector.files.score_tables import facts_of, key_label, scored
 from biotrial.schema import limits
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import Problem, plural, quote
 from biotrial.schema.headers import key as folded
 from biotrial.schema.records import Ints, Mask
@@ -39,7 +40,7 @@ def read_keyed(scores: Cells, key: Cells, key_name: str, converter: Converter) -
     problems = [
         *scores.problems,
         *(
-            replace(problem, message=f"{problem.message} (in {key_name})")
+            replace(problem, message=Message(problem.message, f" (in {key_name})"))
             for problem in key.problems
         ),
     ]

@@ -12,9 +12,9 @@ from biotrial.collector.files.cells import Cells, Unreadable, matching
 from biotrial.collector.files.columns import described, find_column, shown
 from biotrial.collector.files.fields import SCORE
 from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.files.questions import Question
+from biotrial.collector.files.questions import Question, advise, mapped
 from biotrial.collector.files.words import BONA_FIDE_LABEL, LABELS, SPOOF
-from biotrial.schema.errors import quote
+from biotrial.schema.advice import Advice
 from biotrial.schema.headers import key, understand
 from biotrial.schema.words import WORDS, plain
 
@@ -79,8 +79,9 @@ def score_columns(cells: Cells, wanted: Sequence[str], but: Collection[str] = ()
     choices["each of them, as another matcher"] = f"score={','.join(names)}"
     raise Unreadable(
         f"the columns {', '.join(described(cells, header) for header in found[:20])} could each "
-        "be the score. Choose one with --map score=COLUMN or, if each is another matcher, add "
-        f"--map {quote('score=' + ','.join(names))}.",
+        "be the score",
+        advise(". Choose one with {map:score=COLUMN} or, if each is another matcher, add "),
+        Advice(mapped("score", ",".join(names)), "."),
         Question("Which column holds the scores?", choices),
     )
 

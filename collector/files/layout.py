@@ -13,7 +13,8 @@ from biotrial.collector.files.headers import TELLING
 from biotrial.collector.files.hints import no_results
 from biotrial.collector.files.numbers import stated
 from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.files.questions import Question
+from biotrial.collector.files.questions import Question, advise, mapped
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import quote
 from biotrial.schema.headers import (
     COUNTS,
@@ -114,7 +115,7 @@ class Layout:
         told = {header for wanted in self.options.ignore for header in find(wanted)}
         self.left_out |= told
         self.notes += [
-            f"--ignore names {quote(wanted)}, which is not here."
+            Message(Option("ignore"), f" names {quote(wanted)}, which is not here.")
             for wanted in self.options.ignore
             if not (find(wanted) or self.fields)
         ]
@@ -181,18 +182,15 @@ class Layout:
 
     def _check_truth(self, header: str, column: pa.Array) -> None:
         if not matching(levels(column)[1], r"(?i)gen|imp|mate|target|client|same|diff").any():
+            meanings = {
+                "1 or yes for a mated trial": "mated",
+                "1 or yes for an impostor": "impostor",
+            }
             raise Unreadable(
-                f"the column {quote(header)} may say which trials are mated. If 1 or yes means "
-                f"mated, add --map {quote(f'mated={header}')}; to keep it as a factor, "
-                f"--map {quote(f'{header}={header}')}.",
-                _which(
-                    header,
-                    {
-                        "1 or yes for a mated trial": "mated",
-                        "1 or yes for an impostor": "impostor",
-                        "something else": header,
-                    },
-                ),
+                f"the column {quote(header)} may say which trials are mated",
+                advise(". If 1 or yes means mated, add {}; ", mapped("mated", header)),
+                advise("to keep it as a factor, {}.", mapped(header, header)),
+                _which(header, meanings | {"something else": header}),
             )
 
     def _pair_date(self) -> None:
@@ -214,17 +212,11 @@ class Layout:
                 *self.fields
             }
             if key(header) in ("match", "ismatch") and not truth:
-                raise Unreadable(
-                    f"the column {quote(header)} could be the device's decision or the truth. "
-                    f"Add --map {quote(f'decision={header}')} or --map {quote(f'mated={header}')}.",
-                    _which(header, {"the device's decision": "decision", "the truth": "mated"}),
-                )
+                raise _either(header, {"the device's decision": "decision", "the truth": "mated"})
             if key(header) in ("status", "success"):
                 del self.fields[name]
-                self.notes.append(
-                    f"{quote(header)} is kept as a factor. If it is the device's decision, add "
-                    f"--map {quote(f'decision={header}')}."
-                )
+                cause = f"{quote(header)} is kept as a factor."
+                self._note(cause, "If it is the device's decision", mapped("decision", header))
 
     def _settle_result(self, cells: Cells) -> None:
         """Whether `result` is about each attempt or about its transaction."""
@@ -256,14 +248,9 @@ class Layout:
         if (rows > 1).any() and (said <= 1).all():
             self.fields["outcome"] = self.fields.pop("result")
         elif (passed > 1).any():
-            raise Unreadable(
-                f"the column {quote(header)} could be each attempt's decision or its "
-                f"transaction's outcome. Add --map {quote(f'decision={header}')} or "
-                f"--map {quote(f'outcome={header}')}.",
-                _which(
-                    header,
-                    {"each attempt's decision": "decision", "the transaction's outcome": "outcome"},
-                ),
+            raise _either(
+                header,
+                {"each attempt's decision": "decision", "its transaction's outcome": "outcome"},
             )
 
     def _keep(self, header: str, column: pa.Array) -> None:
@@ -273,31 +260,28 @@ class Layout:
             self.factors[header] = header
         elif is_personal(header):
             self.left_out.add(header)
-            self.notes.append(
-                f"{quote(header)} looks like personal details, and is not stored. If it holds "
-                f"pseudonyms, add --map {quote(f'subject={header}')}."
-            )
+            cause = f"{quote(header)} looks like personal details, and is not stored."
+            self._note(cause, "If it holds pseudonyms", mapped("subject", header))
         elif re.fullmatch(r"#\d+|Unnamed: \d+", header) or STANDARD.get(key(header)) in {
             *self.fields
         }:
             self.left_out.add(header)
             if filled(column).any():
-                self.notes.append(
-                    f"Column {quote(header)} has no name of its own, and is not stored. "
-                    f"To keep it, add --map {quote(f'NAME={header}')}."
-                )
+                cause = f"Column {quote(header)} has no name of its own, and is not stored."
+                self._note(cause, "To keep it", mapped("NAME", header))
         elif key(header) not in LOOSE or filled(column).any():  # else, wait for its values
             self.factors[header] = header
             undecided = self.asks and not self.fields.keys() & {"result", "decision"}
             if undecided and understand(header).field in ("result", "decision"):
-                self.notes.append(
-                    f"{quote(header)} is kept as a factor, as its words are not known. If it "
-                    f"says how attempts went, add --map {quote(f'result={header}')}."
-                )
+                cause = f"{quote(header)} is kept as a factor, as its words are not known."
+                self._note(cause, "If it says how attempts went", mapped("result", header))
+
+    def _note(self, cause: str, condition: str, option: Option) -> None:
+        self.notes.append(Message(cause, Advice(f" {condition}, add ", option, ".")))
 
     def require_results(self, cells: Cells) -> None:
         if not self._tells_results():
-            raise no_results(cells, {*self.fields.values()})
+            raise no_results(cells, self.fields)
 
 
 def _headed_as_result(header: str) -> bool:
@@ -308,9 +292,17 @@ def _headed_as_result(header: str) -> bool:
 
 def _rivalry(name: str, first: str, second: str) -> Unreadable:
     return Unreadable(
-        f"the columns {quote(first)} and {quote(second)} could both be `{name}`. "
-        f"Choose one with --map {quote(f'{name}={first}')} or --map {quote(f'{name}={second}')}.",
+        f"the columns {quote(first)} and {quote(second)} could both be `{name}`",
+        advise(". Choose one with {} or {}.", mapped(name, first), mapped(name, second)),
         Question(f"Which column is `{name}`?", {h: f"{name}={h}" for h in (first, second)}),
+    )
+
+
+def _either(header: str, meanings: dict[str, str]) -> Unreadable:
+    return Unreadable(
+        f"the column {quote(header)} could be {' or '.join(meanings)}",
+        advise(". Add {} or {}.", *(mapped(name, header) for name in meanings.values())),
+        _which(header, meanings),
     )
 
 

@@ -22,16 +22,17 @@ from biotrial.collector.files.fields import (
 )
 from biotrial.collector.files.headers import position
 from biotrial.collector.files.inputs import Input
-from biotrial.collector.files.questions import Question
+from biotrial.collector.files.questions import Question, advise, mapped
 from biotrial.collector.files.scales import is_mated_name
 from biotrial.collector.files.words import LABELS
+from biotrial.schema.advice import Option
 from biotrial.schema.errors import quote
 from biotrial.schema.headers import key, understand
 from biotrial.schema.records import spans
 from biotrial.schema.words import plain
 
 EVERY_NUMBER = "all"  # as in --map score=all
-NO_LIST = "Leave out --format, or name the columns with --map."
+NO_LIST = advise(". Leave out {format}, or name the columns with {map}.")
 
 
 def read_list(file: Input, converter: Converter, *, mated: bool, scale: str) -> Iterator[Cells]:
@@ -55,11 +56,10 @@ def several_columns(names: Sequence[str]) -> Unreadable:
         "they are all one matcher's scores": f"score={EVERY_NUMBER}",
         **{f"only column {name} is the score": f"score={name}" for name in names[:10]},
     }
-    some = ",".join(names[:10])
     return Unreadable(
-        f"it has {len(names):,} columns of scores. If each is another matcher, add "
-        f"--map {quote(f'score={some}')}; if they are all one list, --map score={EVERY_NUMBER}; "
-        "or name one column.",
+        f"it has {len(names):,} columns of scores",
+        advise(". If each is another matcher, add {}", mapped("score", ",".join(names[:10]))),
+        advise("; if they are all one list, {map:score=all}; or name one column."),
         Question("What do the columns of scores hold?", choices),
     )
 
@@ -80,7 +80,7 @@ def _text_list(
     if any(all(plain(cell) in LABELS for cell in column) for column in zip(*full, strict=True)):
         said = {LABELS[word] for row in full for word in map(plain, row) if word in LABELS}
         if len(said) > 1:
-            raise Unreadable("its lines have labels of their own: leave out --format")
+            raise Unreadable("its lines have labels of their own", advise(": leave out {format}"))
     numeric = [n for n in range(width) if all(_is_score(row[n]) for row in full)]
     in_a_row = (
         len(rows) == 1
@@ -148,7 +148,9 @@ def _score_columns(
         for name in wanted:
             same = [n for n in range(width) if key(names[n]) == key(name)]
             if not (same := same or [n for n in range(width) if n + 1 == position(name)]):
-                raise Unreadable(f"--map names the column {quote(name)}, which is not here")
+                raise Unreadable(
+                    Option("map"), f" names the column {quote(name)}, which is not here"
+                )
             found.append(same[0])
         return {f"/{names[n]}" if width > 1 else "": n for n in found}
     named = [n for n in range(width) if understand(names[n]).field == "score"]

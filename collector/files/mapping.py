@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from biotrial.collector.files.options import ReadOptions
+from biotrial.schema.advice import Option
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.output import private_output
 
@@ -31,7 +32,7 @@ def load_mapping(path: Path) -> ReadOptions:
 def check_mapping_path(path: Path) -> None:
     """A mapping may replace only another mapping, and never a trial, a log or a plan."""
     if path.suffix.lower() != ".toml":
-        raise UsageError(f"--save-mapping needs a file that ends in .toml, not {path}")
+        raise UsageError(Option("save_mapping"), f" needs a file that ends in .toml, not {path}")
     if path.exists():
         try:
             load_mapping(path)

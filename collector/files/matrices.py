@@ -15,16 +15,18 @@ from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.fields import SCORE, SplitLines, first_rows, read_fields, separator
 from biotrial.collector.files.header_row import numbers_its_columns
 from biotrial.collector.files.inputs import Input
+from biotrial.collector.files.questions import advise
 from biotrial.collector.files.tables import SUMMARY
-from biotrial.collector.importing.formats import SIGNATURES
 from biotrial.schema import limits
 from biotrial.schema.errors import BadInput, plural, quote
 from biotrial.schema.records import Floats, Ints, Mask, spans
 from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 
-NO_MATRIX = "If it is a table with a column of scores, leave out --format."
+NO_MATRIX = advise(" If it is a table with a column of scores, leave out {format}.")
 NOT_COMPARED = ["", "-", "--", "NA"]  # the usual ones, which are kept off the slow path
-LABEL_THEM = "Label its rows and columns with the people's ids, or label its pairs with --key."
+LABEL_THEM = advise(
+    " Label its rows and columns with the people's ids, or label its pairs with {key}."
+)
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,15 @@ def read_matrix(file: Input, converter: Converter) -> Iterator[Cells]:
         if not np.isin(probes, references).any():
             raise Unreadable(
                 f"no row has a column's label, as with {quote(matrix.probes[0])} and "
-                f"{quote(matrix.references[0])}, so none of its scores is mated. {LABEL_THEM}"
+                f"{quote(matrix.references[0])}, so none of its scores is mated.",
+                LABEL_THEM,
             )
     elif height != width:
         raise Unreadable(
             f"it has {plural(height, 'row')} of {plural(width, 'score')}, so the mates cannot be "
-            f"on its diagonal. {LABEL_THEM} {NO_MATRIX}"
+            "on its diagonal.",
+            LABEL_THEM,
+            NO_MATRIX,
         )
     if np.array_equal(probes, references):
         matrix = _without_repeats(matrix, len(np.unique(probes)) < height)
@@ -75,7 +80,7 @@ def read_pairs(file: Input, converter: Converter) -> Iterator[Cells]:
     """A labelled matrix as a table of probe, reference and score, for a key to label."""
     matrix = load_matrix(file, converter)
     if matrix.probes is None or matrix.references is None:
-        raise Unreadable("its rows and columns have no labels for --key to join on")
+        raise Unreadable("its rows and columns have no labels to join to the key")
     height, width = matrix.scores.shape
     converter.notes += matrix.notes
     for rows, cells in _batches(matrix):
@@ -124,8 +129,8 @@ def _without_repeats(matrix: Matrix, several_samples: bool) -> Matrix:
         note += "; the diagonal compares each sample with itself, and is left out"
     elif np.isnan(diagonal).all() or any(np.allclose(diagonal, best) for best in (0, 1, 100)):
         raise Unreadable(
-            "it compares one set of samples with itself, so its diagonal holds no mated scores. "
-            + LABEL_THEM
+            "it compares one set of samples with itself, so its diagonal holds no mated scores.",
+            LABEL_THEM,
         )
     else:
         kept = kept | np.eye(size, dtype=bool)
@@ -152,7 +157,7 @@ def load_matrix(file: Input, converter: Converter) -> Matrix:
             row, column = np.argwhere(np.isinf(scores))[0] + 1
             raise Unreadable(f"the score in row {row}, column {column} is not a finite number")
         return Matrix(scores, np.arange(1, len(scores) + 1))
-    if SIGNATURES.get(file.head[:4]) == "excel":
+    if file.binary_format == "excel":
         from biotrial.collector.files.workbooks import sheet_as_text
 
         file = Input(file.name, sheet_as_text(file, converter.options).encode(), "utf-8")
@@ -183,7 +188,7 @@ def _margins(rows: Sequence[Sequence[str]], stated: bool | None) -> tuple[bool, 
 def _from_text(file: Input, mark: str | None, converter: Converter) -> Matrix:
     rows = first_rows(file.first_lines, mark)
     if len(rows) < 2:
-        raise Unreadable(f"it is not a matrix: it has {plural(len(rows), 'row')}. {NO_MATRIX}")
+        raise Unreadable(f"it is not a matrix: it has {plural(len(rows), 'row')}.", NO_MATRIX)
     titles = next((n for n, row in enumerate(rows[:-1]) if sum(map(bool, row)) > 1), 0)
     titles *= all(_is_label(row[0]) for row in rows[:titles])
     header, side = _margins(rows[titles:], converter.options.header)
@@ -210,7 +215,7 @@ def _from_text(file: Input, mark: str | None, converter: Converter) -> Matrix:
         written = written if blank is None else raw.nulled(written, blank)
         cells = reader(Cells({"score": written}, np.repeat(fields.lines.astype(np.int32), width)))
         if len(cells.problems) * 2 * width > len(written):
-            raise Unreadable(f"it is not a matrix of scores; {cells.problems[0]}. {NO_MATRIX}")
+            raise Unreadable(f"it is not a matrix of scores; {cells.problems[0]}.", NO_MATRIX)
         if cells.problems:
             raise BadInput(file.name, cells.problems, "Mend these cells, or leave them empty.")
         scores.append(cells.columns["score"].to_numpy())
@@ -219,7 +224,7 @@ def _from_text(file: Input, mark: str | None, converter: Converter) -> Matrix:
         lines.append(fields.lines)
         probes += [raw.trimmed(fields.column(0))] * side
     if not scores or width < 1:
-        raise Unreadable(f"it is not a matrix of scores. {NO_MATRIX}")
+        raise Unreadable("it is not a matrix of scores.", NO_MATRIX)
     filled = np.concatenate(compared).reshape(-1, width)
     blanks = filled.size - int(np.count_nonzero(filled))
     return Matrix(
@@ -250,7 +255,7 @@ def _check_widths(file: Input, fields: SplitLines, width: int) -> None:
     """A short row may have lost any cell, which would move the diagonal."""
     if (wrong := fields.counts != width).any():
         problems = fields.problems(wrong, f"does not have the {width:,} cells of the other rows")
-        raise BadInput(file.name, problems, f"Mend these rows. {NO_MATRIX}")
+        raise BadInput(file.name, problems, "Mend these rows.", NO_MATRIX)
 
 
 def _references(header: pa.Array, width: int, padding: int) -> pa.Array:

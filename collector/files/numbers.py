@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.files.cells import mask, matching, nulled, trimmed
+from biotrial.collector.files.questions import advise
+from biotrial.schema.advice import Message
 from biotrial.schema.headers import SECONDS_IN
 from biotrial.schema.records import Floats, Mask
 from biotrial.schema.values import (
@@ -18,6 +20,10 @@ from biotrial.schema.values import (
     WITH_UNIT,
 )
 from biotrial.schema.words import MISSING
+
+EITHER_MARK = Message(
+    "could have a decimal mark or a thousands mark", advise(": add {decimal:comma} or point")
+)
 
 
 @dataclass
@@ -136,7 +142,7 @@ class Numbers:
         values = floats(nulled(pc.replace_substring(digits, ",", "."), ~known))
         faults = {
             NO_NUMBER: mask(column.is_valid()) & ~known & ~doubtful,
-            "could have a decimal mark or a thousands mark: add --decimal comma or point": doubtful,
+            EITHER_MARK: doubtful,
         }
         return Parsed(values, faults, unsettled=bool(doubtful.any()) and not self.shown)
 

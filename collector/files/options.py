@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 
+from biotrial.schema.advice import Option
 from biotrial.schema.clock import time_zone
 from biotrial.schema.errors import UsageError, quote
 
@@ -42,17 +43,27 @@ class ReadOptions:
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
-                option = name.replace("_", "-")
-                raise UsageError(f"--{option} {quote(value)} is not one of {', '.join(choices)}")
+                raise UsageError(
+                    Option(name), f" {quote(value)} is not one of {', '.join(choices)}"
+                )
         if self.retry_window is not None and not 0 < self.retry_window < math.inf:
-            raise UsageError("--retry-window must be a positive number of seconds")
+            raise UsageError(Option("retry_window"), " must be a positive number of seconds")
         try:
             if self.encoding:
                 io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, ValueError):
-            message = f"--encoding {quote(self.encoding)} is not an encoding such as cp1252"
-            raise UsageError(message) from None
+            message = f" {quote(self.encoding)} is not an encoding such as cp1252"
+            raise UsageError(Option("encoding"), message) from None
         self.zone()
+        # `map` takes words too, as the command line's does and as advice spells them.
+        columns, values = {}, {name: dict(words) for name, words in self.values.items()}
+        for target, given in self.map.items():
+            name, colon, theirs = target.partition(":")
+            if colon:
+                values.setdefault(name, {})[theirs] = given
+            else:
+                columns[name] = given
+        vars(self).update(map=columns, values=values)
 
     def zone(self) -> tzinfo | None:
         return time_zone(self.timezone) if self.timezone else None

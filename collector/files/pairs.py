@@ -9,18 +9,23 @@ from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.inputs import Input, joint_digest, named_errors
 from biotrial.collector.files.lists import read_list
 from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import advise
 from biotrial.collector.files.scales import is_mated_name, scale_of
 from biotrial.collector.files.tables import source_of
 from biotrial.collector.ingest.source import Source
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import BiotrialError, UsageError
 
-LISTS_USAGE = "score lists come in pairs: --format score-lists MATED NON_MATED"
+IN_PAIRS = Message(
+    " is a list of scores, and score lists come in pairs",
+    advise(": {format:score-lists} MATED NON_MATED, or with their labels in {key:FILE}"),
+)
 
 
 def take_partner(file: Input, others: list[tuple[Path, Input]]) -> Input:
     """Take the list that is named as this one's partner, or else the next file."""
     if not others:
-        raise UsageError(f"{file.name} is a list of scores, and {LISTS_USAGE}, or with --key FILE")
+        raise UsageError(file.name, IN_PAIRS)
     return others.pop(named_partner(file, others) or 0)[1]
 
 
@@ -41,7 +46,7 @@ def read_pair(first: Input, second: Input, options: ReadOptions) -> Source:
     if said == (False, True):  # as a wildcard sorts "false" and "true"
         first, second = second, first
     elif said != (True, False) and not options.format:
-        raise UsageError(f"{first.name} is a list of scores, and {LISTS_USAGE}")
+        raise UsageError(first.name, IN_PAIRS)
     elif said[0] is False or said[1] is True:
         raise BiotrialError(
             f"by their names, {first.name} and {second.name} are not mated and non-mated scores"

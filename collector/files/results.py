@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from biotrial.collector.files.cells import by_level
-from biotrial.collector.files.unknown_words import advice
+from biotrial.collector.files.unknown_words import ADVICE
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.vocabulary import TERMS, UNKNOWN, Acquisition, Decision, Kind, Outcome
 from biotrial.schema.words import (
@@ -36,7 +36,7 @@ def read_words(
 
         codes: Ints = by_level(given[name], code, np.int8)
         if (wrong := codes == WRONG).any():
-            fault(name, advice(name), wrong)
+            fault(name, ADVICE[name], wrong)
         return np.maximum(codes, UNKNOWN)
 
     log = {n: read(n, WORDS[n]) for n in TERMS if n in given and n != "decision"}

@@ -24,6 +24,7 @@ from biotrial.collector.files.labels import (
     score_columns,
     truth_columns,
 )
+from biotrial.collector.files.questions import advise
 from biotrial.collector.files.scales import is_mated_name, system_in
 from biotrial.collector.files.words import BONA_FIDE_LABEL, SPOOF
 from biotrial.schema import limits
@@ -33,6 +34,7 @@ from biotrial.schema.records import Mask
 from biotrial.schema.words import BONA_FIDE, MISSING
 
 Reader = Callable[[Iterable[Cells]], Iterator[Cells]]
+TWO_LISTS = advise("{map:genuine=COLUMN} {map:impostor=COLUMN}")
 OWN_NAMES = ("subject", "claimed", "device", "attack", "quality", "kind", "score_scale")
 
 
@@ -78,10 +80,12 @@ def _labelled(cells: Cells, converter: Converter, bare: bool) -> Iterator[Cells]
     told |= {understand(header).field or "" for header in cells.columns}
     if not (label or told & {"mated", "claimed"}):
         raise Unreadable(
-            f"nothing among {listed_columns(cells)} says which scores are mated. Name the labels "
-            "with --map mated=COLUMN, or two lists with --map genuine=COLUMN --map "
-            "impostor=COLUMN, or add --key FILE. For two files, use --format score-lists MATED "
-            "NON_MATED."
+            f"nothing among {listed_columns(cells)} says which scores are mated",
+            advise(
+                ". Name the labels with {map:mated=COLUMN}, or two lists with {}, or add "
+                "{key:FILE}. For two lists in two files, use {format:score-lists} MATED NON_MATED.",
+                TWO_LISTS,
+            ),
         )
     scores = score_columns(cells, named, but=[label or ""])
     if bare and len({cells.columns[h].null_count for h in (*scores, label) if h}) > 1:
@@ -101,7 +105,8 @@ def key_label(cells: Cells, converter: Converter) -> str:
     if (label := _label(cells, converter, ())) is None:
         raise Unreadable(
             "no one column says which trials are mated, with words such as target and nontarget, "
-            "or with 1 and 0. Name it with --map mated=COLUMN."
+            "or with 1 and 0",
+            advise(". Name it with {map:mated=COLUMN}."),
         )
     return label
 
@@ -179,8 +184,8 @@ def _side_by_side(cells: Cells, converter: Converter) -> dict[str, tuple[str, bo
         if (system, not mated) not in lists.values() or "#" in system:
             raise Unreadable(
                 f"no other list is named as the partner of {quote(header)}. Name them as in "
-                "face_genuine and face_impostor, or choose two with --map genuine=COLUMN "
-                "--map impostor=COLUMN."
+                "face_genuine and face_impostor",
+                advise(", or choose two with {}.", TWO_LISTS),
             )
     return lists
 

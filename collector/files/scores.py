@@ -24,6 +24,7 @@ from biotrial.collector.files.fields import (
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.numbers import Numbers
 from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import advise
 from biotrial.collector.files.words import BONA_FIDE_LABEL, LABELS, SPOOF
 from biotrial.schema.errors import Problem
 from biotrial.schema.headers import understand
@@ -33,7 +34,7 @@ from biotrial.schema.words import plain
 BOB = {"claimed": 0, "subject": -3, "probe": -2, "score": -1}
 BOB_LAYOUT = "claimed [model] real probe score"
 FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?")
-ANOTHER = "Leave out --format, and name its columns with --map if you are asked to."
+ANOTHER = advise(". Leave out {format}, and name its columns with {map} if you are asked to.")
 BOB_CSV = {
     "bio_ref_subject_id": "claimed",
     "probe_subject_id": "subject",
@@ -97,9 +98,7 @@ def _bob_rows(file: Input, options: ReadOptions) -> Iterator[Cells]:
     if not any("probe_subject_id" in line for line in file.first_lines):
         rows = first_rows(file.first_lines, separator(file.first_lines, several=True))
         if sum(len(row) in (4, 5) and _is_no_bob_line(row) for row in rows) * 2 > len(rows):
-            raise Unreadable(
-                f"it has labels or scores where bob's `{BOB_LAYOUT}` has ids. {ANOTHER}"
-            )
+            raise Unreadable(f"it has labels or scores where bob's `{BOB_LAYOUT}` has ids", ANOTHER)
         yield from _with_known_people(_fields(file, BOB, (4, 5), BOB_LAYOUT), options)
         return
     for cells in read_delimited(file, find_dialect(file.first_lines, options)):
@@ -129,8 +128,9 @@ def _with_known_people(batches: Iterable[Cells], options: ReadOptions) -> Iterat
         yield cells
     if rows > 1 and not shown:
         raise Unreadable(
-            f"as bob's `{BOB_LAYOUT}`, nobody in it is both claimed and real. {ANOTHER} "
-            "If it does hold only impostors, add --set mated=no."
+            f"as bob's `{BOB_LAYOUT}`, nobody in it is both claimed and real",
+            ANOTHER,
+            advise(" If it does hold only impostors, add {set:mated=no}."),
         )
 
 

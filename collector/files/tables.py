@@ -43,8 +43,8 @@ def source_of(
             for chunk in converter.chunks(batches):
                 if (bad := bad + len(chunk.problems)) > limits.MOST_BAD_ROWS:
                     raise Unreadable(
-                        f"it has over {limits.MOST_BAD_ROWS:,} problems, the limit, such as "
-                        f"{chunk.problems[0]}"
+                        f"it has over {limits.MOST_BAD_ROWS:,} problems, the limit, such as ",
+                        chunk.problems[0].located,
                     )
                 yield chunk
 

@@ -18,7 +18,7 @@ from biotrial.collector.files.cells import (
 )
 from biotrial.collector.files.dates import Dates
 from biotrial.collector.files.numbers import Parsed, floats, stated
-from biotrial.collector.files.questions import Question
+from biotrial.collector.files.questions import Question, advise
 from biotrial.schema.errors import quote
 from biotrial.schema.log import INSTANT
 from biotrial.schema.records import Floats, Ints, Mask
@@ -33,6 +33,15 @@ from biotrial.schema.times import (
     zone_offset,
 )
 from biotrial.schema.vocabulary import MICROSECONDS
+
+ADD_A_ZONE = advise(
+    ". Add {timezone} with the site's zone, such as {timezone:Europe/London} or {timezone:UTC}, "
+    "or set `timezone` in the plan."
+)
+ADD_A_DATE = advise(
+    ". Add a `date` column or {set:date=2026-05-04}; if it is a stopwatch time, "
+    "{map:duration=COLUMN}."
+)
 
 
 @dataclass
@@ -54,9 +63,8 @@ class Clock:
         if local.any() and not utc:
             if self.zone is None:
                 raise Unreadable(
-                    f"the time {quote(column[int(local.argmax())].as_py())} has no time zone. "
-                    "Add --timezone with the site's zone, such as --timezone Europe/London or "
-                    "--timezone UTC, or set `timezone` in the plan.",
+                    f"the time {quote(column[int(local.argmax())].as_py())} has no time zone",
+                    ADD_A_ZONE,
                     Question("In which zone are its times, such as Europe/London?", {}, "timezone"),
                 )
             self._localise(parsed, local, after)
@@ -86,8 +94,7 @@ class Clock:
             dated = pc.coalesce(dated, _dates_only(day))
         elif bare.any() and after is None:
             raise Unreadable(
-                f"the time {quote(column[int(bare.argmax())].as_py())} has no date. Add a `date` "
-                "column or --set date=2026-05-04; if it is a stopwatch time, --map duration=COLUMN."
+                f"the time {quote(column[int(bare.argmax())].as_py())} has no date", ADD_A_DATE
             )
         values = self.dates.days(dated) * DAY + np.round(seconds * MICROSECONDS)
         local = ~filled(zone)

@@ -1,6 +1,5 @@
 """Words of a coded column that nobody has explained. They are listed, and never guessed at."""
 
-import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -9,7 +8,8 @@ import pyarrow as pa
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Unreadable
-from biotrial.collector.files.questions import Question
+from biotrial.collector.files.questions import Question, advise, mapped
+from biotrial.schema.advice import Advice, Message
 from biotrial.schema.errors import Problem, plural, quote
 from biotrial.schema.records import Ints
 from biotrial.schema.words import CHOICES
@@ -17,16 +17,17 @@ from biotrial.schema.words import CHOICES
 LISTED = 30
 FTA_MEANS = " FTA is a failure to acquire: no usable sample was captured."
 CODES = "1 is read as a match and 0 as a non-match, unless you map them too."
+ADVICE = {  # for one row
+    name: Message(
+        f"is not one of {', '.join(choices)}",
+        Advice("; say which it means with ", mapped(f"{name}:VALUE", "MEANING")),
+    )
+    for name, choices in CHOICES.items()
+}
 
 
 def _meanings(name: str, word: str) -> dict[str, str]:
     return {choice: f"{name}:{word}={choice}" for choice in CHOICES[name]}
-
-
-def advice(name: str) -> str:
-    """For one row."""
-    choices = ", ".join(CHOICES[name])
-    return f"is not one of {choices}; say which it means with --map {name}:VALUE=MEANING"
 
 
 @dataclass
@@ -63,8 +64,8 @@ class UnknownWords:
         for name, counts in self.counts.items():
             column, choices = headers.get(name, name), CHOICES[name]
             for word, count in counts.most_common(LISTED):
-                rows, option = plural(count, "row"), shlex.quote(f"{name}:{word[:200]}=MEANING")
-                message = f"is an unknown word, in {rows}; add --map {option}"
+                rows, option = plural(count, "row"), mapped(f"{name}:{word[:200]}", "MEANING")
+                message = Message(f"is an unknown word, in {rows}", Advice("; add ", option))
                 problems.append(Problem(message, self.first_lines[name, word], column, word))
                 text = f"What does {quote(word)} mean, in {rows} of {quote(column)}?"
                 questions.append(Question(text, _meanings(name, word)))
@@ -80,6 +81,6 @@ class UnknownWords:
                 ]
             meanings = f"For {name}, MEANING is one of {', '.join(choices)}."
             remedies.append(meanings + FTA_MEANS * ("FTA" in choices))
-        if not self.are_most_results:
-            remedies.append("If these rows are only damaged, --skip-bad sets them aside.")
-        return Unreadable("\n".join(remedies), *questions, problems=problems)
+        skip = advise("\nIf these rows are only damaged, {skip_bad} sets them aside.")
+        advice = Advice("\n".join(remedies), "" if self.are_most_results else skip)
+        return Unreadable(advice, *questions, problems=problems)

@@ -10,6 +10,7 @@ from biotrial.collector.files.cells import Cells, Unreadable, mask, matching
 from biotrial.collector.files.headers import numbered
 from biotrial.collector.files.layout import Layout
 from biotrial.collector.files.numbers import stated
+from biotrial.collector.files.questions import advise, mapped
 from biotrial.schema.errors import quote
 from biotrial.schema.headers import LOOSE, SECONDS_IN, field_named, key, understand
 
@@ -86,7 +87,9 @@ def find_wide(cells: Cells, layout: Layout) -> Wide | None:
         first, last = group[min(group)], group[max(group)]
         header = f"{first} … {last}"
         if layout.fields.setdefault(fields[what], header) != header:
-            raise Unreadable(f"two sets of columns hold `{fields[what]}`: --ignore one of them")
+            raise Unreadable(
+                f"two sets of columns hold `{fields[what]}`", advise(": {ignore} one of them")
+            )
         layout.units[header] = understand(what).unit
         wide.groups[header] = group
     layout.fields["attempt"] = NUMBER
@@ -109,9 +112,12 @@ def _field(what: str, group: dict[int, str], cells: Cells) -> str:
 def _check_attempts(group: dict[int, str], cells: Cells) -> None:
     """Retries thin out from column to column. Full columns may as well be several matchers."""
     if len(cells) and not any(stated(cells.columns[h]).null_count for h in group.values()):
-        first, every = next(iter(group.values())), f"score={','.join(group.values())}"
+        names = list(group.values())
         raise Unreadable(
-            f"{', '.join(map(quote, list(group.values())[:3]))} could be attempts, or separate "
-            f"matchers. For attempts, add --format wide; for matchers, --map {quote(every)}; or "
-            f"choose one with --map {quote(f'score={first}')}."
+            f"{', '.join(map(quote, names[:3]))} could be attempts, or separate matchers",
+            advise(
+                ". For attempts, add {format:wide}; for matchers, {}",
+                mapped("score", ",".join(names)),
+            ),
+            advise("; or choose one with {}.", mapped("score", names[0])),
         )

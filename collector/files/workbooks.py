@@ -26,6 +26,7 @@ from biotrial.collector.files.header_row import table_start
 from biotrial.collector.files.headers import tells_results
 from biotrial.collector.files.inputs import Input, check_document, check_unpacked
 from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import advise
 from biotrial.schema import limits
 from biotrial.schema.errors import quote
 from biotrial.schema.values import as_text
@@ -54,8 +55,8 @@ def log_sheets(file: Input, options: ReadOptions) -> dict[str, CalamineSheet]:
     # An export runs on to further sheets when one is full.
     if len(logs) != 1 and not (logs and all("collection_policy" in headers[n] for n in logs)):
         raise Unreadable(
-            f"any of the sheets {_listed(logs or shown)} could be the log. Name each one to read "
-            "with --sheet."
+            f"any of the sheets {_listed(logs or shown)} could be the log",
+            advise(". Name each one to read with {sheet}."),
         )
     return {name: sheets[name] for name in logs}
 

@@ -11,18 +11,21 @@ from biotrial.collector.files.fields import SCORE, first_rows, separator
 from biotrial.collector.files.headers import position, tells_results
 from biotrial.collector.files.inputs import KINDS_READ, Input
 from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import NO_FORMAT, advise
 from biotrial.collector.files.scales import is_mated_name
 from biotrial.collector.files.words import LABELS
+from biotrial.schema.advice import Command, Message, Option
 from biotrial.schema.headers import LOOSE, field_named, key, understand
 from biotrial.schema.words import plain
 
-SIGNATURES = {b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel", b"PAR1": "parquet"}
 TABLES = {"\t": "tsv", SPACES: "spaces"}
 PICKLE = "it is a Python pickle, which is never loaded, since that can run code. Use numpy.save."
 NO_LOGS = {
     **{bytes([0x80, protocol]): PICKLE for protocol in range(2, 6)},
     b"\x89HDF": "it is HDF5, which is not read. Save its scores as .npy, .npz or CSV.",
-    b"SQLite format 3": "it is a database, not a log. `biotrial merge` brings in another trial.",
+    b"SQLite format 3": Message(
+        "it is a database, not a log", advise(". {} brings in another trial.", Command("merge"))
+    ),
     b"%PDF": "it is a PDF, not a log",
     b"\x89PNG": "it is a picture, not a log",
     b"\xff\xd8\xff": "it is a picture, not a log",
@@ -38,7 +41,7 @@ def format_of(file: Input, options: ReadOptions) -> str:
         return str(options.format)
     if file.array_kind:
         return "score-lists" if _is_one_list(file, options) else file.array_kind
-    if format := recognise_device(file, options) or SIGNATURES.get(file.head[:4]):
+    if format := recognise_device(file, options) or file.binary_format:
         return format
     text = "\n".join(file.head_lines)
     if not text.strip() and len(file.head) == file.size:
@@ -47,8 +50,8 @@ def format_of(file: Input, options: ReadOptions) -> str:
         return "jsonl" if _is_json_lines(file.first_lines) else "json"
     if "\0" in file.first_lines[0]:
         if utf_16 := re.match(rb"([ -~]\0){2}|(\0[ -~]){2}", file.head):
-            order = "le" if utf_16[1] else "be"
-            raise Unreadable(f"it looks like UTF-16 text. If it is, add --encoding utf-16-{order}.")
+            option = Option("encoding", "utf-16-le" if utf_16[1] else "utf-16-be")
+            raise Unreadable("it looks like UTF-16 text", advise(". If it is, add {}.", option))
         raise Unreadable(f"it is binary, or damaged: its first line has NUL bytes. {KINDS_READ}")
     dialect = find_dialect(file.first_lines, options)
     if {"bio_ref_subject_id", "probe_subject_id"} <= {*dialect.headers}:
@@ -69,13 +72,13 @@ def is_list_with_header(file: Input, format: str, options: ReadOptions) -> bool:
 
 def _check_fit(file: Input, format: str) -> None:
     """A binary file says what it is."""
-    kind = file.array_kind or SIGNATURES.get(file.head[:4])
+    kind = file.binary_format
     fitting = {kind, "matrix", "score-lists"} if file.array_kind else {kind}
     fitting |= {"matrix", *DEVICES} if kind == "excel" else set()
     if kind and format not in fitting:
-        raise Unreadable(f"it is {kind}, and not {format}. Leave out --format.")
+        raise Unreadable(f"it is {kind}, and not {format}", NO_FORMAT)
     if format == "jsonl" and any(file.first_lines) and not any("{" in x for x in file.first_lines):
-        raise Unreadable("it is not JSON Lines. Leave out --format.")
+        raise Unreadable("it is not JSON Lines", NO_FORMAT)
 
 
 def _is_one_list(file: Input, options: ReadOptions) -> bool:

@@ -22,11 +22,13 @@ from biotrial.collector.files.keyed import read_keyed
 from biotrial.collector.files.matrices import read_matrix, read_pairs
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.pairs import named_partner, read_pair, take_partner
+from biotrial.collector.files.questions import advise
 from biotrial.collector.files.scales import scale_of
 from biotrial.collector.files.score_tables import score_table
 from biotrial.collector.files.tables import attempt_rows, sheet_rows, source_of, tidied
-from biotrial.collector.importing.formats import SIGNATURES, format_of, is_list_with_header
+from biotrial.collector.importing.formats import format_of, is_list_with_header
 from biotrial.collector.ingest.source import Chunk, Source
+from biotrial.schema.advice import Option
 from biotrial.schema.errors import BiotrialError, UsageError
 
 BARE = (*scores.READERS, "score-lists", "matrix", "npy", "npz", "mat")
@@ -77,8 +79,8 @@ def _check_scale(scale: str, path: Path, taken: dict[str, Path]) -> None:
     other = taken.setdefault(scale, path).resolve()
     if other.parent != path.resolve().parent:
         raise UsageError(
-            f"{other} and {path} would be pooled as one system, {scale}. Rename one of them or, "
-            "if they are one system's, add --set score_scale=NAME."
+            f"{other} and {path} would be pooled as one system, {scale}. Rename one of them",
+            advise(" or, if they are one system's, add {set:score_scale=NAME}."),
         )
 
 
@@ -116,9 +118,9 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
     """`label` goes before the file's transaction keys, if they are its own."""
     with named_errors(file.name):
         if options.key:
-            raise Unreadable("a score file with --key cannot be followed: import it once")
+            raise Unreadable("a score file with a key cannot be followed: import it once")
         if options.retry_window and format not in DEVICES:
-            raise Unreadable(f"--retry-window is for device logs, and this is {format}")
+            raise Unreadable(Option("retry_window"), f" is for device logs, and this is {format}")
         if format in DEVICES:
             yield replace(read_device_log(file, format, options), size=file.size)
             return
@@ -128,9 +130,10 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
         converter = Converter(options, label=label, exact=format in scores.READERS)
         converter.scale = scale_of(file)
         batches = _rows(file, format, converter)
-        is_text = not (file.array_kind or SIGNATURES.get(file.head[:4]))
-        if is_text and file.encoding == "cp1252" and not options.encoding:
-            converter.notes.append("Read as Windows-1252 text. If that is wrong, add --encoding.")
+        if not file.binary_format and file.encoding == "cp1252" and not options.encoding:
+            converter.note(
+                "Read as Windows-1252 text.", advise(" If that is wrong, add {encoding}.")
+            )
         digest = file.digest
     source = source_of(batches, converter, name=file.name, digest=digest, format=format)
     yield replace(source, size=file.size)
@@ -198,7 +201,9 @@ def _table(file: Input, format: str, converter: Converter) -> Iterable[Cells]:
 
 def _keyed(file: Input, format: str, key: Input, options: ReadOptions) -> Source:
     if format not in (*KEYED, "matrix"):
-        raise UsageError(f"--key is for a table of scores, and {file.name} is read as {format}")
+        raise UsageError(
+            Option("key"), f" is for a table of scores, and {file.name} is read as {format}"
+        )
     converter = Converter(options)
     converter.scale = scale_of(file)
 

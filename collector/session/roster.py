@@ -12,10 +12,9 @@ import pyarrow as pa
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.dates import Dates
 from biotrial.collector.files.delimited import find_dialect, read_delimited
-from biotrial.collector.files.inputs import Input, named_errors
+from biotrial.collector.files.inputs import SIGNATURES, Input, named_errors
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.tables import SUMMARY
-from biotrial.collector.importing.formats import SIGNATURES
 from biotrial.collector.session.crew import Member, checked, fold, new_pseudonym, trait_name
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, UsageError, quote

@@ -1,13 +1,14 @@
 """Which column is which field, and what its values mean."""
 
 import pytest
-from reading import drain, utc
+from reading import drain, refused, utc
 
 from biotrial.cli.reading import Reading
+from biotrial.cli.terminal import harmless
 from biotrial.collector.files.mapping import save_mapping
 from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
-from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.errors import UsageError
 from biotrial.schema.vocabulary import Caveat
 
 
@@ -38,7 +39,7 @@ def test_a_result_column_is_read_by_its_values(typed, results, field, expected):
 
 def test_an_outcome_repeated_on_each_row_is_not_taken_for_decisions(typed):
     log = "transaction,result\n1,accept\n1,accept\n2,reject\n"
-    with pytest.raises(BiotrialError, match="outcome=result"):
+    with refused("outcome=result"):
         typed(log)
     assert typed(log, map={"outcome": "result"})["outcome"] == ["accept", "accept", "reject"]
 
@@ -68,20 +69,20 @@ def test_a_factor_that_shares_a_synonyms_name_stays_a_factor(typed):
 def test_truth_is_read_from_its_words_and_never_from_a_bare_label(typed):
     assert typed("Type,score\ngenuine,1\nImpostor,1\n")["mated"] == ["yes", "no"]
     assert typed("impostor,score\nY,1\n0,1\n")["mated"] == ["no", "yes"]
-    with pytest.raises(BiotrialError, match="mated=class"):
+    with refused("mated=class"):
         typed("class,score\n1,0.5\n0,0.2\n")
 
 
 @pytest.mark.parametrize("header", ["participant,user", "score,score", "timestamp,start"])
 def test_two_columns_for_one_field_are_refused(typed, header):
-    with pytest.raises(BiotrialError, match=r"could both be .*--map"):
+    with refused(r"could both be .*--map"):
         typed(f"{header},decision\n1,2,match\n")
 
 
 def test_vague_words_beside_a_score_are_not_taken_for_decisions(typed):
     assert typed("score,status\n0.1,ok\n").content == [{"score": 0.1, "status": "ok"}]
     assert typed("score,status\n0.1,denied\n")["decision"] == ["non-match"]
-    with pytest.raises(BiotrialError, match="mated=is_match"):
+    with refused("mated=is_match"):
         typed("score,is_match\n0.1,1\n")
 
 
@@ -135,7 +136,7 @@ def test_numbers_as_people_write_them(typed, written, values):
 
 def test_a_doubtful_mark_is_not_guessed(typed):
     log = 'subject,score\nA,"1,234"\nA,12\n'
-    assert "--decimal" in typed(log).problems[0].message
+    assert "--decimal" in harmless(typed(log).problems[0].message)
     assert typed(log, decimal="point")["score"] == [1234, 12]
     assert typed(log, decimal="comma")["score"] == [1.234, 12]
     assert typed("subject,score\nA,800\nA,3.200\n").faults == [(3, "score", "3.200")]
@@ -228,6 +229,6 @@ def test_a_wide_sheets_stopwatch_times_the_transaction(typed):
 
 
 def test_two_matchers_scores_are_not_taken_for_attempts(typed):
-    with pytest.raises(BiotrialError, match="--format wide"):
+    with refused("--format wide"):
         typed("subject,score1,score2\nA,0.2,0.7\n")
     assert typed("subject,score1,score2\nA,0.2,0.7\n", format="wide")["attempt"] == [1, 2]

@@ -8,12 +8,11 @@ import random
 import numpy as np
 import pytest
 import xlsxwriter
-from reading import read
+from reading import read, refused
 from scipy.io import savemat
 from support import ROOT, analyze_json, run
 
 from biotrial.schema import limits
-from biotrial.schema.errors import BiotrialError
 
 CASES = ROOT / "tests" / "data" / "cases" / "files"
 MATED, NON_MATED = [0.91, 0.85, 0.77, 0.45, 0.1], [0.12, 0.2, 0.31, 0.25, 0.6]
@@ -67,7 +66,7 @@ def test_the_case_of_a_matrix():
     got = read(CASES / "matrix.csv", format="matrix")
     assert sides(got) == ([0.9, 0.8, 0.7], [0.1, 0.2, 0.3, 0.1, 0.2, 0.1])
     assert analyze_json(CASES / "matrix.csv", "--format", "matrix")["scores"]["eer"]["value"] == 0
-    with pytest.raises(BiotrialError, match="--format matrix"):
+    with refused("--format matrix"):
         read(CASES / "matrix.csv")
 
 
@@ -128,7 +127,7 @@ def test_labelled_halves_of_one_system_share_a_scale(saved):
 
 
 def test_a_matrix_of_whole_numbers_is_not_taken_for_bobs_columns(typed):
-    with pytest.raises(BiotrialError, match="--format matrix"):
+    with refused("--format matrix"):
         typed("90,10,20,5\n30,80,10,90\n20,10,70,4\n10,30,3,88\n")
 
 
@@ -146,7 +145,7 @@ def test_lists_of_one_name_in_two_folders_are_two_systems(tmp_path):
             yield tmp_path / folder / name
 
     assert {*read(*pair("a"), *pair("b"))["score_scale"]} == {"a", "b"}
-    with pytest.raises(BiotrialError, match="would be pooled"):
+    with refused("would be pooled"):
         read(*pair("c/out"), *pair("d/out"))
 
 
@@ -157,11 +156,11 @@ def test_several_matchers_side_by_side(saved):
     table = saved(
         "label,face,iris\ngenuine,0.9,70.5\ngenuine,0.8,60.5\nimpostor,0.1,7.5\n", "x.csv"
     )
-    with pytest.raises(BiotrialError, match="score=face,iris"):
+    with refused("score=face,iris"):
         read(table)
     assert list(systems(read(table, map={"score": "face,iris"})).values()) == list(both.values())
     pair = saved("0.9 70.5\n0.8 60.5\n", "x_gen.txt"), saved("0.1 7.5\n0.1 7.5\n", "x_imp.txt")
-    with pytest.raises(BiotrialError, match=r"score=1,2.*score=all"):
+    with refused(r"score=1,2.*score=all"):
         read(*pair)
     assert systems(read(*pair, map={"score": "1,2"}))["x/2"] == ([70.5, 60.5], [7.5, 7.5])
     assert sides(read(*pair, map={"score": "all"}))[0] == [0.9, 70.5, 0.8, 60.5]
@@ -217,9 +216,9 @@ def test_keys_of_the_field_in_any_order(saved, small_chunks, scores, key):
 def test_scores_with_no_ids_line_up_with_their_key(saved):
     key = str(saved(lines("{label} a{n} b{n}", "01"), "key"))
     assert sides(read(saved(lines("{s}"), "scores"), key=key)) == (MATED, NON_MATED)
-    with pytest.raises(BiotrialError, match="11 scores must line up with the 10 trials"):
+    with refused("11 scores must line up with the 10 trials"):
         read(saved(lines("{s}") + "0.5\n", "scores"), key=key)
-    with pytest.raises(BiotrialError, match="shares no ids"):
+    with refused("shares no ids"):
         read(saved(lines("a{n}.wav {s}"), "scores"), key=key)
 
 
@@ -282,7 +281,7 @@ def test_a_matrixs_labels_name_people_and_its_blanks_are_no_failures(typed):
 
 def test_samples_compared_with_each_other_count_once(typed, saved):
     rows = ["1,0.8,0.1", "0.8,1,0.2", "0.1,0.2,1"]
-    with pytest.raises(BiotrialError, match="with itself"):
+    with refused("with itself"):
         typed("\n".join(rows), format="matrix")
     text = ",A,A,B\n" + "".join(f"{name},{row}\n" for name, row in zip("AAB", rows, strict=True))
     assert sides(typed(text, format="matrix")) == ([0.8], [0.1, 0.2])
@@ -322,13 +321,13 @@ def test_a_matrix_and_lists_in_a_workbook(tmp_path):
     ],
 )
 def test_a_forced_format_must_fit(typed, text, format, cause):
-    with pytest.raises(BiotrialError, match=cause):
+    with refused(cause):
         typed(text, format=format)
 
 
 def test_labelled_files_are_no_lists(saved):
     path = saved(lines("{label} {s}"))
-    with pytest.raises(BiotrialError, match="labels of their own"):
+    with refused("labels of their own"):
         read(path, path, format="score-lists")
 
 
@@ -351,10 +350,10 @@ def test_named_arrays(typed, kind):
     assert sides(got) == (MATED[:4], NON_MATED)
     assert sides(typed(packed(kind, scores=scores, labels=labels))) == (MATED, NON_MATED)
     unnamed = packed(kind, g=MATED, i=NON_MATED)
-    with pytest.raises(BiotrialError, match="genuine=COLUMN"):
+    with refused("genuine=COLUMN"):
         typed(unnamed)
     assert sides(typed(unnamed, map={"genuine": "g", "impostor": "i"})) == (MATED, NON_MATED)
-    with pytest.raises(BiotrialError, match="differ in length"):
+    with refused("differ in length"):
         typed(packed(kind, scores=scores[1:], labels=labels))
     square = packed(kind, S=[[0.9, 0.1], [0.3, 0.8]])
     assert sides(typed(square, format="matrix")) == ([0.9, 0.8], [0.1, 0.3])
@@ -393,7 +392,7 @@ class Trap:
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_binary_files_are_refused_for_what_they_are(typed, content, cause):
-    with pytest.raises(BiotrialError, match=cause) as refusal:
+    with refused(cause) as refusal:
         typed(content)
     assert "--encoding" not in str(refusal.value)
 
@@ -403,5 +402,5 @@ def test_arrays_may_not_unpack_without_limit(typed, monkeypatch):
     out = io.BytesIO()
     np.savez_compressed(out, genuine=np.zeros(10**6))
     for content in (out.getvalue(), packed("mat", genuine=np.zeros(10**6))):
-        with pytest.raises(BiotrialError, match="500 times"):
+        with refused("500 times"):
             typed(content)

@@ -1,10 +1,8 @@
 """Peers' score files, and the answers published or computed for them."""
 
 import pytest
-from reading import read
+from reading import read, refused
 from support import analyze_json, counts, shared
-
-from biotrial.schema.errors import BiotrialError
 
 
 def test_bob_measure():
@@ -43,7 +41,7 @@ def test_pyeer():
 
 def test_lists_need_their_order_told_or_named(saved):
     first, second = saved("# scores\na b 0,5\n\n 1\n", "one.txt"), saved("2\nnan\n", "two.txt")
-    with pytest.raises(BiotrialError, match="MATED NON_MATED"):
+    with refused("MATED NON_MATED"):
         read(second, second)
     got = read(first, second, format="score-lists")
     assert (got["mated"], got["score"]) == (["yes", "yes", "no", "no"], [0.5, 1, 2, None])
@@ -63,5 +61,5 @@ def test_searches_know_their_truth_and_their_failures(typed):
     assert got["mated"] == ["yes", "no", "no"]
     assert got["acquisition"] == ["acquired", "acquired", "failed"]
     assert got["candidates"][0] == [{"id": "B", "score": 2}, {"id": "A", "score": 1}]
-    with pytest.raises(BiotrialError, match="one label"):
+    with refused("one label"):
         typed("A A x 1\nA B x 2\nA B x 3\n", format="bob-search")

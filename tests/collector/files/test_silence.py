@@ -13,14 +13,13 @@ from pathlib import Path
 
 import pytest
 import xlsxwriter
-from reading import drain, read
+from reading import drain, read, refused
 from support import ROOT, analyze_json, counts, run
 
 from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.importing.sources import read_files
 from biotrial.schema import limits
-from biotrial.schema.errors import BiotrialError
 
 CASES = ROOT / "tests" / "data" / "cases" / "files"
 
@@ -79,7 +78,7 @@ def test_no_attempts_is_an_error(saved, tmp_path, text):
 
 def test_only_bad_rows_or_an_empty_list_is_an_error(saved, tmp_path):
     assert run("import", tmp_path / "t.db", saved("a,score\nA,x\n"), "--skip-bad").exit_code == 1
-    with pytest.raises(BiotrialError, match=r"impostor.txt: it holds no scores"):
+    with refused(r"impostor.txt: it holds no scores"):
         read(saved("1\n", "genuine.txt"), saved("# none\n", "impostor.txt"))
 
 
@@ -137,20 +136,20 @@ def test_odd_spaces_make_no_second_name(typed, copies):
 @pytest.mark.parametrize("content", [b"[" + b"{}," * 10**6 + b"{}]", b"{}\n" * 10**6], ids="ab")
 def test_a_packed_flood_is_refused_unparsed(typed, monkeypatch, content):
     monkeypatch.setattr(limits, "FREELY_UNPACKED", 1000)
-    with pytest.raises(BiotrialError, match="500 times its size"):
+    with refused("500 times its size"):
         typed(gzip.compress(content))
 
 
 def test_limits_on_objects_names_and_bad_rows(typed, monkeypatch):
     monkeypatch.setattr(limits, "MOST_JSON_OBJECTS", 9)
     for document in ("[%s{}]", '{"AcsEvent": {"InfoList": [%s{}]}}'):
-        with pytest.raises(BiotrialError, match="over 9 objects"):
+        with refused("over 9 objects"):
             typed(document % ("{}," * 9))
     monkeypatch.setattr(limits, "MOST_SHEET_CELLS", 99)
-    with pytest.raises(BiotrialError, match="nearly empty"):
+    with refused("nearly empty"):
         typed("".join(f'{{"a{n}": 1}}\n' for n in range(20)))
     monkeypatch.setattr(limits, "MOST_BAD_ROWS", 9)
-    with pytest.raises(BiotrialError, match="over 9 problems"):
+    with refused("over 9 problems"):
         typed("subject,score\n" + "A,x\n" * 10)
 
 
@@ -163,7 +162,7 @@ def test_a_far_cell_is_refused_though_the_sheet_does_not_state_it(tmp_path, type
     with zipfile.ZipFile(tmp_path / "a.xlsx") as old, zipfile.ZipFile(out, "w") as new:
         for name in old.namelist():
             new.writestr(name, old.read(name).replace(b"A1:XFD1048576", b"A1"))
-    with pytest.raises(BiotrialError, match="XFD1048576"):
+    with refused("XFD1048576"):
         typed(out.getvalue())
 
 

@@ -14,7 +14,7 @@ import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
-from reading import drain, read, utc
+from reading import drain, read, refused, utc
 from support import WORKED_EXAMPLE
 
 from biotrial.collector.files.objects import read_frame, read_objects
@@ -178,7 +178,7 @@ def test_a_workbook_has_its_own_dates_and_numbers(tmp_path):
 
 def test_two_sheets_of_attempts_are_not_guessed_between(tmp_path):
     path = workbook(tmp_path / "a.xlsx", Mon=[["score"], [1]], Tue=[["score"], [2]])
-    with pytest.raises(BiotrialError, match=r"'Mon', 'Tue'.*--sheet"):
+    with refused(r"'Mon', 'Tue'.*--sheet"):
         read(path)
     assert read(path, sheets=["Mon", "Tue"])["score"] == [1, 2]
 
@@ -226,7 +226,7 @@ def test_a_stray_far_cell_is_refused_before_it_fills_memory(tmp_path):
         sheet = book.add_worksheet()
         sheet.write("A1", "score")
         sheet.write("XFD1048576", 1)
-    with pytest.raises(BiotrialError, match="XFD1048576"):
+    with refused("XFD1048576"):
         read(tmp_path / "a.xlsx")
 
 
@@ -247,16 +247,16 @@ def test_a_stray_far_cell_is_refused_before_it_fills_memory(tmp_path):
     ids=lambda value: repr(value[:12]),
 )
 def test_a_file_that_is_no_log_is_refused_with_its_cause(typed, content, cause):
-    with pytest.raises(BiotrialError, match=f"log.csv: .*({cause})"):
+    with refused(f"log.csv: .*({cause})"):
         typed(content)
 
 
 def test_limits_on_lines_and_unpacking(typed, monkeypatch):
     monkeypatch.setattr(limits, "LONGEST_LINE", 1000)
-    with pytest.raises(BiotrialError, match="longer than 1,000"):
+    with refused("longer than 1,000"):
         typed("score,note\n1," + "x" * 2000 + "\n2,\n")
     monkeypatch.setattr(limits, "LARGEST_DOCUMENT", 1000)
-    with pytest.raises(BiotrialError, match="500 times its size"):
+    with refused("500 times its size"):
         typed(gzip.compress(b"score,mated\n" + b"1,1\n" * 200_000))
 
 
@@ -300,5 +300,5 @@ def test_a_level_called_average_is_no_summary(typed):
 def test_a_continental_sheets_dotted_dates_have_the_day_first(typed):
     (row,) = typed("time;score\n04.05.2026 09:00;0,5\n", timezone="UTC").rows
     assert (row["started"].day, row["started"].month) == (4, 5)
-    with pytest.raises(BiotrialError, match="--date-order"):
+    with refused("--date-order"):
         typed("time;score\n04/05/2026 09:00;0,5\n", timezone="UTC")

@@ -6,11 +6,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reading import drain, utc
+from reading import drain, refused, utc
 
 from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
-from biotrial.schema.errors import BiotrialError
 
 
 def times(*written, **options):
@@ -47,16 +46,16 @@ def test_what_is_no_moment_is_a_problem(written):
 
 
 def test_a_local_time_needs_a_zone():
-    with pytest.raises(BiotrialError, match="--timezone"):
+    with refused("--timezone"):
         times("2026-05-14 14:30")
     assert times("2026-05-14 14:30", timezone="+05:30")["started"] == [utc("2026-05-14 09:00")]
 
 
 def test_day_and_month_are_never_guessed():
-    with pytest.raises(BiotrialError, match=r"03/04/2026.*--date-order"):
+    with refused(r"03/04/2026.*--date-order"):
         times("03/04/2026 09:00Z")
     assert times("03/04/2026 09:00Z", date_order="mdy")["started"] == [utc("2026-03-04 09:00")]
-    with pytest.raises(BiotrialError, match="day first"):
+    with refused("day first"):
         times("13/04/2026 09:00Z", "04/14/2026 09:00Z")
 
 
@@ -75,7 +74,7 @@ def test_date_and_time_in_two_columns_run_over_midnight(typed):
 
 def test_a_date_alone_is_a_factor_and_a_time_alone_needs_one(typed):
     assert typed("date,score\n2026-05-14,1\n").content == [{"date": "2026-05-14", "score": 1}]
-    with pytest.raises(BiotrialError, match="--set date="):
+    with refused("--set date="):
         times("09:00Z")
     assert times("09:00Z", set={"date": "2026-05-14"})["started"] == [utc("2026-05-14 09:00")]
 

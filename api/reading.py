@@ -1,0 +1,14 @@
+"""What a user can say about how to read files, and what a reader may ask in return."""
+
+from biotrial.collector.files.mapping import check_mapping_path, load_mapping, save_mapping
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import Question, Refused
+
+__all__ = [
+    "Question",
+    "ReadOptions",
+    "Refused",
+    "check_mapping_path",
+    "load_mapping",
+    "save_mapping",
+]
