@@ -30,9 +30,9 @@ def lay_out(connection: sqlite3.Connection) -> None:
     from sqlalchemy.dialects.sqlite import dialect
     from sqlalchemy.schema import CreateIndex, CreateTable
 
-    from biotrial.schema.tables import Table
+    from biotrial.schema.tables import Row
 
-    for table in Table.metadata.sorted_tables:
+    for table in Row.metadata.sorted_tables:
         indexes = map(CreateIndex, sorted(table.indexes, key=lambda index: str(index.name)))
         statements: list[CreateTable | CreateIndex] = [CreateTable(table), *indexes]
         for statement in statements:

@@ -5,6 +5,6 @@ do not pay for importing them. Instants are UTC microseconds; codes are those of
 """
 
 from biotrial.schema.tables import audit, imports, log, operations, stations, trial
-from biotrial.schema.tables.base import Table
+from biotrial.schema.tables.base import Row
 
-__all__ = ["Table", "audit", "imports", "log", "operations", "stations", "trial"]
+__all__ = ["Row", "audit", "imports", "log", "operations", "stations", "trial"]

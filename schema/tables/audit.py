@@ -3,10 +3,10 @@
 from sqlalchemy import BigInteger, CheckConstraint
 from sqlmodel import Field
 
-from biotrial.schema.tables.base import Table
+from biotrial.schema.tables.base import Row
 
 
-class Correction(Table, table=True):
+class CorrectionRow(Row, table=True):
     """Applied in order of time as records are loaded; the original row stays as it was."""
 
     __tablename__ = "corrections"
@@ -25,7 +25,7 @@ class Correction(Table, table=True):
     value: str | None = None
 
 
-class DiaryEntry(Table, table=True):
+class DiaryEntryRow(Row, table=True):
     __tablename__ = "diary"
 
     uid: str = Field(unique=True)
@@ -37,14 +37,14 @@ class DiaryEntry(Table, table=True):
     text: str
 
 
-class Withdrawal(Table, table=True):
+class WithdrawalRow(Row, table=True):
     """A person who was erased. The hash of their pseudonym keeps them from coming back."""
 
     __tablename__ = "withdrawals"
 
     digest: str = Field(unique=True)
     recorded: int = Field(sa_type=BigInteger)
-    # What finds the pseudonym inside other text; see `collector.privacy.mentions`.
+    # What finds the pseudonym inside other text; see `collector.privacy.redaction`.
     folded: str
     length: int
     sieve: int
@@ -53,7 +53,7 @@ class Withdrawal(Table, table=True):
     variants: bool  # whether it is the same person in another case, or with other hyphens
 
 
-class ErasedTransaction(Table, table=True):
+class ErasedTransactionRow(Row, table=True):
     """Keeps out a withdrawn person's transaction where a copy of it does not bear their name."""
 
     __tablename__ = "erased_transactions"
@@ -61,7 +61,7 @@ class ErasedTransaction(Table, table=True):
     uid: str = Field(unique=True)  # a hash; see `collector.privacy.tombstones`
 
 
-class Retention(Table, table=True):
+class RetentionRow(Row, table=True):
     """A run that deleted the records from before `horizon`, or took their identifiers out."""
 
     __tablename__ = "retentions"

@@ -7,7 +7,7 @@ from sqlmodel import Field, SQLModel
 from biotrial.schema.vocabulary import Term
 
 
-class Table(SQLModel, registry=registry()):
+class Row(SQLModel, registry=registry()):
     # Its own registry and metadata, so that a harness's SQLModel tables stay out of trials.
     metadata = MetaData()
 

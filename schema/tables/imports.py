@@ -3,10 +3,10 @@
 from sqlalchemy import BigInteger
 from sqlmodel import Field
 
-from biotrial.schema.tables.base import Table
+from biotrial.schema.tables.base import Row
 
 
-class Import(Table, table=True):
+class ImportRow(Row, table=True):
     """One file. A withdrawn import loses its attempts, and keeps this record."""
 
     __tablename__ = "sources"
@@ -30,7 +30,7 @@ class Import(Table, table=True):
     timezone: str | None = None  # in which its local times were read
 
 
-class Repeat(Table, table=True):
+class RepeatRow(Row, table=True):
     """A run of attempts, by id, that came from here as well as from their own `source_id`."""
 
     __tablename__ = "repeats"
@@ -41,7 +41,7 @@ class Repeat(Table, table=True):
     last_attempt: int
 
 
-class SkippedRow(Table, table=True):
+class SkippedRow(Row, table=True):
     __tablename__ = "skipped_rows"
 
     source_id: int = Field(foreign_key="sources.id", index=True)

@@ -3,11 +3,11 @@
 from sqlalchemy import BigInteger, CheckConstraint, UniqueConstraint
 from sqlmodel import Field
 
-from biotrial.schema.tables.base import Table, coded
+from biotrial.schema.tables.base import Row, coded
 from biotrial.schema.vocabulary import Acquisition, Decision, Kind, Mated, Outcome
 
 
-class Transaction(Table, table=True):
+class TransactionRow(Row, table=True):
     """A later row of the log may fill a NULL here, such as the outcome. Nothing else changes."""
 
     __tablename__ = "transactions"
@@ -34,7 +34,7 @@ class Transaction(Table, table=True):
     score_scale_id: int | None = Field(default=None, foreign_key="labels.id")
 
 
-class Attempt(Table, table=True):
+class AttemptRow(Row, table=True):
     __tablename__ = "attempts"
     __table_args__ = (
         UniqueConstraint("transaction_id", "number"),
@@ -62,7 +62,7 @@ class Attempt(Table, table=True):
     source_id: int | None = Field(default=None, foreign_key="sources.id")  # NULL if logged live
 
 
-class Candidate(Table, table=True):
+class CandidateRow(Row, table=True):
     __tablename__ = "candidates"
     __table_args__ = (UniqueConstraint("attempt_id", "rank"),)
 
@@ -72,7 +72,7 @@ class Candidate(Table, table=True):
     score: float | None = None
 
 
-class Factors(Table, table=True):
+class FactorsRow(Row, table=True):
     """One combination of levels, as a JSON object. Attempts share it, so factors cost little."""
 
     __tablename__ = "factors"
@@ -80,7 +80,7 @@ class Factors(Table, table=True):
     name: str = Field(unique=True)
 
 
-class Label(Table, table=True):
+class LabelRow(Row, table=True):
     """A failure reason, an attack species or the name of a score scale."""
 
     __tablename__ = "labels"
@@ -88,7 +88,7 @@ class Label(Table, table=True):
     name: str = Field(unique=True)
 
 
-class CollectionPolicy(Table, table=True):
+class CollectionPolicyRow(Row, table=True):
     """A policy under which transactions were collected, as a JSON object."""
 
     __tablename__ = "policies"
@@ -96,7 +96,7 @@ class CollectionPolicy(Table, table=True):
     name: str = Field(unique=True)
 
 
-class Block(Table, table=True):
+class BlockRow(Row, table=True):
     """A derived copy of a run of rows, as columns. It can be deleted at any time."""
 
     __tablename__ = "blocks"

@@ -3,10 +3,10 @@
 from sqlalchemy import BigInteger
 from sqlmodel import Field
 
-from biotrial.schema.tables.base import Table
+from biotrial.schema.tables.base import Row
 
 
-class Alert(Table, table=True):
+class AlertRow(Row, table=True):
     __tablename__ = "alerts"
 
     device_id: int = Field(foreign_key="devices.id")

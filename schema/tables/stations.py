@@ -3,10 +3,10 @@
 from sqlalchemy import BigInteger
 from sqlmodel import Field
 
-from biotrial.schema.tables.base import Table
+from biotrial.schema.tables.base import Row
 
 
-class ClockOffset(Table, table=True):
+class ClockOffsetRow(Row, table=True):
     __tablename__ = "clock_offsets"
 
     station: str = Field(index=True)

@@ -3,10 +3,10 @@
 from sqlalchemy import BigInteger
 from sqlmodel import Field
 
-from biotrial.schema.tables.base import Table
+from biotrial.schema.tables.base import Row
 
 
-class Trial(Table, table=True):
+class TrialRow(Row, table=True):
     """One row."""
 
     __tablename__ = "trial"
@@ -18,7 +18,7 @@ class Trial(Table, table=True):
     revision: int = Field(sa_type=BigInteger)  # rises with the first commit after each checkpoint
 
 
-class PlanRevision(Table, table=True):
+class PlanRevisionRow(Row, table=True):
     """The plan as typed. The latest revision is in force."""
 
     __tablename__ = "plans"
@@ -30,13 +30,13 @@ class PlanRevision(Table, table=True):
     text: str
 
 
-class Device(Table, table=True):
+class DeviceRow(Row, table=True):
     __tablename__ = "devices"
 
     name: str = Field(unique=True)  # "" for the one unnamed device
 
 
-class Subject(Table, table=True):
+class SubjectRow(Row, table=True):
     """Everyone whom the log names. Only the crew has more than a pseudonym."""
 
     __tablename__ = "subjects"
