@@ -44,6 +44,12 @@ def clock_moments(records: Records) -> Floats:
     return moment
 
 
+def placed(series: str, places: pa.Array) -> pa.Array:
+    """For rows with no key and no time. Places count from 1."""
+    padded = pc.utf8_lpad(places.cast(pa.string()), 8, "0")
+    return pc.binary_join_element_wise(series[:12], padded, "-")
+
+
 def timed_keys(kind: Ints, first: Attempts, moment: Floats) -> pa.Array:
     """Null where there is no moment. Stored keys depend on every detail of this."""
     hashes = mix(kind.astype(np.uint64))

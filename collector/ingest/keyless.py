@@ -65,13 +65,8 @@ class KeyMaker:
         if count := int(keyless.placed.sum()):
             places = pa.array(self._placed + 1 + np.arange(count))
             self._placed += count
-            given = pc.replace_with_mask(given, keyless.placed, placed_keys(self.series, places))
+            given = pc.replace_with_mask(given, keyless.placed, keys.placed(self.series, places))
         return replace(keyless.records, transactions=replace(transactions, key=given))
-
-
-def placed_keys(series: str, places: pa.Array) -> pa.Array:
-    padded = pc.utf8_lpad(places.cast(pa.string()), 8, "0")
-    return pc.binary_join_element_wise(series[:12], padded, "-")
 
 
 def number_after_stored(

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from biotrial.collector.importing.duplicate_imports import forget_people
 from biotrial.collector.privacy.redaction import Redactor
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import parse_plan
@@ -14,6 +13,7 @@ from biotrial.schema.store import provenance
 from biotrial.schema.store.corrector import FIELDS, TEXT_FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.maintenance import listed, text_columns
+from biotrial.schema.store.series import forget_people
 
 Change = Callable[[Sequence[str | None]], dict[int, str]]
 

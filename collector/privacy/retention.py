@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.importing.duplicate_imports import forget_people
 from biotrial.collector.ingest.writer import Writer
 from biotrial.collector.privacy import removal
 from biotrial.collector.privacy.redaction import Redactor
@@ -23,6 +22,7 @@ from biotrial.schema.records import Floats, Ints, Mask, Records, known
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.store.maintenance import listed
+from biotrial.schema.store.series import forget_people
 from biotrial.schema.vocabulary import STAND_IN, Kind
 
 _OF_OLD = "transaction_id IN old"
