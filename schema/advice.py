@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 _OPPOSITES = {"distance": "similarity", "free_fta": "count-fta"}  # the flags that mean False
+_REPEATED = {"clock_resets": "clock_reset", "sheets": "sheet"}  # a flag for each item of a list
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,8 @@ def on_the_command_line(part: Option | Command) -> str:
     if part.value is False and part.name in _OPPOSITES:
         return f"--{_OPPOSITES[part.name]}"
     value = shlex.quote("=".join(part.value)) if isinstance(part.value, tuple) else part.value
-    return f"--{part.name.replace('_', '-')}" + (
-        "" if value is None or value is True else f" {value}"
-    )
+    flag = "--" + _REPEATED.get(part.name, part.name).replace("_", "-")
+    return flag if value is None or value is True else f"{flag} {value}"
 
 
 def in_python(part: Option | Command) -> str:

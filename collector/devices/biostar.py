@@ -4,23 +4,17 @@ import re
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.devices.codes import NO_ATTEMPT, Meaning, method_named
-from biotrial.collector.devices.sheets import (
-    DeviceTable,
-    Sheet,
-    find_table,
-    sheets_of,
-    with_times,
-)
+from biotrial.collector.devices.sheets import Sheet, find_table, headed, sole_table, with_times
 from biotrial.collector.devices.suprema import FAKE_FINGER, NO_FACE
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.options import ReadOptions
 
 HEADERS = {"time": "date datetime", "device": "deviceid device", "user": "user", "code": "event"}
+EVENT_TABLE = headed(HEADERS["time"], "event")
 EVENT = re.compile(r"(1:[1n]) (?:duress )?authentication (succeeded|failed)(?: ?\((.*)\))?")
 OF_RECOGNITION = re.compile(r"1:[1n]|authenticat|identif|verif|granted|recogni")
 OF_THE_SYSTEM = re.compile(
@@ -49,23 +43,21 @@ def meaning_of(code: str) -> Meaning | None:
 
 
 def is_biostar(sheets: list[Sheet]) -> bool:
-    table = find_table(sheets, _fitting)
-    if table is None or (event := table.place("event")) is None:
+    table = find_table(sheets, EVENT_TABLE)
+    if table is None:
         return False
-    its_words = any(EVENT.fullmatch(words.casefold()) for words in table.sample(event))
+    its_words = any(EVENT.fullmatch(w.casefold()) for w in table.sample(table.place("event")))
     return its_words or None not in map(table.place, ("door", "deviceid", "usergroup"))
 
 
 def read_biostar(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
-    table = find_table(list(sheets_of(file, options)), _fitting, only=True)
-    if table is None:
+    if not (table := sole_table(file, options, EVENT_TABLE)):
         raise Unreadable("it is not BioStar's event log, which has the columns Date and Event")
-    places = {name: table.place(headers) for name, headers in HEADERS.items()}
-    if table.place("time") is not None:
-        places |= {"date": places["time"], "time": table.place("time")}
-    cells = with_times(table.cells({name: at for name, at in places.items() if at is not None}))
-    columns = dict.fromkeys(("device", "user"), pa.nulls(len(cells), pa.string()))
-    columns |= cells.columns
+    places = table.places(HEADERS)
+    if (time := table.place("time")) is not None:
+        places |= {"date": places["time"], "time": time}
+    cells = with_times(table.cells(places, or_empty=("device", "user")))
+    columns = dict(cells.columns)
     # "5(Ada Byron)" is user 5. What has neither that form nor a digit may be a name.
     user = pc.extract_regex(columns["user"], r"^(?P<id>[\w.-]+ ?\(|[\w.-]*\d[\w.-]*$)")
     columns["user"] = pc.utf8_rtrim(pc.struct_field(user, "id"), " (")
@@ -73,7 +65,3 @@ def read_biostar(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
     # The screen shows the newest first, and that holds within one second too.
     newest_first = len(cells) and columns["time"][0].as_py() > columns["time"][-1].as_py()
     return cells.take(np.arange(len(cells))[::-1]) if newest_first else cells
-
-
-def _fitting(table: DeviceTable) -> DeviceTable | None:
-    return None if None in map(table.place, (HEADERS["time"], "event")) else table

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import UsageError, plural, quote
 from biotrial.schema.records import Floats, Ints, Mask
 from biotrial.schema.times import DAY
@@ -13,6 +14,7 @@ FACTORY_YEARS = 11_323 * DAY  # before 2001: where clocks start when their batte
 GAP = 180 * DAY  # times with no such gap between them are of one era
 FAR_BACK = 5 * 365 * DAY
 SPANS_LISTED = 5
+OPTION = "clock_resets"
 
 
 def clock_resets(times: Floats) -> tuple[Mask, Mask]:
@@ -58,39 +60,38 @@ def wrong_times(
         for own in np.split(order, np.flatnonzero(np.diff(readers[order])) + 1):
             wrong[own], doubtful[own] = clock_resets(times[own])
     if wrong.any():
-        notes.append(
+        note = (
             f"A clock reset affects {plural(int(wrong.sum()), 'event')}, on lines "
             f"{_spans(lines, wrong)}. They are counted, but stay out of figures by time."
-            + " If their times are right, add --clock-reset none."
-            * (not told)
         )
+        advice = Advice(" If their times are right, add ", Option(OPTION, "none"), ".")
+        notes.append(note if told else Message(note, advice))
     if doubtful.any():
-        notes.append(
-            "Some events are months older than those before them. Their times are taken as right; "
-            f"if the clock was reset, add --clock-reset {_spans(lines, doubtful | wrong)}."
-        )
+        note = "Some events are months older than those before them. Their times are taken as right"
+        spans = Option(OPTION, _spans(lines, doubtful | wrong))
+        notes.append(Message(note, Advice("; if the clock was reset, add ", spans), "."))
     return wrong
 
 
 def _on_lines(lines: Ints, told: Sequence[str]) -> Mask:
     wrong = np.zeros(len(lines), bool)
-    if [word.casefold() for word in told] == ["none"]:
+    said = told if isinstance(told, str) else ",".join(told)
+    if said.casefold() == "none":
         return wrong
-    for span in ",".join(told).split(","):
+    for span in said.split(","):
         found = re.fullmatch(r"\s*(\d{1,12})(?:[-–](\d{1,12}))?\s*", span)
         if not found:
-            raise UsageError(
-                f"--clock-reset takes lines such as 120-340, or else none, and not {quote(span)}"
-            )
+            wanted = f" takes lines such as 120-340, or else none, and not {quote(span)}"
+            raise UsageError(Option(OPTION), wanted)
         chosen = (lines >= int(found[1])) & (lines <= int(found[2] or found[1]))
         if not chosen.any():
-            raise UsageError(f"--clock-reset names lines {span.strip()}, which hold no attempt")
+            raise UsageError(Option(OPTION), f" names lines {span.strip()}, which hold no attempt")
         wrong |= chosen
     return wrong
 
 
 def _spans(lines: Ints, chosen: Mask) -> str:
-    """As --clock-reset takes them."""
+    """The chosen lines as ranges, such as 3-4,9."""
     order = np.argsort(lines)
     edges = np.flatnonzero(np.diff(chosen[order], prepend=False, append=False))
     firsts, lasts = lines[order][edges[::2]].tolist(), lines[order][edges[1::2] - 1].tolist()

@@ -1,10 +1,10 @@
-"""What event codes mean, by the vendor's list and by the user's --map."""
+"""What event codes mean, by the vendor's list or as the user has mapped them."""
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from biotrial.collector.files.questions import advise
 from biotrial.schema.errors import UsageError, quote
 from biotrial.schema.words import NOT_ACQUIRED, WORDS, plain
 
@@ -28,8 +28,8 @@ CHOICES = {
     "fallback-failed": Meaning("fallback", "unknown", "non-match"),
     "ignore": NO_ATTEMPT,
 }
-HOW_TO_MAP = (
-    "Say what each is with --map code:CODE=MEANING, where MEANING is match, non-match, fta (a "
+HOW_TO_MAP = advise(
+    " Say what each is with {map:code:CODE=MEANING}, where MEANING is match, non-match, fta (a "
     "failed acquisition), fallback (a card or PIN), fallback-failed or ignore (no attempt)."
 )
 # Each method, and how it shows in the words of an export.
@@ -43,14 +43,13 @@ BIOMETRICS = {
 FALLBACKS = {"card": r"card|rfid|\brf\b|mobile|\bqr\b", "password": r"\bpin\b|passw|\bpwd?\b"}
 
 
-@dataclass(frozen=True)
-class Codes:
-    listed: Callable[[str], Meaning | None]  # by the vendor; None for a code that is not known
-    mapped: Mapping[str, str]
+Decoder = Callable[[str], Meaning | None]  # None for a code that is not known
 
-    def meanings(self, codes: list[str]) -> list[Meaning | None]:
-        told = {_spelling(code): _choice(word) for code, word in self.mapped.items()}
-        return [told.get(_spelling(code)) or self.listed(code) for code in codes]
+
+def overruled(listed: Decoder, mapped: Mapping[str, str]) -> Decoder:
+    """The vendor's meanings, but for the codes that the user has mapped."""
+    told = {_spelling(code): _choice(word) for code, word in mapped.items()}
+    return lambda code: told.get(_spelling(code)) or listed(code)
 
 
 def method_named(text: str) -> tuple[str, bool] | None:
@@ -83,4 +82,4 @@ def _choice(word: str) -> Meaning:
     for name, meaning in CHOICES.items():
         if said == plain(name) or (name == "fta" and said in NOT_ACQUIRED):
             return meaning
-    raise UsageError(f"a code cannot mean {quote(word)}. {HOW_TO_MAP}")
+    raise UsageError(f"a code cannot mean {quote(word)}.", HOW_TO_MAP)

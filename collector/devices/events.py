@@ -1,12 +1,12 @@
 """What the vendors' events have in common, and their way into the columns of the attempt log.
 
 A reader gives cells named `time`, `device`, `user` and `code`. It may add a `transaction`, which
-must owe nothing to who the user is, and factors.
+must not contain the user's id, and factors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +16,15 @@ from biotrial.collector.devices.codes import (
     HOW_TO_MAP,
     NO_ATTEMPT,
     PASSED,
-    Codes,
+    Decoder,
     Meaning,
     listing,
 )
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.candidates import candidate_lists
 from biotrial.collector.files.cells import Cells, Unreadable, mask
+from biotrial.collector.files.questions import advise
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import Problem, plural
 from biotrial.schema.records import Ints, Mask
 
@@ -32,7 +34,6 @@ REPEAT = "(repeat)"  # the column in which a reader with no keys marks lines tha
 
 
 class DeviceEvent(NamedTuple):
-    line: int
     serial: int
     transaction: str  # unique on its device
     time: object
@@ -41,11 +42,19 @@ class DeviceEvent(NamedTuple):
     code: str
 
 
-def event_cells(events: Sequence[DeviceEvent], problems: Sequence[Problem]) -> Cells:
-    """In the order of their numbers, which is the order logged even if the clock goes back."""
-    events = sorted(events, key=lambda event: event.serial)
-    rows, lines = [event[2:] for event in events], [event.line for event in events]
-    return raw.from_rows(DeviceEvent._fields[2:], rows, lines, problems)
+def event_cells(
+    entries: Iterable[tuple[int, Any]], decode: Callable[[Any], DeviceEvent], complaint: str
+) -> Cells:
+    """Numbered entries, sorted by serial number: the order logged, even if the clock goes back."""
+    events, problems = [], []
+    for line, entry in entries:
+        try:
+            events.append((line, decode(entry)))
+        except (TypeError, KeyError, ValueError, AttributeError, OverflowError, OSError):
+            problems.append(Problem(complaint, line))
+    events.sort(key=lambda pair: pair[1].serial)
+    rows, lines = [event[1:] for _, event in events], [line for line, _ in events]
+    return raw.from_rows(DeviceEvent._fields[1:], rows, lines, problems)
 
 
 def repeats(lines: pa.Array) -> pa.Array:
@@ -55,7 +64,7 @@ def repeats(lines: pa.Array) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class Attempted:
+class AttemptEvents:
     """The events that are attempts."""
 
     cells: Cells  # in the log's columns
@@ -65,13 +74,15 @@ class Attempted:
     unknown: Sequence[Problem]  # those events
 
 
-def attempts_in(events: Cells, codes: Codes, notes: list[str], *, all_passed: bool) -> Attempted:
+def attempts_in(
+    events: Cells, decode: Decoder, notes: list[str], all_passed: bool
+) -> AttemptEvents:
     """With `all_passed`, a code tells only the method, so an unknown one loses no attempt."""
     columns = dict(events.columns)
     repeated = mask(columns.pop(REPEAT)) if REPEAT in columns else np.zeros(len(events), bool)
     which, distinct = raw.levels(columns.pop("code"))
     names = [name or "" for name in distinct.to_pylist()]
-    found = codes.meanings(names)
+    found = list(map(decode, names))
     counts = np.bincount(which[~repeated], minlength=len(names)).tolist()
 
     def having(wanted: Meaning | None) -> tuple[Mask, dict[str, int]]:
@@ -81,21 +92,16 @@ def attempts_in(events: Cells, codes: Codes, notes: list[str], *, all_passed: bo
 
     (other, others), (unknown, unknowns) = having(NO_ATTEMPT), having(None)
     if all_passed and unknowns:
-        notes.append(
-            f"These methods may or may not be biometric, and are counted as if they were: "
-            f"{listing(unknowns)}. For a card or PIN, add --map code:CODE=fallback."
-        )
+        doubt = "These methods may or may not be biometric, and are counted as if they were: "
+        advice = advise(" For a card or PIN, add {map:code:CODE=fallback}.")
+        notes.append(Message(doubt, f"{listing(unknowns)}.", advice))
         unknown[:], unknowns = False, {}
     if len(events) and (other | unknown).all():
-        raise Unreadable(
-            f"none of its events is known to be an attempt: {listing(others | unknowns)}. "
-            + HOW_TO_MAP
-        )
+        cause = f"none of its events is known to be an attempt: {listing(others | unknowns)}."
+        raise Unreadable(cause, HOW_TO_MAP)
     if others:
-        notes.append(
-            f"Events that are no biometric attempts are left out ({sum(others.values()):,}): "
-            f"{listing(others)}."
-        )
+        left_out = f"({sum(others.values()):,}): {listing(others)}"
+        notes.append(f"Events that are no biometric attempts are left out {left_out}.")
     parts = zip(*(meaning or PASSED for meaning in found), strict=True)
     for name, words in zip(Meaning._fields, parts, strict=False):
         columns[name] = raw.from_values(words).take(which)
@@ -107,27 +113,21 @@ def attempts_in(events: Cells, codes: Codes, notes: list[str], *, all_passed: bo
         passed = biometric & mask(pc.equal(columns["result"], "match"))
         nameless = mask(devices.is_null())[readers]
         doubtful = _doubtful(readers, nameless, unknown & ~repeated, biometric, passed)
-        notes.append(
-            f"{plural(sum(unknowns.values()), 'event')} with unknown codes set aside: "
-            f"{listing(unknowns)}. "
-            + "Their readers' rates are not measurable without them. " * bool(doubtful[kept].any())
-            + HOW_TO_MAP
-        )
+        note = f"{plural(sum(unknowns.values()), 'event')} with unknown codes set aside: "
+        note += f"{listing(unknowns)}."
+        if doubtful[kept].any():
+            note += " Their readers' rates are not measurable without them."
+        notes.append(Message(note, HOW_TO_MAP))
         rows = np.flatnonzero(unknown & ~repeated)
         places = zip(events.lines[rows].tolist(), which[rows].tolist(), strict=True)
         problems = [Problem("is not known", line, "code", names[code]) for line, code in places]
     cells = replace(events, columns=columns).take(kept)
-    return Attempted(
-        _in_log_columns(cells) if len(cells) else cells,
-        readers[kept],
-        repeated[kept],
-        doubtful[kept],
-        problems,
-    )
+    cells = _in_log_columns(cells) if len(cells) else cells
+    return AttemptEvents(cells, readers[kept], repeated[kept], doubtful[kept], problems)
 
 
 def _doubtful(readers: Ints, nameless: Mask, unknown: Mask, biometric: Mask, passed: Mask) -> Mask:
-    """An unknown event that names no reader may be any reader's."""
+    """Events of readers with too many unknown ones. One with no reader counts against all."""
     unknowns = np.bincount(readers, unknown & ~nameless) + np.count_nonzero(unknown & nameless)
     many = unknowns >= REAL_SHARE * (unknowns + np.bincount(readers, biometric))
     doubtful: Mask = ((unknowns > 0) & (many | (np.bincount(readers, passed) == 0)))[readers]
@@ -135,7 +135,7 @@ def _doubtful(readers: Ints, nameless: Mask, unknown: Mask, biometric: Mask, pas
 
 
 def _in_log_columns(events: Cells) -> Cells:
-    """The user is who the device named, not who really came."""
+    """The user is a claim or a candidate, never the subject: a device has no ground truth."""
     columns = dict(events.columns)
     user, result = raw.trimmed(columns.pop("user")), raw.text(columns.pop("result"))
     search, fallback = (mask(pc.equal(columns["kind"], k)) for k in ("identify", "fallback"))

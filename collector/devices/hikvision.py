@@ -1,15 +1,19 @@
-"""Hikvision's ISAPI `AcsEvent` search results: one page, a list of pages, or pages end to end."""
+"""Hikvision's ISAPI `AcsEvent` search results: whole pages, or their bare events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from biotrial.collector.devices.codes import NO_ATTEMPT, Meaning
 from biotrial.collector.devices.events import NO_EVENTS, DeviceEvent, event_cells
 from biotrial.collector.files.cells import Cells, Unreadable
-from biotrial.collector.files.inputs import Input
+from biotrial.collector.files.inputs import Input, named_errors
 from biotrial.collector.files.jsonfiles import documents
 from biotrial.collector.files.options import ReadOptions
-from biotrial.schema.errors import Problem
+from biotrial.schema.advice import Advice, Message
+from biotrial.schema.errors import BiotrialError
 
 ACCESS_EVENTS = 5  # under any other major code, the same minor codes mean other things
 MINORS = {
@@ -61,35 +65,87 @@ def meaning_of(code: str) -> Meaning | None:
     return MINORS.get(minor) if major == ACCESS_EVENTS else NO_ATTEMPT
 
 
-def read_hikvision(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
-    """An event's `line` is its place in the file, from 1."""
-    found = [page for d in documents(file) for page in (d if isinstance(d, list) else [d])]
+@dataclass
+class PageCount:
+    """Counts the events that each search lacks, over all the files of one command."""
+
+    unread: Sequence[tuple[Path, Input]] = ()  # the files still to come; their reader shortens it
+    files: int = 0
+    totals: dict[object, int] = field(default_factory=dict)  # of each search
+    events: dict[object, set[int]] = field(default_factory=dict)  # a set, as pages may overlap
+    last: dict[str, Any] = field(default_factory=dict)  # page
+    search: object = None  # of the last page
+
+    def add(self, pages: list[dict[str, Any]]) -> None:
+        """A total may grow while its search goes on. Only their `searchID` ties files together."""
+        self.files += 1
+        for place, page in enumerate(pages):
+            total, name = int(page.get("totalMatches") or 0), str(page.get("searchID"))
+            goes_on = self.last.get("responseStatusStrg") == "MORE"
+            goes_on |= total > 0 and self.last.get("totalMatches") == page.get("totalMatches")
+            if not (goes_on and (place or name == str(self.last.get("searchID")))):
+                self.search = name, total
+            self.totals[self.search] = max(self.totals.get(self.search, 0), total)
+            held = self.events.setdefault(self.search, set())
+            held.update(hash(repr(entry)) for entry in page.get("InfoList") or ())
+            self.last = page
+
+    def notes(self) -> list[str]:
+        """Nothing is said until the last file of pages."""
+        if any(_has_pages(file) for _, file in self.unread):
+            return []
+        held = sum(map(len, self.events.values()))
+        total = sum(max(self.totals[search], len(own)) for search, own in self.events.items())
+        if total > held:
+            lack = f"{total - held:,} of {total:,} events that the device reported are not in "
+            lack += "this file" if self.files == 1 else f"these {self.files} files"
+        elif self.last.get("responseStatusStrg") == "MORE" and not self.last.get("totalMatches"):
+            lack = "the device has more events than these"
+        else:
+            return []
+        advice = Advice(": name them all together to have them counted")
+        return [Message(f"Pages are missing: {lack}. They may be in other files", advice, ".")]
+
+
+def _has_pages(file: Input) -> bool:
+    with suppress(BiotrialError), named_errors(file.name):
+        return '"AcsEvent"' in "".join(file.first_lines)[:1000]
+    return False
+
+
+def read_hikvision(
+    file: Input, options: ReadOptions, notes: list[str], count: PageCount | None = None
+) -> Cells:
+    found = [item for d in documents(file) for item in (d if isinstance(d, list) else [d])]
+    if any(isinstance(item, dict) and "minor" in item for item in found):
+        return decode(found)
+    count = count or PageCount()
     try:
-        pages = [page["AcsEvent"] for page in found]
+        pages = [page if "InfoList" in page else page["AcsEvent"] for page in found]
         entries = [entry for page in pages for entry in page.get("InfoList") or ()]
-        notes += _missing_pages(pages)
+        count.add(pages)
     except (TypeError, KeyError, AttributeError, ValueError, OverflowError):
-        raise Unreadable("it is not Hikvision's AcsEvent JSON, with an InfoList") from None
+        raise Unreadable("it is not Hikvision's AcsEvent JSON, or a list of its events") from None
+    notes += count.notes()
     if not entries:
         if not any(page.get("responseStatusStrg") == "NO MATCH" for page in pages):
             raise Unreadable("it holds no events")
         notes.append(NO_EVENTS)
-    events, problems = [], []
-    for line, entry in enumerate(entries, 1):
-        try:
-            events.append(_event(line, entry))
-        except (TypeError, KeyError, ValueError, OverflowError):
-            problems.append(Problem("lacks a sound major, minor, time or serialNo", line))
-    return event_cells(events, problems)
+    return decode(entries)
 
 
-def _event(line: int, entry: dict[str, Any]) -> DeviceEvent:
+def decode(entries: Iterable[Any]) -> Cells:
+    """The entries of an `InfoList`. An event's `line` is its place among them, from 1."""
+    complaint = "lacks a sound major, minor, time or serialNo"
+    return event_cells(enumerate(entries, 1), _event, complaint)
+
+
+def _event(entry: dict[str, Any]) -> DeviceEvent:
     code = f"{int(entry['major'])}/{int(entry['minor'])}"
     if meaning_of(code) is NO_ATTEMPT:  # not all of these have a number
         entry = {"time": None, "serialNo": 0} | entry
     reader = entry.get("cardReaderNo")
     return DeviceEvent(
-        line=line,
         serial=int(entry["serialNo"]),
         transaction=f"{entry['time']} #{entry['serialNo']}",  # serial numbers restart
         time=entry["time"],
@@ -97,31 +153,3 @@ def _event(line: int, entry: dict[str, Any]) -> DeviceEvent:
         user=entry.get("employeeNoString") or entry.get("employeeNo") or None,
         code=code,
     )
-
-
-def _missing_pages(pages: list[dict[str, Any]]) -> Iterator[str]:
-    """Each page of a search gives its total, which may grow while the search goes on."""
-    searches: list[list[dict[str, Any]]] = []
-    for page in pages:
-        last = searches[-1][-1] if searches else {}
-        same_total = "totalMatches" in last and last["totalMatches"] == page.get("totalMatches")
-        if not (same_total or last.get("responseStatusStrg") == "MORE"):
-            searches.append([])
-        searches[-1].append(page)
-    total = missing = 0
-    for search in searches:
-        entries = [entry for page in search for entry in page.get("InfoList") or ()]
-        matches = max(int(page.get("totalMatches") or 0) for page in search)
-        held = len({*map(repr, entries)})  # pages may overlap
-        total, missing = total + max(matches, held), missing + max(matches - held, 0)
-    if missing:
-        yield (
-            f"Pages are missing: {missing:,} of {total:,} events that the device reported are not "
-            "in this file."
-        )
-    elif (
-        pages
-        and pages[-1].get("responseStatusStrg") == "MORE"
-        and not pages[-1].get("totalMatches")
-    ):
-        yield "Pages are missing: the device has more events than these."

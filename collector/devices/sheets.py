@@ -5,10 +5,10 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ import pyarrow.compute as pc
 from biotrial.collector.devices.events import REPEAT, repeats
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
+from biotrial.collector.files.headers import position
 from biotrial.collector.files.inputs import Input, check_document
 from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import advise
 from biotrial.schema import limits
 from biotrial.schema.errors import Problem
 from biotrial.schema.headers import key
@@ -38,7 +40,7 @@ class Sheet:
     """A text file under one delimiter, or one sheet of a workbook."""
 
     top: Rows  # its first rows, trimmed
-    rows: Callable[[], Rows]  # all of them, one for each line
+    rows: Callable[..., Rows]  # one for each line: all of them, or at most so many
     is_text: bool = True
 
 
@@ -54,7 +56,9 @@ def sheets_of(file: Input, options: ReadOptions) -> Iterator[Sheet]:
             yield Sheet(top, partial(_text_rows, file, mark))
 
 
-def _text_rows(file: Input, mark: str) -> Rows:
+def _text_rows(file: Input, mark: str, most: int | None = None) -> Rows:
+    if most:
+        return _split(file.head_lines[:most], mark)
     with file.text(errors="replace") as stream:  # only names are not ASCII, and none is stored
         text = "".join(file.blocks(stream))
     return _split(text.replace("\0", "").split("\n"), mark)
@@ -63,9 +67,8 @@ def _text_rows(file: Input, mark: str) -> Rows:
 def _split(lines: list[str], mark: str) -> Rows:
     """A row for each line: a stray quotation mark must not take in the lines after it."""
     with suppress(csv.Error):
-        if len(rows := list(csv.reader(lines, delimiter=mark, skipinitialspace=True))) == len(
-            lines
-        ):
+        rows = list(csv.reader(lines, delimiter=mark, skipinitialspace=True))
+        if len(rows) == len(lines):
             return rows
     return [_split([line], mark)[0] for line in lines] if len(lines) > 1 else [lines]
 
@@ -95,8 +98,12 @@ def _workbook(file: Input, options: ReadOptions) -> Iterator[Sheet]:
 @dataclass(frozen=True)
 class DeviceTable:
     sheet: Sheet
-    header_row: int
+    header_row: int  # the row before the first event; -1 if that is the first
     headers: Sequence[str]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return list(map(key, self.headers))
 
     @property
     def body(self) -> Rows:
@@ -104,29 +111,38 @@ class DeviceTable:
 
     def place(self, names: str) -> int | None:
         """The column with the first of these names, which are written as `key` gives them."""
-        keys = list(map(key, self.headers))
-        return next((keys.index(name) for name in names.split() if name in keys), None)
+        return next((self.keys.index(name) for name in names.split() if name in self.keys), None)
 
-    def sample(self, place: int) -> list[str]:
+    def named(self, column: str) -> int | None:
+        """The column that a user names by its header, or by its number from 1."""
+        if number := position(column.strip()):
+            return number - 1 if number <= len(self.headers) else None
+        return self.place(key(column))
+
+    def places(self, wanted: Mapping[str, str]) -> dict[str, int]:
+        """The `place` of each wanted column that is here."""
+        return {name: at for name, names in wanted.items() if (at := self.place(names)) is not None}
+
+    def sample(self, place: int | None) -> list[str]:
+        if place is None:
+            return []
         return [row[place] for row in self.body if place < len(row) and row[place]]
+
+    def count_times(self, place: int | None) -> int:
+        return sum(bool(MOMENT.search(cell)) for cell in self.sample(place))
 
     def unpadded(self, time: str) -> "DeviceTable":
         """Without the tabs that only align the header, if the times show that to be their job."""
         compact = replace(self, headers=[header for header in self.headers if header])
+        return max((self, compact), key=lambda table: table.count_times(table.place(time)))
 
-        def times(table: DeviceTable) -> int:
-            place = table.place(time)
-            return 0 if place is None else sum(map(bool, map(MOMENT.search, table.sample(place))))
-
-        return max((self, compact), key=times)
-
-    def cells(self, places: dict[str, int]) -> Cells:
+    def cells(self, places: dict[str, int], or_empty: Sequence[str] = ()) -> Cells:
         """These columns, and `REPEAT`. The text of a bad row is not kept, as it holds a name."""
         rows = pa.array(self.sheet.rows()[self.header_row + 1 :], pa.list_(pa.string()))
         values, bounds = pc.utf8_trim(rows.values, SPACE), rows.offsets.to_numpy()
         joined = pc.binary_join(pa.ListArray.from_arrays(rows.offsets, values), "\x1f")
         texts = pc.utf8_rtrim(joined, "\x1f")
-        header = self.sheet.top[self.header_row]
+        header = self.sheet.top[self.header_row] if self.header_row >= 0 else []
         wanted = ~raw.mask(pc.is_in(texts, pa.array(["", "\x1f".join(header).rstrip("\x1f")])))
         # With a cell too few or too many, the others may be in the wrong columns.
         named = max(place for place, name in enumerate(self.headers) if name) + 1
@@ -140,30 +156,35 @@ class DeviceTable:
         if not wanted.any():
             raise Unreadable("it has a header, but no events")
         kept = np.flatnonzero(wanted & whole)
-        columns = {name: values.take(bounds[kept] + place) for name, place in places.items()}
+        columns = dict.fromkeys(or_empty, pa.nulls(len(kept), pa.string()))
+        columns |= {name: values.take(bounds[kept] + place) for name, place in places.items()}
         return Cells(columns | {REPEAT: repeats(texts.take(kept))}, lines[kept], problems)
 
 
-def find_table(
-    sheets: Sequence[Sheet],
-    fits: Callable[[DeviceTable], DeviceTable | None],
-    *,
-    only: bool = False,
-) -> DeviceTable | None:
-    """The first header that fits. With `only`, a workbook must have no other such sheet."""
-    found: list[DeviceTable] = []
-    for sheet in sheets:
-        tables = (
-            fits(DeviceTable(sheet, at, row)) for at, row in enumerate(sheet.top) if len(row) > 1
-        )
-        found += filter(None, [next(filter(None, tables), None)])
-    if only and len(found) > 1 and not found[0].sheet.is_text:
-        raise Unreadable("several of its sheets hold events. Read each by itself, with --sheet.")
+Fit = Callable[[DeviceTable], DeviceTable | None]  # the table as a reader sees it, if it is its own
+
+
+def headed(*columns: str) -> Fit:
+    return lambda table: None if None in map(table.place, columns) else table
+
+
+def find_table(sheets: Sequence[Sheet], fits: Fit) -> DeviceTable | None:
+    """The first header that fits."""
+    tables = (DeviceTable(sheet, at, row) for sheet in sheets for at, row in enumerate(sheet.top))
+    return next(filter(None, (fits(table) for table in tables if len(table.headers) > 1)), None)
+
+
+def sole_table(file: Input, options: ReadOptions, fits: Fit) -> DeviceTable | None:
+    """The same, but a workbook must have no other such sheet."""
+    found = [table for sheet in sheets_of(file, options) if (table := find_table([sheet], fits))]
+    if len(found) > 1 and not found[0].sheet.is_text:
+        advice = advise(" Read each by itself, with {sheets}.")
+        raise Unreadable("several of its sheets hold events.", advice)
     return found[0] if found else None
 
 
 def with_times(cells: Cells) -> Cells:
-    """With any `date` joined to the `time`, and only those repeats that are surely no new event."""
+    """Join any `date` to the `time`. Equal lines count as repeats only if they have seconds."""
     columns = dict(cells.columns)
     time = columns["time"]
     if "date" in columns:

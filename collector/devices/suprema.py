@@ -1,19 +1,19 @@
 """Suprema's events, from the G-SDK or from BioStar 2's REST API."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 
 from biotrial.collector.devices.codes import NO_ATTEMPT, Meaning
-from biotrial.collector.devices.events import NO_EVENTS, REPEAT, DeviceEvent, event_cells
-from biotrial.collector.devices.sheets import WORKBOOKS, DeviceTable, Sheet, find_table, sheets_of
+from biotrial.collector.devices.events import NO_EVENTS, DeviceEvent, event_cells
+from biotrial.collector.devices.sheets import WORKBOOKS, headed, sole_table
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.jsonfiles import documents
 from biotrial.collector.files.options import ReadOptions
-from biotrial.schema.errors import Problem
 
 
 def _subcodes(**methods: tuple[int, ...]) -> dict[int, str]:
@@ -43,7 +43,7 @@ CODES = {
     0x1400: ("identify", REFUSED, "non-match"),
     0x1500: ("identify", IDENTIFIED, "match"),  # under duress
 }
-# The device's suspicion is no ground truth, so this is no attack: the sample was not taken.
+# A device's suspicion is not ground truth, so this is a failed acquisition and not an attack.
 FAKE_FINGER = Meaning("identify", "finger", "fta", "fake finger")
 NO_FACE = Meaning("identify", "face", "fta", "no face found")
 FAILED_ACQUISITIONS = {0x190A: NO_FACE, 0x190C: FAKE_FINGER}
@@ -54,6 +54,7 @@ NO_ATTEMPTS = (
     range(0x2000, 0xB000),  # users, devices, doors, lifts and zones
 )
 COLUMNS = ("ID", "timestamp", "deviceID", "userID", "eventCode", "subCode")
+EVENT_TABLE = headed("id", "timestamp", "deviceid", "eventcode")
 
 
 def meaning_of(code: str) -> Meaning | None:
@@ -73,33 +74,28 @@ def meaning_of(code: str) -> Meaning | None:
     return Meaning(kind, method, result)
 
 
-def is_event_table(sheets: list[Sheet]) -> bool:
-    return find_table(sheets, _fitting) is not None
-
-
-def _fitting(table: DeviceTable) -> DeviceTable | None:
-    names = ("id", "timestamp", "deviceid", "eventcode")
-    return None if None in map(table.place, names) else table
-
-
 def read_suprema(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
     """In JSON, an event's `line` is its place in the file, from 1."""
-    problems: list[Problem] = []
     if not file.head.startswith(WORKBOOKS) and file.is_json:
-        entries: Iterable[tuple[int, Any]] = enumerate(_json_entries(file, notes), 1)
-    else:
-        entries = _table_entries(file, options, problems)
-    events, first_at = [], dict[tuple[str, int], object]()
-    for line, entry in entries:
-        try:
-            code, serial, time, device, user = _from_api(entry) or _from_sdk(entry)
-        except (TypeError, KeyError, ValueError, AttributeError, OverflowError, OSError):
-            problems.append(Problem("lacks a sound event code, number, time or device", line))
-            continue
+        return decode(enumerate(_json_entries(file, notes), 1))
+    if not (table := sole_table(file, options, EVENT_TABLE)):
+        raise Unreadable(f"it is not Suprema's events, which have {', '.join(COLUMNS)}")
+    cells = table.cells(table.places({name: name.casefold() for name in COLUMNS}))
+    events = decode(zip(cells.lines.tolist(), pa.table(cells.columns).to_pylist(), strict=True))
+    return replace(events, problems=[*cells.problems, *events.problems])
+
+
+def decode(entries: Iterable[tuple[int, Any]]) -> Cells:
+    """Events as the G-SDK or the REST API gives them, each after its line number."""
+    first_at = dict[tuple[str, int], object]()
+
+    def event(entry: dict[str, Any]) -> DeviceEvent:
+        code, serial, time, device, user = _from_api(entry) or _from_sdk(entry)
         # Once the counter has started again, a number alone is no longer one event.
         key = f"#{serial}" + f" {time}" * (first_at.setdefault((device, serial), time) != time)
-        events.append(DeviceEvent(line, serial, key, time, device, user, f"0x{abs(code):04X}"))
-    return event_cells(events, problems)
+        return DeviceEvent(serial, key, time, device, user, f"0x{abs(code):04X}")
+
+    return event_cells(entries, event, "lacks a sound event code, number, time or device")
 
 
 def _json_entries(file: Input, notes: list[str]) -> list[Any]:
@@ -117,19 +113,6 @@ def _json_entries(file: Input, notes: list[str]) -> list[Any]:
         raise Unreadable("it holds no events")
     notes += [NO_EVENTS] * (not entries)
     return entries
-
-
-def _table_entries(
-    file: Input, options: ReadOptions, problems: list[Problem]
-) -> Iterator[tuple[int, Any]]:
-    table = find_table(list(sheets_of(file, options)), _fitting, only=True)
-    if table is None:
-        raise Unreadable(f"it is not Suprema's events, which have {', '.join(COLUMNS)}")
-    places = {name: table.place(name.casefold()) for name in COLUMNS}
-    cells = table.cells({name: place for name, place in places.items() if place is not None})
-    problems += cells.problems
-    rows = pa.table({name: c for name, c in cells.columns.items() if name != REPEAT}).to_pylist()
-    return zip(cells.lines.tolist(), rows, strict=True)
 
 
 def _from_api(entry: dict[str, Any]) -> tuple[int, int, object, str, object] | None:

@@ -1,36 +1,47 @@
 """The punch lists of time clocks and their programs: who was recognised when, and no failures."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from statistics import mode
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.devices import zkteco
 from biotrial.collector.devices.codes import Meaning, method_named
 from biotrial.collector.devices.sheets import (
+    MOMENT,
+    WORKBOOKS,
     DeviceTable,
     Sheet,
     find_table,
-    sheets_of,
+    sole_table,
     with_times,
 )
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
-from biotrial.collector.files.headers import TELLING
+from biotrial.collector.files.dates import Dates
+from biotrial.collector.files.headers import TELLING, position
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import Question, advise, mapped
+from biotrial.collector.files.times import Clock
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import quote
-from biotrial.schema.headers import field_named, is_personal, key, understand
-from biotrial.schema.words import WORDS, plain
+from biotrial.schema.headers import LOOSE, field_named, is_personal, understand
+from biotrial.schema.times import DAY
+from biotrial.schema.vocabulary import Decision
+from biotrial.schema.words import OF_AN_ATTEMPT, WORDS, plain
 
 # The headers of each column, the likeliest first.
 HEADERS = {
     "user": "enno acno personid employeeid employeeno empid empno employeecode empcode userid "
     "userno enrollnumber enrollno enrollid personnelid staffid staffno badgenumber pin",
     "time": "datetime dateandtime punchtime checktime attendancetime timestamp time date",
-    "date": "date punchdate",
+    "date": "date punchdate attendancedate",
     "device": "mchn tmno machineno machineid attendancecheckpoint devicename device deviceid "
     "terminalname terminal terminalid sensorid locationid",
     "code": "verifycode verifytype verifymode verificationmode verificationtype vm mode",
@@ -39,76 +50,207 @@ HEADERS = {
 ROLES = {"subject": "user", "claimed": "user", "started": "time", "method": "code"}
 # No other log has one of these headers, or a column of these words.
 SIGNS = "enno acno attendancestatus attendancecheckpoint verifycode punchstate punchtime checktype "
-SIGNS += "checktime iomd"
+SIGNS += "checktime iomd punch"
 PUNCH = re.compile(r"(?i)(c|check|clock|punch|break|overtime)[-/ ]?(in|out)|duty ?(on|off)")
+PUNCH_HEADER = re.compile(r"(clock|check|punch|break|time)?(in|out)(time)?\d?|(first|last)punch")
 FAILURE = r"(?i)\b(fail(ed|ure)?|denied|rejected|unsuccessful)\b"
+STATES = ("status", "state")
+RESULT_HEADERS = {"result", *STATES, *(name for name in LOOSE if "result" in LOOSE[name])}
+LOOK_AHEAD = 10_000  # rows in which a failure is looked for
+# The fields of a list of punches. A table with any other is a trial's own log.
+PLAIN = {None, "subject", "device", "time", "date", "result"}
 
 
 def meaning_of(code: str) -> Meaning | None:
     """Numbers are not known: each maker has its own."""
-    if code.startswith(zkteco.PUSHED):
-        return zkteco.meaning_of(code.removeprefix(zkteco.PUSHED))
+    if code.startswith(zkteco.MARK):
+        return zkteco.METHODS.get(code.removeprefix(zkteco.MARK))
     if not (named := method_named(code)):
         return None if code else Meaning("identify", None, "match")
     return Meaning("identify" if named[1] else "fallback", named[0], "match")
 
 
 def is_time_clock(sheets: list[Sheet], options: ReadOptions) -> bool:
+    """Asks where nothing but a column of successes suggests it."""
     table = find_table(sheets, partial(_fitting, options))
     if table is None or _result_column(table, options):
         return False
     punch = table.place(HEADERS["punch"])
-    punches = [] if punch is None else table.sample(punch)
-    return table.place(SIGNS) is not None or any(map(PUNCH.fullmatch, punches))
+    words = table.sample(punch)
+    if table.place(SIGNS) is not None or any(map(PUNCH.fullmatch, words)):
+        return True
+    in_and_out = {*map(plain, words)} == {"in", "out"} and table.place("status") in (None, punch)
+    if in_and_out or len(_time_columns(table, options)) > 1:
+        return True
+    fields = {understand(name).field for name in (*table.headers, *options.map, *options.set)}
+    passing = (h for at, h in enumerate(table.headers) if _only_passes(table, at))
+    if fields <= PLAIN and (header := next(passing, None)):
+        advice = " If so, add {format:time-clock}; if failures are logged too, {}."
+        choices = {"yes": "csv" if table.sheet.is_text else "excel", "no": "time-clock"}
+        raise Unreadable(
+            f"the column {quote(header)} shows no failure, so it may list successes only.",
+            advise(advice, mapped("result", header)),
+            Question("Would it show a failed attempt?", choices, "format"),
+        )
+    return False
 
 
 def read_time_clock(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
-    sheets = list(sheets_of(file, options))
-    table = find_table(sheets, partial(_fitting, options), only=True)
-    if table is None and sheets and sheets[0].is_text and zkteco.is_pushed(file):
+    table = sole_table(file, options, partial(_fitting, options))
+    is_bare = (table is None or table.header_row < 0) and not file.head.startswith(WORKBOOKS)
+    if is_bare and zkteco.is_pushed(file):
         return zkteco.read_pushed(file)
     if table is None:
-        raise Unreadable(
-            "it is not a time clock's list of punches: no header names both a person's number and "
-            "a time. If it is one, add --map subject=COLUMN --map time=COLUMN."
-        )
-    places = _places(table, options)
+        raise Unreadable(_no_columns(options))
+    places, times = _places(table, options), _time_columns(table, options)
+    punches = {f"\0{place}": place for place in times}
+    last = max(*places.values(), *times)
     others = {
         f"\0{place}": place
         for place, header in enumerate(table.headers)
-        if header and place < max(places.values()) and not is_personal(header)
+        if header and not is_personal(header) and (place <= last or _only_passes(table, place))
     }
-    cells = with_times(table.cells(places | others))
-    columns = {name: column for name, column in cells.columns.items() if name not in others}
-    failing = (p for n, p in others.items() if raw.matching(cells.columns[n], FAILURE).any())
+    cells = table.cells(places | others | punches, or_empty=("device", "code"))
+    columns = {name: column for name, column in cells.columns.items() if name[0] != "\0"}
+    failing = (p for n, p in others.items() if p not in times and _fails(cells.columns[n]))
     if header := _result_column(table, options) or next((table.headers[p] for p in failing), None):
-        raise Unreadable(
-            f"a time clock logs successes only, but the column {quote(header)} may tell of "
-            f"failures. Read it with --format csv or excel, and --map {quote(f'result={header}')}."
-        )
+        cause = f"the column {quote(header)} may tell of failures."
+        advice = advise(" Read it with {format:csv} or excel, and {}.", mapped("result", header))
+        raise Unreadable("a time clock logs successes only, but ", cause, advice)
+    notes += _column_notes(table, places, times)
     columns["user"] = pc.utf8_ltrim(columns["user"], "'")  # which keeps a spreadsheet off its zeros
-    absent = dict.fromkeys(("device", "code"), pa.nulls(len(cells), pa.string()))
-    return replace(cells, columns=absent | columns)
+    if "code" in places and places["code"] == _pyzk_method(table):
+        columns["code"] = zkteco.marked(pc.replace_substring_regex(columns["code"], r"\.0+$", ""))
+    events = replace(cells, columns=columns)
+    if len(times) == 1:
+        return with_times(events)
+    return _unfolded(
+        events, {table.headers[at]: cells.columns[n] for n, at in punches.items()}, options
+    )
+
+
+def _fails(column: pa.Array) -> bool:
+    return bool(raw.matching(column.unique(), FAILURE).any())
+
+
+def _no_columns(options: ReadOptions) -> Message:
+    cause = "it is not a time clock's list of punches: "
+    if {"user", "time"} <= _mapped(options).keys():
+        names = ", ".join(map(quote, options.map.values()))
+        return Message(cause, f"no table in it has the columns {names}, with times under them.")
+    advice = advise(" If it is one, add {map:subject=COLUMN} {map:time=COLUMN}.")
+    return Message(cause, "no header names both a person's number and a time.", advice)
+
+
+def _column_notes(table: DeviceTable, places: dict[str, int], times: list[int]) -> Iterator[str]:
+    person, *read = (quote(table.headers[place]) for place in (places["user"], *times))
+    yield f"People are taken from the column {person}, and punches from {', '.join(read)}."
+    if len(times) > 1:
+        yield "A report with a row for each day may leave out the day's other punches."
+    for place, header in enumerate(table.headers):
+        if place not in (*places.values(), *times) and table.count_times(place):
+            columns = ",".join(table.headers[at].lstrip("#") for at in (*times, place))
+            advice = advise(" If they are punches, add {}.", mapped("time", columns))
+            yield Message(f"The times under {quote(header)} are not read.", advice)
+
+
+def _unfolded(days: Cells, punches: dict[str, pa.Array], options: ReadOptions) -> Cells:
+    """An event for each time in a day's row. One before the row's first is of the next day."""
+    rows, which = np.divmod(np.arange(len(days) * len(punches)), len(punches))
+    written = pa.concat_arrays(list(punches.values())).take(which * len(days) + rows)
+    cells = days.take(rows)
+    columns = {**cells.columns, "time": written, "punch": pa.array(list(punches)).take(which)}
+    cells = with_times(replace(cells, columns=columns))
+    time, clock = cells.columns["time"], Clock(None, Dates(options.date_order))
+    # Reports write "-", "Absent" or 00:00 for no punch, and a lone punch as both first and last.
+    absent = ~raw.matching(written, r"[1-9]")
+    wall = clock.parse(raw.nulled(time, absent), day=None, after=None, utc=True).values
+    since_first = np.where(which > 0, wall - wall[rows * len(punches)], np.nan)
+    overnight = (since_first < 0) & raw.mask(pc.not_equal(time, written))
+    next_day = pa.array(np.nan_to_num(wall + DAY).astype("datetime64[us]")).cast(pa.string())
+    columns = {**cells.columns, "time": pc.if_else(overnight, next_day, time)}
+    return replace(cells, columns=columns).without(absent | (since_first == 0))
 
 
 def _fitting(options: ReadOptions, table: DeviceTable) -> DeviceTable | None:
     table = table.unpadded(HEADERS["time"])
-    return table if {"user", "time"} <= _places(table, options).keys() else None
+    numbered = any(map(position, _mapped(options).get("time", "").split(",")))
+    if numbered and any(cell.isdecimal() or MOMENT.search(cell) for cell in table.headers):
+        # The row is data, so there is no header.
+        width = mode(len(row) for row in table.sheet.top if len(row) > 1)
+        table = DeviceTable(table.sheet, -1, [f"#{place + 1}" for place in range(width)])
+    places = _places(table, options)
+    if not {"user", "time"} <= places.keys():
+        return None
+    # Numbers fit any row, so a title is told from the header by what stands under it.
+    below = table.sample(places["time"])[: 1 if table.header_row >= 0 else None]
+    return table if not numbered or re.search(r"\d\d", " ".join(below)) else None
+
+
+def _mapped(options: ReadOptions) -> dict[str, str]:
+    return {ROLES.get(name := field_named(n), name): column for n, column in options.map.items()}
 
 
 def _places(table: DeviceTable, options: ReadOptions) -> dict[str, int]:
     """By the reader's name for each column, or the user's for a factor."""
-    places = {name: table.place(headers) for name, headers in HEADERS.items()}
-    if places["user"] is None and table.place("verifycode") is not None:
-        places["user"] = table.place("no")  # elsewhere, that numbers the rows
-    for name, header in options.map.items():
-        if (place := table.place(key(header))) is None:
+    places: dict[str, int | None] = {**table.places(HEADERS)}
+    if "user" not in places and table.place("verifycode locationid") is not None:
+        places["user"] = _zktime_person(table)
+    if "code" not in places and (method := _pyzk_method(table)) is not None:
+        places |= {"code": method, "punch": table.place("punch")}
+    places["time"] = next(iter(_time_columns(table, options)), None)
+    for name, column in _mapped(options).items():
+        if name != "time" and (place := table.named(column)) is None:
             return {}
-        places[ROLES.get(field_named(name), field_named(name))] = place
-    if places["date"] == places["time"]:
-        del places["date"]
-    ignored = {table.place(key(header)) for header in options.ignore}
+        places[name] = places["time"] if name == "time" else place
+    if places.get("date") == places["time"]:
+        places["date"] = None
+    ignored = {None, *map(table.named, options.ignore)}
     return {name: at for name, at in places.items() if at is not None and at not in ignored}
+
+
+def _time_columns(table: DeviceTable, options: ReadOptions) -> list[int]:
+    """One, or in a daily report several, such as `Clock In` and `Clock Out`."""
+    given, ignored = _mapped(options), [*map(table.named, options.ignore)]
+    daily = [at for at, name in enumerate(table.keys) if PUNCH_HEADER.fullmatch(name)]
+    daily = [at for at in daily if at not in ignored and "ended" not in given]
+    daily.sort(key=lambda at: bool(re.search("out|last|break", table.keys[at])))  # arrival first
+    if told := given.get("time"):
+        found = [*map(table.named, [told] if told in table.headers else told.split(","))]
+        is_daily = len(found) == 1 and found[0] in daily
+    else:
+        found = [table.place(HEADERS["time"])]
+        is_daily = found[0] in (None, table.place("date"))
+    if is_daily and any(map(table.count_times, daily)):
+        return daily
+    return [] if None in found else [place for place in found if place is not None]
+
+
+def _zktime_person(table: DeviceTable) -> int | None:
+    """ZKTeco's programs call the person `No.`; others number rows so, and it never repeats."""
+    for place in map(table.place, ("no", "idnumber")):
+        if len(numbers := table.sample(place)) > len({*numbers}):
+            return place
+    numbers = table.sample(place := table.place("no"))
+    steps = {*np.diff([int(number) for number in numbers if re.fullmatch(r"\d{1,15}", number)])}
+    return None if steps in ({1}, {-1}) else place
+
+
+def _pyzk_method(table: DeviceTable) -> int | None:
+    """Beside `punch`, the pyzk library's `status` is the method's number, and no result."""
+    is_number = any(plain(word).isdecimal() for word in table.sample(table.place("status")))
+    return table.place("status") if is_number and "punch" in table.keys else None
+
+
+def _only_passes(table: DeviceTable, place: int) -> bool:
+    """Whether a column such as `Status` has one word throughout, such as "Success"."""
+    word = next(iter(table.sample(place)), "")
+    passes = WORDS["decision"].get(plain(word)) is Decision.MATCH and len(plain(word)) > 1
+    if not passes or plain(word) in OF_AN_ATTEMPT or table.keys[place] not in RESULT_HEADERS:
+        return False
+    rows = table.sheet.rows(LOOK_AHEAD)[table.header_row + 1 :]
+    said = {cell.strip() for row in rows for cell in row[place : place + 1]}
+    return all(map(word.startswith, said - {table.headers[place]}))  # the last may be cut short
 
 
 def _result_column(table: DeviceTable, options: ReadOptions) -> str | None:
@@ -116,12 +258,14 @@ def _result_column(table: DeviceTable, options: ReadOptions) -> str | None:
     for name, header in options.map.items():
         if field_named(name) in TELLING:
             return header
-    for place, header in enumerate(table.headers):
-        if is_personal(header) or key(header) in map(key, options.ignore):
+    ignored = [*map(table.named, options.ignore)]
+    for place, (header, name) in enumerate(zip(table.headers, table.keys, strict=True)):
+        if is_personal(header) or place in ignored or _only_passes(table, place):
             continue
-        words = [word for word in table.sample(place) if len(word) > 1]
+        # Under `Status`, a clock writes 0 and 1 for in and out.
+        words = [w for w in table.sample(place) if len(plain(w)) > 1 or name not in STATES]
         if understand(header).field in TELLING or any(re.search(FAILURE, w) for w in words):
             return header
-        if key(header) in ("status", "state") and {*map(plain, words)} & {*WORDS["decision"]}:
+        if name in RESULT_HEADERS and {*map(plain, words)} & {*WORDS["decision"]}:
             return header
     return None

@@ -12,13 +12,14 @@ from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import advise
 
 USB = ("user", "time", "device", "punch", "code", "work code")
 PUSH = ("user", "time", "punch", "code", "work code")  # and two to seven more
 _START = r"[\0 ]*\w+ *\t *\d{4}-\d\d-\d\d \d\d:\d\d:\d\d *"
 USB_LINE = re.compile(_START + r"(\t *\d+ *){4}\s*")
 PUSH_LINE = re.compile(_START + r"(\t\d+){2}(\t[^\t]*){2,7}\t[^\t]+\s*")
-PUSHED = "zkteco "  # before a method's number, where other clocks' numbers may be met too
+MARK = "zkteco "
 
 _BIOMETRIC = {
     "finger": (1, 8, 9, 10, 12, 13, 14),
@@ -33,10 +34,6 @@ METHODS = {
     for method, codes in methods.items()
     for code in codes
 }
-
-
-def meaning_of(code: str) -> Meaning | None:
-    return METHODS.get(code)
 
 
 def is_zkteco(file: Input) -> bool:
@@ -54,18 +51,21 @@ def _mostly(file: Input, layout: re.Pattern[str]) -> bool:
 
 def read_zkteco(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
     if is_pushed(file):
-        raise Unreadable(
-            "it has more fields than ZKTeco's USB export. If they are those of the push protocol "
-            "(user, time, punch state, method, work code…), add --format time-clock."
-        )
+        push = "the push protocol (user, time, punch state, method, work code…)"
+        advice = advise(" If they are those of {}, add {format:time-clock}.", push)
+        raise Unreadable("it has more fields than ZKTeco's USB export.", advice)
     return _read(file, USB, r"(\t *\d+ *){3}\t[^\t]*")
 
 
 def read_pushed(file: Input) -> Cells:
     cells = _read(file, PUSH, r"(\t *\d+ *){2}(\t[^\t]*){3,8}")
     columns = {**cells.columns, "device": pa.nulls(len(cells), pa.string())}
-    columns["code"] = pc.binary_join_element_wise(PUSHED, columns["code"], "")
-    return Cells(columns, cells.lines, cells.problems)
+    return Cells(columns | {"code": marked(columns["code"])}, cells.lines, cells.problems)
+
+
+def marked(methods: pa.Array) -> pa.Array:
+    """Methods' numbers marked as ZKTeco's, in a format where other makers' may be met too."""
+    return pc.binary_join_element_wise(MARK, methods, "")
 
 
 def _read(file: Input, names: tuple[str, ...], after_time: str) -> Cells:

@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 
 import pyarrow as pa
 
+from biotrial.collector.devices.hikvision import PageCount
 from biotrial.collector.devices.logs import DEVICES, read_device_log
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files import scores
@@ -54,6 +55,7 @@ def _sources(
     files: list[tuple[Path, Input]], key: Input | None, options: ReadOptions
 ) -> Iterator[Source]:
     paths, scales = [path for path, _ in files], dict[str, Path]()
+    pages = PageCount(unread=files)
     while files:
         path, file = files.pop(0)
         with named_errors(file.name):
@@ -68,7 +70,7 @@ def _sources(
         elif format == "score-lists":
             sources = [read_pair(file, take_partner(file, files), options)]
         else:
-            sources = read_input(file, format, options, _label(path, paths, file))
+            sources = read_input(file, format, options, _label(path, paths, file), pages)
         if (key or format in BARE) and "score_scale" not in options.set:
             _check_scale(scale_of(file), path, scales)
         for source in sources:
@@ -114,7 +116,9 @@ def _label(path: Path, paths: Sequence[Path], file: Input) -> str:
     return "/".join(path.resolve().parts[-2:]) if shared else path.name.removesuffix(".gz")
 
 
-def read_input(file: Input, format: str, options: ReadOptions, label: str) -> Iterator[Source]:
+def read_input(
+    file: Input, format: str, options: ReadOptions, label: str, pages: PageCount | None = None
+) -> Iterator[Source]:
     """`label` goes before the file's transaction keys, if they are its own."""
     with named_errors(file.name):
         if options.key:
@@ -122,7 +126,7 @@ def read_input(file: Input, format: str, options: ReadOptions, label: str) -> It
         if options.retry_window and format not in DEVICES:
             raise Unreadable(Option("retry_window"), f" is for device logs, and this is {format}")
         if format in DEVICES:
-            yield replace(read_device_log(file, format, options), size=file.size)
+            yield replace(read_device_log(file, format, options, pages), size=file.size)
             return
         if format == "excel":
             yield from _sheets(file, options, label)

@@ -7,10 +7,13 @@ from collections import Counter
 import numpy as np
 import pytest
 import xlsxwriter
-from reading import read, utc
+from reading import drain, read, utc
 from support import ROOT, analyze_json, counts, run, shared
 
 from biotrial.collector.devices.clock import clock_resets
+from biotrial.collector.devices.hikvision import decode
+from biotrial.collector.devices.logs import event_source
+from biotrial.collector.files.options import ReadOptions
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.times import DAY
 from biotrial.schema.vocabulary import Caveat
@@ -22,11 +25,11 @@ def case(name):
     return analyze_json(CASES / name, "--timezone", "UTC")
 
 
-def hikvision(minors, **page):
+def hikvision(minors, first=0, **page):
     entries = [
         {"major": 5, "minor": minor, "serialNo": n, "cardReaderNo": 1}
         | {"time": f"2026-01-01T09:{n // 60:02}:{n % 60:02}Z"}
-        for n, minor in enumerate(minors)
+        for n, minor in enumerate(minors, first)
     ]
     return json.dumps({"AcsEvent": {"InfoList": entries, **page}})
 
@@ -159,7 +162,7 @@ def test_the_user_overrules_the_judgement_of_the_clock(typed):
     assert resets(typed(log, timezone="UTC", clock_resets=["none"])) == []
     assert resets(typed(log, timezone="UTC", clock_resets=["1", "3-4"])) == [1, 3, 4]
     for wrong in ("soon", "7-9"):
-        with pytest.raises(UsageError, match="--clock-reset"):
+        with pytest.raises(UsageError, match="clock_resets"):
             typed(log, timezone="UTC", clock_resets=[wrong])
 
 
@@ -200,7 +203,7 @@ def test_every_zkteco_method_is_stored():
 def test_zkteco_push_lines_are_not_read_as_the_usb_export(typed, more):
     log = f"7\t2026-02-02 07:17:16\t1\t15\t0{more}\n"
     for format in (None, "zkteco"):
-        with pytest.raises(BiotrialError, match=r"push protocol.*--format time-clock"):
+        with pytest.raises(BiotrialError, match=r"push protocol.*format='time-clock'"):
             typed(log, timezone="UTC", format=format)
     got = typed(log, timezone="UTC", format="time-clock")
     assert (got["punch"], got["method"], got["device"]) == (["1"], ["face"], [None])
@@ -340,6 +343,34 @@ def test_missing_pages_are_counted(typed):
     page = hikvision([75, 76], totalMatches=4, responseStatusStrg="MORE")
     assert "2 of 4 events" in typed(f"{page}\n{page}").notes[0]
     assert not typed(hikvision([75, 76], totalMatches=2, responseStatusStrg="OK")).notes
+
+
+def test_pages_in_several_files_are_counted_together(saved):
+    def page(first, search="a"):
+        status = "OK" if first == 4 else "MORE"
+        text = hikvision(
+            [75, 76], first, searchID=search, totalMatches=6, responseStatusStrg=status
+        )
+        return saved(text, f"{search}{first}.json")
+
+    assert read(page(4), page(0), page(2)).notes == []
+    (note,) = read(page(0), page(4), saved("score,mated\n1,yes\n")).notes
+    assert "2 of 6 events that the device reported are not in these 2 files" in note
+    assert "6 of 12 events" in read(page(0), page(2), page(4, "b")).notes[0]
+    assert "may be in other files" in read(page(4)).notes[0]
+
+
+def test_hikvision_events_need_no_page_and_no_file(typed):
+    page = hikvision([75, 76, 21])
+    events, whole = json.loads(page)["AcsEvent"]["InfoList"], typed(page).content
+    for text in (
+        json.dumps(events),
+        json.dumps({"InfoList": events}),
+        "\n".join(map(json.dumps, events)),
+    ):
+        assert typed(text).content == typed(text, format="hikvision").content == whole
+    polled = drain([event_source(decode(events), "hikvision", ReadOptions(), "gate", "")])
+    assert (polled.content, polled["decision"]) == (whole, ["match", "non-match"])
 
 
 def test_unknown_codes_leave_no_rate_until_they_are_mapped(saved, tmp_path):
