@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import harmless, warn
+from biotrial.schema.advice import Option, on_the_command_line
 from biotrial.schema.errors import BiotrialError, UsageError
 
 if TYPE_CHECKING:
@@ -45,11 +46,17 @@ def asking(
             answers += new
             reading = _with(reading, new)
     if answers:
-        words = (word for name, value in answers for word in (f"--{name.replace('_', '-')}", value))
-        warn(f"\nThese options say the same: {shlex.join(words)}")
+        warn(f"\nThese options say the same: {' '.join(map(_spelt, answers))}")
         if saves:
             _offer_to_save(reading)
     return result, reading
+
+
+def _spelt(answer: Answer) -> str:
+    name, value = answer
+    return on_the_command_line(
+        Option(name, value == "yes" if name == "header" else shlex.quote(value))
+    )
 
 
 def _with(reading: Reading, answers: Sequence[Answer]) -> Reading:
@@ -58,6 +65,8 @@ def _with(reading: Reading, answers: Sequence[Answer]) -> Reading:
             target = value.rpartition("=")[0]
             others = [pair for pair in reading.map or () if pair.rpartition("=")[0] != target]
             reading = replace(reading, map=[*others, value])
+        elif name == "header":
+            reading = replace(reading, header=value == "yes")
         else:
             reading = replace(reading, **{name: value})  # type: ignore[arg-type]
     return reading

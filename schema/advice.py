@@ -14,8 +14,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
-_OPPOSITES = {"distance": "similarity", "free_fta": "count-fta"}  # the flags that mean False
 _REPEATED = {"clock_resets": "clock_reset", "sheets": "sheet"}  # a flag for each item of a list
+# The flags that mean False.
+_OPPOSITES = {"distance": "similarity", "free_fta": "count-fta", "header": "no-header"}
 
 
 @dataclass(frozen=True)

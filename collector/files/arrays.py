@@ -179,6 +179,9 @@ def as_table(file: Input, notes: list[str]) -> Cells:
     """Vectors side by side, each as long as it is; or the columns of one array."""
     arrays = load_arrays(file)
     if len(arrays) == 1 and (array := next(iter(arrays.values()))).ndim == 2:
+        labelled = len(array) < 10 and any(np.isin(row, (-1, 0, 1)).all() for row in array)
+        if len(array) < array.shape[1] and labelled:  # a row of labels, and rows of scores
+            array = array.T
         if array.shape[0] == array.shape[1] or array.shape[1] > limits.MOST_COLUMNS:
             raise Unreadable(
                 f"it holds an array of {array.shape[0]:,} × {array.shape[1]:,}",

@@ -119,7 +119,7 @@ def in_batches(cells: Cells, size: int) -> Iterator[Cells]:
     for start in range(0, max(len(cells), 1), size):
         rows = slice(start, start + size)
         columns = {header: column[rows] for header, column in cells.columns.items()}
-        yield Cells(columns, cells.lines[rows], () if start else cells.problems)
+        yield Cells(columns, cells.lines[rows], () if start else cells.problems, cells.origin)
 
 
 def arrow_buffer(content: bytes) -> pa.Buffer:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, by_level, nulled
 from biotrial.collector.files.convert import Converter
+from biotrial.collector.files.failures import translated_scores
 from biotrial.collector.files.numbers import Numbers
 from biotrial.schema import limits
 from biotrial.schema.advice import Advice, Message
@@ -49,7 +50,7 @@ class ScoreReader:
 
     def __call__(self, cells: Cells) -> Cells:
         """A row whose score is bad becomes a problem."""
-        written = cells.columns["score"]
+        written = translated_scores(cells.columns["score"], self.converter.score_words)
         written = raw.text(written) if pa.types.is_dictionary(written.type) else written
         parsed = self.numbers.shares(written)
         if self.numbers.has_percentages:

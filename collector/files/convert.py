@@ -14,7 +14,8 @@ from biotrial.collector.files.cells import Cells, Unsettled, by_level, mask, nul
 from biotrial.collector.files.columns import shown
 from biotrial.collector.files.continuation import fill_down, has_gaps
 from biotrial.collector.files.dates import Dates
-from biotrial.collector.files.layout import Layout
+from biotrial.collector.files.failures import StandIns, translated_scores
+from biotrial.collector.files.layout import RESULTS, Layout
 from biotrial.collector.files.names import NameReader
 from biotrial.collector.files.numbers import Numbers, Parsed, floats
 from biotrial.collector.files.options import ReadOptions
@@ -34,7 +35,6 @@ from biotrial.schema.words import NOT_ACQUIRED, plain
 
 MOST_LOOK_AHEAD = 3  # doublings of a chunk, in search of what settles an ambiguity
 NAMES = ("subject", "claimed", "device", "reason", "attack", "collection_policy", "score_scale")
-RESULTS = {"decision", "outcome", "result"}
 
 
 class Converter:
@@ -51,7 +51,13 @@ class Converter:
         self.described: dict[str, str] = {}  # the file's columns behind those that a reader made
         told = {field_named(name): column for name, column in options.map.items()}
         self.score_columns = [name.strip() for name in told.get("score", "").split(",") if name]
-        self._unknown = UnknownWords()
+        self.score_words = dict(
+            pair
+            for name, words in options.values.items()
+            if field_named(name) == "score" or key(name) in map(key, self.score_columns)
+            for pair in words.items()
+        )
+        self._unknown, self._stand_ins = UnknownWords(), StandIns()
         self.key_prefix = f"{label}:" if label and options.keys_per_file else ""
         self._clock = Clock(options.zone(), Dates(options.date_order))
         self._numbers = {name: Numbers(options.decimal) for name in FIELDS}
@@ -89,6 +95,8 @@ class Converter:
                         break
                     cells = raw.joined([cells, *more])
             yield chunk
+        if not self.score_words and "collection_policy" not in self.layout.fields:
+            self._stand_ins.check()
         if self._unknown.counts:
             if self.options.list_unknown_words or self._unknown.are_most_results:
                 raise self._unknown.refusal({k: shown(v) for k, v in self.headers.items()})
@@ -128,6 +136,8 @@ class Converter:
             kept = [names.read(name, column) for name, column in factors.items()]
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
         self._count_unknown_words(given, cells.lines)
+        if "score" in log:
+            self._stand_ins.add(floats(log["score"]))
         log["line"] = pa.array(cells.lines)
         return Chunk(pa.table(log), [*cells.problems, *self._problems(cells, given | factors)])
 
@@ -150,8 +160,10 @@ class Converter:
                 given[name] = raw.text(given[name])
         for name, words in self.options.values.items():
             name = self._meant(name, given | factors)
+            if name == "score" and name in given and not self.holds_scores:
+                given[name] = translated_scores(given[name], words)
             for columns in (given, factors):
-                if name in columns:
+                if name in columns and name != "score":
                     columns[name] = _translated(columns[name], dict(words))
             if name not in given and name not in factors:
                 self.note(Option("map"), f" gives values for {quote(name)}, which is not here.")

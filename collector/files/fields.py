@@ -4,22 +4,29 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
-from biotrial.collector.files.cells import mask, matching
+from biotrial.collector.files.cells import Unreadable, mask, matching
+from biotrial.collector.files.headers import position
 from biotrial.collector.files.inputs import Input
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import Question, advise
 from biotrial.collector.files.words import COMMENT
-from biotrial.schema.errors import Problem
+from biotrial.schema.errors import Problem, quote
+from biotrial.schema.headers import understand
 from biotrial.schema.limits import MIB
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.text import ODD_SPACE
+from biotrial.schema.values import EITHER_WAY
 
 BLOCK = 4 * MIB  # characters: its copies then reuse memory, and stay in the cache
 SCORE = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?%?|-?nan|-?inf|none", re.IGNORECASE)
+TWO_NUMBERS = re.compile(r"(-?\d+),(\d+)%?")
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,48 @@ def separator(lines: Sequence[str], *, several: bool = False) -> str | None:
     with_commas = (word for line in lines for word in line.split() if "," in word)
     parted = sum(not SCORE.fullmatch(word) for word in with_commas)
     return "," if parted * 2 >= max(len(lines), 1) else None
+
+
+def has_decimal_commas(lines: Sequence[str], options: ReadOptions) -> bool | None:
+    """Whether lines such as `1,69` hold one number, and not two. None if they are otherwise."""
+    lines = [line.strip() for line in lines if line.strip()]
+    pairs = [found for line in lines if (found := TWO_NUMBERS.fullmatch(line))]
+    if len(pairs) * 2 < max(len(lines), 1):
+        return None
+    if options.decimal == "comma":
+        return True
+    numbered = any(map(position, options.map.get("score", "").split(",")))
+    headed = "," in lines[0] and understand(lines[0].rpartition(",")[2]).field == "score"
+    if numbered or headed or is_counter([pair[1] for pair in pairs]):
+        return False
+    thousands = all(re.match(EITHER_WAY, pair[0]) for pair in pairs)
+    if options.decimal == "point":
+        return thousands
+    if (
+        all(pair[1] == "0" for pair in pairs)
+        or any(pair[1] == "-0" or re.match(r"0\d", pair[2]) for pair in pairs)
+        or any(map(str.isdecimal, lines[1:]))
+    ):
+        return True
+    raise Unreadable(
+        f"a line such as {quote(pairs[0][0])} could be one number or two",
+        advise(". For a decimal comma, add {decimal:comma}; if the score is the second number, "),
+        advise("{map:score=2}" + "; for a thousands mark, {decimal:point}" * thousands + "."),
+        *[
+            Question(
+                f"What is {pairs[0][0]}?",
+                {"one number": "comma", "an id and a score": "point"},
+                "decimal",
+            )
+        ]
+        * (not thousands),
+    )
+
+
+def is_counter(cells: Sequence[str]) -> bool:
+    """Whether a column numbers its rows."""
+    whole = len(cells) > 4 and all(cell.isdecimal() and len(cell) < 19 for cell in cells)
+    return whole and all(int(b) - int(a) == 1 for a, b in pairwise(cells))
 
 
 def first_rows(lines: Sequence[str], mark: str | None) -> list[list[str]]:

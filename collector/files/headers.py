@@ -79,3 +79,8 @@ def find_header(rows: Iterable[Sequence[str]], options: ReadOptions) -> tuple[in
         if strength >= max(4, len(row) / 2):
             break
     return found[0], max(found[1], 0)
+
+
+def names_a_result(header: str) -> bool:
+    field = understand(header).field
+    return field in ("result", "decision") or "result" in LOOSE.get(key(header), ())

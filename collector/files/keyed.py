@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, mask
-from biotrial.collector.files.columns import described, is_nameless, shown
+from biotrial.collector.files.columns import described, find_column, is_nameless, shown
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.labels import is_fractional, label_words, score_columns
-from biotrial.collector.files.score_tables import facts_of, key_label, scored
+from biotrial.collector.files.questions import Question, advise, mapped
+from biotrial.collector.files.score_tables import JOIN, facts_of, key_label, scored
 from biotrial.schema import limits
 from biotrial.schema.advice import Message
 from biotrial.schema.errors import Problem, plural, quote
@@ -32,6 +33,13 @@ def read_keyed(scores: Cells, key: Cells, key_name: str, converter: Converter) -
     ours = _id_columns(scores, wanted)
     theirs = _id_columns(key, [label])
     pairs = _paired(ours, theirs)
+    if order := converter.options.map.get(JOIN):
+        told = [find_column(key, name.strip(), required=True)[0] for name in order.split(",")]
+        if len(told) != len(pairs) or not {*told} <= theirs.keys():
+            raise Unreadable(
+                mapped(JOIN, order), f" must name {plural(len(pairs), 'column')} of ids"
+            )
+        pairs = dict(zip(pairs, told, strict=True))
     with named_errors(key_name):
         facts = facts_of(key, label, converter, but=pairs.values())
     converter.described = {
@@ -46,6 +54,9 @@ def read_keyed(scores: Cells, key: Cells, key_name: str, converter: Converter) -
     ]
     columns = {header: scores.columns[header] for header in wanted}
     lines = scores.lines
+    others = [h for h in scores.columns if h not in (*wanted, *pairs) and not is_nameless(h)]
+    if others:
+        converter.note(f"Not stored: {', '.join(map(quote, others[:20]))}.")
     if pairs:
         converter.note(
             f"Joined to {key_name} on "
@@ -54,6 +65,8 @@ def read_keyed(scores: Cells, key: Cells, key_name: str, converter: Converter) -
         )
         join = _Join(scores, key, key_name, pairs)
         rows = join.match([(ours[a], theirs[b]) for a, b in pairs.items()], facts["mated"])
+        if not order:
+            _doubt_order(join, rows, ours, theirs, facts["mated"])
         problems += join.problems
         converter.notes += join.notes
         if (rows == UNKNOWN).any():
@@ -65,7 +78,8 @@ def read_keyed(scores: Cells, key: Cells, key_name: str, converter: Converter) -
         raise Unreadable(
             f"it shares no ids with {key_name}: its columns are "
             f"{', '.join(described(scores, header) for header in ours)}, and the key's are "
-            f"{', '.join(described(key, header) for header in theirs)}"
+            f"{', '.join(described(key, header) for header in theirs)}. "
+            "Write each id in the same way in both, with the same folders and extension."
         )
     elif len(scores) != len(key) or problems:
         raise Unreadable(
@@ -159,6 +173,41 @@ class _Join:
             Problem(message, line, value=ids, row=ids)
             for line, ids in zip(lines, self._ids(in_key, rows), strict=True)
         ]
+
+
+def _doubt_order(
+    join: _Join, rows: Ints, ours: dict[str, Levels], theirs: dict[str, Levels], mated: pa.Array
+) -> None:
+    """Two columns of ids may fit the key as well the other way round, and get other labels."""
+    if len(join.pairs) != 2 or any(not is_nameless(a) and a == b for a, b in join.pairs.items()):
+        return
+    crossed = [
+        (ours[a], theirs[b]) for a, b in zip(join.pairs, reversed(join.pairs.values()), strict=True)
+    ]
+    if not all(mask(pc.is_in(a[1], b[1])).all() for a, b in crossed):
+        return
+    try:
+        other = _Join(join.scores, join.key, join.key_name, join.pairs).match(crossed, mated)
+    except Unreadable:
+        return
+    labels, found = raw.levels(mated)[0], other != UNKNOWN
+    if found.sum() >= (rows != UNKNOWN).sum() and (labels[rows] != labels[other])[found].any():
+        first, second = map(shown, join.pairs.values())
+        orders = {
+            "in the same order": f"{first},{second}",
+            "the other way round": f"{second},{first}",
+        }
+        raise Unreadable(
+            f"its two ids fit those of {join.key_name} either way round, with different labels",
+            advise(
+                ". If they are in the same order, add {}; if not, {}.",
+                *(mapped(JOIN, order) for order in orders.values()),
+            ),
+            Question(
+                "How does the key give the two ids?",
+                {said: f"{JOIN}={order}" for said, order in orders.items()},
+            ),
+        )
 
 
 def _trial_numbers(ids: Sequence[tuple[Levels, Levels]]) -> list[Ints]:

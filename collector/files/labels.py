@@ -90,8 +90,21 @@ def label_column(cells: Cells, but: Collection[str] = ()) -> str | None:
     """Of several, the one that tells most: a spoof's source may be `bonafide` too."""
     columns = {h: column for h, column in cells.columns.items() if h not in but}
     words = {header: label_words(column) for header, column in columns.items()}
+    telling = [h for h, found in words.items() if len({LABELS[word] for word in found}) > 1]
+    if len(telling := [h for h in telling if understand(h).field == "mated"] or telling) > 1:
+        raise Unreadable(
+            f"any of {', '.join(described(cells, h) for h in telling)} could be the truth",
+            advise(". Name the one that these scores are to tell, with {map:mated=COLUMN}."),
+            Question(
+                "Which column holds the truth?",
+                {described(cells, h): f"mated={shown(h)}" for h in telling},
+            ),
+        )
     if any(words.values()):
-        return max(words, key=lambda h: (bool(words[h] - SPOOF - BONA_FIDE_LABEL), len(words[h])))
+        return max(
+            telling or words,
+            key=lambda h: (bool(words[h] - SPOOF - BONA_FIDE_LABEL), len(words[h])),
+        )
     flags = [header for header, column in columns.items() if is_flag(column)]
     named = [h for h in flags if key(h) in LABEL_NAMES or understand(h).field == "mated"]
     flags = named or [header for header in flags if header.startswith("#")]

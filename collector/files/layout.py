@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from biotrial.collector.files.cells import Cells, Unreadable, by_level, filled, levels, matching
 from biotrial.collector.files.columns import find_column, has_header
-from biotrial.collector.files.headers import TELLING
+from biotrial.collector.files.headers import TELLING, names_a_result
 from biotrial.collector.files.hints import no_results
 from biotrial.collector.files.numbers import stated
 from biotrial.collector.files.options import ReadOptions
@@ -41,6 +41,7 @@ from biotrial.schema.words import (
 )
 
 SAMPLE = 2_000  # rows that show what a column holds
+RESULTS = {"decision", "outcome", "result"}
 
 
 @dataclass
@@ -98,7 +99,7 @@ class Layout:
 
     def _take_unknown_results(self, new: list[str], cells: Cells) -> None:
         """The one column headed as a result is that, though its words have to be asked about."""
-        headed = [h for h in new if _headed_as_result(h) and filled(cells.columns[h]).any()]
+        headed = [h for h in new if names_a_result(h) and filled(cells.columns[h]).any()]
         if len(headed) == 1 and self.asks and headed[0] not in self.fields.values():
             self.fields["result"] = headed[0]
 
@@ -222,6 +223,24 @@ class Layout:
         """Whether `result` is about each attempt or about its transaction."""
         header = self.fields["result"]
         column = cells.columns[header]
+        if key(header) == "status" and _only(column, ("0", "1")) and not self.options.values:
+            if RESULTS & {*map(field_named, self.options.set)}:
+                del self.fields["result"]
+                return
+            if self.asks:
+                raise Unreadable(
+                    f"the column {quote(header)} holds only 0 or 1, which may be results, or codes "
+                    "such as in and out",
+                    advise(". If 1 is a match and 0 is not, add {}; ", mapped("result", header)),
+                    advise("if the file lists only successes, {set:decision=match}."),
+                    _which(
+                        header,
+                        {
+                            "1 for a match, and 0 for a non-match": "result",
+                            "something else": header,
+                        },
+                    ),
+                )
         # Beside a count of attempts, the row is a whole transaction, and no one comparison.
         if "decision" in self.fields or COUNTS & {*map(key, cells.columns)}:
             del self.fields["result"]
@@ -282,12 +301,6 @@ class Layout:
     def require_results(self, cells: Cells) -> None:
         if not self._tells_results():
             raise no_results(cells, self.fields)
-
-
-def _headed_as_result(header: str) -> bool:
-    return understand(header).field in ("result", "decision") or "result" in LOOSE.get(
-        key(header), ()
-    )
 
 
 def _rivalry(name: str, first: str, second: str) -> Unreadable:

@@ -16,6 +16,8 @@ from biotrial.collector.files.fields import (
     SCORE,
     SplitLines,
     first_rows,
+    has_decimal_commas,
+    is_counter,
     read_fields,
     separator,
     without_empty_ends,
@@ -31,7 +33,7 @@ from biotrial.schema.headers import key, understand
 from biotrial.schema.records import spans
 from biotrial.schema.words import plain
 
-EVERY_NUMBER = "all"  # as in --map score=all
+EVERY_NUMBER = "all"  # mapped as the score
 NO_LIST = advise(". Leave out {format}, or name the columns with {map}.")
 
 
@@ -71,7 +73,8 @@ def _is_score(field: str) -> bool:
 def _text_list(
     file: Input, converter: Converter, mated: bool, scale: str, origin: str
 ) -> Iterator[Cells]:
-    mark = separator(file.first_lines)
+    in_one = has_decimal_commas(file.first_lines, converter.options)
+    mark = "," if in_one is False else separator(file.first_lines)
     rows = [_unpadded(row) for row in first_rows(file.first_lines, mark)]
     titles = _titles(rows, converter)
     header, rows = rows[titles - 1] if titles else [], rows[titles:]
@@ -123,10 +126,8 @@ def _titles(rows: Sequence[Sequence[str]], converter: Converter) -> int:
         return int(converter.options.header and bool(rows))
     if len(rows) < 2:
         return int(bool(rows) and understand(rows[0][-1]).field == "score")
-    if rows[0] in (["0"], ["", "0"]) and all("." in row[-1] for row in rows[1:]):
-        if rows[0] == ["0"]:
-            converter.note("A first line of 0 is read as a score. If it is a header, add --header.")
-        return len(rows[0]) - 1
+    if rows[0] == ["", "0"]:  # as pandas heads a Series
+        return 1
     count = next((n for n, row in enumerate(rows) if any(map(_is_score, filter(None, row)))), 0)
     names = rows[count - 1] if count else []
     known = any(understand(name).field or is_mated_name(name) is not None for name in names)
@@ -164,6 +165,8 @@ def _score_columns(
         if scores != fractional or len(scores) > 1:
             raise several_columns([names[n] for n in scores])
         return {"": scores[0]}
+    if len(numeric) > 1 and is_counter([row[-1] for row in rows]):
+        raise several_columns([names[n] for n in numeric])
     return {"": -1}
 
 

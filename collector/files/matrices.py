@@ -10,9 +10,16 @@ import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, mask
-from biotrial.collector.files.comparisons import ScoreReader, truth
+from biotrial.collector.files.comparisons import ScoreReader, places, truth
 from biotrial.collector.files.convert import Converter
-from biotrial.collector.files.fields import SCORE, SplitLines, first_rows, read_fields, separator
+from biotrial.collector.files.fields import (
+    SCORE,
+    SplitLines,
+    first_rows,
+    is_counter,
+    read_fields,
+    separator,
+)
 from biotrial.collector.files.header_row import numbers_its_columns
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.questions import advise
@@ -23,6 +30,7 @@ from biotrial.schema.records import Floats, Ints, Mask, spans
 from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 
 NO_MATRIX = advise(" If it is a table with a column of scores, leave out {format}.")
+ITSELF = "The diagonal compares each sample with itself, and is left out."
 NOT_COMPARED = ["", "-", "--", "NA"]  # the usual ones, which are kept off the slow path
 LABEL_THEM = advise(
     " Label its rows and columns with the people's ids, or label its pairs with {key}."
@@ -61,8 +69,10 @@ def read_matrix(file: Input, converter: Converter) -> Iterator[Cells]:
             LABEL_THEM,
             NO_MATRIX,
         )
-    if np.array_equal(probes, references):
-        matrix = _without_repeats(matrix, len(np.unique(probes)) < height)
+    whole = matrix
+    matrix = _without_repeats(whole) if np.array_equal(probes, references) else whole
+    if not _diagonal_is_mated(converter):
+        matrix = _without_self_comparisons(matrix, probes, references, halved=matrix is not whole)
     converter.note(
         f"{plural(height, 'probe')} against {plural(width, 'reference')}; the mates are "
         + ("on the diagonal." if names is None else "those with equal labels.")
@@ -82,6 +92,9 @@ def read_pairs(file: Input, converter: Converter) -> Iterator[Cells]:
     if matrix.probes is None or matrix.references is None:
         raise Unreadable("its rows and columns have no labels to join to the key")
     height, width = matrix.scores.shape
+    is_square = matrix.probes.equals(matrix.references)
+    if is_square and _is_constant(np.diag(matrix.scores)) and not _diagonal_is_mated(converter):
+        matrix = _keeping(matrix, ~np.eye(height, dtype=bool), ITSELF)
     converter.notes += matrix.notes
     for rows, cells in _batches(matrix):
         down = np.arange(height)[rows]
@@ -111,31 +124,81 @@ def _compared(matrix: Matrix, rows: slice, cells: Cells) -> Cells:
     return cells if matrix.compared is None else cells.without(~matrix.compared[rows].ravel())
 
 
-def _without_repeats(matrix: Matrix, several_samples: bool) -> Matrix:
+def _keeping(matrix: Matrix, kept: Mask, note: str) -> Matrix:
+    compared = kept if matrix.compared is None else kept & matrix.compared
+    return replace(matrix, compared=compared, notes=[*matrix.notes, note])
+
+
+def _diagonal_is_mated(converter: Converter) -> bool:
+    return converter.options.set.get("diagonal") == "mated"
+
+
+def _without_self_comparisons(
+    matrix: Matrix, probes: Ints, references: Ints, *, halved: bool
+) -> Matrix:
+    """A sample compared with itself gets a perfect score, or is given a constant, or none."""
+    scores, is_square = matrix.scores, np.array_equal(probes, references)
+    mates = np.diag(scores) if is_square else scores[probes[:, None] == references]
+    if is_square and len(np.unique(probes)) < len(probes) > 2:  # several samples of a person
+        itself = halved or _is_constant(mates) or _diagonal_is_best(scores)
+        return _keeping(matrix, ~np.eye(len(probes), dtype=bool), ITSELF) if itself else matrix
+    one_set = is_square and (_names_samples(matrix.probes) or _is_nearly_mirrored(scores[:20, :20]))
+    if _is_constant(mates) or (one_set and _diagonal_is_best(scores)):
+        is_plain = np.isin(np.nan_to_num(mates).round(3), (-1, 0, 1, 100)).all()
+        raise Unreadable(
+            "it seems to compare one set of samples with itself, so that its diagonal holds no "
+            "mated scores.",
+            LABEL_THEM,
+            ""
+            if is_plain
+            else advise(" If each mate is another sample, add {set:diagonal=mated}."),
+        )
+    return matrix
+
+
+def _is_nearly_mirrored(scores: Floats) -> bool:
+    above, below = (half[np.triu_indices(len(scores), 1)] for half in (scores, scores.T))
+    return len(scores) > 4 and bool(np.std(above - below) * 3 < np.std(above))
+
+
+def _is_constant(scores: Floats) -> bool:
+    given = scores[~np.isnan(scores)]
+    if not len(given):
+        return len(scores) > 2
+    return len(given) > 2 and bool(np.allclose(given, given[0], rtol=1e-4, atol=1e-5))
+
+
+def _diagonal_is_best(scores: Floats) -> bool:
+    """In every row, whether the scores are similarities or distances."""
+    diagonal = np.diag(scores)[:, None]
+    return not ((scores > diagonal).any() and (scores < diagonal).any())
+
+
+def _names_samples(labels: pa.Array | None) -> bool:
+    """As with 101_1, 101_2, 102_1 and 102_2."""
+    parts = [
+        re.fullmatch(r"(.+)[-_/](\d+)(\.\w+)?", x) for x in (labels or pa.nulls(0)).to_pylist()
+    ]
+    found = [part for part in parts if part]
+    return len(found) == len(parts) and all(
+        1 < len({p[n] for p in found}) < len(found) for n in (1, 2)
+    )
+
+
+def _without_repeats(matrix: Matrix) -> Matrix:
     """One set of samples compared with itself has each pair twice, or has one half left unused."""
     scores, size = matrix.scores, len(matrix.scores)
     corner = scores[:20, :20]
     if size < 3 or not (_is_mirrored(corner) or _is_unused(corner) or _is_unused(corner.T)):
         return matrix
-    upper = np.triu(np.ones((size, size), bool), 1)
+    upper = np.triu(np.ones((size, size), bool))
     if _is_unused(scores) != _is_unused(scores.T):
-        kept, note = upper if _is_unused(scores) else upper.T, "One half of it is unused"
-    elif _is_mirrored(scores) and len(np.unique(corner[upper[:20, :20]])) > 2:
-        kept, note = upper, "It is symmetric, so each pair is counted once"
-    else:
-        return matrix
-    diagonal = np.diag(scores)
-    if several_samples:
-        note += "; the diagonal compares each sample with itself, and is left out"
-    elif np.isnan(diagonal).all() or any(np.allclose(diagonal, best) for best in (0, 1, 100)):
-        raise Unreadable(
-            "it compares one set of samples with itself, so its diagonal holds no mated scores.",
-            LABEL_THEM,
+        return _keeping(
+            matrix, upper if _is_unused(scores) else upper.T, "One half of it is unused."
         )
-    else:
-        kept = kept | np.eye(size, dtype=bool)
-    compared = kept if matrix.compared is None else kept & matrix.compared
-    return replace(matrix, compared=compared, notes=[*matrix.notes, note + "."])
+    if _is_mirrored(scores) and len(np.unique(corner[np.triu(upper[:20, :20], 1)])) > 2:
+        return _keeping(matrix, upper, "It is symmetric, so each pair is counted once.")
+    return matrix
 
 
 def _is_mirrored(scores: Floats) -> bool:
@@ -143,8 +206,9 @@ def _is_mirrored(scores: Floats) -> bool:
 
 
 def _is_unused(scores: Floats) -> bool:
-    """Whether all below the diagonal is blank, `nan` or zero, and little above it is."""
-    below, above = (np.nan_to_num(np.tril(half, -1)) for half in (scores, scores.T))
+    """Whether all below the diagonal is blank, `nan`, 0 or -1, and little above it is."""
+    used = ~np.isnan(scores) & (scores != 0) & (scores != -1)
+    below, above = np.tril(used, -1), np.triu(used, 1)
     return not below.any() and int(np.count_nonzero(above)) * 4 > len(scores) * (len(scores) - 1)
 
 
@@ -156,7 +220,14 @@ def load_matrix(file: Input, converter: Converter) -> Matrix:
         if np.isinf(scores).any():
             row, column = np.argwhere(np.isinf(scores))[0] + 1
             raise Unreadable(f"the score in row {row}, column {column} is not a finite number")
-        return Matrix(scores, np.arange(1, len(scores) + 1))
+        if converter.score_words:
+            cells = ScoreReader(converter)(
+                Cells({"score": pa.array(scores.ravel())}, places(scores.size))
+            )
+            if cells.problems:
+                raise BadInput(file.name, cells.problems)
+            scores = cells.columns["score"].to_numpy().reshape(scores.shape)
+        return Matrix(scores, places(len(scores)))
     if file.binary_format == "excel":
         from biotrial.collector.files.workbooks import sheet_as_text
 
@@ -171,13 +242,20 @@ def _is_label(cell: str) -> bool:
     return not (SCORE.fullmatch(cell) or word in MISSING or word in NOT_ACQUIRED)
 
 
+def _is_whole(cell: str) -> bool:
+    return plain(cell).isdecimal()
+
+
 def _margins(rows: Sequence[Sequence[str]], stated: bool | None) -> tuple[bool, bool]:
     """Whether the first row and the first column hold labels."""
     top, below = rows[0], rows[1:]
     down = [row[0] for row in below]
     side = sum(map(_is_label, down)) * 2 > len(down)
-    whole = all(re.fullmatch(r"\d+", cell) for cell in filter(None, top[1:-1] or top[1:]))
-    cornered = whole and (not top[0] or _is_label(top[0])) and all(map(str.isdecimal, down))
+    whole = all(map(_is_whole, filter(None, top[1:-1] or top[1:])))
+    # NumPy has no empty cell for the corner, and writes 0 or nan.
+    fractional = any(re.search(r"[.,]\d*[1-9]", cell) for row in below for cell in row[1:])
+    padded = plain(top[0]) in ("0", "nan") and (fractional or is_counter(top[:30]))
+    cornered = whole and (not top[0] or _is_label(top[0]) or padded) and all(map(_is_whole, down))
     header = sum(map(_is_label, top[1:])) * 2 > len(top[1:]) or cornered
     header |= numbers_its_columns(top[:-1] if len(top) > 30 else top, below) and not side
     header |= side and whole and not top[0]

@@ -1,5 +1,7 @@
 """Two files that make one source: a list of mated scores, and a list of non-mated ones."""
 
+import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
@@ -7,14 +9,18 @@ from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.comparisons import as_comparisons, clear_of_problems
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.inputs import Input, joint_digest, named_errors
+from biotrial.collector.files.labels import FLAGS, LABEL_NAMES
 from biotrial.collector.files.lists import read_list
 from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.files.questions import advise
+from biotrial.collector.files.questions import Question, advise
 from biotrial.collector.files.scales import is_mated_name, scale_of
 from biotrial.collector.files.tables import source_of
+from biotrial.collector.files.words import LABELS
 from biotrial.collector.ingest.source import Source
-from biotrial.schema.advice import Message
+from biotrial.schema.advice import Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.headers import key
+from biotrial.schema.words import plain
 
 IN_PAIRS = Message(
     " is a list of scores, and score lists come in pairs",
@@ -52,6 +58,8 @@ def read_pair(first: Input, second: Input, options: ReadOptions) -> Source:
             f"by their names, {first.name} and {second.name} are not mated and non-mated scores"
         )
 
+    with named_errors(first.name):
+        check_first_zeros(first, second, options)
     converter = Converter(options)
     converter.take_as_scores()
 
@@ -74,3 +82,33 @@ def read_pair(first: Input, second: Input, options: ReadOptions) -> Source:
     name, digest = f"{mated} + {non_mated}", joint_digest(first.digest, second.digest)
     rows = as_comparisons(batches())
     return source_of(rows, converter, name=name, digest=digest, format="score-lists")
+
+
+def check_first_zeros(first: Input, second: Input, options: ReadOptions) -> bool:
+    """Whether both files begin with 0, as when pandas has saved a Series. The user must say."""
+    if not all(re.match(rb"(\xef\xbb\xbf)?0\r?\n\S", file.head) for file in (first, second)):
+        return False
+    if options.header is None:
+        raise Unreadable(
+            f"like {second.name}, it begins with 0, which could be a score or pandas' header",
+            advise(". If it is a header, add {header}; if not, {}.", Option("header", False)),
+            Question("Is the first line a header?", {"yes": "yes", "no": "no"}, "header"),
+        )
+    return True
+
+
+def refuse_labels(file: Input) -> None:
+    """A file of nothing but labels belongs to the other file, and is no list of scores."""
+    if is_mated_name(file.name) is not None:
+        return
+    if file.array_kind == "npy":
+        from biotrial.collector.files.arrays import load_arrays
+
+        (array, *_) = load_arrays(file).values()
+        words = {*map(str, array[:: len(array) // 1000 + 1].tolist())} if array.ndim == 1 else set()
+    else:
+        lines = file.head.decode("latin-1").splitlines()[:-1]
+        words = {*lines[bool(lines) and key(lines[0]) in LABEL_NAMES :]} - {""}
+    if 1 < len(words) < 5 and {*map(plain, words)} <= FLAGS | LABELS.keys():
+        advice = advise(". Give it as {}.", Option("key", shlex.quote(file.name)))
+        raise UsageError(f"{file.name} holds labels, and no scores", advice)

@@ -1,6 +1,6 @@
 """Tables that hold bare scores and no attempts: labelled scores, and lists side by side."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,8 @@ from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.columns import find_column, has_header, is_nameless, shown
 from biotrial.collector.files.columns import listed as listed_columns
 from biotrial.collector.files.comparisons import FAILURES, ScoreReader, clear_of_problems, listed
-from biotrial.collector.files.convert import RESULTS, Converter
+from biotrial.collector.files.convert import Converter
+from biotrial.collector.files.failures import RETURN_CODE
 from biotrial.collector.files.headers import tells_results
 from biotrial.collector.files.labels import (
     is_event,
@@ -24,6 +25,7 @@ from biotrial.collector.files.labels import (
     score_columns,
     truth_columns,
 )
+from biotrial.collector.files.layout import RESULTS
 from biotrial.collector.files.questions import advise
 from biotrial.collector.files.scales import is_mated_name, system_in
 from biotrial.collector.files.words import BONA_FIDE_LABEL, SPOOF
@@ -31,10 +33,11 @@ from biotrial.schema import limits
 from biotrial.schema.errors import quote
 from biotrial.schema.headers import LOOSE, field_named, is_personal, key, understand
 from biotrial.schema.records import Mask
-from biotrial.schema.words import BONA_FIDE, MISSING
+from biotrial.schema.words import BONA_FIDE, MISSING, plain
 
 Reader = Callable[[Iterable[Cells]], Iterator[Cells]]
 TWO_LISTS = advise("{map:genuine=COLUMN} {map:impostor=COLUMN}")
+JOIN = "join"  # mapped to the key's columns of ids, in the order of the score file's
 OWN_NAMES = ("subject", "claimed", "device", "attack", "quality", "kind", "score_scale")
 
 
@@ -45,7 +48,7 @@ def score_table(cells: Cells, converter: Converter, *, bare: bool = False) -> Re
     """
     options = converter.options
     if pairs := _side_by_side(cells, converter):
-        return lambda batches: clear_of_problems(list(_lists(batches, pairs, converter)))
+        return lambda batches: _lists(raw.joined(list(batches)), pairs, converter)
     mapped = set(map(field_named, options.map))
     named = [h for h in cells.columns if h.replace(", ", ",") == ",".join(converter.score_columns)]
     converter.score_columns = named or converter.score_columns  # a header may hold a comma
@@ -119,8 +122,13 @@ def facts_of(
     names = {
         field_named(name): find_column(cells, column, required=True)[0]
         for name, column in options.map.items()
-        if field_named(name) not in ("score", "mated")
+        if field_named(name) not in ("score", "mated", "acquisition", JOIN)
     }
+    if key(options.map.get("acquisition", RETURN_CODE)) != RETURN_CODE:
+        raise Unreadable(
+            "among bare scores, only a score can show a failed acquisition",
+            advise(". Name the value that does, as in {map:score:-1=FTA}."),
+        )
     ignored = {header for name in options.ignore for header in find_column(cells, name)}
     for header in cells.columns:
         if header in {*but, label, *names.values(), *ignored} or is_nameless(header):
@@ -190,34 +198,44 @@ def _side_by_side(cells: Cells, converter: Converter) -> dict[str, tuple[str, bo
     return lists
 
 
-def _has_entry(column: pa.Array) -> Mask:
-    """A dash or NA pads a short list, as an empty cell does."""
-    if pa.types.is_floating(column.type):
-        return raw.filled(column)
-    words = pc.utf8_lower(raw.trimmed(column))
-    return raw.filled(words) & ~raw.mask(pc.is_in(words, pa.array(MISSING - FAILURES)))
+def _entries(cells: Cells, lists: Collection[str], converter: Converter) -> dict[str, Mask]:
+    """The rows that each list fills. Empty cells, dashes, NA and a last run of NaN are padding."""
+    entries, nans = {}, {}
+    for header in lists:
+        column = cells.columns[header]
+        if pa.types.is_floating(column.type):
+            entries[header], nans[header] = raw.filled(column), raw.mask(pc.is_nan(column))
+        else:
+            words = pc.utf8_lower(raw.trimmed(column))
+            padding = raw.mask(pc.is_in(words, pa.array(MISSING - FAILURES)))
+            entries[header] = raw.filled(words) & ~padding
+            nans[header] = raw.mask(pc.is_in(words, pa.array(["nan", "-nan", "none"])))
+    if "nan" in map(plain, converter.score_words):
+        return entries
+    ends = {header: np.logical_and.accumulate(nan[::-1])[::-1] for header, nan in nans.items()}
+    for header in (header for header in lists if ends[header].any()):
+        cause = f"The {ends[header].sum():,} NaN at the end of {quote(header)}"
+        advice = advise(" If they are failed acquisitions, add {map:score:nan=FTA}.")
+        if any((nans[other] & ~ends[other]).any() for other in lists):
+            raise Unreadable(f"{cause} may be padding: if so, leave those cells empty.", advice)
+        converter.note(f"{cause} are read as padding.", advice)
+        entries[header] &= ~ends[header]
+    return entries
 
 
 def _lists(
-    batches: Iterable[Cells], pairs: dict[str, tuple[str, bool]], converter: Converter
+    cells: Cells, pairs: dict[str, tuple[str, bool]], converter: Converter
 ) -> Iterator[Cells]:
-    """An empty cell is where the shorter list has ended."""
-    told = "genuine" in converter.options.map
+    told = shown(next(iter(pairs))) if "genuine" in converter.options.map else None
     converter.take_as_scores()
-    readers = {header: ScoreReader(converter) for header in pairs}
-    first = shown(next(iter(pairs)))
-    for header, (_, mated) in pairs.items():
+    parts = [Cells({}, cells.lines[:0], cells.problems)] if cells.problems else []
+    for header, entries in _entries(cells, pairs, converter).items():
+        system, mated = pairs[header]
         converter.note(f"{quote(header)} holds {'' if mated else 'non-'}mated scores.")
-    for cells in batches:
-        problems = cells.problems
-        if others := [h for h in cells.columns if h not in pairs and not is_nameless(h)]:
-            converter.note(f"Left out: {', '.join(map(quote, others[:20]))}.")
-        for header, (system, mated) in pairs.items() if len(cells) else ():
-            rows = np.flatnonzero(_has_entry(cells.columns[header]))
-            scale = f"{converter.scale}/{first if told else system}".rstrip("/")
-            scores, lines = cells.columns[header].take(rows), cells.lines[rows]
-            part = listed(scores, lines, mated=mated, scale=scale, origin=header)
-            yield readers[header](replace(part, problems=problems))
-            problems = ()
-        if problems:
-            yield Cells({}, cells.lines[:0], problems)
+        scale = f"{converter.scale}/{told or system}".rstrip("/")
+        scores, lines = cells.columns[header].filter(entries), cells.lines[entries]
+        whole = listed(scores, lines, mated=mated, scale=scale, origin=header)
+        parts += map(ScoreReader(converter), raw.in_batches(whole, limits.CHUNK_LINES))
+    if others := [h for h in cells.columns if h not in pairs and not is_nameless(h)]:
+        converter.note(f"Left out: {', '.join(map(quote, others[:20]))}.")
+    return clear_of_problems(parts)

@@ -22,11 +22,9 @@ from biotrial.collector.files.fields import (
     without_empty_ends,
 )
 from biotrial.collector.files.inputs import Input
-from biotrial.collector.files.numbers import Numbers
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import advise
 from biotrial.collector.files.words import BONA_FIDE_LABEL, LABELS, SPOOF
-from biotrial.schema.errors import Problem
 from biotrial.schema.headers import understand
 from biotrial.schema.words import plain
 
@@ -136,8 +134,7 @@ def _with_known_people(batches: Iterable[Cells], options: ReadOptions) -> Iterat
 
 def read_bob_search(file: Input, converter: Converter) -> Iterator[Cells]:
     """The rows of one probe are its candidate list, wherever they stand in the file."""
-    options = converter.options
-    parts = list(_bob_rows(file, options))
+    parts = list(map(ScoreReader(converter), _bob_rows(file, converter.options)))
     if not any(map(len, parts)):
         yield from parts
         return
@@ -148,16 +145,11 @@ def read_bob_search(file: Input, converter: Converter) -> Iterator[Cells]:
     references = raw.levels(cells.columns["claimed"])[0].astype(np.int64)
     if len(labels) == 1 < len(names) and len(np.unique(references << 32 | people)) < len(cells):
         raise Unreadable("every probe has one label, so the searches cannot be told apart")
-    parsed = Numbers(options.decimal).parse(cells.columns["score"])
-    problems = list(cells.problems)
-    for message, rows in parsed.faults.items():
-        written = raw.text(cells.columns["score"]).filter(rows).to_pylist()
-        places = zip(cells.lines[rows].tolist(), written, strict=True)
-        problems += [Problem(message, line, "score", value) for line, value in places]
+    values = cells.columns["score"].to_numpy()
     pairs = pa.array(people.astype(np.int64) << 32 | probes).dictionary_encode()
     search, count = pairs.indices.to_numpy(), len(pairs.dictionary)
-    scored = np.flatnonzero(~np.isnan(parsed.values))
-    order = scored[np.lexsort((-parsed.values[scored], search[scored]))]
+    scored = np.flatnonzero(~np.isnan(values))
+    order = scored[np.lexsort((-values[scored], search[scored]))]
     lengths = np.bincount(search[scored], minlength=count)
     claimed, subject = (raw.text(cells.columns[name]) for name in ("claimed", "subject"))
     mates = np.bincount(search, mask(pc.equal(claimed, subject)), count)
@@ -167,13 +159,11 @@ def read_bob_search(file: Input, converter: Converter) -> Iterator[Cells]:
         "subject": subject.take(first),
         "mated": raw.coded(mates > 0, ["no", "yes"]),
         "acquisition": raw.coded(lengths > 0, ["failed", "acquired"]),
-        "candidates": candidate_lists(
-            claimed.take(order), parsed.values[order], lengths, lengths == 0
-        ),
+        "candidates": candidate_lists(claimed.take(order), values[order], lengths, lengths == 0),
     }
     if "attack" in cells.columns:
         columns["attack"] = cells.columns["attack"].take(first)
-    yield Cells(columns, cells.lines[first], problems)
+    yield Cells(columns, cells.lines[first], cells.problems)
 
 
 def _fields(

@@ -9,19 +9,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, mask, matching, trimmed
 from biotrial.collector.files.columns import has_header
 from biotrial.collector.files.comparisons import as_comparisons
 from biotrial.collector.files.convert import Converter
+from biotrial.collector.files.failures import with_return_codes
 from biotrial.collector.files.inputs import named_errors
+from biotrial.collector.files.numbers import plain_numbers
+from biotrial.collector.files.questions import advise
 from biotrial.collector.files.score_tables import score_table
 from biotrial.collector.files.wide import find_wide
 from biotrial.collector.ingest.source import Chunk, Source
 from biotrial.schema import limits
-from biotrial.schema.errors import Problem
+from biotrial.schema.errors import Problem, quote
+from biotrial.schema.headers import key
 
 SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum|average|mean):?\s*$"
 TOTAL = r"(?i)^(grand )?totals?:?$"  # all that is no level in a program's rows
+RANKS = {"rank", "candidaterank", "candidateindex", "candidatenumber"}
 FOOTER = 10  # rows
 FEWEST_SUMMED = 3  # rows
 NUMBER = r"[-+\d.,:% ]+"
@@ -69,6 +75,7 @@ def attempt_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cel
         elif read_scores := score_table(first, converter):
             yield from as_comparisons(read_scores(chain([first], batches)))
         else:
+            _refuse_candidates(first, converter)
             wide = find_wide(first, converter.layout)
             for cells in chain([first], batches):
                 yield wide.unfold(cells) if wide and len(cells) else cells
@@ -79,7 +86,11 @@ def tidied(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
     for cells in batches:
         cells = cells.without(cells.blank_rows())
         if len(cells):
-            yield _without_summaries(_without_headers(cells), converter)
+            cells = _without_summaries(_without_headers(cells), converter)
+            cells, note = with_return_codes(cells, converter.options, converter.score_columns)
+            if note:
+                converter.note(note)
+            yield cells
         elif cells.problems:
             yield Cells({}, cells.lines, cells.problems)
 
@@ -88,6 +99,21 @@ def sheet_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells
     """The same for a table that people may have typed."""
     converter.is_sheet = True
     return _doubting_bare_totals(attempt_rows(batches, converter))
+
+
+def _refuse_candidates(cells: Cells, converter: Converter) -> None:
+    """A search with a row for each candidate would pass for several verifications."""
+    told = {*map(key, (*converter.options.ignore, *converter.options.map.values()))}
+    for header, column in cells.columns.items():
+        is_rank = key(header) in RANKS - told
+        if is_rank and (ranks := plain_numbers(raw.text(column[:1000]))) is not None:
+            follows, restarts = np.diff(ranks) == 1, ranks[1:] == ranks[0]
+            if ranks[0] <= 1 and follows.sum() * 2 >= len(ranks) and (follows | restarts).all():
+                raise Unreadable(
+                    f"by its column {quote(header)}, each row is one candidate of a search, and "
+                    "no attempt. Give each search one row, with `candidates` such as A:0.91|B:0.40",
+                    advise("; or write `candidate real probe score` and add {format:bob-search}."),
+                )
 
 
 def _without_headers(cells: Cells) -> Cells:

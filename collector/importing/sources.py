@@ -17,12 +17,19 @@ from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.comparisons import as_comparisons
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.delimited import find_dialect, read_delimited
+from biotrial.collector.files.fields import has_decimal_commas
 from biotrial.collector.files.inputs import Input, joint_digest, named_errors
 from biotrial.collector.files.jsonfiles import read_json, read_json_lines
 from biotrial.collector.files.keyed import read_keyed
 from biotrial.collector.files.matrices import read_matrix, read_pairs
 from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.files.pairs import named_partner, read_pair, take_partner
+from biotrial.collector.files.pairs import (
+    check_first_zeros,
+    named_partner,
+    read_pair,
+    refuse_labels,
+    take_partner,
+)
 from biotrial.collector.files.questions import advise
 from biotrial.collector.files.scales import scale_of
 from biotrial.collector.files.score_tables import score_table
@@ -56,6 +63,9 @@ def _sources(
 ) -> Iterator[Source]:
     paths, scales = [path for path, _ in files], dict[str, Path]()
     pages = PageCount(unread=files)
+    for _, file in files if len(files) == 2 and not key else ():
+        with named_errors(file.name):
+            refuse_labels(file)
     while files:
         path, file = files.pop(0)
         with named_errors(file.name):
@@ -224,10 +234,12 @@ def _keyed(file: Input, format: str, key: Input, options: ReadOptions) -> Source
             return raw.joined(parts)
 
     def batches() -> Iterator[Cells]:
-        plain = ReadOptions(encoding=options.encoding, key=options.key)
+        header = options.header if check_first_zeros(file, key, options) else None
+        plain = ReadOptions(encoding=options.encoding, key=options.key, header=header)
         with named_errors(key.name):
             key_format = format_of(key, plain)
-        reading = Converter(replace(options, map={}))
+        in_one = format == "csv" and has_decimal_commas(file.first_lines, options)
+        reading = Converter(replace(options, map={}, format="spaces" if in_one else options.format))
         reading.score_columns = converter.score_columns
         with ThreadPoolExecutor(1) as pool:
             coming = pool.submit(whole, key, key_format, Converter(plain))

@@ -1,0 +1,89 @@
+"""Matchers write a stand-in, such as -1, where they could not compare. It is not a score."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from biotrial.collector.files import cells as raw
+from biotrial.collector.files.cells import Cells, Unreadable, matching
+from biotrial.collector.files.columns import find_column
+from biotrial.collector.files.headers import names_a_result
+from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.questions import Question, advise, mapped
+from biotrial.schema.errors import plural, quote
+from biotrial.schema.headers import key
+from biotrial.schema.records import Floats
+from biotrial.schema.words import plain
+
+STAND_INS = (-1, -9, -99, -999, -9999)
+RETURN_CODE = "returncode"
+
+
+def translated_scores(column: pa.Array, words: Mapping[str, str]) -> pa.Array:
+    """The user's -1 is also the file's -1.000."""
+    for theirs, ours in words.items():
+        column = raw.text(column)
+        same = "|".join(rf"\Q{word}\E" for word in (theirs, plain(theirs)))
+        rows = matching(column, rf"(?i)^\s*({same})([.,]0*(e\+00)?)?\s*$")
+        column = pc.if_else(rows, ours, column) if theirs != ours else column
+    return column
+
+
+class StandIns:
+    """Watches a file's scores for one such as -1 that is the only one below zero."""
+
+    def __init__(self) -> None:
+        self._lowest: set[float] = set()
+        self._count = self._positive = 0
+
+    def add(self, scores: Floats) -> None:
+        if len(self._lowest) < 2:
+            negative = scores[scores < 0]
+            self._lowest |= {negative.min(), negative.max()} if len(negative) else set()
+            self._count += len(negative)
+            self._positive += int(np.count_nonzero(scores > 0))
+
+    def check(self) -> None:
+        if len(self._lowest) == 1 and min(self._lowest) in STAND_INS and self._positive > 2:
+            score = f"{min(self._lowest):g}"
+            meanings = {"a failure to acquire": "FTA", "a real score": score}
+            raise Unreadable(
+                f"the score {score}, in {plural(self._count, 'row')}, is the only one below zero, "
+                "and may mark a failure",
+                advise(
+                    ". If it does, add {}; if it is a real score, {}.",
+                    *(mapped(f"score:{score}", meaning) for meaning in meanings.values()),
+                ),
+                Question(
+                    f"What is a score of {score}?",
+                    {said: f"score:{score}={meaning}" for said, meaning in meanings.items()},
+                ),
+            )
+
+
+def with_return_codes(cells: Cells, options: ReadOptions, scores: list[str]) -> tuple[Cells, str]:
+    """In NIST's FRVT logs, a `returnCode` other than 0 marks a failure. Also returns a note."""
+    header = next((h for h in cells.columns if key(h) == RETURN_CODE), None)
+    if header is None or RETURN_CODE in map(key, options.ignore):
+        return cells, ""
+    if any(map(names_a_result, cells.columns)) or options.map.keys() & {"decision", "result"}:
+        return cells, ""
+    columns = dict(cells.columns)
+    failed = matching(raw.text(columns[header]), r"^\s*-?[1-9]\d?\s*$")
+    named = [h for name in scores for h in find_column(cells, name)]
+    named = named or [h for h in columns if "score" in key(h)]
+    for name in named:  # beside a real score, the code must mean something else
+        failed &= matching(raw.trimmed(columns[name]).fill_null("0"), r"^(-1|0)(\.0*)?$")
+    if not named:
+        return cells, ""
+    for name in named if failed.any() else ():
+        columns[name] = pc.if_else(failed, "FTA", raw.text(columns[name]))
+    if key(options.map.get("acquisition", "")) == RETURN_CODE:
+        columns[header] = raw.coded(failed, ["acquired", "failed"])
+    note = (
+        f"A {quote(header)} other than 0, with a score of -1, 0 or none, is a failed acquisition."
+    )
+    return replace(cells, columns=columns), note
