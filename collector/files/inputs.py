@@ -16,9 +16,9 @@ from typing import IO, TextIO, cast
 
 import numpy as np
 
-from biotrial.collector.files.cells import Refused, Unreadable
+from biotrial.collector.files.cells import Unreadable
 from biotrial.collector.files.pipes import SpooledPipe
-from biotrial.collector.files.questions import advise
+from biotrial.collector.files.questions import Refused, advise
 from biotrial.schema import limits
 from biotrial.schema.advice import Message
 from biotrial.schema.errors import BiotrialError

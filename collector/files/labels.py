@@ -107,7 +107,9 @@ def label_column(cells: Cells, but: Collection[str] = ()) -> str | None:
         )
     flags = [header for header, column in columns.items() if is_flag(column)]
     named = [h for h in flags if key(h) in LABEL_NAMES or understand(h).field == "mated"]
-    flags = named or [header for header in flags if header.startswith("#")]
+    flags = named or [
+        header for header in flags if header.startswith("#") or len(cells.columns) == 1
+    ]
     return flags[0] if len(flags) == 1 else None
 
 
