@@ -93,7 +93,7 @@ def read_keyed(scores: Cells, key: Cells, key_name: str, converter: Converter) -
 
 def _scores(scores: Cells, key: Cells, converter: Converter) -> list[str]:
     """A column that the key has too is an id, even if it is a number."""
-    shared = [h for h in scores.columns if not is_nameless(h) and h in key.columns]
+    shared = [h for h in scores.columns if h in key.columns and not h.lstrip("#").isdecimal()]
     return score_columns(scores, converter.score_columns, but=shared)
 
 

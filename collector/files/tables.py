@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, mask, matching, trimmed
-from biotrial.collector.files.columns import has_header
 from biotrial.collector.files.comparisons import as_comparisons
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.failures import with_return_codes
@@ -118,7 +117,7 @@ def _refuse_candidates(cells: Cells, converter: Converter) -> None:
 
 def _without_headers(cells: Cells) -> Cells:
     """Files put end to end repeat their header."""
-    repeats = np.full(len(cells), has_header(cells))
+    repeats = np.full(len(cells), not all(h.lstrip("#").isdecimal() for h in cells.columns))
     for header, column in cells.columns.items():
         if header.startswith("#"):
             continue

@@ -56,7 +56,7 @@ def log_sheets(file: Input, options: ReadOptions) -> dict[str, CalamineSheet]:
     if len(logs) != 1 and not (logs and all("collection_policy" in headers[n] for n in logs)):
         raise Unreadable(
             f"any of the sheets {_listed(logs or shown)} could be the log",
-            advise(". Name each one to read with {sheet}."),
+            advise(". Name each one to read with {sheets}."),
         )
     return {name: sheets[name] for name in logs}
 
