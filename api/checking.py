@@ -8,11 +8,11 @@ from pathlib import Path
 from biotrial.analysis.dataset.dataset import Dataset, prepare
 from biotrial.analysis.findings import Example, Finding, Query, clock_findings, findings, found
 from biotrial.collector.ingest.contradictions import faults
-from biotrial.collector.session.crew import refusers
 from biotrial.collector.trials.access import read_trial
 from biotrial.schema.clock import now
 from biotrial.schema.errors import DatabaseError, plural
 from biotrial.schema.store.blocks import stale_blocks
+from biotrial.schema.store.crew import refusers
 from biotrial.schema.store.database import DAMAGED, Database, is_database
 from biotrial.schema.store.loading import load_records
 from biotrial.schema.store.maintenance import damage, unreadable_blocks

@@ -10,6 +10,7 @@ import typer
 
 from biotrial.cli.options import Trial
 from biotrial.cli.terminal import say, warn
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import BiotrialError, DatabaseError, UsageError, quote
 
 LONGEST_LINE = 16 * 2**20  # bytes
@@ -72,7 +73,7 @@ def log(
 
     Example: biotrial log trial.db --subject S1 --claimed S1 --score 0.81 --decision match
     """
-    from biotrial.collector.session.live_log import LiveLog
+    from biotrial.api.live_log import LiveLog
 
     given = fields.row()
     complete = given.keys() & {"acquisition", "score", "decision", "outcome", "candidates"}
@@ -90,7 +91,7 @@ def log(
             except DatabaseError:
                 raise
             except BiotrialError as error:
-                warn(f"Error: standard input, line {number}: {error}")
+                warn(Message(f"Error: standard input, line {number}: ", error.message))
                 refused += 1
     if given and not seen:
         raise UsageError(_NO_RESULT)

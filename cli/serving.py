@@ -44,9 +44,8 @@ def serve(
     """
     import sys
 
-    from biotrial.analysis.monitoring.sitetime import SiteClock
+    from biotrial.api.stations import create_if_absent, read_trial, time_zone
     from biotrial.api.webhook import Webhook
-    from biotrial.collector.trials.access import create_if_absent, read_trial
     from biotrial.web.listening import Listener
     from biotrial.web.settings import Settings
     from biotrial.web.tokens import ROLES, from_environment, token_file, tokens_for, variable
@@ -54,7 +53,8 @@ def serve(
     if tls_key and not tls_cert:
         raise UsageError("--tls-key needs --tls-cert")
     hook = Webhook(webhook) if webhook else None
-    SiteClock.of(timezone)  # refuses an unknown zone now, not at the first look
+    if timezone:
+        time_zone(timezone)  # refuses an unknown zone now, not at the first look
     with Listener(host, port, tls_cert, tls_key, plain_http=plain_http) as listener:
         create_if_absent(trial)
         read_trial(trial).close()
@@ -94,7 +94,7 @@ def forward(
 
     Example: biotrial forward https://collector.example:8000
     """
-    from biotrial.collector.stations.forwarding import forward_spool, unload_spool
+    from biotrial.api.forwarding import forward_spool, unload_spool
 
     if output:
         say(f"Moved {plural(unload_spool(url, spool, output), 'row')} to {output}.")

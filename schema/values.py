@@ -1,6 +1,7 @@
 """Single values as people write them: what a file's cells and a live row have in common."""
 
 import json
+import math
 import re
 from datetime import date, time, timedelta
 from functools import lru_cache
@@ -8,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from biotrial.schema.errors import BiotrialError
-from biotrial.schema.limits import LONGEST_VALUE
+from biotrial.schema.headers import SECONDS_IN
+from biotrial.schema.limits import LONGEST_VALUE, MOST_CANDIDATES
 from biotrial.schema.policy import MOST_ATTEMPTS, Policy
 from biotrial.schema.vocabulary import Caveat
 from biotrial.schema.words import BONA_FIDE, MISSING, NOBODY, plain
@@ -29,6 +31,8 @@ CAVEATS = {caveat.words: caveat.value for caveat in Caveat}
 # While a list is split, control characters stand for the escaped marks.
 ESCAPES = {"\\": "\x01", "|": "\x02", ":": "\x03"}
 NOT_A_LIST = "is not a candidate list such as A:0.91|B:0.40, or none"
+JSON_LIST = r'^\[\s*([\[{"\]]|[\d\s,]+\]$)'
+NO_LIST = r"(?i)^(n/a|#n/a|null|nan|-)$"
 ID_KEYS = ("id", "subject", "subject_id", "candidate")
 
 
@@ -92,3 +96,59 @@ def _entry(entry: object) -> str:
         entry = [next(entry[name] for name in ID_KEYS if name in entry), entry.get("score")]
     who, score = entry if isinstance(entry, list) else (entry, None)
     return re.sub(r"[\\|:]", r"\\\g<0>", as_text(who) or "") + f":{as_text(score) or ''}"
+
+
+def read_number(text: str) -> float:
+    """With a decimal point or comma, and its thousands grouped or not."""
+    digits = text.replace("−", "-")
+    if "," in digits and re.match(EITHER_WAY, digits):
+        raise BiotrialError("could have a decimal mark or a thousands mark: write a plain number")
+    for point, marks in ((".", ", '"), (",", ". '")):
+        if re.match(PLAIN, number := digits.replace(point, "."), re.ASCII):
+            break
+        if re.match(GROUPED.format(marks=marks, decimal=re.escape(point)), digits, re.ASCII):
+            number = re.sub(f"[{marks}]", "", digits).replace(point, ".")
+            break
+    else:
+        if not re.fullmatch(r"(?i)[+-]?inf(inity)?", number := digits):
+            raise BiotrialError(NO_NUMBER)
+    if math.isinf(value := float(number)):
+        raise BiotrialError("is not a finite number")
+    return value
+
+
+def read_seconds(text: str, unit: str | None = None) -> float:
+    """A length of time: 3.5, "3.5 s", "350 ms" or "0:03.5"."""
+    if watch := re.match(STOPWATCH, text):
+        hours, minutes, seconds = (float(part.replace(",", ".")) for part in watch.groups("0"))
+        return hours * 3600 + minutes * 60 + seconds
+    amount = text.lower().rstrip("abcdefghijklmnopqrstuvwxyzμ")
+    if (own := text.lower()[len(amount) :]) and own not in SECONDS_IN:
+        raise BiotrialError("is not a number of seconds")
+    if (number := read_number(amount.strip())) < 0:
+        raise BiotrialError("is negative")
+    return number / (1 / SECONDS_IN.get(own or unit or "s", 1.0))
+
+
+def read_candidates(text: str) -> list[dict[str, object]] | None:
+    """From `id:score|id:score`, or from any of the lists that JSON may hold."""
+    text = candidates_text(text) if re.match(JSON_LIST, text) else text
+    if re.match(NO_LIST, text):
+        return None
+    for mark, stand_in in ESCAPES.items():
+        text = text.replace("\\" + mark, stand_in)
+    if text.count("|") >= MOST_CANDIDATES:
+        raise BiotrialError(f"has more than {MOST_CANDIDATES:,} candidates")
+    listed: list[dict[str, object]] = []
+    unescaped = str.maketrans({stand_in: mark for mark, stand_in in ESCAPES.items()})
+    for entry in text.split("|") if text.lower() != "none" else ():
+        who, colon, score = (part.strip() for part in entry.partition(":"))
+        # An entry with no id is a person who withdrew, but it has its colon.
+        if not colon and (not who or re.search("[,;\0]", who)):
+            raise BiotrialError(NOT_A_LIST)
+        try:
+            number = None if score.lower() in MISSING else read_number(score)
+        except BiotrialError:
+            raise BiotrialError(NOT_A_LIST) from None
+        listed.append({"id": who.translate(unescaped), "score": number})
+    return listed

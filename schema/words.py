@@ -74,6 +74,7 @@ OF_AN_ATTEMPT = NOT_ACQUIRED | {"match", "matched", "nonmatch", "nomatch", "mism
 # Words that may only say that a call worked, or that two samples are of one person.
 VAGUE = {*YES.split(), *NO.split(), "ok", "success", "successful", "succeeded", "error", "timeout"}
 VAGUE |= {"fail", "failed", "failure"}
+TRUTHS = r"(?i)gen|imp|mate|target|client|same|diff"  # in words that can only give the truth
 VOCABULARY: dict[str, Collection[str]] = {
     **WORDS,
     "result": {*WORDS["decision"], *WORDS["outcome"]},

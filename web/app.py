@@ -12,7 +12,6 @@ from biotrial.schema.version import version
 from biotrial.web import receiving
 from biotrial.web.description import describe_attempts
 from biotrial.web.pages import STATIC, Guarded
-from biotrial.web.refusals import for_devices
 from biotrial.web.routes import attempts, dashboard, notes, public, station
 from biotrial.web.settings import Settings
 
@@ -50,4 +49,4 @@ def create_app(settings: Settings) -> FastAPI:
 
 async def _refusal(_: Request, error: Exception) -> JSONResponse:
     status = 503 if isinstance(error, DatabaseError) else 422
-    return JSONResponse({"detail": for_devices(getattr(error, "message", str(error)))}, status)
+    return JSONResponse({"detail": getattr(error, "message", str(error))}, status)

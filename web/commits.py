@@ -2,21 +2,14 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from biotrial.collector.stations.grouping import store_postings
-from biotrial.collector.stations.postings import Posting
-from biotrial.collector.trials.live_trial import LiveTrial
-from biotrial.schema.errors import DatabaseError
-from biotrial.schema.store.database import Database
+from biotrial.api.stations import LiveTrial, Submission, Work, store_all
 
 MOST_ROWS = 20_000  # in one commit, so that other programs get their turn to write
-
-Work = Posting | Callable[[Database], object]
 
 
 @dataclass(frozen=True)
@@ -64,24 +57,12 @@ class Commits:
         group, rows = [], 0
         while self._queue and rows < MOST_ROWS:
             group.append(waiting := self._queue.popleft())
-            rows += len(waiting.work.rows) if isinstance(waiting.work, Posting) else 1
+            rows += len(waiting.work.rows) if isinstance(waiting.work, Submission) else 1
         return group
 
     def _write(self, group: list[Work]) -> list[object]:
-        postings = [work for work in group if isinstance(work, Posting)]
         try:
             with self.trial.writing() as database:
-                stored = store_postings(database, postings, self.timezone)
-                return [stored[w] if isinstance(w, Posting) else _call(w, database) for w in group]
+                return store_all(database, group, self.timezone)
         except Exception as error:
             return [error] * len(group)
-
-
-def _call(work: Callable[[Database], object], database: Database) -> object:
-    try:
-        with database.writing():
-            return work(database)
-    except DatabaseError:
-        raise  # SQLite may have rolled back the whole commit
-    except Exception as error:
-        return error

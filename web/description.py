@@ -2,44 +2,15 @@
 
 from typing import Any
 
-import pyarrow as pa
+from pydantic.json_schema import GenerateJsonSchema
 
-from biotrial.schema.log import INSTANT, LOG
-from biotrial.schema.policy import MOST_ATTEMPTS
-from biotrial.schema.vocabulary import TERMS
+from biotrial.api.stations import AttemptRow
 from biotrial.web.bodies import LARGEST_BODY, MIB
 from biotrial.web.routes.attempts import LONGEST_BATCH, PATH
 
 Schema = dict[str, Any]
-_TEXT, _NUMBER, _COUNT = ({"type": name} for name in ("string", "number", "integer"))
+_TEXT, _COUNT = {"type": "string"}, {"type": "integer"}
 
-_FIELDS = {
-    "transaction": "Shared by the attempts of one transaction; unique on its device.",
-    "attempt": "1, 2, 3… within the transaction.",
-    "kind": "By default, verify.",
-    "subject": "The pseudonym of the person who really presented.",
-    "claimed": "The identity claimed in a verification.",
-    "mated": "Ground truth, where subject and claimed do not give it.",
-    "device": "The system or lane under test.",
-    "time": "The moment of an attempt that has no start and end.",
-    "started": "When the attempt began.",
-    "ended": "When the attempt ended.",
-    "duration": "Seconds, where there are no clock times.",
-    "transaction_started": "For a transaction that includes walking up.",
-    "transaction_ended": "For a transaction that includes walking through.",
-    "acquisition": "By default, acquired where there is a score or a decision.",
-    "reason": "Why the acquisition or the transaction failed.",
-    "quality": "Sample quality.",
-    "score": "The comparison score.",
-    "decision": "The device's word on this attempt.",
-    "outcome": "The transaction's end. It may come later, on a repeat of the last attempt.",
-    "candidates": "What a search returned, best first.",
-    "attack": "The species of a presentation attack.",
-    "matching_time": "Seconds that the comparison took.",
-    "collection_policy": "The policy that was in force, as JSON text. By default, the plan's.",
-    "caveats": "`unfinished` while more attempts may follow.",
-    "score_scale": "A name for the scale of its scores. Two scales are never pooled.",
-}
 _HEADERS = {
     "Biotrial-Station": "The station's name, percent-encoded.",
     "Biotrial-Clock": "The station's clock as it sends, in Unix seconds, to keep its offset.",
@@ -63,9 +34,13 @@ _REFUSALS = {
 def describe_attempts(description: Schema) -> None:
     problem = _object(row=_or_null(_COUNT), field=_or_null(_TEXT), value=_or_null(_TEXT))
     problem["properties"]["message"] = _TEXT
-    attempt = _object(**{n: _field(n) | {"description": text} for n, text in _FIELDS.items()})
-    attempt["description"] = "A row of the attempt log. Any other member is a factor."
+    attempt = AttemptRow.model_json_schema(
+        ref_template=_named("{model}")["$ref"], schema_generator=_Plain
+    )
+    moment = {"description": "The moment of an attempt that has no start and end."}
+    attempt["properties"]["time"] = attempt["properties"]["started"] | moment
     description["components"].setdefault("schemas", {}).update(
+        attempt.pop("$defs"),
         Attempt=attempt,
         Receipt=_object(added=_COUNT, repeated=_COUNT, withdrawn=_COUNT, notes=_list(_TEXT)),
         Refusal=_object(detail=_TEXT, problems=_list(problem)),
@@ -89,17 +64,13 @@ def describe_attempts(description: Schema) -> None:
     description["paths"] = {PATH: {"post": operation}, **description["paths"]}
 
 
-def _field(name: str) -> Schema:
-    kind = INSTANT if name == "time" else LOG.field(name).type
-    if name in TERMS:
-        return {**_TEXT, "enum": [term.word for term in TERMS[name]]}
-    if name == "attempt":
-        return {**_COUNT, "minimum": 1, "maximum": MOST_ATTEMPTS}
-    if name == "candidates":
-        return _list(_object(id=_TEXT, score=_NUMBER))
-    if kind == INSTANT:
-        return {**_TEXT, "format": "date-time"}
-    return _NUMBER if kind == pa.float64() else _TEXT
+class _Plain(GenerateJsonSchema):
+    """Every field may be left out, which need not be said of each."""
+
+    def default_schema(self, schema: Any) -> Schema:
+        return self.generate_inner(schema["schema"])
+
+    nullable_schema = default_schema
 
 
 def _object(**members: Schema) -> Schema:

@@ -12,6 +12,7 @@ from typing import Self
 
 import uvicorn
 
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.web.connections import Connection
 from biotrial.web.settings import Settings
@@ -35,13 +36,17 @@ class Listener:
         try:
             family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         except (OSError, UnicodeError):
-            raise UsageError(f"--host {quote(host)} is not an address of this machine") from None
+            raise UsageError(
+                Option("host"), f" {quote(host)} is not an address of this machine"
+            ) from None
         bound = ip_address(address[0])
         self.exposed = not bound.is_loopback and certificate is None
         if self.exposed and not plain_http:
             raise UsageError(
-                f"--host {host} reaches beyond this machine, where tokens and attempts could be "
-                "overheard. Add --tls-cert and --tls-key, or --plain-http on a network you trust"
+                Option("host", host),
+                " reaches beyond this machine, where tokens and attempts could be overheard",
+                Advice(". Add ", Option("tls_cert"), " and ", Option("tls_key")),
+                Advice(", or ", Option("plain_http"), " on a network you trust"),
             )
         if certificate:
             _check_certificate(certificate, key)
@@ -50,11 +55,13 @@ class Listener:
             self.socket = socket.create_server(address, family=family, backlog=BACKLOG)
         except OSError as error:
             causes = {
-                errno.EADDRINUSE: "the port is in use; choose another with --port",
+                errno.EADDRINUSE: Message(
+                    "the port is in use", Advice("; choose another with ", Option("port"))
+                ),
                 errno.EADDRNOTAVAIL: "that is not an address of this machine",
             }
             cause = causes.get(error.errno or 0, error.strerror)
-            raise BiotrialError(f"cannot listen on {host} port {port}: {cause}") from None
+            raise BiotrialError(f"cannot listen on {host} port {port}: ", cause or "") from None
         # Accepted sockets inherit it; asyncio sets it only on those that it made itself.
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         name = socket.gethostname() if bound.is_unspecified else host
@@ -100,6 +107,6 @@ def _check_certificate(certificate: Path, key: Path | None) -> None:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
     except ssl.SSLError:
         raise BiotrialError(
-            f"{certificate} is not a PEM certificate with its private key: give the key that "
-            "matches it, with no passphrase, as --tls-key"
+            f"{certificate} is not a PEM certificate with its private key",
+            Advice(": give the key that matches it, with no passphrase, as ", Option("tls_key")),
         ) from None

@@ -1,6 +1,7 @@
 """What every request of a station goes through."""
 
 import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -9,9 +10,7 @@ from urllib.parse import unquote
 
 from fastapi import Depends, FastAPI, HTTPException, Request
 
-from biotrial.collector.stations.clocks import Clocks
-from biotrial.collector.trials.live_trial import LiveTrial
-from biotrial.schema.clock import now
+from biotrial.api.stations import Clocks, LiveTrial
 from biotrial.schema.vocabulary import MICROSECONDS
 from biotrial.web.access import demand
 from biotrial.web.bodies import Bodies
@@ -22,7 +21,7 @@ _SECONDS = re.compile(r"\d{1,10}(\.\d*)?", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Reception:
+class Receiver:
     trial: str  # its uid
     commits: Commits
     bodies: Bodies = field(default_factory=Bodies)
@@ -34,26 +33,28 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings = app.state.settings
     with LiveTrial(settings.trial) as trial:
         commits = Commits(trial, settings.timezone)
-        app.state.reception = Reception(trial.uid, commits)
+        app.state.receiver = Receiver(trial.uid, commits)
         yield
         await commits.close()
 
 
-async def receive(request: Request) -> Reception:
+async def receive(request: Request) -> Receiver:
     """Admit a station's request, and read its clock."""
     demand("station", request)
-    reception: Reception = request.app.state.reception
+    receiver: Receiver = request.app.state.receiver
     headers = request.headers
-    if headers.get("biotrial-trial", reception.trial) != reception.trial:
+    if headers.get("biotrial-trial", receiver.trial) != receiver.trial:
         raise HTTPException(412, "this was logged for another trial than the one now served here")
     if (sent := headers.get("biotrial-clock")) is not None:
         if not (_SECONDS.fullmatch(sent) and (station := station_of(request))):
             message = "Biotrial-Clock takes Unix seconds, and goes with a Biotrial-Station name"
             raise HTTPException(400, message)
-        if offset := reception.clocks.read(station, float(sent) * MICROSECONDS, now()):
+        if offset := receiver.clocks.read(
+            station, float(sent) * MICROSECONDS, time.time_ns() // 1000
+        ):
             # Nobody waits for it, and if it cannot be stored the attempts will say why.
-            reception.commits.submit(offset.store).add_done_callback(lambda done: done.exception())
-    return reception
+            receiver.commits.submit(offset.store).add_done_callback(lambda done: done.exception())
+    return receiver
 
 
 def station_of(request: Request) -> str:
@@ -63,4 +64,4 @@ def station_of(request: Request) -> str:
 
 
 RECEIVED = Depends(receive)
-Received = Annotated[Reception, RECEIVED]
+Received = Annotated[Receiver, RECEIVED]

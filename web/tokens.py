@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from biotrial.api.stations import private_output
+from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import BiotrialError, UsageError
-from biotrial.schema.output import private_output
 
 Role = Literal["station", "viewer"]
 ROLES: tuple[Role, ...] = ("station", "viewer")
@@ -77,4 +78,5 @@ def _read(path: Path) -> Tokens:
     try:
         return Tokens(**json.loads(path.read_bytes()))
     except (ValueError, TypeError, AttributeError):
-        raise BiotrialError(f"{path} is damaged; --new-tokens writes it afresh") from None
+        advice = Advice("; ", Option("new_tokens", True), " writes it afresh")
+        raise BiotrialError(f"{path} is damaged", advice) from None

@@ -7,10 +7,11 @@ import typer
 
 from biotrial.cli.options import Trial
 from biotrial.cli.terminal import say, warn
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import BiotrialError, UsageError, plural
 
 if TYPE_CHECKING:
-    from biotrial.collector.session.outbox import Outbox
+    from biotrial.api.sessions import Outbox
 
 
 def console(
@@ -31,8 +32,8 @@ def console(
 
     Example: biotrial console trial.db --device gate-1
     """
+    from biotrial.api.sessions import OperatorSession
     from biotrial.cli.console.app import ConsoleApp
-    from biotrial.collector.session.operator_session import OperatorSession
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("the console needs a terminal; scripts can use `biotrial log`")
@@ -61,7 +62,7 @@ def settle(outbox: "Outbox") -> None:
     except KeyboardInterrupt:
         pass
     for cause in dict.fromkeys(cause for _, cause in outbox.refused):
-        warn(f"Refused: {cause}")
+        warn(Message("Refused: ", cause))
     unsaved = [*(write for write, _ in outbox.refused), *outbox.waiting.copy()]
     for write in unsaved:
         say(write.text)

@@ -11,9 +11,9 @@ from textual.containers import Horizontal
 from textual.message import Message
 from textual.widgets import Static
 
+from biotrial.api.sessions import OperatorSession
 from biotrial.cli.console import views
 from biotrial.cli.console.keys import KeyHandler
-from biotrial.collector.session.operator_session import OperatorSession
 
 TICK_SECONDS = 0.1
 SAVING_SECONDS = 2.0

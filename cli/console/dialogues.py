@@ -4,14 +4,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from biotrial.api.sessions import (
+    FIRST_ATTACK,
+    INTERRUPTED,
+    VISIT,
+    Member,
+    OpenTransaction,
+    OperatorSession,
+    Result,
+    Step,
+    each_visit,
+    fold,
+    new_pseudonym,
+    now,
+    today,
+    trait_level,
+)
 from biotrial.cli.console.prompts import Menu, Prompt, TextPrompt
-from biotrial.collector.session.completed_steps import VISIT
-from biotrial.collector.session.crew import Member, fold, new_pseudonym, today, trait_level
-from biotrial.collector.session.open_transaction import INTERRUPTED, OpenTransaction
-from biotrial.collector.session.operator_session import OperatorSession
-from biotrial.collector.session.rules import Result
-from biotrial.collector.session.schedule import FIRST_ATTACK, Step, each_visit
-from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError, plural
 from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
 

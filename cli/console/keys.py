@@ -7,11 +7,9 @@ so that a badge scanned at any moment can set nothing off.
 import math
 from functools import partial
 
+from biotrial.api.sessions import OperatorSession, Result, fold, is_generated
 from biotrial.cli.console.dialogues import Dialogues, result_words
 from biotrial.cli.console.prompts import Menu, Picker, TextPrompt, edited, moved
-from biotrial.collector.session.crew import fold, is_generated
-from biotrial.collector.session.operator_session import OperatorSession
-from biotrial.collector.session.rules import Result
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.vocabulary import Acquisition, Decision, Kind
 

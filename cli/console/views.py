@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from biotrial.api.sessions import OpenTransaction, OperatorSession, Step, task_names
 from biotrial.cli.console.dialogues import result_words
 from biotrial.cli.console.keys import KeyHandler
 from biotrial.cli.console.prompts import Menu, Picker, Prompt, TextPrompt
 from biotrial.cli.terminal import harmless
-from biotrial.collector.session.open_transaction import OpenTransaction
-from biotrial.collector.session.operator_session import OperatorSession
-from biotrial.collector.session.schedule import Step, task_names
 from biotrial.schema.errors import plural
 from biotrial.schema.vocabulary import MICROSECONDS, Kind
 

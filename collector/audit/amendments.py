@@ -6,9 +6,6 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from biotrial.collector.audit.corrections import Changes, value_of
-from biotrial.collector.files.objects import read_objects
-from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.ingest.encoding import encode
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.headers import FIELDS as READ_AS_FIELDS
@@ -60,13 +57,10 @@ def read_moment(database: Database, moment: datetime | str, timezone: str | None
 def _read(database: Database, name: str, value: object, timezone: str | None) -> str | None:
     if value is None or not str(value).strip():
         return None
-    options = ReadOptions(timezone=timezone or site_timezone(database))
-    # With a `collection_policy`, the reader takes names as they stand.
-    row = {"collection_policy": None, "attempt": 1, name: value}
-    (chunk,) = read_objects([row], options, name=quote(value)).chunks
-    for problem in chunk.problems:
-        raise BiotrialError(f"{quote(value)} {problem.message.partition('; say what')[0]}")
-    if (text := value_of(encode(chunk.rows), name, 0)) is None:
+    from biotrial.collector.ingest.live_rows import read_value  # late, as it builds the model
+
+    row = read_value(name, value, timezone or site_timezone(database))
+    if (text := value_of(row, name, 0)) is None:
         raise BiotrialError(f"{quote(value)} is not a value of {name}; to empty it, give no value")
     return text
 

@@ -9,7 +9,7 @@ from biotrial.collector.files.numbers import Numbers, floats
 from biotrial.schema.limits import MOST_CANDIDATES
 from biotrial.schema.log import CANDIDATES
 from biotrial.schema.records import Floats, Ints, Mask
-from biotrial.schema.values import ESCAPES, NOT_A_LIST, candidates_text
+from biotrial.schema.values import ESCAPES, JSON_LIST, NO_LIST, NOT_A_LIST, candidates_text
 
 
 def parse_candidates(column: pa.Array, numbers: Numbers) -> tuple[pa.Array, dict[str, Mask]]:
@@ -21,7 +21,7 @@ def parse_candidates(column: pa.Array, numbers: Numbers) -> tuple[pa.Array, dict
         wrong = np.isinf(values)
     else:
         column = _from_json(trimmed(column))
-        column = nulled(column, matching(column, r"(?i)^(n/a|#n/a|null|nan|-)$"))
+        column = nulled(column, matching(column, NO_LIST))
         ids, values, lengths, wrong = _split(column, numbers)
     ids = trimmed(ids) if typed else ids
     owners = np.repeat(np.arange(len(column)), lengths)
@@ -66,7 +66,7 @@ def _split(column: pa.Array, numbers: Numbers) -> tuple[pa.Array, Floats, Ints, 
 
 def _from_json(column: pa.Array) -> pa.Array:
     """Lists given as JSON, in the text form."""
-    listed = matching(column, r'^\[\s*([\[{"\]]|[\d\s,]+\]$)')
+    listed = matching(column, JSON_LIST)
     if not listed.any():
         return column
     written = [candidates_text(value) for value in column.filter(listed).to_pylist()]

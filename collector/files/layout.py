@@ -34,6 +34,7 @@ from biotrial.schema.vocabulary import Decision
 from biotrial.schema.words import (
     MISSING,
     OF_AN_ATTEMPT,
+    TRUTHS,
     VAGUE,
     VOCABULARY,
     WORDS,
@@ -182,7 +183,7 @@ class Layout:
                 self.notes.append(f"{quote(header)} is not `{place}`, as {quote(holder)} is.")
 
     def _check_truth(self, header: str, column: pa.Array) -> None:
-        if not matching(levels(column)[1], r"(?i)gen|imp|mate|target|client|same|diff").any():
+        if not matching(levels(column)[1], TRUTHS).any():
             meanings = {
                 "1 or yes for a mated trial": "mated",
                 "1 or yes for an impostor": "impostor",

@@ -25,11 +25,14 @@ from biotrial.schema.records import Floats, Ints, Mask
 from biotrial.schema.times import (
     CLOCK,
     COMPACT,
+    COUNTED,
     DAY,
     EARLIEST_EPOCH,
     EXCEL_1970,
     LATEST,
+    MIDNIGHT,
     NOT_A_TIME,
+    OUT_OF_RANGE,
     zone_offset,
 )
 from biotrial.schema.vocabulary import MICROSECONDS
@@ -58,7 +61,7 @@ class Clock:
         values, local, faults = _standard(column) or self._written(stated(column), day, after)
         wild = (values < 0) | (values >= LATEST)
         parsed = Parsed(np.where(wild, np.nan, values), faults)
-        faults["is outside the years 1970 to 2200"] = wild
+        faults[OUT_OF_RANGE] = wild
         local = local & ~np.isnan(parsed.values)
         if local.any() and not utc:
             if self.zone is None:
@@ -156,15 +159,13 @@ def _standard(column: pa.Array) -> tuple[Floats, Mask, dict[str, Mask]] | None:
 
 def _dates_only(day: pa.Array) -> pa.Array:
     rows = trimmed(day).dictionary_encode()
-    midnight = r"[T ]0?0:00(:00(\.0+)?)?$"  # as spreadsheets and DataFrames hold dates
-    return pc.replace_substring_regex(rows.dictionary, midnight, "").take(rows.indices)
+    return pc.replace_substring_regex(rows.dictionary, MIDNIGHT, "").take(rows.indices)
 
 
 def _counted(column: pa.Array) -> tuple[Floats, Mask]:
     """Unix times in any unit, and Excel's day numbers, which are local."""
     column = pc.replace_substring(column, ",", ".")
-    # A spreadsheet's 1.77788E+12 has lost its minutes.
-    numbers = floats(nulled(column, ~matching(column, r"^\d+(\.\d*)?$|^\d\.\d{8,}[eE]\+?\d+$")))
+    numbers = floats(nulled(column, ~matching(column, COUNTED)))
     values = np.full(len(numbers), np.nan)
     for per_second in (1, 1e3, 1e6, 1e9):
         seconds = numbers / per_second

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from biotrial.collector.ingest.contradictions import Contradiction, faults
 from biotrial.collector.ingest.encoding import encode
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import Problem, quote
 from biotrial.schema.policy import MOST_ATTEMPTS
 from biotrial.schema.records import (
@@ -27,7 +28,14 @@ from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Caveat, Kind
 
 # Rows of one key that lie further apart are different transactions whose numbers restarted.
 LONGEST_PAUSE = 3600 * MICROSECONDS
-RESTART_ADVICE = "if transaction numbers restart, give each day a file and add --keys-per-file"
+RESTART_ADVICE = Advice(
+    "; if transaction numbers restart, give each day a file and add ", Option("keys_per_file")
+)
+_NAMELESS_RETRY = Message(
+    "a retry must name its transaction",
+    Advice("; if each row is a transaction of its own, add ", Option("ignore")),
+    Advice(" with this column's name"),
+)
 _SHARED = (
     "kind",
     "subject",
@@ -55,12 +63,19 @@ class Assembled:
 
 def assemble(rows: pa.Table, bad_lines: Collection[int] = ()) -> Assembled:
     """`bad_lines` have problems already. A transaction that loses a row is marked unfinished."""
-    flat = encode(rows)
     lines = rows["line"].to_numpy() if "line" in rows.column_names else np.arange(1, len(rows) + 1)
+    return assemble_records(encode(rows), lines, bad_lines)
+
+
+def assemble_records(flat: Records, lines: Ints, bad_lines: Collection[int]) -> Assembled:
+    """`flat` has each row as a transaction of its own."""
+    wrong = [*faults(flat.transactions, flat.attempts), *_keyless_retries(flat)]
+    if len(lines) == 1 and not (wrong or bad_lines):
+        return _alone(flat, lines)
     group = _groups(flat.transactions)
     bad = np.isin(lines, np.fromiter(bad_lines, np.int64))
     problems: list[Problem] = []
-    for fault in (*faults(flat.transactions, flat.attempts), *_key_faults(flat, group)):
+    for fault in (*wrong, *_torn(flat, group)):
         found = np.flatnonzero(fault.rows & ~bad)
         problems += [fault.problem(flat, row, int(lines[row])) for row in found.tolist()]
         bad[found] = True
@@ -75,6 +90,17 @@ def assemble(rows: pa.Table, bad_lines: Collection[int] = ()) -> Assembled:
     return replace(gathering.result(unfinished=group[bad]), problems=problems)
 
 
+def _alone(flat: Records, lines: Ints) -> Assembled:
+    """One sound row, which has nothing to be gathered with and lacks only its defaults."""
+    unnumbered = flat.attempts.number == UNKNOWN
+    if unnumbered[0]:
+        flat = replace(flat, attempts=replace(flat.attempts, number=np.ones(1, np.int32)))
+    if flat.transactions.kind[0] == UNKNOWN:
+        verify = np.array([Kind.VERIFY], np.int8)
+        flat = replace(flat, transactions=replace(flat.transactions, kind=verify))
+    return Assembled(flat, lines, unnumbered, 0, [])
+
+
 def _groups(transactions: Transactions) -> Ints:
     """A number for each row's transaction. A row with no key is a transaction by itself."""
     alone = np.arange(len(transactions))
@@ -85,15 +111,17 @@ def _groups(transactions: Transactions) -> Ints:
     return group
 
 
-def _key_faults(flat: Records, group: Ints) -> Iterator[Contradiction]:
-    """Rows that seem to belong to a transaction that they do not name in full."""
+def _keyless_retries(flat: Records) -> Iterator[Contradiction]:
+    keys = flat.transactions.key
+    if keys is None or keys.null_count:
+        rows = (flat.attempts.number > 1) & (keys is None or np.asarray(keys.is_null()))
+        if rows.any():
+            yield Contradiction(rows, flat.attempts, "number", _NAMELESS_RETRY)
+
+
+def _torn(flat: Records, group: Ints) -> Iterator[Contradiction]:
+    """Rows that seem to belong to a transaction whose device they do not name."""
     transactions, attempts = flat.transactions, flat.attempts
-    keyless = True if transactions.key is None else np.asarray(transactions.key.is_null())
-    message = (
-        "a retry must name its transaction; if each row is a transaction of its own, "
-        "add --ignore with this column's name"
-    )
-    yield Contradiction(keyless & (attempts.number > 1), attempts, "number", message)
     if transactions.key is not None and len(flat.names.devices) > 1 and not flat.names.devices[0]:
         unnamed = transactions.device == 0
         key, opened = group >> 32, np.isin(group, group[attempts.number == 1])
@@ -156,7 +184,7 @@ class _Gathering:
         paused = ~self.opens & ~numbered & (np.diff(attempts.started, prepend=0) > LONGEST_PAUSE)
         for row in np.flatnonzero(paused).tolist():
             value = spell_cell(self.flat.names, attempts, "started", row)
-            message = f"was last seen over an hour before; {RESTART_ADVICE}"
+            message = Message("was last seen over an hour before", RESTART_ADVICE)
             yield row, self._problem(row, "started", value, message)
         yield from self._unlike_repeats()
         for column in _SHARED:
@@ -201,7 +229,10 @@ class _Gathering:
         keys = self.flat.transactions.key
         assert keys is not None
         return Problem(
-            f"transaction {quote(keys[row])} {message}", int(self.lines[row]), column, value
+            Message(f"transaction {quote(keys[row])} ", message),
+            int(self.lines[row]),
+            column,
+            value,
         )
 
     def _places(self) -> Ints:

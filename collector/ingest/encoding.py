@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,30 @@ import pyarrow.compute as pc
 from biotrial.schema.records import (
     Attempts,
     Candidates,
+    Columns,
     Ints,
     Names,
     Records,
     Transactions,
+    factors_text,
     recode,
 )
-from biotrial.schema.vocabulary import UNKNOWN
+from biotrial.schema.spelling import log_column
+from biotrial.schema.vocabulary import TERMS, UNKNOWN
+
+if TYPE_CHECKING:
+    from biotrial.schema.attempt import AttemptRow
+
+_TEXT, _NOBODY = pa.string(), Candidates.of(0)
+_CODES = {
+    name: {None: UNKNOWN} | {term.word: term.value for term in terms}
+    for name, terms in TERMS.items()
+}
+_COLUMN_OF = {
+    log_column(kind.of(0), column): (kind, column, kind.coded().get(column))
+    for kind in (Transactions, Attempts)
+    for column in kind.dtypes()
+}
 
 
 def encode(rows: pa.Table) -> Records:
@@ -89,6 +107,55 @@ def encode(rows: pa.Table) -> Records:
         )
     names = Names(devices, subjects, labels, policies, combinations)
     return Records(transactions, attempts, candidates, names)
+
+
+def encode_attempts(rows: Sequence["AttemptRow"]) -> Records:
+    """As `encode`, for live rows. They are mostly few, and Arrow's calls would cost the most."""
+    length, none = len(rows), (None,) * len(rows)
+    fields = zip(vars(rows[0]), zip(*[vars(row).values() for row in rows]), strict=True)  # noqa: B905
+    given: dict[str, Any] = {name: column for name, column in fields if column != none}
+    devices = given["device"] = [device or "" for device in given.get("device", none)]
+    given["caveats"] = [bits or 0 for bits in given.get("caveats", none)]
+    if "factors" in given:
+        given["factors"] = [each and _levels_text(*each.items()) for each in given["factors"]]
+    lists = given.get("candidates", ())
+    if lists:
+        given["candidates"] = [None if each is None else len(each) for each in lists]
+    names: dict[str, dict[str, int]] = {table: {} for table in vars(Names())}
+    names["devices"] |= {"": 0} if "" in devices else {}
+
+    def coded(table: str, column: Sequence[str | None]) -> list[int]:
+        codes = names[table]
+        return [UNKNOWN if name is None else codes.setdefault(name, len(codes)) for name in column]
+
+    columns: dict[type[Columns], dict[str, Any]] = {Transactions: {}, Attempts: {}}
+    keys, given["transaction"] = given.get("transaction"), range(length)
+    for field, values in given.items():
+        kind, name, table = _COLUMN_OF[field]
+        if table:
+            values = coded(table, values)
+        elif field in _CODES:
+            values = [_CODES[field][word] for word in values]
+        elif name in ("number", "returned"):
+            values = [UNKNOWN if count is None else count for count in values]
+        columns[kind][name] = values
+    candidates = _NOBODY
+    if listed := [(at, *c) for at, each in enumerate(lists) for c in enumerate(each or (), 1)]:
+        owners, ranks, found = zip(*listed, strict=True)
+        who, scores = coded("subjects", [c.id for c in found]), [c.score for c in found]
+        candidates = Candidates.of(len(who), attempt=owners, rank=ranks, subject=who, score=scores)
+    return Records(
+        Transactions.of(length, key=keys and pa.array(keys, _TEXT), **columns[Transactions]),
+        Attempts.of(length, **columns[Attempts]),
+        candidates,
+        Names(*map(list, names.values())),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _levels_text(*levels: tuple[str | None, str | None]) -> str | None:
+    stated = {name: level for name, level in levels if name and level}
+    return factors_text(stated) if stated else None
 
 
 def _numbers(column: pa.Array) -> Any:

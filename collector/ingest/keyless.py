@@ -1,8 +1,9 @@
 """Natural keys for rows that bring none, so that they too are stored only once."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,10 @@ from biotrial.schema import keys
 from biotrial.schema.errors import BadInput, Problem, quote
 from biotrial.schema.records import Attempts, Floats, Mask, Records, known
 from biotrial.schema.store.database import Database
-from biotrial.schema.store.lookup import stored_ids
+from biotrial.schema.store.lookup import attempt_times, stored_ids
 from biotrial.schema.vocabulary import UNKNOWN
+
+_OWN_KEY = re.compile(r"(?!\d+-\d).")  # not of format 1, whose keys are replaced
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,12 @@ class Keyless:
 
     @classmethod
     def of(cls, records: Records) -> Self | None:
-        transactions, attempts = records.transactions, records.first_attempts()
-        keyless = np.ones(len(transactions), bool)
-        if (given := transactions.key) is not None:
+        transactions, given = records.transactions, records.transactions.key
+        # Arrow's patterns would cost a live attempt more than its storing.
+        if given is not None and len(given) == 1 and _OWN_KEY.match(given[0].as_py() or ""):
+            return None
+        attempts, keyless = records.first_attempts(), np.ones(len(transactions), bool)
+        if given is not None:
             keyless = keys.are_from_format_1(given, attempts, transactions.started)
             keyless |= np.asarray(given.is_null())
         if not keyless.any():
@@ -88,13 +94,7 @@ def number_after_stored(
     number, problems = attempts.number.copy(), []
     moment = np.fmin(attempts.started, attempts.ended)
     for stored_id, rows in rows_of.items():
-        stored: dict[int, Any] = dict(
-            database.execute(
-                "SELECT number, coalesce(started, ended) FROM attempts WHERE transaction_id = ? "
-                "ORDER BY number",
-                (stored_id,),
-            )
-        )
+        stored = attempt_times(database, stored_id)
         last, latest = max(stored, default=0), max(filter(None, stored.values()), default=None)
         for row in rows:
             if same := next((n for n, at in stored.items() if at == moment[row]), None):
@@ -112,6 +112,6 @@ def number_after_stored(
                 message = f"this attempt does not follow those stored for transaction {key}"
                 problems.append(Problem(message, int(assembled.lines[row])))
     if problems:
-        remedy = f"Add an attempt column, or import the files in order of time; {RESTART_ADVICE}."
-        raise BadInput(source, problems, remedy)
+        remedy = "Add an attempt column, or import the files in order of time"
+        raise BadInput(source, problems, remedy, RESTART_ADVICE, ".")
     return replace(records, attempts=replace(attempts, number=number))

@@ -18,6 +18,7 @@ from biotrial.schema import keys
 from biotrial.schema.keys import Hashes
 from biotrial.schema.records import Ints, Mask, Records, known
 from biotrial.schema.store import lookup
+from biotrial.schema.store.crew import trait_names
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
@@ -41,11 +42,14 @@ def recognise(database: Database, records: Records, is_own: IsOwn = None) -> Rec
     given = _keys(records)
     if database.is_partial:
         database.fetch(given.to_pylist())
-    seen = Recognised(records, _as_exported(database, records), np.zeros(len(given), bool))
+    corrected, horizon = lookup.alterations(database)
+    seen = Recognised(
+        records, _as_exported(database, records, corrected), np.zeros(len(given), bool)
+    )
     if (timed := keys.are_timed(given)).any():
         _among_namesakes(database, seen, np.flatnonzero(timed & ~known(seen.settled)), is_own)
     retired = keys.are_retired(given)
-    if horizon := database.value("SELECT max(horizon) FROM retentions WHERE NOT deleted"):
+    if horizon:
         _retired_here(database, seen, ~retired & ~known(seen.settled), horizon, is_own)
     if retired.any() and not known(seen.settled)[retired].all():
         _retired_there(database, seen, np.flatnonzero(retired & ~known(seen.settled)), is_own)
@@ -93,17 +97,14 @@ def _unpaired(rows: Ints, twins: Ints) -> Ints:
     return rows[np.isin(rows, twins, invert=True, kind="table")]
 
 
-def _as_exported(database: Database, records: Records) -> Ints:
+def _as_exported(database: Database, records: Records, corrected: bool) -> Ints:
     """The id of each transaction that an export of this trial has shown just so, or UNKNOWN."""
     settled = np.full(len(records.transactions), UNKNOWN, np.int32)
     traits = _factors_of_an_export(database, records)
+    if not (traits or corrected):
+        return settled
     if not (ids := _altered_by_export(database, _keys(records), all_of_them=bool(traits))):
         return settled
-    acts = database.value(
-        "SELECT max(n) FROM (SELECT count(DISTINCT recorded) AS n FROM corrections "
-        "WHERE transaction_id IN (SELECT value FROM json_each(?)) GROUP BY transaction_id)",
-        (json.dumps(ids),),
-    )
     original = load_with_ids(database, "original", ids)[0]
     rows = np.flatnonzero(pc.is_in(_keys(records), _keys(original)))
     coming = _some(records, rows)
@@ -120,7 +121,7 @@ def _as_exported(database: Database, records: Records) -> Ints:
         return np.minimum.reduceat(owners, starts)
 
     as_logged = known(found_in(original, set()))
-    for count in range((acts or 0) + 1):
+    for count in range(lookup.most_corrections(database, ids) + 1):
         version, version_ids = load_with_ids(database, "corrected", ids, acts=count)
         found = found_in(version, traits)
         new = known(found) & ~as_logged
@@ -133,10 +134,9 @@ def _factors_of_an_export(database: Database, records: Records) -> set[str]:
     if not records.names.factors or len(records.attempts) == 1:  # too dear for a live attempt
         return set()
     texts = pa.array(records.names.factors, pa.string())
-    query = "SELECT DISTINCT j.key FROM subjects, json_each(demographics) j"
     traits = {
         trait
-        for (trait,) in database.execute(query)
+        for trait in trait_names(database)
         if pc.any(pc.match_substring(texts, json.dumps(trait, ensure_ascii=False) + ":")).as_py()
     }
     for text in texts.filter(pc.match_substring(texts, ' (factor)":')).to_pylist()[:FEW]:
@@ -149,15 +149,9 @@ def _altered_by_export(database: Database, given: pa.Array, *, all_of_them: bool
     """The stored transactions of these keys that an export may show otherwise than as logged."""
     if all_of_them:
         return lookup.on_any_device(database, given.to_pylist())
-    if not database.value("SELECT 1 FROM corrections"):
-        return []
-    corrected = (
-        "SELECT DISTINCT t.id, t.key FROM corrections JOIN transactions t ON t.id = transaction_id"
-    )
     if len(given) <= FEW:
-        listed = ", ".join(map(str, lookup.on_any_device(database, given.to_pylist())))
-        return [id_ for id_, _ in database.execute(f"{corrected} WHERE t.id IN ({listed})")]
-    ids, stored = zip(*database.execute(corrected), strict=True)
+        return [*lookup.corrected_keys(database, lookup.on_any_device(database, given.to_pylist()))]
+    ids, stored = zip(*lookup.corrected_keys(database).items(), strict=True)
     return list(pa.array(ids).filter(pc.is_in(pa.array(stored), given)).to_pylist())
 
 
@@ -267,16 +261,11 @@ def _retired_here(
     )
     # The rest of a transaction that another file began is known by its device and its time.
     if len(tails := rows[first.number[rows] > 1]):
-        held = {tuple(facts): key for key, *facts in database.execute(_RETIRED_RETRIES)}
+        held = lookup.retired_retries(database)
         devices = (records.names.devices[code] for code in records.transactions.device[tails])
         facts = zip(devices, first.number[tails].tolist(), moment[tails].tolist(), strict=True)
         found_keys = pa.array([held.get(each) for each in facts], pa.string())
         _unlink(seen, tails[np.asarray(found_keys.is_valid())], found_keys.drop_null())
-
-
-_RETIRED_RETRIES = f"""SELECT t.key, d.name, a.number, coalesce(a.started, a.ended) FROM attempts a
-    JOIN transactions t ON t.id = a.transaction_id JOIN devices d ON d.id = t.device_id
-    WHERE a.number > 1 AND t.key GLOB '{keys.RETIRED}*'"""
 
 
 def _retired_there(database: Database, seen: Recognised, rows: Ints, is_own: IsOwn) -> None:

@@ -13,6 +13,7 @@ from biotrial.collector.ingest.assembly import Assembled, assemble
 from biotrial.collector.ingest.keyless import KeyMaker
 from biotrial.collector.ingest.source import Source
 from biotrial.collector.ingest.source_facts import LIVE, SourceFacts
+from biotrial.schema.advice import Message, Option
 from biotrial.schema.errors import BadInput, BiotrialError, Problem
 from biotrial.schema.limits import CHUNK_ROWS
 from biotrial.schema.records import Ledger, Records
@@ -21,7 +22,11 @@ from biotrial.schema.vocabulary import Caveat
 # Transactions seen this near a chunk's end wait for the next chunk, which may hold more of them.
 # It only saves time: the writer joins a split transaction anyway.
 OPEN_ROWS = 2_000
-SKIP_ADVICE = "Mend the file, or add --skip-bad to set these rows aside and take the rest."
+SKIP_ADVICE = Message(
+    "Mend the file, or add ",
+    Option("skip_bad", True),
+    " to set these rows aside and take the rest.",
+)
 # A field of the log, and a column that a file may give in its place.
 STANDS_FOR = (("started", "time"), ("decision", "result"), ("acquisition", "fta"))
 
@@ -76,8 +81,7 @@ class Validation:
 
     def _refuse_if_bad(self) -> None:
         if self.problems and not self.skip_bad:
-            remedy = "" if self.source.format == "objects" else SKIP_ADVICE
-            raise BadInput(self.source.name, self.problems, remedy)
+            raise BadInput(self.source.name, self.problems, SKIP_ADVICE)
 
     def _tables(self) -> Iterator[pa.Table]:
         for chunk in self.source.chunks:
@@ -125,13 +129,15 @@ class Validation:
         assembled = _assemble_lines(rows, {p.line for p in self.problems if p.line is not None})
         found = assembled.problems
         texts = _row_texts(rows, found) if found and self.skip_bad else {}
-        named = self.source.headers
-        headers = {field: named[other] for field, other in STANDS_FOR if other in named} | named
-        self.problems += [
-            replace(p, column=p.column and headers.get(p.column, p.column), row=texts.get(p.line))
-            for p in found
-        ]
+        headers = self.source.headers
+        self.problems += [replace(as_headed(p, headers), row=texts.get(p.line)) for p in found]
         return replace(assembled, records=self.facts.mark(assembled.records))
+
+
+def as_headed(problem: Problem, headers: dict[str, str]) -> Problem:
+    """With its field under the name that the source gave it."""
+    named = {field: headers[other] for field, other in STANDS_FOR if other in headers} | headers
+    return replace(problem, column=problem.column and named.get(problem.column, problem.column))
 
 
 def _assemble_lines(rows: pa.Table, bad_lines: set[int]) -> Assembled:

@@ -9,6 +9,7 @@ import numpy as np
 
 from biotrial.collector.ingest.recognition import Recognised, recognise
 from biotrial.collector.privacy.erasure_filter import admit, expired
+from biotrial.schema.advice import Command, Option
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, quote
 from biotrial.schema.records import (
     Attempts,
@@ -16,17 +17,17 @@ from biotrial.schema.records import (
     Ints,
     Mask,
     Records,
-    Transactions,
     is_blank,
     known,
 )
 from biotrial.schema.spelling import log_column, spell, spell_cell
 from biotrial.schema.store import provenance
-from biotrial.schema.store.blocks import Rows, last_id, seal
+from biotrial.schema.store.blocks import Rows, last_id
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.lookup import attempt_ids_of
+from biotrial.schema.store.names import id_of, name_of
 from biotrial.schema.store.plans import current_plan
-from biotrial.schema.store.upsert import Clash, upsert
+from biotrial.schema.store.upsert import Clash, remove_caveats, upsert
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
 
 _NONE: Ints = np.empty(0, np.int32)
@@ -75,11 +76,13 @@ class Written:
 
     def refuse_conflicts(self, source: str) -> None:
         if self.conflicts:
-            remedy = (
-                "Nothing was stored. If these are new transactions whose numbers restart, import "
-                "with --keys-per-file; to change a stored record, use `biotrial amend`."
+            raise Conflict(
+                source,
+                list(self.conflicts.values()),
+                "Nothing was stored. If these are new transactions whose numbers restart, import ",
+                *("with ", Option("keys_per_file"), "; to change a stored record, use "),
+                *(Command("amend"), "."),
             )
-            raise Conflict(source, list(self.conflicts.values()), remedy)
 
 
 class Writer:
@@ -182,24 +185,12 @@ class Writer:
 
     def close_gaps(self, attempt_ids: Ints, gaps: Caveat) -> None:
         """Take these caveats off the attempts' transactions."""
-        self.database.execute(
-            "UPDATE transactions SET caveats = caveats & ~?1 WHERE caveats & ?1 AND id IN "
-            "(SELECT transaction_id FROM attempts WHERE id IN (SELECT value FROM json_each(?2)))",
-            (gaps.value, str(attempt_ids.tolist())),
-        )
-        seal(self.database, Transactions)
-
-    def find(self, table: str, name: str) -> int | None:
-        found: int | None = self.database.value(f"SELECT id FROM {table} WHERE name = ?", (name,))
-        return found
+        remove_caveats(self.database, attempt_ids, gaps)
 
     def id_of(self, table: str, name: str) -> int:
         """The id of a device, subject, label, policy or factor combination, added if new."""
         if (table, name) not in self._ids:
-            insert = f"INSERT INTO {table} (name) VALUES (?)"
-            found = self.find(table, name) or self.database.execute(insert, (name,)).lastrowid
-            assert found
-            self._ids[table, name] = found
+            self._ids[table, name] = id_of(self.database, table, name)
         return self._ids[table, name]
 
     def _under_plan(self, records: Records) -> Records:
@@ -256,7 +247,7 @@ class Writer:
             if owner in problems or (seen.unlinked[owner] and clash.column == "factors"):
                 continue
             if table := columns.coded().get(clash.column):
-                stored = self.database.value(f"SELECT name FROM {table} WHERE id = ?", (stored,))
+                stored = name_of(self.database, table, stored)
             problems[owner] = Problem(
                 f"{place}transaction {quote(keys[owner])} is already stored with "
                 + quote(spell(clash.column, stored)),

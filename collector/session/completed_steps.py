@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from biotrial.collector.session.schedule import ENROL, FIRST_ATTACK, MATED, NON_MATED, Step
-from biotrial.collector.session.unfinished import possibly_open
 from biotrial.schema.plan import Plan
-from biotrial.schema.records import Ints, Mask, Records, known, recode
+from biotrial.schema.records import Ints, Mask, Records, Transactions, known, recode
+from biotrial.schema.store.blocks import last_id
+from biotrial.schema.store.crew import subjects_after
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.live import change_marks, possibly_open
 from biotrial.schema.store.loading import load_records
+from biotrial.schema.store.names import names_in
 from biotrial.schema.store.plans import current_plan
 from biotrial.schema.vocabulary import UNKNOWN, Acquisition, Caveat, Kind, Outcome
 
@@ -48,7 +51,7 @@ class CompletedSteps:
         """Read what is new. A change to older records, which is rare, reloads them all."""
         database = self.database
         with database.reading():
-            last = database.value("SELECT coalesce(max(id), 0) FROM transactions")
+            last = last_id(database, Transactions)
             if self._state() != self._settled or not 0 <= last - self._last <= MOST_FOLLOWED:
                 self._reload(last)
             self.meet_subjects()
@@ -72,21 +75,12 @@ class CompletedSteps:
         self._settled = self._state()
 
     def _state(self) -> tuple[object, ...]:
-        value, plan = self.database.value, current_plan(self.database)
-        marks = ", ".join("?" * len(self._watched)) or "NULL"
-        return (
-            plan,
-            () if plan.devices else self._logged_devices(),
-            value("SELECT count(*) FROM withdrawals"),
-            value("SELECT count(*) FROM retentions"),
-            value("SELECT count(withdrawn) FROM sources"),
-            value("SELECT count(*) FROM corrections WHERE transaction_id <= ?", (self._last,)),
-            value(f"SELECT sum(caveats) FROM transactions WHERE id IN ({marks})", self._watched),
-        )
+        plan = current_plan(self.database)
+        marks = change_marks(self.database, self._last, self._watched)
+        return plan, () if plan.devices else self._logged_devices(), marks
 
     def _logged_devices(self) -> list[str]:
-        logged = {name for (name,) in self.database.execute("SELECT name FROM devices")}
-        return sorted(logged | self._own)
+        return sorted(self._own.union(names_in(self.database, "devices").values()))
 
     def _reload(self, last: int) -> None:
         self.plan: Plan = current_plan(self.database)
@@ -105,8 +99,7 @@ class CompletedSteps:
         self._watch(last, possibly_open(self.database))
 
     def meet_subjects(self) -> None:
-        query = "SELECT id, name FROM subjects WHERE id > ? ORDER BY id"
-        for found, name in self.database.execute(query, (self._last_subject,)).fetchall():
+        for found, name in subjects_after(self.database, self._last_subject):
             self.code(name)
             self._last_subject = found
 

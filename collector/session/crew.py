@@ -10,18 +10,21 @@ from zoneinfo import ZoneInfo
 
 from biotrial.collector.audit import diary
 from biotrial.collector.privacy.redaction import withdrawn_among
+from biotrial.schema.advice import Advice, Command
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.errors import BiotrialError, quote
+from biotrial.schema.headers import STANDARD, is_personal, key
 from biotrial.schema.plan import Plan
 from biotrial.schema.records import factors_text
+from biotrial.schema.store.crew import member_rows, update_member
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.names import id_of
 from biotrial.schema.store.plans import current_plan
 
 # No vowels, so no words; nothing that is read as another sign; no Y or Z, which a scanner swaps
 # on a German keyboard. Eight of these make 78 billion pseudonyms.
 ALPHABET = "23456789CDFGHJKMNPRTVWX"
 LONGEST_ID = 64
-_COLUMNS = "name, consent, consent_date, demographics, recruited"
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,15 @@ def is_generated(name: str) -> bool:
 
 def fold(name: str) -> str:
     """A name without the case and punctuation that typists and scanners vary."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return key(name)
 
 
 def named(typed: str, pseudonyms: Sequence[str]) -> str:
     """The one pseudonym that was meant."""
     found = [typed] if typed in pseudonyms else [p for p in pseudonyms if fold(p) == fold(typed)]
     if len(found) != 1:
-        raise BiotrialError(f"the trial has no subject {quote(typed)}; `biotrial crew` lists them")
+        advice = Advice("; ", Command("crew"), " lists them")
+        raise BiotrialError(f"the trial has no subject {quote(typed)}", advice)
     return found[0]
 
 
@@ -61,19 +65,11 @@ def today(plan: Plan) -> date:
 
 
 def members(database: Database) -> list[Member]:
-    return [
-        _member(*row) for row in database.execute(f"SELECT {_COLUMNS} FROM subjects ORDER BY id")
-    ]
+    return [_member(*row) for row in member_rows(database)]
 
 
 def member(database: Database, pseudonym: str) -> Member | None:
-    query = f"SELECT {_COLUMNS} FROM subjects WHERE name = ?"
-    row = database.execute(query, (pseudonym,)).fetchone()
-    return _member(*row) if row else None
-
-
-def refusers(database: Database) -> list[str]:
-    return [name for (name,) in database.execute("SELECT name FROM subjects WHERE NOT consent")]
+    return next((_member(*row) for row in member_rows(database, pseudonym)), None)
 
 
 def _member(
@@ -90,8 +86,6 @@ def _member(
 
 def trait_name(name: str, plan: Plan) -> str:
     """The plan's spelling of a demographic that may be stored."""
-    from biotrial.schema.headers import STANDARD, is_personal
-
     if is_personal(name):
         raise BiotrialError(f"{quote(name)} would identify the person, and is never stored")
     if fold(name) in STANDARD or not fold(name):
@@ -140,18 +134,14 @@ def store_member(database: Database, person: Member, *, who: str | None = None) 
         if withdrawn_among(database, [name]):
             raise BiotrialError(f"{quote(name)} has withdrawn, and cannot be added again")
         if not (old := member(database, name)):
-            database.execute("INSERT INTO subjects (name) VALUES (?)", (name,))
+            id_of(database, "subjects", name)
             old = Member(name)
         consent = old.consent if person.consent is None else person.consent
         day = person.consent_date or (old.consent_date if consent == old.consent else None)
         traits = {k: v for k, v in {**old.demographics, **person.demographics}.items() if v}
         new = Member(name, consent, day, traits, old.recruited or person.recruited or now())
         stored = (consent, day and day.isoformat(), factors_text(traits) if traits else None)
-        database.execute(
-            "UPDATE subjects SET consent = ?, consent_date = ?, demographics = ?, recruited = ? "
-            "WHERE name = ?",
-            (*stored, new.recruited, name),
-        )
+        update_member(database, name, *stored, new.recruited)
         if changes := _overwritten(old, new):
             diary.note(database, f"{name}: {changes} changed", who=who)
     return new

@@ -4,12 +4,14 @@ import json
 from dataclasses import replace
 
 from biotrial.collector.audit import corrections
-from biotrial.collector.ingest.entries import AttemptEntry, TransactionEntry, store_entry
+from biotrial.collector.ingest.live_rows import store_row
+from biotrial.collector.session.entries import AttemptEntry, TransactionEntry, as_row
 from biotrial.collector.session.outbox import Outbox
 from biotrial.collector.session.rules import Result, TransactionState, standing
 from biotrial.collector.session.schedule import Step
 from biotrial.schema.spelling import spell
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.live import logged_outcome
 from biotrial.schema.vocabulary import MICROSECONDS, Outcome
 
 Factors = dict[str, object]
@@ -61,9 +63,9 @@ class OpenTransaction:
         self._send(attempt, is_new=True)
 
     def give_reason(self, reason: str) -> None:
-        entry, attempt = self.entry, self.attempts[-1].with_reason(reason)
-        self.attempts[-1] = attempt
-        self.outbox.send(_as_row(entry, attempt), lambda db: store_entry(db, entry, attempt))
+        self.attempts[-1] = self.attempts[-1].with_reason(reason)
+        row = as_row(self.entry, self.attempts[-1])
+        self.outbox.send(json.dumps(row), lambda db: store_row(db, row))
 
     def end(self, said: Outcome | None, at: int | None, factors: Factors) -> None:
         self.ending = self.entry.ending(self.standing.closed(self.elapsed(at), said), at)
@@ -78,19 +80,19 @@ class OpenTransaction:
 
         def apply(database: Database) -> None:
             if not (ending and why):
-                store_entry(database, ending or entry, attempt)
+                store_row(database, as_row(ending or entry, attempt))
                 return
             id_ = self._id(database)
             if is_new and attempt.result == Result():
                 # A row that says nothing is only taken with an outcome; the correction outranks it.
-                stored = database.value("SELECT outcome FROM transactions WHERE id = ?", (id_,))
+                stored = logged_outcome(database, id_)
                 outcome = ending.outcome if stored is None else Outcome(stored)
-                store_entry(database, replace(entry, outcome=outcome), attempt)
+                store_row(database, as_row(replace(entry, outcome=outcome), attempt))
             elif is_new:
-                store_entry(database, entry, attempt)
+                store_row(database, as_row(entry, attempt))
             corrections.conclude(database, id_, ending.outcome, ending.ended, why=why, who=self.who)
 
-        self.outbox.send(_as_row(ending or entry, attempt), apply)
+        self.outbox.send(json.dumps(as_row(ending or entry, attempt)), apply)
 
     def undo(self) -> AttemptEntry | None:
         """Take back the last attempt, which is returned, or an ending that came by itself."""
@@ -132,35 +134,3 @@ class OpenTransaction:
 
     def _id(self, database: Database) -> int:
         return corrections.find_transaction(database, self.entry.key, self.entry.device)
-
-
-def _as_row(entry: TransactionEntry, attempt: AttemptEntry) -> str:
-    """A line that `biotrial log` reads."""
-    result, listed = attempt.result, attempt.result.candidates
-    spelt = {
-        "kind": entry.kind,
-        "mated": entry.mated,
-        "outcome": entry.outcome,
-        "acquisition": result.acquisition,
-        "decision": result.decision,
-        "started": attempt.started,
-        "ended": attempt.ended,
-    }
-    row = {
-        "transaction": entry.key,
-        "attempt": attempt.number,
-        **{
-            name: getattr(entry, name) or None
-            for name in ("device", "subject", "claimed", "attack")
-        },
-        **{name: spell(name, value) or None for name, value in spelt.items()},
-        "score": result.score,
-        "candidates": None if listed is None else [{"id": c[0], "score": c[1]} for c in listed],
-        "reason": attempt.reason,
-        "transaction_started": spell("started", entry.started),
-        "transaction_ended": spell("ended", entry.ended) or None,
-        "collection_policy": entry.policy.text,
-        "caveats": None if entry.finished else "unfinished",
-        **attempt.factors,
-    }
-    return json.dumps({name: value for name, value in row.items() if value is not None})

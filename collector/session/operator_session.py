@@ -9,9 +9,9 @@ from typing import Self
 
 from biotrial.collector.audit import diary
 from biotrial.collector.audit.corrections import find_transaction, signature
-from biotrial.collector.ingest.entries import TransactionEntry
 from biotrial.collector.session.completed_steps import VISIT, visit_in
 from biotrial.collector.session.crew import Member, checked, store_member
+from biotrial.collector.session.entries import TransactionEntry
 from biotrial.collector.session.open_transaction import INTERRUPTED, OpenTransaction
 from biotrial.collector.session.outbox import Outbox
 from biotrial.collector.session.progress import Progress

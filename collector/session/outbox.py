@@ -78,9 +78,9 @@ class Outbox:
             with self.trial.writing() as database:
                 write.apply(database)
         except (DatabaseError, OSError) as error:
-            self.trouble = str(error)
+            self.trouble = getattr(error, "message", str(error))
             return False
         except Exception as error:  # whatever it was, the writes behind it must go on
-            self.refused.append((write, str(error) or repr(error)))
+            self.refused.append((write, getattr(error, "message", str(error)) or repr(error)))
         self.trouble = None
         return True

@@ -8,11 +8,12 @@ import numpy as np
 
 from biotrial.collector.session import schedule
 from biotrial.collector.session.completed_steps import CompletedSteps, Turns
-from biotrial.collector.session.crew import Member, fold, member, refusers
+from biotrial.collector.session.crew import Member, fold, member
 from biotrial.collector.session.schedule import ENROL, FIRST_ATTACK, MATED, NON_MATED, Step
 from biotrial.schema.clock import now
 from biotrial.schema.errors import UsageError, quote
 from biotrial.schema.records import Ints, Mask, known
+from biotrial.schema.store.crew import refusers
 from biotrial.schema.vocabulary import MICROSECONDS, Kind
 
 HOUR = 3600 * MICROSECONDS

@@ -1,5 +1,6 @@
 """The recorder, with which a test harness wraps its device calls."""
 
+import logging
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from biotrial.collector.ingest.entries import AttemptEntry, TransactionEntry, store_entry
+from biotrial.collector.ingest.live_rows import COLUMNS, store_row
+from biotrial.collector.session.entries import AttemptEntry, TransactionEntry, as_row
 from biotrial.collector.session.rules import Result, TransactionState
 from biotrial.collector.trials.live_trial import LiveTrial
 from biotrial.schema.clock import now
@@ -47,16 +49,17 @@ def new_key(started: int) -> str:
 
 
 class _LocalTrial(LiveTrial):
-    def store(self, transaction: TransactionEntry, attempt: AttemptEntry) -> None:
+    def store(self, row: dict[str, Any]) -> list[str]:
+        """Returns notes on how it was read."""
         with self.writing() as database:
-            store_entry(database, transaction, attempt)
+            return store_row(database, row)[1]
 
 
 class Recorder:
     """Logs live transactions into a trial, which it creates if need be. Threads may share it.
 
     `policy` overrides the plan's, and is stored with each transaction. `trial` may be the URL of
-    a `biotrial serve`, which takes `token`; attempts wait in `spool` until it has them.
+    a collector, which takes `token`; attempts wait in `spool` until it has them.
     """
 
     def __init__(
@@ -77,6 +80,7 @@ class Recorder:
             self.trial = _LocalTrial(trial)
         self.device = device
         self.policy = policy or Policy()
+        self._warned: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -86,6 +90,14 @@ class Recorder:
 
     def close(self) -> None:
         self.trial.close()
+
+    def _store(self, transaction: TransactionEntry, attempt: AttemptEntry) -> None:
+        if taken := COLUMNS.intersection(attempt.factors):
+            raise BiotrialError(f"{quote(min(taken))} is a column of the attempt log, not a factor")
+        for note in self.trial.store(as_row(transaction, attempt)):
+            if note not in self._warned:
+                self._warned.add(note)
+                logging.getLogger("biotrial").warning("%s", note)
 
     def transaction(
         self,
@@ -214,7 +226,7 @@ class Transaction:
         # The log has a row per attempt, so a transaction with none gets a row of its own.
         last = self._last or AttemptEntry(number=1, result=Result(), factors=self.factors)
         explains = outcome is not None or ending != Outcome.ACCEPT
-        self.recorder.trial.store(entry, last.with_reason(reason if explains else None))
+        self.recorder._store(entry, last.with_reason(reason if explains else None))
         self.entry = entry
 
     def _refuse_if_finished(self) -> None:
@@ -243,11 +255,11 @@ class Transaction:
             started=attempt.started,
             ended=ended,
             reason=attempt.reason,
-            quality=attempt.quality,
-            matching_time=attempt.matching_time,
+            quality=_number("quality", attempt.quality),
+            matching_time=_number("matching_time", attempt.matching_time),
             factors=dict(attempt.factors),
         )
-        self.recorder.trial.store(self.entry, entry)
+        self.recorder._store(self.entry, entry)
         # Waiting for the disk is not the device's time and must not time it out.
         self.clock.set_back(ended)
         self._last, self.standing = entry, self.standing.after(result)

@@ -10,10 +10,12 @@ from biotrial.collector.session.crew import Member, members
 from biotrial.collector.session.progress import Progress
 from biotrial.collector.session.schedule import ENROL
 from biotrial.collector.session.unfinished import count_unfinished
+from biotrial.schema.advice import Advice, Command
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import Plan
 from biotrial.schema.records import Ints
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.live import erasures
 
 NOT_RECORDED = "not recorded"
 MOST_CELLS = 20_000_000  # subjects times devices times tasks
@@ -58,11 +60,12 @@ class Status:
 def status(database: Database) -> Status:
     with database.reading():
         progress, crew = Progress(database), members(database)
-        withdrawn = database.value("SELECT count(*) FROM withdrawals")
+        withdrawn, _ = erasures(database)
         still_open = count_unfinished(database)
     plan, turns = progress.plan, progress.turns()
     if len(crew) * len(progress.devices) * len(schedule.each_visit(plan)) > MOST_CELLS:
-        raise BiotrialError("too many people and devices for a schedule; see `biotrial monitor`")
+        advice = Advice("; see ", Command("monitor"))
+        raise BiotrialError("too many people and devices for a schedule", advice)
     done, enrolled = progress.tally(turns, turns["subject"], len(crew))
     begun = np.bincount(turns["subject"], minlength=len(crew)) > 0
     # People whom the log only names, as claimed or returned, are not part of the crew.

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from biotrial.collector.audit.corrections import attempt_numbers, is_excluded
-from biotrial.collector.ingest.entries import AttemptEntry, TransactionEntry
+from biotrial.collector.session.entries import AttemptEntry, TransactionEntry
 from biotrial.collector.session.rules import Result
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Columns, Mask, Records, Transactions, known
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.live import possibly_open, transaction_id
 from biotrial.schema.store.loading import load_records
 from biotrial.schema.vocabulary import MICROSECONDS, TERMS, UNKNOWN, Caveat
 
@@ -24,16 +25,6 @@ class Unfinished:
     entry: TransactionEntry
     attempts: list[AttemptEntry]  # under their stored numbers
     next_number: int
-
-
-def possibly_open(database: Database, after: int = 0) -> list[int]:
-    """Ids, newest first. Corrections may have closed, reopened or excluded any of them."""
-    query = (
-        "SELECT id FROM transactions WHERE id > ? AND outcome IS NULL AND caveats & ? <> 0 UNION "
-        "SELECT transaction_id FROM corrections WHERE transaction_id > ? AND field = 'caveats' "
-        "ORDER BY 1 DESC"
-    )
-    return [found for (found,) in database.execute(query, (after, Caveat.UNFINISHED, after))]
 
 
 def _open(t: Transactions) -> Mask:
@@ -68,11 +59,7 @@ def _rebuilt(database: Database, records: Records) -> Unfinished | None:
         mated=None if t["mated"] is None else bool(t["mated"]),
         **{n: t[n] for n in ("device", "kind", "started", "subject", "claimed", "attack")},
     )
-    id_ = database.value(
-        "SELECT t.id FROM devices d JOIN transactions t ON t.device_id = d.id "
-        "WHERE d.name = ? AND t.key = ?",
-        (entry.device, entry.key),
-    )
+    id_ = transaction_id(database, entry.device, entry.key)
     if id_ is None:  # its device has been amended, so it is in somebody's hands already
         return None
     stored = attempt_numbers(database, id_)

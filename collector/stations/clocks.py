@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.live import add_clock_offset
 from biotrial.schema.vocabulary import MICROSECONDS
 
 LEAST_READINGS, LATEST_READINGS = 3, 5
@@ -19,10 +20,7 @@ class Offset:
     seconds: float
 
     def store(self, database: Database) -> None:
-        database.execute(
-            "INSERT INTO clock_offsets (station, measured, seconds) VALUES (?, ?, ?)",
-            (self.station, self.measured, self.seconds),
-        )
+        add_clock_offset(database, self.station, self.measured, self.seconds)
 
 
 @dataclass

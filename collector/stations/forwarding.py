@@ -5,17 +5,16 @@ import json
 import random
 import threading
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from biotrial.collector.ingest.entries import AttemptEntry, TransactionEntry, checked_records
+from biotrial.collector.ingest.live_rows import LiveRows, naming
 from biotrial.collector.stations.link import Link, Unreachable, latest, log, spool_path
+from biotrial.schema.advice import Advice, Command, Option, on_the_command_line
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.output import private_output
 from biotrial.schema.plan import Plan
-from biotrial.schema.spelling import spell
 from biotrial.schema.store.spool import Spool
 
 PLAN_SECONDS = 10.0  # between looks at the plan, which also tell the collector our clock
@@ -52,11 +51,16 @@ class Forwarder:
         """As it was when the collector last answered."""
         return self._plan
 
-    def store(self, transaction: TransactionEntry, attempt: AttemptEntry) -> None:
-        """In the spool, on disk, when it returns."""
-        checked_records(transaction, attempt)  # here, where the harness can still hear of a fault
-        self.spool.add(self._told.get("trial"), _row(transaction, attempt))
+    def store(self, row: dict[str, Any]) -> list[str]:
+        """In the spool, on disk, when it returns. Returns notes on how it was read."""
+        read = LiveRows([row], planned=self._plan.factors)
+        with naming(row) as name:
+            read.assembled(name)  # here, where the harness can still hear of a fault
+        if "factors" in row:
+            row = row | {"factors": read.attempts[0].factors or {}}  # without personal details
+        self.spool.add(self._told.get("trial"), row)
         self._wake.set()
+        return [*read.notes]
 
     def close(self) -> None:
         """Send what is left, if the collector answers. The rest waits for the next recorder."""
@@ -70,8 +74,10 @@ class Forwarder:
             while self._thread.is_alive() and before != (before := self.spool.counts()):
                 self._thread.join(PARTING_SECONDS)  # and again, for as long as rows are leaving
             if left := sum(self.spool.counts()):
-                command = f"biotrial forward {self._link.url} --spool {self.spool.path}"
-                log.warning("%d rows are not yet at the collector; `%s` sends them", left, command)
+                # Python has no function for this, so the harness's log names the command.
+                spool = on_the_command_line(Option("spool", self.spool.path))
+                how = on_the_command_line(Command("forward", f"{self._link.url} {spool}"))
+                log.warning("%d rows are not yet at the collector; %s sends them", left, how)
 
     def _take(self, told: dict[str, Any]) -> None:
         self._plan, self._told = Plan.model_validate(told.get("plan", {})), told
@@ -105,54 +111,6 @@ class Forwarder:
                 self._wake.wait(PLAN_SECONDS)
 
 
-def _row(transaction: TransactionEntry, attempt: AttemptEntry) -> dict[str, Any]:
-    result = attempt.result
-    listed = result.candidates
-    row = {
-        "kind": transaction.kind.word,
-        "subject": _text(transaction.subject),
-        "claimed": _text(transaction.claimed),
-        "mated": spell("mated", transaction.mated),
-        "attack": _text(transaction.attack),
-        "transaction_started": spell("started", transaction.started),
-        "transaction_ended": spell("ended", transaction.ended),
-        "outcome": spell("outcome", transaction.outcome),
-        "caveats": None if transaction.finished else "unfinished",
-        "started": spell("started", attempt.started),
-        "ended": spell("ended", attempt.ended),
-        "acquisition": spell("acquisition", result.acquisition),
-        "decision": spell("decision", result.decision),
-        "score": _number(result.score),
-        "candidates": None
-        if listed is None
-        else [{"id": _text(name), "score": _number(score)} for name, score in listed],
-        "reason": _text(attempt.reason),
-        "quality": _number(attempt.quality),
-        "matching_time": _number(attempt.matching_time),
-        "factors": _given({name: _text(level) for name, level in attempt.factors.items()}) or None,
-    }
-    return {
-        "device": transaction.device,
-        "transaction": transaction.key,
-        "attempt": attempt.number,
-        # Even when empty: it tells the reader that the names here are exact.
-        "collection_policy": transaction.policy.text if transaction.policy.stated else None,
-        **_given(row),
-    }
-
-
-def _given(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value not in (None, "")}
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
-
-
-def _number(value: float | None) -> float | None:
-    return None if value is None or value != value else float(value)
-
-
 def _existing_spool(url: str, given: Path | None) -> Spool:
     if not (path := spool_path(url, given)).is_file():
         raise BiotrialError(f"there is no spool at {path}; write the URL as the recorder had it")
@@ -166,8 +124,9 @@ def forward_spool(url: str, spool: Path | None = None) -> int:
         sent = sum(iter(lambda: link.send_next(waiting), 0))
         if refused := waiting.counts()[1]:
             raise BiotrialError(
-                f"{refused:,} of {sent:,} rows were refused, and stay in the spool. "
-                "--output FILE.jsonl moves them out, to be mended and imported"
+                f"{refused:,} of {sent:,} rows were refused, and stay in the spool",
+                Advice(". ", Option("output", "FILE.jsonl")),
+                Advice(" moves them out, to be mended and imported"),
             )
     return sent
 

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.schema.keys import is_family
+from biotrial.schema.keys import RETIRED, is_family
 from biotrial.schema.records import Ints, Records, Transactions
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.names import find_id
 from biotrial.schema.store.upsert import find_ids
 from biotrial.schema.vocabulary import UNKNOWN
 
@@ -18,8 +20,7 @@ _LAST_SIGN = "\U0010ffff"
 
 def device_ids(database: Database, records: Records) -> Ints:
     """The id of each transaction's device, or UNKNOWN."""
-    query = "SELECT id FROM devices WHERE name = ?"
-    ids = [database.value(query, (name,)) or UNKNOWN for name in records.names.devices]
+    ids = [find_id(database, "devices", name) or UNKNOWN for name in records.names.devices]
     return np.array(ids, np.int32)[records.transactions.device]
 
 
@@ -82,3 +83,46 @@ def attempt_ids_of(database: Database, transaction_ids: Ints) -> tuple[Ints, Int
 def first_attempt_ids(database: Database, transaction_ids: Ints) -> Ints:
     places, ids = attempt_ids_of(database, transaction_ids)
     return ids[np.flatnonzero(np.diff(places, prepend=UNKNOWN))]
+
+
+def attempt_times(database: Database, transaction_id: int) -> dict[int, Any]:
+    """By number, in order."""
+    query = "SELECT number, coalesce(started, ended) FROM attempts WHERE transaction_id = ?"
+    return dict(database.execute(f"{query} ORDER BY number", (transaction_id,)))
+
+
+def alterations(database: Database) -> Any:
+    """Whether anything is corrected, and the time before which retention has removed names."""
+    return database.execute(
+        "SELECT EXISTS (SELECT 1 FROM corrections), "
+        "(SELECT max(horizon) FROM retentions WHERE NOT deleted)"
+    ).fetchone()
+
+
+def corrected_keys(database: Database, among: Sequence[int] | None = None) -> dict[int, str]:
+    """Of the transactions that have corrections, by id."""
+    query = (
+        "SELECT DISTINCT t.id, key FROM corrections JOIN transactions t ON t.id = transaction_id"
+    )
+    where = "" if among is None else f" WHERE t.id IN ({', '.join(map(str, among))})"
+    return dict(database.execute(query + where))
+
+
+def most_corrections(database: Database, transaction_ids: Sequence[int]) -> int:
+    """The most times that any one of these was corrected."""
+    most = database.value(
+        "SELECT max(n) FROM (SELECT count(DISTINCT recorded) AS n FROM corrections "
+        "WHERE transaction_id IN (SELECT value FROM json_each(?)) GROUP BY transaction_id)",
+        (json.dumps(transaction_ids),),
+    )
+    return int(most or 0)
+
+
+def retired_retries(database: Database) -> dict[tuple[Any, ...], str]:
+    """The keys of transactions that lost their names, by the device, number and time of a retry."""
+    found = database.execute(
+        "SELECT t.key, d.name, a.number, coalesce(a.started, a.ended) FROM attempts a "
+        "JOIN transactions t ON t.id = a.transaction_id JOIN devices d ON d.id = t.device_id "
+        f"WHERE a.number > 1 AND t.key GLOB '{RETIRED}*'"
+    )
+    return {tuple(facts): key for key, *facts in found}

@@ -15,7 +15,7 @@ from biotrial.schema.records import Attempts, Candidates, Columns, Ints, Transac
 from biotrial.schema.store.blocks import Rows, last_id, seal, sql_name
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.layout import BLOCK_ROWS, TRIGGERS
-from biotrial.schema.vocabulary import GAPS, UNKNOWN
+from biotrial.schema.vocabulary import GAPS, UNKNOWN, Caveat
 
 ROWS_PER_STATEMENT = 256
 ROWS_AT_ONCE = (
@@ -167,3 +167,13 @@ def find_ids(database: Database, kind: type[Columns], rows: Rows) -> Ints:
         ).fetchall()
         ids[[row for row, _ in found]] = [stored for _, stored in found]
     return ids
+
+
+def remove_caveats(database: Database, attempt_ids: Ints, gaps: Caveat) -> None:
+    """From the transactions of these attempts."""
+    database.execute(
+        "UPDATE transactions SET caveats = caveats & ~?1 WHERE caveats & ?1 AND id IN "
+        "(SELECT transaction_id FROM attempts WHERE id IN (SELECT value FROM json_each(?2)))",
+        (gaps.value, str(attempt_ids.tolist())),
+    )
+    seal(database, Transactions)

@@ -12,8 +12,7 @@ from serving import AS_STATION, AS_VIEWER, STATION_TOKEN, VIEWER_TOKEN, query
 from support import WORKED_EXAMPLE, analyze_json, run
 
 from biotrial.collector.ingest.writer import Stored
-from biotrial.collector.stations.grouping import store_postings
-from biotrial.collector.stations.postings import Posting
+from biotrial.collector.stations.submissions import Submission, store_all
 from biotrial.collector.trials.access import write_trial
 from biotrial.schema.log import LOG
 from biotrial.web import bodies
@@ -121,9 +120,9 @@ def test_while_the_disk_is_slow_requests_wait_and_the_overflow_is_pushed_back(
     client, trial, monkeypatch
 ):
     monkeypatch.setattr(bodies, "MOST_REQUESTS_IN_HAND", 3)
-    in_hand = client.app.state.reception.bodies
+    in_hand = client.app.state.receiver.bodies
     with ThreadPoolExecutor(3) as pool:
-        with client.app.state.reception.commits.trial.writing():
+        with client.app.state.receiver.commits.trial.writing():
             waiting = [pool.submit(post, client, ROW | {"attempt": n}) for n in (1, 2, 3)]
             while in_hand.requests < 3 and not any(request.done() for request in waiting):
                 time.sleep(0.01)
@@ -162,7 +161,7 @@ def test_two_searches_with_no_key_in_one_second_are_two(client, trial):
 
 
 def test_a_full_disk_asks_for_a_retry_which_then_succeeds(client, trial):
-    connection = client.app.state.reception.commits.trial._trial.connection
+    connection = client.app.state.receiver.commits.trial._trial.connection
     connection.execute("PRAGMA max_page_count = 1")
     rows = [ROW | {"transaction": f"t{n}"} for n in range(2000)]
     answer = post(client, rows)
@@ -239,7 +238,7 @@ def test_a_station_cannot_undo_what_was_imported(client, trial, tmp_path):
 
 def test_the_description_covers_the_log_and_no_page_loads_from_elsewhere(client):
     fields = client.get("/openapi.json").json()["components"]["schemas"]["Attempt"]["properties"]
-    assert set(fields) == {*LOG.names, "time"}
+    assert set(fields) == {*LOG.names, "time", "factors"}
     assert "transaction_ended" in client.get("/docs").text
     for path in ("/", "/docs", "/station"):
         answer = client.get(path)
@@ -250,10 +249,10 @@ def test_a_person_who_withdrew_is_not_stored_or_offered_again(client, trial):
     post(client, [ROW, ROW | {"transaction": "t2", "subject": "P2"}])
     edition = client.get("/api/station/setup").json()["edition"]
     assert run("erase", trial, "--subject", "P1", "--yes").exit_code == 0
-    postings = [Posting([ROW]), Posting([ROW | {"transaction": "t3", "subject": "P2"}])]
-    with write_trial(trial) as database:
-        results = store_postings(database, postings)
-    assert [results[p].stored for p in postings] == [Stored(withdrawn=1), Stored(added=1)]
+    requests = [Submission([ROW]), Submission([ROW | {"transaction": "t3", "subject": "P2"}])]
+    with write_trial(trial) as database, database.writing():
+        results = store_all(database, requests, None)
+    assert [result.stored for result in results] == [Stored(withdrawn=1), Stored(added=1)]
     assert post(client, ROW).json()["withdrawn"] == 1
     assert client.get("/api/station/setup").json()["edition"] != edition
     assert [p["subject"] for p in client.get("/api/station/crew").json()["people"]] == ["P2"]
@@ -264,9 +263,9 @@ def test_a_person_who_withdrew_is_not_stored_or_offered_again(client, trial):
     ("row", "said"),
     [
         ({"score": 1, "time": "2026-01-01 10:00"}, "has no time zone. Send times such as"),
-        ({"score": 1, "time": "03/04/2026 10:00"}, "settles it. Send times such as"),
-        ({"score": 1, "time": "10:00"}, "has no date. Send times such as"),
-        ({"score": "1,234"}, "send it as a JSON number"),
+        ({"score": 1, "time": "03/04/2026 10:00"}, "write dates like 2026-05-04"),
+        ({"score": 1, "time": "10:00"}, "has no date; write it like"),
+        ({"score": "1,234"}, "write a plain number"),
         ({"score": 1, "attempt": 2}, "a retry must name its transaction"),
         ({"score": 1, "participant": "A", "volunteer": "B"}, "Use the names of"),
         ({"score": 1, "name": "Ann"}, "personal details"),

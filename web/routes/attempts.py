@@ -3,22 +3,24 @@
 from fastapi import HTTPException, Request
 from fastapi.responses import JSONResponse
 
-from biotrial.collector.ingest.writer import Conflict, Stored
-from biotrial.collector.stations.grouping import NAME, Receipt
-from biotrial.collector.stations.postings import Posting
+from biotrial.api.stations import Conflict, Receipt, Stored, Submission
+from biotrial.schema.advice import options_in
 from biotrial.schema.errors import LONGEST_QUOTE, BadInput, Problem
 from biotrial.web.receiving import receive, station_of
-from biotrial.web.refusals import for_devices
 
 PATH = "/api/attempts"
 LONGEST_BATCH = 50_000
 PROBLEMS_LISTED = 100
+# What a device can do, where a person would be advised to give this option.
+INSTEAD_OF = {
+    "timezone": ". Send times such as 2026-05-04T09:30:00+01:00, or set `timezone` in the plan"
+}
 
 
 async def post_attempts(request: Request) -> JSONResponse:
     """A plain Starlette route: solving FastAPI's dependencies would cost more than the storing."""
-    reception = await receive(request)
-    async with reception.bodies.parsed(request) as body:
+    receiver = await receive(request)
+    async with receiver.bodies.parsed(request) as body:
         rows = [body] if isinstance(body, dict) else body
         if not isinstance(rows, list):
             raise HTTPException(422, "the body must be an attempt, or a list of attempts")
@@ -28,12 +30,12 @@ async def post_attempts(request: Request) -> JSONResponse:
         receipt = Receipt(Stored())
         try:
             if rows:
-                receipt = await reception.commits.submit(Posting(rows, sender))
+                receipt = await receiver.commits.submit(Submission(rows, sender))
         except BadInput as error:
             return _refusal(error)
     stored = receipt.stored
     counts = {"added": stored.added, "repeated": stored.repeated, "withdrawn": stored.withdrawn}
-    notes = list(map(for_devices, receipt.notes))
+    notes = list(receipt.notes)
     if stored.expired:
         notes.append(f"Left out, as older than the trial's retention keeps: {stored.expired:,}.")
     return JSONResponse({**counts, "notes": notes})
@@ -45,15 +47,16 @@ def _refusal(error: BadInput) -> JSONResponse:
     place = ", ".join(f"{n} {first[n]!r}" for n in ("row", "field", "value") if first[n])
     count = len(error.problems)
     more = f" ({count:,} problems in all)" if count > 1 else ""
-    detail = f"{place}: {first['message']}{more}. Nothing of {NAME} was stored."
+    detail = f"{place}: {first['message']}{more}. Nothing of the request was stored."
     status = 409 if isinstance(error, Conflict) else 422
     return JSONResponse({"detail": detail, "problems": problems}, status)
 
 
 def _plain(problem: Problem) -> dict[str, object]:
+    advice = {INSTEAD_OF.get(option.name, "") for option in options_in(problem.message)}
     return {
         "row": problem.line,
         "field": problem.column,
         "value": problem.value and problem.value[:LONGEST_QUOTE],
-        "message": for_devices(problem.message).replace(" on line ", " in row "),
+        "message": problem.message.replace(" on line ", " in row ") + "".join(advice),
     }

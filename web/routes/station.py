@@ -1,160 +1,56 @@
 """What stations ask for and send, beside attempts. None of it gives a result of the trial."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from dataclasses import asdict
-from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.responses import JSONResponse
 
-from biotrial.collector.privacy.redaction import withdrawn_among
-from biotrial.collector.session.crew import fold
-from biotrial.collector.session.offline_schedule import CLAIMED, itinerary, rules_of, unscheduled
-from biotrial.collector.session.progress import Progress
-from biotrial.collector.session.schedule import Step
-from biotrial.collector.trials.access import read_trial
-from biotrial.schema.errors import BiotrialError, Busy, quote
-from biotrial.schema.store.database import Database
-from biotrial.schema.store.plans import current_plan
-from biotrial.schema.vocabulary import Kind
+from biotrial.api.stations import StationSchedule, read_trial
+from biotrial.schema.errors import Busy
 from biotrial.web.access import STATION
 from biotrial.web.receiving import RECEIVED, Received
-
-T = TypeVar("T")
-Plain = dict[str, Any]
-
-MOST_OFFLINE = 5_000  # subjects; any others are looked up as they come
-SECONDS_A_PAGE = 0.1  # of the crew, so that an operator's look-up never waits long
-# What collection needs. The plan's requirements and narrative are for viewers.
-_COLLECTION = {"name", "devices", "policy", "enrolment"}
-
-
-class Guide:
-    """Reads the trial for stations, on a thread of its own that no commit waits for."""
-
-    def __init__(self, database: Database) -> None:
-        self.database = database
-        self.thread = ThreadPoolExecutor(1, "guide")
-
-    async def answer(self, question: Callable[..., T], *arguments: object) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self.thread, question, *arguments)
-
-    @cached_property
-    def _progress(self) -> Progress:
-        return Progress(self.database)
-
-    def progress(self, device: str | None = None) -> Progress:
-        self._progress.refresh()
-        if device is not None:
-            self._progress.check_device(device)
-        return self._progress
-
-    def plan(self) -> Plain:
-        with self.database.reading():
-            plan = current_plan(self.database)
-        return plan.model_dump(mode="json", include=_COLLECTION, exclude_none=True)
-
-    def setup(self) -> Plain:
-        progress = self.progress()
-        plan, kinds = progress.plan, (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)
-        erasures = self.database.value(
-            "SELECT (SELECT count(*) FROM withdrawals) + (SELECT count(*) FROM retentions)"
-        )
-        return {
-            "name": plan.name or self.database.path.stem,
-            "devices": progress.devices,
-            "reasons": plan.failure_reasons,
-            "factors": {name: v for name, v in plan.factors.items() if name.lower() != "visit"},
-            "unscheduled": [_step(step) for step in unscheduled(plan)],
-            "rules": [
-                {kind.word: asdict(rules_of(kind, plan.policy_for(device, kind))) for kind in kinds}
-                for device in progress.devices
-            ],
-            # When this changes, a station must drop the crew that it holds.
-            "edition": hashlib.sha256(f"{plan!r}{erasures}".encode()).hexdigest()[:16],
-        }
-
-    def crew(self, device: str | None, start: int) -> Plain:
-        progress, people = self.progress(device), []
-        names, until = progress.subjects[:MOST_OFFLINE], time.monotonic() + SECONDS_A_PAGE
-        for name in names[start:]:
-            people.append(_person(progress, name, device))
-            if time.monotonic() > until:
-                break
-        end = start + len(people)
-        return {"people": people, "next": end if end < len(names) else None}
-
-    def subject(self, device: str | None, typed: str) -> Plain:
-        progress, name = self.progress(device), typed.strip()
-        if withdrawn_among(self.database, [name]):
-            raise BiotrialError(f"{quote(name)} has withdrawn from the trial")
-        same = [known for known in progress.find(name) if fold(known) == fold(name)]
-        if len(same) == 1:
-            return {"person": _person(progress, same[0], device), "known": True}
-        # Asking about a name adds it to a Progress, and this one may be a slip of the finger.
-        return {"person": _person(Progress(self.database), name, device), "known": False}
-
-
-def _person(progress: Progress, subject: str, device: str | None) -> Plain:
-    visit, code = progress.visit_of(subject), progress.code(subject)
-    anything = Step(subject=subject, device=progress.devices[0], kind=Kind.ENROL)
-    lacking = [name for name in progress.devices if not progress.enrolled(name)[code]]
-    steps = [_step(s) | {"warnings": w} for s, w in itinerary(progress, subject, device)]
-    return {
-        "subject": subject,
-        "visit": visit,
-        "warnings": progress.warnings(anything),
-        "unenrolled": lacking if progress.plan.schedule.enrol else [],
-        "steps": [step for step in steps if step["claimed"] != CLAIMED],
-        "unpaired": [step for step in steps if step["claimed"] == CLAIMED],
-    }
-
-
-def _step(step: Step) -> Plain:
-    words = {"kind": step.kind.word, "title": step.title, "instruction": step.instruction}
-    return vars(step) | words
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with read_trial(app.state.settings.trial) as database:
-        app.state.guide = guide = Guide(database)
-        with guide.thread:
-            yield
+    with read_trial(app.state.settings.trial) as database, ThreadPoolExecutor(1) as thread:
+        app.state.schedule, app.state.schedule_thread = StationSchedule(database), thread
+        yield
 
 
-async def _guide(request: Request) -> Guide:
-    guide: Guide = request.app.state.guide
-    return guide
+async def _ask(request: Request, question: Callable[..., Any], *arguments: object) -> Any:
+    """On a thread of its own, which no commit waits for."""
+    loop, state = asyncio.get_running_loop(), request.app.state
+    return await loop.run_in_executor(state.schedule_thread, question, state.schedule, *arguments)
 
 
-async def _up_to_date(reception: Received) -> None:
+async def _up_to_date(receiver: Received) -> None:
     """A station that was told of steps which it has just done would have them done again."""
-    if reception.commits.trial.has_inbox:
+    if receiver.commits.trial.has_inbox:
         raise Busy("the schedule will be brought up to date when the import or merge ends")
 
 
 UP_TO_DATE = [Depends(_up_to_date)]
-Guided = Annotated[Guide, Depends(_guide)]
 Device = Annotated[str | None, Query(description="By default, all of them in scheduled order.")]
 router = APIRouter(prefix="/api", dependencies=[STATION, RECEIVED], lifespan=_lifespan)
 
 
 @router.get("/plan", summary="The trial's id, and the policies under which to collect")
-async def plan(reception: Received, guide: Guided) -> JSONResponse:
-    return JSONResponse({"trial": reception.trial, "plan": await guide.answer(guide.plan)})
+async def plan(receiver: Received, request: Request) -> JSONResponse:
+    return JSONResponse(
+        {"trial": receiver.trial, "plan": await _ask(request, StationSchedule.plan)}
+    )
 
 
 @router.get("/station/setup", summary="The devices, and their rules as tables")
-async def setup(reception: Received, guide: Guided) -> JSONResponse:
-    found = await guide.answer(guide.setup)
-    return JSONResponse({"trial": reception.trial, "now": time.time(), **found})
+async def setup(receiver: Received, request: Request) -> JSONResponse:
+    found = await _ask(request, StationSchedule.setup)
+    return JSONResponse({"trial": receiver.trial, "now": time.time(), **found})
 
 
 @router.get(
@@ -163,13 +59,15 @@ async def setup(reception: Received, guide: Guided) -> JSONResponse:
     dependencies=UP_TO_DATE,
 )
 async def crew(
-    guide: Guided, device: Device = None, start: Annotated[int, Query(ge=0)] = 0
+    request: Request, device: Device = None, start: Annotated[int, Query(ge=0)] = 0
 ) -> JSONResponse:
-    return JSONResponse(await guide.answer(guide.crew, device, start))
+    return JSONResponse(await _ask(request, StationSchedule.crew, device, start))
 
 
 @router.get("/station/subject", summary="What one subject has left to do", dependencies=UP_TO_DATE)
 async def subject(
-    guide: Guided, name: Annotated[str, Query(pattern=r"\S", max_length=200)], device: Device = None
+    request: Request,
+    name: Annotated[str, Query(pattern=r"\S", max_length=200)],
+    device: Device = None,
 ) -> JSONResponse:
-    return JSONResponse(await guide.answer(guide.subject, device, name))
+    return JSONResponse(await _ask(request, StationSchedule.subject, device, name))

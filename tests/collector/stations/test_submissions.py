@@ -1,20 +1,17 @@
-"""Postings stored together end exactly as if each had been stored alone."""
+"""Requests stored together end exactly as if each had been stored alone."""
 
 import sqlite3
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import open_or_create
 
-from biotrial.collector.files.objects import read_objects
-from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.ingest.ingestion import Ingestion
-from biotrial.collector.ingest.writer import Stored, Writer
-from biotrial.collector.stations import grouping
+from biotrial.collector.ingest.writer import Conflict, Stored, Writer
+from biotrial.collector.stations import submissions
 from biotrial.collector.stations.clocks import Clocks
-from biotrial.collector.stations.grouping import store_postings
-from biotrial.collector.stations.postings import Posting
+from biotrial.collector.stations.submissions import Submission, store_all
 from biotrial.schema.errors import BiotrialError
 
 NOON = "2026-05-04T12:00:00Z"
@@ -22,7 +19,7 @@ NOON = "2026-05-04T12:00:00Z"
 
 @pytest.fixture(scope="module")
 def database(tmp_path_factory):
-    with open_or_create(tmp_path_factory.mktemp("grouping") / "trial.db") as opened:
+    with open_or_create(tmp_path_factory.mktemp("submissions") / "trial.db") as opened:
         yield opened
 
 
@@ -35,17 +32,10 @@ def tried(database, store):
     return results, sorted(log, key=repr)
 
 
-def as_a_file(database, rows):
-    try:
-        with database.writing():
-            source = read_objects(rows, ReadOptions(timezone="Europe/London"), name=grouping.NAME)
-            return Ingestion(source).store(Writer(database))
-    except BiotrialError as error:
-        return str(error)
-
-
 def outcome(result):
-    return str(result) if isinstance(result, Exception) else result.stored
+    return (
+        type(result) is Conflict or str(result) if isinstance(result, Exception) else result.stored
+    )
 
 
 one_of = st.sampled_from
@@ -77,51 +67,58 @@ ROWS = st.builds(
 
 @settings(max_examples=30)
 @given(st.lists(st.lists(ROWS, min_size=1, max_size=2), min_size=2, max_size=10))
-def test_a_group_equals_its_postings_one_by_one(database, bodies):
-    postings = [Posting(rows) for rows in bodies]
-    results, log = tried(database, lambda: store_postings(database, postings, "Europe/London"))
-    assert len(results) == len(postings)
-    # They were concurrent, so any order will do: this is the one in which they were settled.
-    alone, expected = tried(database, lambda: [as_a_file(database, p.rows) for p in results])
-    assert [outcome(result) for result in results.values()] == alone
+def test_requests_in_one_commit_end_as_they_would_one_by_one(database, bodies):
+    requests, order = [Submission(rows) for rows in bodies], []
+    receipt = submissions._receipt
+
+    def noting(read, stored):
+        order.extend(request for request in requests if request.rows is read._rows)
+        return receipt(read, stored)
+
+    with mock.patch.object(submissions, "_receipt", noting):
+        results, log = tried(database, lambda: store_all(database, requests, "Europe/London"))
+    # They were concurrent, so any order will do: this is the one in which they were stored.
+    order += [request for request in requests if request not in order]
+    alone, expected = tried(
+        database, lambda: {r: store_all(database, [r], "Europe/London")[0] for r in order}
+    )
+    assert list(map(outcome, results)) == [outcome(alone[request]) for request in requests]
     assert log == expected
 
 
-def stored(database, *postings):
-    results, log = tried(database, lambda: store_postings(database, postings))
-    return [outcome(results[posting]) for posting in postings], len(log)
+def stored(database, *requests):
+    results, log = tried(database, lambda: store_all(database, requests, None))
+    return list(map(outcome, results)), len(log)
 
 
 @pytest.mark.parametrize("key", [{"transaction": "t", "attempt": 1}, {"time": NOON}, {}])
 def test_a_retry_beside_its_original_is_stored_once(database, key):
-    twins = [Posting([{"score": 0.5, **key}]) for _ in range(2)]
+    twins = [Submission([{"score": 0.5, **key}]) for _ in range(2)]
     assert stored(database, *twins) == ([Stored(added=1), Stored(repeated=1)], 1)
 
 
 def test_equal_rows_with_no_key_or_time_from_two_stations_are_two_attempts(database):
     for row in ({"score": 0.5}, {"result": "pass"}):
-        postings = Posting([row], "north"), Posting([row], "south"), Posting([row], "north")
-        assert stored(database, *postings) == ([Stored(1), Stored(1), Stored(repeated=1)], 2)
+        requests = (
+            Submission([row], "north"),
+            Submission([row], "south"),
+            Submission([row], "north"),
+        )
+        assert stored(database, *requests) == ([Stored(1), Stored(1), Stored(repeated=1)], 2)
 
 
-def test_equal_rows_of_one_posting_are_separate_attempts(database):
-    postings = Posting([{"time": NOON, "score": 1}] * 2), Posting([{"score": 1}] * 3)
-    assert stored(database, *postings) == ([Stored(added=2), Stored(added=3)], 5)
+def test_equal_rows_of_one_request_are_separate_attempts(database):
+    requests = Submission([{"time": NOON, "score": 1}] * 2), Submission([{"score": 1}] * 3)
+    assert stored(database, *requests) == ([Stored(added=2), Stored(added=3)], 5)
 
 
-def test_plain_postings_are_read_once_and_a_bad_one_costs_two_more(database, monkeypatch):
-    lengths = []
-
-    def counting(rows, *arguments, **options):
-        lengths.append(len(rows))
-        return read_objects(rows, *arguments, **options)
-
-    monkeypatch.setattr(grouping, "read_objects", counting)
+def test_many_requests_are_one_write_and_a_bad_one_costs_the_others_nothing(database):
     rows = [{"transaction": 1, "attempt": 1, "device": n, "score": 0.5} for n in range(40)]
     rows[7]["decision"] = "perhaps"
-    results, count = stored(database, *(Posting([row]) for row in rows))
+    with mock.patch.object(Writer, "write", autospec=True, side_effect=Writer.write) as write:
+        results, count = stored(database, *(Submission([row]) for row in rows))
     assert "line 1, column 'decision'" in results[7]
-    assert (count, lengths) == (39, [40, 39, 1])
+    assert (count, write.call_count) == (39, 1)
 
 
 def test_a_failing_database_fails_the_whole_group(database, monkeypatch):
@@ -130,7 +127,7 @@ def test_a_failing_database_fails_the_whole_group(database, monkeypatch):
 
     monkeypatch.setattr(Writer, "write", fail)
     with pytest.raises(BiotrialError, match="disk I/O error"):
-        store_postings(database, [Posting([{"score": 1}]), Posting([{"score": 2}])])
+        store_all(database, [Submission([{"score": 1}]), Submission([{"score": 2}])], None)
 
 
 def test_a_slow_network_is_no_clock_offset_but_a_step_is():
@@ -144,8 +141,10 @@ def test_a_slow_network_is_no_clock_offset_but_a_step_is():
 
 
 def test_a_posted_row_never_leans_on_the_one_before(database):
-    first = Posting([{"light": "dim", "transaction": "t", "attempt": 1, "device": "a", "score": 1}])
-    second = Posting([{"light": "average", "transaction": "t", "attempt": 1, "score": 1}])
+    first = Submission(
+        [{"light": "dim", "transaction": "t", "attempt": 1, "device": "a", "score": 1}]
+    )
+    second = Submission([{"light": "average", "transaction": "t", "attempt": 1, "score": 1}])
     assert stored(database, first, second) == ([Stored(added=1), Stored(added=1)], 2)
     rows = [{"transaction": "u", "attempt": 1, "score": 1}, {"attempt": 2, "score": 1}]
-    assert "must name its transaction" in stored(database, Posting(rows))[0][0]
+    assert "must name its transaction" in stored(database, Submission(rows))[0][0]

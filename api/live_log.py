@@ -1,0 +1,5 @@
+"""Logging rows one at a time."""
+
+from biotrial.collector.session.live_log import LiveLog
+
+__all__ = ["LiveLog"]

@@ -1,0 +1,37 @@
+"""What an operator's console works with."""
+
+from biotrial.collector.session.completed_steps import VISIT
+from biotrial.collector.session.crew import (
+    Member,
+    fold,
+    is_generated,
+    new_pseudonym,
+    today,
+    trait_level,
+)
+from biotrial.collector.session.open_transaction import INTERRUPTED, OpenTransaction
+from biotrial.collector.session.operator_session import OperatorSession
+from biotrial.collector.session.outbox import Outbox
+from biotrial.collector.session.rules import Result
+from biotrial.collector.session.schedule import FIRST_ATTACK, Step, each_visit, task_names
+from biotrial.schema.clock import now
+
+__all__ = [
+    "FIRST_ATTACK",
+    "INTERRUPTED",
+    "VISIT",
+    "Member",
+    "OpenTransaction",
+    "OperatorSession",
+    "Outbox",
+    "Result",
+    "Step",
+    "each_visit",
+    "fold",
+    "is_generated",
+    "new_pseudonym",
+    "now",
+    "task_names",
+    "today",
+    "trait_level",
+]

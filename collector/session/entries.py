@@ -1,0 +1,80 @@
+"""A live transaction and its attempts as plain values, and the row of the log that they make."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from biotrial.collector.session.rules import Result
+from biotrial.schema.policy import Policy
+from biotrial.schema.spelling import spell
+from biotrial.schema.vocabulary import Kind, Outcome
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransactionEntry:
+    key: str
+    device: str
+    kind: Kind
+    policy: Policy
+    started: int
+    subject: str | None = None
+    claimed: str | None = None
+    mated: bool | None = None
+    attack: str | None = None
+    ended: int | None = None
+    outcome: Outcome | None = None
+    finished: bool = False
+
+    def ending(self, outcome: Outcome | None, ended: int | None) -> Self:
+        return replace(self, outcome=outcome, ended=ended, finished=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptEntry:
+    number: int
+    result: Result
+    started: int | None = None
+    ended: int | None = None
+    reason: str | None = None
+    quality: float | None = None
+    matching_time: float | None = None
+    factors: Mapping[str, object] = field(default_factory=dict)
+
+    def with_reason(self, reason: str | None) -> Self:
+        return self if self.reason or not reason else replace(self, reason=reason)
+
+
+def as_row(transaction: TransactionEntry, attempt: AttemptEntry) -> dict[str, Any]:
+    """As JSON would hold it, for the trial, the spool or the operator to take."""
+    result, listed = attempt.result, attempt.result.candidates
+    levels = {str(name): level for name, v in attempt.factors.items() if (level := _text(v))}
+    row = {
+        "kind": transaction.kind.word,
+        "subject": _text(transaction.subject),
+        "claimed": _text(transaction.claimed),
+        "mated": spell("mated", transaction.mated),
+        "attack": _text(transaction.attack),
+        "transaction_started": spell("started", transaction.started),
+        "transaction_ended": spell("ended", transaction.ended),
+        "outcome": spell("outcome", transaction.outcome),
+        "collection_policy": transaction.policy.text if transaction.policy.stated else "",
+        "caveats": "" if transaction.finished else "unfinished",
+        "started": spell("started", attempt.started),
+        "ended": spell("ended", attempt.ended),
+        "acquisition": spell("acquisition", result.acquisition),
+        "decision": spell("decision", result.decision),
+        "score": result.score,
+        "candidates": None
+        if listed is None
+        else [{"id": _text(c[0]), "score": c[1]} for c in listed],
+        "reason": _text(attempt.reason),
+        "quality": attempt.quality,
+        "matching_time": attempt.matching_time,
+        "factors": levels or None,
+    }
+    key = {"device": transaction.device, "transaction": transaction.key, "attempt": attempt.number}
+    return key | {name: value for name, value in row.items() if value is not None and value != ""}
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)

@@ -1,0 +1,37 @@
+"""The people of a trial, in the `subjects` table."""
+
+from typing import Any
+
+from biotrial.schema.store.database import Database
+
+_MEMBERS = "SELECT name, consent, consent_date, demographics, recruited FROM subjects"
+
+
+def member_rows(database: Database, name: str | None = None) -> list[Any]:
+    """Of everyone in order of arrival, or of one person."""
+    if name is None:
+        return database.execute(f"{_MEMBERS} ORDER BY id").fetchall()
+    return database.execute(f"{_MEMBERS} WHERE name = ?", (name,)).fetchall()
+
+
+def update_member(database: Database, name: str, *details: object) -> None:
+    """`details` are the consent, its date, the demographics and the time of recruitment."""
+    database.execute(
+        "UPDATE subjects SET consent = ?, consent_date = ?, demographics = ?, recruited = ? "
+        "WHERE name = ?",
+        (*details, name),
+    )
+
+
+def refusers(database: Database) -> list[str]:
+    return [name for (name,) in database.execute("SELECT name FROM subjects WHERE NOT consent")]
+
+
+def subjects_after(database: Database, id_: int) -> list[tuple[int, str]]:
+    query = "SELECT id, name FROM subjects WHERE id > ? ORDER BY id"
+    return database.execute(query, (id_,)).fetchall()
+
+
+def trait_names(database: Database) -> list[str]:
+    query = "SELECT DISTINCT j.key FROM subjects, json_each(demographics) j"
+    return [trait for (trait,) in database.execute(query)]
