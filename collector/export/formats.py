@@ -15,8 +15,8 @@ from biotrial.collector.export.log import Log
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.log import INSTANT
 from biotrial.schema.output import signature
+from biotrial.schema.text import FORMULA
 
-FORMULA = r"^[=+\-@']"  # a spreadsheet would run it; the readers take the guard off again
 SHEET_ROWS = 2**20 - 1  # below the header
 LONGEST_CELL = 32_767
 MOST_CELLS = 20_000_000  # a larger workbook would be past what `import` reads

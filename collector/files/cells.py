@@ -222,7 +222,8 @@ def constant(value: str, length: int) -> pa.Array:
 
 def coded(codes: Ints | Mask, words: Iterable[str]) -> pa.Array:
     indices = codes.astype(np.int32, copy=False)
-    return pa.DictionaryArray.from_arrays(indices, pa.array(words, pa.string()), safe=False)
+    words = words if isinstance(words, pa.Array) else pa.array(words, pa.string())
+    return pa.DictionaryArray.from_arrays(indices, words, safe=False)
 
 
 def native(column: pa.Array) -> pa.Array:

@@ -12,7 +12,7 @@ SHARED = ("transaction", "device", "subject", "claimed", "kind", "mated", "attac
 
 def has_gaps(given: dict[str, pa.Array]) -> bool:
     """Whether some retries may lack what ties them to their transaction."""
-    if not {"transaction", "attempt"} <= given.keys() or "collection_policy" in given:
+    if not {"transaction", "attempt"} <= given.keys():
         return False
     ties = (_written(given[name]) for name in ("transaction", "device", "date") if name in given)
     return any(written.any() and not written.all() for written in ties)

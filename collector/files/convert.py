@@ -47,10 +47,9 @@ class Converter:
         self.notes = self.layout.notes
         self.is_sheet = False  # as people type, so that a row may lean on those above it
         self.scale = ""  # the name of its scale, should the file turn out to hold bare scores
-        self.holds_scores = False
+        self.holds_scores = self.is_export = False
         self.described: dict[str, str] = {}  # the file's columns behind those that a reader made
-        told = {field_named(name): column for name, column in options.map.items()}
-        self.score_columns = [name.strip() for name in told.get("score", "").split(",") if name]
+        self.score_columns = [n.strip() for n in options.map.get("score", "").split(",") if n]
         self.score_words = dict(
             pair
             for name, words in options.values.items()
@@ -62,7 +61,7 @@ class Converter:
         self._clock = Clock(options.zone(), Dates(options.date_order))
         self._numbers = {name: Numbers(options.decimal) for name in FIELDS}
         # A result that the user gave to every row is no record of which attempts failed.
-        self._successes_only = bool(RESULTS & {*map(field_named, options.set)})
+        self._successes_only = bool(RESULTS & options.set.keys())
         self._patient = False
         self._faults: list[tuple[str, str, Mask]] = []  # field, message, rows
 
@@ -74,6 +73,9 @@ class Converter:
 
     def new_numbers(self) -> Numbers:
         return Numbers(self.options.decimal, self._numbers["score"].usual)
+
+    def take_as_export(self) -> None:
+        self.is_export, self.layout.exact, self.is_sheet = True, True, False
 
     def take_as_scores(self) -> None:
         """A reader has followed --map, and gives bare scores under the log's own names."""
@@ -95,7 +97,7 @@ class Converter:
                         break
                     cells = raw.joined([cells, *more])
             yield chunk
-        if not self.score_words and "collection_policy" not in self.layout.fields:
+        if not self.score_words and not self.is_export:
             self._stand_ins.check()
         if self._unknown.counts:
             if self.options.list_unknown_words or self._unknown.are_most_results:
@@ -168,7 +170,6 @@ class Converter:
             if name not in given and name not in factors:
                 self.note(Option("map"), f" gives values for {quote(name)}, which is not here.")
         for name, value in self.options.set.items():
-            name = field_named(name)
             if name in given | factors and not layout.exact:
                 column = quote(self.headers[name])
                 self.note(Option("set"), f" {name} takes the place of the column {column}.")

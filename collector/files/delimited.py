@@ -17,17 +17,18 @@ from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells
 from biotrial.collector.files.columns import is_nameless
 from biotrial.collector.files.header_row import NUMBER, table_start
-from biotrial.collector.files.headers import numbered
+from biotrial.collector.files.headers import is_export, numbered
 from biotrial.collector.files.inputs import Input, count_lines, next_line
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.words import COMMENT
 from biotrial.schema.errors import Problem
 from biotrial.schema.headers import is_personal, understand
 from biotrial.schema.limits import LONGEST_LINE
+from biotrial.schema.text import GUARDED
 
 DELIMITERS = "\t,;|"
 SPACES = " "
-GUARD = r"^'([=+\-@'])"
+
 PIECE = 500_000  # characters
 FEW_VALUES = {None, "attempt", "kind", "subject", "claimed", "mated", "device", "acquisition"}
 FEW_VALUES |= {"reason", "decision", "outcome", "attack", "collection_policy", "caveats"}
@@ -113,7 +114,6 @@ def read_delimited(source: Input, dialect: Dialect) -> Iterator[Cells]:
                 line + reader.line_num,
             )
         headers = raw.distinct(headers)
-        tidy = _unguarded if "collection_policy" in headers else lambda cells: cells
         for block in source.blocks(stream):
             if dialect.delimiter == SPACES:
                 block, cells = _parse_spaced(block, headers, line)
@@ -123,7 +123,7 @@ def read_delimited(source: Input, dialect: Dialect) -> Iterator[Cells]:
                 cells, count = _parse_in_pieces(block, lines, headers, dialect.delimiter, line)
             else:
                 count = len(cells)
-            yield tidy(cells)
+            yield _unguarded(cells) if is_export(headers) else cells
             line += count
 
 
@@ -147,9 +147,9 @@ def _unguarded(cells: Cells) -> Cells:
         if pa.types.is_dictionary(column.type):
             return pa.DictionaryArray.from_arrays(column.indices, bare(column.dictionary))
         guarded = raw.mask(pc.starts_with(column, "'")).any()
-        return pc.replace_substring_regex(column, GUARD, r"\1") if guarded else column
+        return pc.replace_substring_regex(column, GUARDED, r"\1") if guarded else column
 
-    columns = {re.sub(GUARD, r"\1", h): bare(column) for h, column in cells.columns.items()}
+    columns = {re.sub(GUARDED, r"\1", h): bare(column) for h, column in cells.columns.items()}
     return replace(cells, columns=columns)
 
 

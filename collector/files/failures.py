@@ -1,6 +1,6 @@
 """Matchers write a stand-in, such as -1, where they could not compare. It is not a score."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -64,26 +64,21 @@ class StandIns:
             )
 
 
-def with_return_codes(cells: Cells, options: ReadOptions, scores: list[str]) -> tuple[Cells, str]:
-    """In NIST's FRVT logs, a `returnCode` other than 0 marks a failure. Also returns a note."""
-    header = next((h for h in cells.columns if key(h) == RETURN_CODE), None)
-    if header is None or RETURN_CODE in map(key, options.ignore):
-        return cells, ""
-    if any(map(names_a_result, cells.columns)) or options.map.keys() & {"decision", "result"}:
-        return cells, ""
-    columns = dict(cells.columns)
-    failed = matching(raw.text(columns[header]), r"^\s*-?[1-9]\d?\s*$")
-    named = [h for name in scores for h in find_column(cells, name)]
-    named = named or [h for h in columns if "score" in key(h)]
-    for name in named:  # beside a real score, the code must mean something else
+def with_return_codes(
+    cells: Cells, options: ReadOptions, told: list[str], note: Callable[[str], None]
+) -> Cells:
+    """In NIST's FRVT logs, a `returnCode` other than 0 marks a failure."""
+    columns = {h: c for h, c in cells.columns.items() if key(h) not in map(key, options.ignore)}
+    header = next((h for h in columns if key(h) == RETURN_CODE), None)
+    scores = [h for name in told for h in find_column(cells, name)]
+    scores = scores or [h for h in columns if "score" in key(h)]
+    if not (header and scores) or any(map(names_a_result, (*columns, *options.map))):
+        return cells
+    failed = matching(raw.trimmed(columns[header]), r"^-?[1-9]\d?$")
+    for name in scores:  # beside a real score, the code must mean something else
         failed &= matching(raw.trimmed(columns[name]).fill_null("0"), r"^(-1|0)(\.0*)?$")
-    if not named:
-        return cells, ""
-    for name in named if failed.any() else ():
-        columns[name] = pc.if_else(failed, "FTA", raw.text(columns[name]))
+    marked = {name: pc.if_else(failed, "FTA", raw.text(columns[name])) for name in scores}
     if key(options.map.get("acquisition", "")) == RETURN_CODE:
-        columns[header] = raw.coded(failed, ["acquired", "failed"])
-    note = (
-        f"A {quote(header)} other than 0, with a score of -1, 0 or none, is a failed acquisition."
-    )
-    return replace(cells, columns=columns), note
+        marked[header] = raw.coded(failed, ["acquired", "failed"])
+    note(f"A {quote(header)} other than 0, with a score of -1, 0 or none, is a failed acquisition.")
+    return replace(cells, columns={**cells.columns, **marked})

@@ -1,11 +1,11 @@
 """Finding a file's header row, and the columns that are named by a number."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.words import ANY_WORD
-from biotrial.schema.headers import LOOSE, SECONDS_IN, STANDARD, key, understand
+from biotrial.schema.headers import LOOSE, SECONDS_IN, key, understand
 from biotrial.schema.words import plain
 
 TELLING = {"acquisition", "fta", "score", "decision", "result", "outcome", "candidates"}
@@ -57,11 +57,11 @@ def header_strength(row: Sequence[str], options: ReadOptions) -> int:
 
 def tells_results(headers: Sequence[str], options: ReadOptions) -> bool:
     """Whether a header row looks like a log's: it has a column for how attempts went."""
-    mapped = {key(c) for name, c in options.map.items() if STANDARD.get(key(name)) in TELLING}
+    mapped = {key(c) for name, c in options.map.items() if name in TELLING}
     return any(
         understand(header).field in TELLING
         or key(header) in mapped
-        or "result" in LOOSE.get(key(header), ())
+        or names_a_result(header)
         or numbered(header)
         for header in headers
     )
@@ -84,3 +84,8 @@ def find_header(rows: Iterable[Sequence[str]], options: ReadOptions) -> tuple[in
 def names_a_result(header: str) -> bool:
     field = understand(header).field
     return field in ("result", "decision") or "result" in LOOSE.get(key(header), ())
+
+
+def is_export(headers: Collection[str]) -> bool:
+    """Every export has this column, even if empty. Nothing about such a table is guessed."""
+    return "collection_policy" in headers

@@ -15,7 +15,7 @@ from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.labels import is_fractional, label_words, score_columns
 from biotrial.collector.files.questions import Question, advise, mapped
-from biotrial.collector.files.score_tables import JOIN, facts_of, key_label, scored
+from biotrial.collector.files.score_tables import JOIN, facts_of, find_label, scored
 from biotrial.schema import limits
 from biotrial.schema.advice import Message
 from biotrial.schema.errors import Problem, plural, quote
@@ -28,7 +28,12 @@ Levels = tuple[Ints, pa.Array]
 
 def read_keyed(scores: Cells, key: Cells, key_name: str, converter: Converter) -> Iterator[Cells]:
     with named_errors(key_name):
-        label = key_label(key, converter)
+        if (label := find_label(key, converter, ())) is None:
+            raise Unreadable(
+                "no one column says which trials are mated, with words such as target and "
+                "nontarget, or with 1 and 0",
+                advise(". Name it with {map:mated=COLUMN}."),
+            )
     wanted = _scores(scores, key, converter)
     ours = _id_columns(scores, wanted)
     theirs = _id_columns(key, [label])

@@ -24,7 +24,6 @@ from biotrial.schema.headers import (
     SECONDS_IN,
     STANDARD,
     TIMES,
-    field_named,
     is_personal,
     key,
     understand,
@@ -67,7 +66,6 @@ class Layout:
         new = [header for header in cells.columns if header not in seen]
         if not new:
             return
-        self.exact = self.exact or "collection_policy" in new
         new = self._as_told(new, cells)
         claims: dict[str, list[tuple[str, str]]] = {}
         for header in sorted(new, key=lambda header: not understand(header).standard):
@@ -90,11 +88,11 @@ class Layout:
                 self._keep(header, cells.columns[header])
 
     def _tells_results(self) -> bool:
-        return bool({*self.fields, *map(field_named, self.options.set)} & TELLING)
+        return bool({*self.fields, *self.options.set} & TELLING)
 
     def _lacks_scores(self, cells: Cells) -> bool:
         """Whether scores alone tell how attempts went, and some rows have none."""
-        told = {*self.fields, *map(field_named, self.options.set)} & TELLING
+        told = {*self.fields, *self.options.set} & TELLING
         scores = cells.columns.get(self.fields.get("score", ""))
         return told == {"score"} and scores is not None and scores.null_count > 0
 
@@ -105,21 +103,15 @@ class Layout:
             self.fields["result"] = headed[0]
 
     def _mapped(self) -> dict[str, str]:
-        return {
-            self.renamed.get(field_named(name), field_named(name)): column
-            for name, column in self.options.map.items()
-        }
+        return {self.renamed.get(name, name): column for name, column in self.options.map.items()}
 
     def _as_told(self, new: list[str], cells: Cells) -> list[str]:
-        def find(wanted: str) -> list[str]:
-            return find_column(cells, wanted)
-
-        told = {header for wanted in self.options.ignore for header in find(wanted)}
+        told = {header for wanted in self.options.ignore for header in find_column(cells, wanted)}
         self.left_out |= told
         self.notes += [
             Message(Option("ignore"), f" names {quote(wanted)}, which is not here.")
             for wanted in self.options.ignore
-            if not (find(wanted) or self.fields)
+            if not (find_column(cells, wanted) or self.fields)
         ]
         for name, wanted in self._mapped().items():
             placed = name in self.fields or name in self.factors
@@ -225,7 +217,7 @@ class Layout:
         header = self.fields["result"]
         column = cells.columns[header]
         if key(header) == "status" and _only(column, ("0", "1")) and not self.options.values:
-            if RESULTS & {*map(field_named, self.options.set)}:
+            if RESULTS & {*self.options.set}:
                 del self.fields["result"]
                 return
             if self.asks:

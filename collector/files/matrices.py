@@ -78,50 +78,42 @@ def read_matrix(file: Input, converter: Converter) -> Iterator[Cells]:
         + ("on the diagonal." if names is None else "those with equal labels.")
     )
     converter.notes += matrix.notes
-    for rows, cells in _batches(matrix):
-        columns = {"mated": truth((probes[rows, None] == references).ravel())}
+    for cells, down, across in _batches(matrix, probes, references):
+        columns = {**cells.columns, "mated": truth(down == across)}
         if names is not None:
-            columns["subject"] = _named(np.repeat(probes[rows], width), names)
-            columns["claimed"] = _named(np.tile(references, len(probes[rows])), names)
-        yield _compared(matrix, rows, replace(cells, columns={**cells.columns, **columns}))
+            columns |= {"subject": raw.coded(down, names), "claimed": raw.coded(across, names)}
+        yield replace(cells, columns=columns)
 
 
 def read_pairs(file: Input, converter: Converter) -> Iterator[Cells]:
     """A labelled matrix as a table of probe, reference and score, for a key to label."""
     matrix = load_matrix(file, converter)
-    if matrix.probes is None or matrix.references is None:
+    probes, references = matrix.probes, matrix.references
+    if probes is None or references is None:
         raise Unreadable("its rows and columns have no labels to join to the key")
     height, width = matrix.scores.shape
-    is_square = matrix.probes.equals(matrix.references)
+    is_square = probes.equals(references)
     if is_square and _is_constant(np.diag(matrix.scores)) and not _diagonal_is_mated(converter):
         matrix = _keeping(matrix, ~np.eye(height, dtype=bool), ITSELF)
     converter.notes += matrix.notes
-    for rows, cells in _batches(matrix):
-        down = np.arange(height)[rows]
-        columns = {
-            "#1": _named(np.repeat(down, width), matrix.probes),
-            "#2": _named(np.tile(np.arange(width), len(down)), matrix.references),
-            "score": cells.columns["score"],
-        }
-        yield _compared(matrix, rows, replace(cells, columns=columns))
+    for cells, down, across in _batches(matrix, np.arange(height), np.arange(width)):
+        ids = {"#1": raw.coded(down, probes), "#2": raw.coded(across, references)}
+        yield Cells({**ids, "score": cells.columns["score"]}, cells.lines)
 
 
-def _named(codes: Ints, names: pa.Array) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(codes.astype(np.int32), names)
-
-
-def _batches(matrix: Matrix) -> Iterator[tuple[slice, Cells]]:
+def _batches(matrix: Matrix, probes: Ints, references: Ints) -> Iterator[tuple[Cells, Ints, Ints]]:
+    """The pairs that were compared, with the number of each one's probe and of its reference."""
     height, width = matrix.scores.shape
     step = max(limits.CHUNK_LINES // max(width, 1), 1)
     for rows in (slice(start, start + step) for start in range(0, height, step)):
-        scores = matrix.scores[rows].ravel()
+        kept = slice(None) if matrix.compared is None else matrix.compared[rows].ravel()
+        scores = matrix.scores[rows].ravel()[kept]
+        lines, down = (
+            np.repeat(a[rows].astype(np.int32), width)[kept] for a in (matrix.lines, probes)
+        )
+        across = np.tile(references.astype(np.int32), len(probes[rows]))[kept]
         acquisition = raw.coded(np.isnan(scores), ["acquired", "failed"])
-        lines = np.repeat(matrix.lines[rows].astype(np.int32), width)
-        yield rows, Cells({"score": pa.array(scores), "acquisition": acquisition}, lines)
-
-
-def _compared(matrix: Matrix, rows: slice, cells: Cells) -> Cells:
-    return cells if matrix.compared is None else cells.without(~matrix.compared[rows].ravel())
+        yield Cells({"score": pa.array(scores), "acquisition": acquisition}, lines), down, across
 
 
 def _keeping(matrix: Matrix, kept: Mask, note: str) -> Matrix:

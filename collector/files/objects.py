@@ -11,6 +11,7 @@ import pyarrow as pa
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.convert import Converter
+from biotrial.collector.files.headers import is_export
 from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.tables import attempt_rows, source_of
@@ -31,6 +32,8 @@ def read_objects(
     with named_errors(name):
         cells = from_objects(objects, range(1, len(objects) + 1))
         converter = Converter(options)
+        if is_export(cells.columns):
+            converter.take_as_export()
         chunks = [converter.convert(cells)]
     return Source(
         name=name,

@@ -9,6 +9,7 @@ from datetime import tzinfo
 from biotrial.schema.advice import Option
 from biotrial.schema.clock import time_zone
 from biotrial.schema.errors import UsageError, quote
+from biotrial.schema.headers import field_named
 
 FORMATS = (
     *("csv", "tsv", "spaces", "excel", "json", "jsonl", "parquet", "wide"),
@@ -55,15 +56,16 @@ class ReadOptions:
             message = f" {quote(self.encoding)} is not an encoding such as cp1252"
             raise UsageError(Option("encoding"), message) from None
         self.zone()
-        # `map` takes words too, as the command line's does and as advice spells them.
+        # Fields get their own spelling, and `map` takes words too, as advice gives them.
         columns, values = {}, {name: dict(words) for name, words in self.values.items()}
         for target, given in self.map.items():
             name, colon, theirs = target.partition(":")
             if colon:
                 values.setdefault(name, {})[theirs] = given
             else:
-                columns[name] = given
-        vars(self).update(map=columns, values=values)
+                columns[field_named(name)] = given
+        constants = {field_named(name): value for name, value in self.set.items()}
+        vars(self).update(map=columns, values=values, set=constants)
 
     def zone(self) -> tzinfo | None:
         return time_zone(self.timezone) if self.timezone else None

@@ -14,7 +14,7 @@ from biotrial.collector.files.columns import listed as listed_columns
 from biotrial.collector.files.comparisons import FAILURES, ScoreReader, clear_of_problems, listed
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.failures import RETURN_CODE
-from biotrial.collector.files.headers import tells_results
+from biotrial.collector.files.headers import names_a_result, tells_results
 from biotrial.collector.files.labels import (
     is_event,
     is_flag,
@@ -31,7 +31,7 @@ from biotrial.collector.files.scales import is_mated_name, system_in
 from biotrial.collector.files.words import BONA_FIDE_LABEL, SPOOF
 from biotrial.schema import limits
 from biotrial.schema.errors import quote
-from biotrial.schema.headers import LOOSE, field_named, is_personal, key, understand
+from biotrial.schema.headers import is_personal, key, understand
 from biotrial.schema.records import Mask
 from biotrial.schema.words import BONA_FIDE, MISSING, plain
 
@@ -49,13 +49,13 @@ def score_table(cells: Cells, converter: Converter, *, bare: bool = False) -> Re
     options = converter.options
     if pairs := _side_by_side(cells, converter):
         return lambda batches: _lists(raw.joined(list(batches)), pairs, converter)
-    mapped = set(map(field_named, options.map))
+    mapped = options.map.keys()
     named = [h for h in cells.columns if h.replace(", ", ",") == ",".join(converter.score_columns)]
     converter.score_columns = named or converter.score_columns  # a header may hold a comma
-    logged = {understand(header).field for header in cells.columns} | mapped
+    logged = {understand(header).field for header in cells.columns} | {*mapped}
     several = len(converter.score_columns) > 1
-    logged |= {*map(field_named, options.set)} & RESULTS
-    logged |= {"result" for header in cells.columns if "result" in LOOSE.get(key(header), ())}
+    logged |= options.set.keys() & RESULTS
+    logged |= {"result" for header in cells.columns if names_a_result(header)}
     if not several and logged & {"decision", "result", "outcome", "acquisition", "candidates"}:
         return None
     columns = cells.columns.values()
@@ -78,8 +78,8 @@ def score_table(cells: Cells, converter: Converter, *, bare: bool = False) -> Re
 
 def _labelled(cells: Cells, converter: Converter, bare: bool) -> Iterator[Cells]:
     named = converter.score_columns
-    label = _label(cells, converter, score_columns(cells, named) if named else ())
-    told = {field_named(name) for name in (*converter.options.map, *converter.options.set)}
+    label = find_label(cells, converter, score_columns(cells, named) if named else ())
+    told = {*converter.options.map, *converter.options.set}
     told |= {understand(header).field or "" for header in cells.columns}
     if not (label or told & {"mated", "claimed"}):
         raise Unreadable(
@@ -97,21 +97,10 @@ def _labelled(cells: Cells, converter: Converter, bare: bool) -> Iterator[Cells]
     return scored({h: cells.columns[h] for h in scores}, replace(cells, columns=facts), converter)
 
 
-def _label(cells: Cells, converter: Converter, but: Sequence[str]) -> str | None:
-    told = {field_named(name): column for name, column in converter.options.map.items()}
-    if "mated" in told:
-        return find_column(cells, told["mated"], required=True)[0]
+def find_label(cells: Cells, converter: Converter, but: Sequence[str]) -> str | None:
+    if told := converter.options.map.get("mated"):
+        return find_column(cells, told, required=True)[0]
     return label_column(cells, but)
-
-
-def key_label(cells: Cells, converter: Converter) -> str:
-    if (label := _label(cells, converter, ())) is None:
-        raise Unreadable(
-            "no one column says which trials are mated, with words such as target and nontarget, "
-            "or with 1 and 0",
-            advise(". Name it with {map:mated=COLUMN}."),
-        )
-    return label
 
 
 def facts_of(
@@ -120,9 +109,9 @@ def facts_of(
     """The truth, and the other columns that have a name or were given one."""
     options = converter.options
     names = {
-        field_named(name): find_column(cells, column, required=True)[0]
+        name: find_column(cells, column, required=True)[0]
         for name, column in options.map.items()
-        if field_named(name) not in ("score", "mated", "acquisition", JOIN)
+        if name not in ("score", "mated", "acquisition", JOIN)
     }
     if key(options.map.get("acquisition", RETURN_CODE)) != RETURN_CODE:
         raise Unreadable(

@@ -14,6 +14,7 @@ from biotrial.collector.files.cells import Cells, Unreadable, mask, matching, tr
 from biotrial.collector.files.comparisons import as_comparisons
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.failures import with_return_codes
+from biotrial.collector.files.headers import is_export
 from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.numbers import plain_numbers
 from biotrial.collector.files.questions import advise
@@ -69,7 +70,7 @@ def attempt_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cel
     """A table's batches as one row per attempt, without the rows that are none."""
     batches = tidied(batches, converter)
     for first in batches:
-        if not len(first):
+        if not len(first) or converter.is_export:
             yield first
         elif read_scores := score_table(first, converter):
             yield from as_comparisons(read_scores(chain([first], batches)))
@@ -83,13 +84,16 @@ def attempt_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cel
 def tidied(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
     """Without blank rows, repeated headers and totals."""
     for cells in batches:
+        if is_export(cells.columns):
+            converter.take_as_export()
         cells = cells.without(cells.blank_rows())
-        if len(cells):
+        if len(cells) and converter.is_export:
+            yield _without_headers(cells)
+        elif len(cells):
             cells = _without_summaries(_without_headers(cells), converter)
-            cells, note = with_return_codes(cells, converter.options, converter.score_columns)
-            if note:
-                converter.note(note)
-            yield cells
+            yield with_return_codes(
+                cells, converter.options, converter.score_columns, converter.note
+            )
         elif cells.problems:
             yield Cells({}, cells.lines, cells.problems)
 
@@ -97,7 +101,7 @@ def tidied(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
 def sheet_rows(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
     """The same for a table that people may have typed."""
     converter.is_sheet = True
-    return _doubting_bare_totals(attempt_rows(batches, converter))
+    return _doubting_bare_totals(attempt_rows(batches, converter), converter)
 
 
 def _refuse_candidates(cells: Cells, converter: Converter) -> None:
@@ -131,7 +135,7 @@ def _without_headers(cells: Cells) -> Cells:
 
 def _without_summaries(cells: Cells, converter: Converter) -> Cells:
     """A sheet's closing "Total" would pass for an attempt with that score."""
-    if len(cells) < 2 or "collection_policy" in cells.columns:
+    if len(cells) < 2:
         return cells
     start = max(len(cells) - FOOTER, 0)
     columns = list(cells.columns.values())[: None if converter.is_sheet else 1]
@@ -148,7 +152,7 @@ def _without_summaries(cells: Cells, converter: Converter) -> Cells:
     return cells.without(summaries)
 
 
-def _doubting_bare_totals(batches: Iterable[Cells]) -> Iterator[Cells]:
+def _doubting_bare_totals(batches: Iterable[Cells], converter: Converter) -> Iterator[Cells]:
     """A sheet's last row is a bad row if it has only numbers, and lacks what all others have."""
     held = None
     for cells in batches:
@@ -158,7 +162,7 @@ def _doubting_bare_totals(batches: Iterable[Cells]) -> Iterator[Cells]:
     if held is None:
         return
     tail = held.take(np.arange(max(len(held) - FOOTER, 0), len(held)))
-    if len(tail) > FEWEST_SUMMED and "collection_policy" not in tail.columns:
+    if len(tail) > FEWEST_SUMMED and converter.is_sheet:
         columns = [trimmed(column) for column in tail.columns.values()]
         last = [column[-1].as_py() for column in columns]
         lacks = [v is None and c.null_count == 1 for v, c in zip(last, columns, strict=True)]

@@ -12,7 +12,7 @@ from biotrial.collector.files.layout import Layout
 from biotrial.collector.files.numbers import stated
 from biotrial.collector.files.questions import advise, mapped
 from biotrial.schema.errors import quote
-from biotrial.schema.headers import LOOSE, SECONDS_IN, field_named, key, understand
+from biotrial.schema.headers import LOOSE, SECONDS_IN, key, understand
 
 # What a column of the whole row says once the row is a transaction.
 OF_THE_ROW = {
@@ -66,15 +66,11 @@ def find_wide(cells: Cells, layout: Layout) -> Wide | None:
             groups.setdefault(found[1], {})[found[0]] = header
         else:
             plain[header] = understand(header)
-    taken = {*map(field_named, options.map), *(known.field for known in plain.values())}
+    taken = {*options.map, *(known.field for known in plain.values())}
     fields = {what: _field(what, group, cells) for what, group in groups.items()}
     telling = [g for w, g in groups.items() if fields[w] in ("result", "decision", "score")]
     if options.format != "wide":
-        if (
-            "attempt" in taken
-            or "collection_policy" in taken
-            or not any(len(g) > 1 for g in telling)
-        ):
+        if "attempt" in taken or not any(len(g) > 1 for g in telling):
             return None
         if not any("att" in key(h) or "try" in key(h) for g in telling for h in g.values()):
             if taken & {"score", "decision"}:

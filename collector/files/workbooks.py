@@ -23,7 +23,7 @@ from python_calamine import (
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.header_row import table_start
-from biotrial.collector.files.headers import tells_results
+from biotrial.collector.files.headers import is_export, tells_results
 from biotrial.collector.files.inputs import Input, check_document, check_unpacked
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import advise
@@ -53,7 +53,7 @@ def log_sheets(file: Input, options: ReadOptions) -> dict[str, CalamineSheet]:
         headers = {name: _header(sheet, options)[1] for name, sheet in sheets.items()}
     logs = [name for name in sheets if tells_results(headers[name], options)]
     # An export runs on to further sheets when one is full.
-    if len(logs) != 1 and not (logs and all("collection_policy" in headers[n] for n in logs)):
+    if len(logs) != 1 and not (logs and all(is_export(headers[n]) for n in logs)):
         raise Unreadable(
             f"any of the sheets {_listed(logs or shown)} could be the log",
             advise(". Name each one to read with {sheets}."),

@@ -15,7 +15,7 @@ from biotrial.collector.files.questions import NO_FORMAT, advise
 from biotrial.collector.files.scales import is_mated_name
 from biotrial.collector.files.words import LABELS
 from biotrial.schema.advice import Command, Message, Option
-from biotrial.schema.headers import LOOSE, field_named, key, understand
+from biotrial.schema.headers import LOOSE, key, understand
 from biotrial.schema.words import plain
 
 TABLES = {"\t": "tsv", SPACES: "spaces"}
@@ -90,7 +90,7 @@ def _is_one_list(file: Input, options: ReadOptions) -> bool:
 
 def _maps_columns(options: ReadOptions) -> bool:
     """Whether the user has said what numbered columns are, beyond which holds the score."""
-    return any(position(c) and field_named(name) != "score" for name, c in options.map.items())
+    return any(position(c) and name != "score" for name, c in options.map.items())
 
 
 def _scores(file: Input, dialect: Dialect, options: ReadOptions) -> str | None:

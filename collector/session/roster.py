@@ -20,6 +20,7 @@ from biotrial.schema.clock import now
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, UsageError, quote
 from biotrial.schema.headers import is_personal, understand
 from biotrial.schema.plan import Plan
+from biotrial.schema.text import GUARDED
 from biotrial.schema.times import EPOCH
 from biotrial.schema.values import as_text
 from biotrial.schema.words import MISSING, NO, YES
@@ -119,7 +120,7 @@ def _rows(batches: Iterable[Cells]) -> tuple[dict[int, dict[str, str]], list[Pro
         for line, *values in zip(cells.lines.tolist(), *columns, strict=True):
             texts = [(as_text(value) or "").strip() for value in values]
             # A key saved earlier has a quotation mark before cells that look like formulas.
-            bare = (re.sub(r"^'(?=[=+\-@'])", "", text) for text in texts)
+            bare = (re.sub(GUARDED, r"\1", text) for text in texts)
             row = dict(zip(cells.columns, bare, strict=True))
             if _is_a_person(row):
                 rows[line] = row
