@@ -1,7 +1,8 @@
 """Small attempt logs, written as rows."""
 
+from reading import read_objects
+
 from biotrial.analysis.dataset.dataset import prepare
-from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.ingest.validation import Validation
 from biotrial.schema.plan import parse_plan

@@ -1,5 +1,6 @@
 """Reads files into plain rows, for the readers' tests."""
 
+import hashlib
 import re
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,7 +9,10 @@ from datetime import UTC, datetime
 import pytest
 
 from biotrial.cli.terminal import harmless
+from biotrial.collector.files.convert import Converter
+from biotrial.collector.files.objects import from_objects
 from biotrial.collector.files.options import ReadOptions
+from biotrial.collector.files.tables import attempt_rows, source_of
 from biotrial.collector.importing.sources import read_files
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.vocabulary import TERMS
@@ -69,3 +73,11 @@ def refused(pattern):
     with pytest.raises(BiotrialError) as caught:
         yield caught
     assert re.search(pattern, harmless(caught.value.message)), harmless(caught.value.message)
+
+
+def read_objects(objects, options, *, name):
+    """A source of mappings, read as the objects of a JSON file are."""
+    converter = Converter(options)
+    rows = attempt_rows([from_objects(objects, range(1, len(objects) + 1))], converter)
+    digest = hashlib.sha256(repr(objects).encode()).hexdigest()
+    return source_of(rows, converter, name=name, digest=digest, format="objects")

@@ -15,10 +15,8 @@ from biotrial.schema.errors import Problem
 from biotrial.schema.limits import MIB, MOST_COLUMNS
 from biotrial.schema.log import CANDIDATES
 from biotrial.schema.records import Ints, Mask
-from biotrial.schema.text import ODD_SPACE, SPACE, UNSEEN, tidy
+from biotrial.schema.text import ODD_SPACE, SPACE, UNSEEN
 from biotrial.schema.values import as_text
-
-FEW = 32  # values, as in a live request, for which Python is quicker than a call to Arrow
 
 
 class Unreadable(Refused):
@@ -160,8 +158,6 @@ def text(column: pa.Array) -> pa.Array:
 def trimmed(column: pa.Array) -> pa.Array:
     """`tidy` text; null where nothing is left."""
     column = text(column)
-    if len(column) <= FEW:
-        return pa.array([tidy(v or "") or None for v in column.to_pylist()], pa.string())
     if not pc.all(pc.string_is_ascii(column), min_count=0).as_py():
         column = pc.replace_substring_regex(column, UNSEEN.pattern, "")
         column = pc.replace_substring_regex(column, ODD_SPACE.pattern, " ")
@@ -191,8 +187,6 @@ def filled(column: pa.Array) -> Mask:
 
 def levels(column: pa.Array) -> tuple[Ints, pa.Array]:
     """Each row's index among the column's distinct values, and those values as trimmed text."""
-    if len(column) == 1:
-        return np.zeros(1, np.int32), trimmed(column)
     if not pa.types.is_dictionary(column.type):
         plain = column if pa.types.is_integer(column.type) else text(column)
         column = plain.dictionary_encode(null_encoding="encode")

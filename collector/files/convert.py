@@ -83,17 +83,16 @@ class Converter:
         self.layout.options = replace(self.options, map={}, ignore=())
 
     def chunks(self, batches: Iterable[Cells]) -> Iterator[Chunk]:
-        self.layout.asks = True
         batches = iter(batches)
         for cells in batches:
             for doubling in range(MOST_LOOK_AHEAD + 1):
                 try:
-                    chunk = self.convert(cells, whole_file=True, patient=True)
+                    chunk = self._convert(cells, patient=True)
                     break
                 except Unsettled:
                     more = list(islice(batches, 2**doubling * (doubling < MOST_LOOK_AHEAD)))
                     if not more:
-                        chunk = self.convert(cells, whole_file=True)
+                        chunk = self._convert(cells)
                         break
                     cells = raw.joined([cells, *more])
             yield chunk
@@ -104,13 +103,11 @@ class Converter:
                 raise self._unknown.refusal({k: shown(v) for k, v in self.headers.items()})
             self.note(self._unknown.note())
 
-    def convert(self, cells: Cells, *, whole_file: bool = False, patient: bool = False) -> Chunk:
+    def _convert(self, cells: Cells, *, patient: bool = False) -> Chunk:
         """With `patient`, raise `Unsettled` rather than fault a row that later rows may explain."""
         if not len(cells):
             return Chunk(pa.table({"line": cells.lines}), cells.problems)
         self.layout.place(cells)
-        if whole_file:
-            self.layout.require_results(cells)
         self._faults, self._patient = [], patient
         given, factors = self._given(cells)
         if self.is_sheet and has_gaps(given):
@@ -121,7 +118,7 @@ class Converter:
         log = {name: names.read(name, given[name]) for name in NAMES if name in given}
         if "transaction" in given:
             log["transaction"] = names.keys(given["transaction"], self.key_prefix)
-        if whole_file and not self.layout.exact:
+        if not self.layout.exact:
             names.note_slips(log)
         unacquired = self._quantities(given, log)
         self._times(given, log)

@@ -50,7 +50,6 @@ class Layout:
     exact: bool = False  # the log's own names only: an export, or a reader's own columns
     fields: dict[str, str] = field(default_factory=dict)  # field: header
     factors: dict[str, str] = field(default_factory=dict)  # factor: header
-    asks: bool = False  # a person can be asked, as one can about a file
     left_out: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     units: dict[str, str | None] = field(default_factory=dict)  # header: unit, if not in it
@@ -86,6 +85,8 @@ class Layout:
                 self.left_out.add(header)
             elif header not in self.fields.values():
                 self._keep(header, cells.columns[header])
+        if not self._tells_results():
+            raise no_results(cells, self.fields)
 
     def _tells_results(self) -> bool:
         return bool({*self.fields, *self.options.set} & TELLING)
@@ -99,7 +100,7 @@ class Layout:
     def _take_unknown_results(self, new: list[str], cells: Cells) -> None:
         """The one column headed as a result is that, though its words have to be asked about."""
         headed = [h for h in new if names_a_result(h) and filled(cells.columns[h]).any()]
-        if len(headed) == 1 and self.asks and headed[0] not in self.fields.values():
+        if len(headed) == 1 and headed[0] not in self.fields.values():
             self.fields["result"] = headed[0]
 
     def _mapped(self) -> dict[str, str]:
@@ -220,20 +221,16 @@ class Layout:
             if RESULTS & {*self.options.set}:
                 del self.fields["result"]
                 return
-            if self.asks:
-                raise Unreadable(
-                    f"the column {quote(header)} holds only 0 or 1, which may be results, or codes "
-                    "such as in and out",
-                    advise(". If 1 is a match and 0 is not, add {}; ", mapped("result", header)),
-                    advise("if the file lists only successes, {set:decision=match}."),
-                    _which(
-                        header,
-                        {
-                            "1 for a match, and 0 for a non-match": "result",
-                            "something else": header,
-                        },
-                    ),
-                )
+            raise Unreadable(
+                f"the column {quote(header)} holds only 0 or 1, which may be results, or codes "
+                "such as in and out",
+                advise(". If 1 is a match and 0 is not, add {}; ", mapped("result", header)),
+                advise("if the file lists only successes, {set:decision=match}."),
+                _which(
+                    header,
+                    {"1 for a match, and 0 for a non-match": "result", "other codes": header},
+                ),
+            )
         # Beside a count of attempts, the row is a whole transaction, and no one comparison.
         if "decision" in self.fields or COUNTS & {*map(key, cells.columns)}:
             del self.fields["result"]
@@ -283,17 +280,13 @@ class Layout:
                 self._note(cause, "To keep it", mapped("NAME", header))
         elif key(header) not in LOOSE or filled(column).any():  # else, wait for its values
             self.factors[header] = header
-            undecided = self.asks and not self.fields.keys() & {"result", "decision"}
+            undecided = not self.fields.keys() & {"result", "decision"}
             if undecided and understand(header).field in ("result", "decision"):
                 cause = f"{quote(header)} is kept as a factor, as its words are not known."
                 self._note(cause, "If it says how attempts went", mapped("result", header))
 
     def _note(self, cause: str, condition: str, option: Option) -> None:
         self.notes.append(Message(cause, Advice(f" {condition}, add ", option, ".")))
-
-    def require_results(self, cells: Cells) -> None:
-        if not self._tells_results():
-            raise no_results(cells, self.fields)
 
 
 def _rivalry(name: str, first: str, second: str) -> Unreadable:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.files.cells import FEW, each_row, levels, mask, matching, nulled, trimmed
+from biotrial.collector.files.cells import each_row, levels, mask, matching, nulled, trimmed
 from biotrial.collector.files.results import Fault
 from biotrial.schema.errors import quote
 from biotrial.schema.limits import LONGEST_VALUE
@@ -37,7 +36,7 @@ class NameReader:
         if name in ("subject", "claimed", "device") and not self.exact:
             self.fault(name, NOT_ONE_NAME, matching(values, NO_IDENTIFIER)[rows])
         if name in EMPTY and not self.exact:
-            empty = mask(pc.is_in(pc.utf8_lower(values), _empty_words(name)))
+            empty = mask(pc.is_in(pc.utf8_lower(values), pa.array(EMPTY[name])))
             if name != "attack" and empty.any():
                 word = quote(values[int(empty.argmax())].as_py())
                 self.note(f"{word} in `{name}` is read as an empty cell.")
@@ -68,13 +67,5 @@ class NameReader:
 
 
 def _unfit(values: pa.Array) -> Mask:
-    if len(values) <= FEW:
-        texts = [(value or "").encode() for value in values.to_pylist()]
-        return np.array([len(text) > LONGEST_VALUE or b"\0" in text for text in texts], bool)
     too_long = mask(pc.greater(pc.binary_length(values), LONGEST_VALUE))
     return too_long | mask(pc.match_substring(values, "\x00"))
-
-
-@lru_cache
-def _empty_words(name: str) -> pa.Array:
-    return pa.array(EMPTY[name], pa.string())

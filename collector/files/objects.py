@@ -1,4 +1,4 @@
-"""Attempts that arrive as Python objects: requests, parsed JSON and DataFrames."""
+"""Attempts that arrive as Python objects: parsed JSON and DataFrames."""
 
 import hashlib
 import json
@@ -11,7 +11,6 @@ import pyarrow as pa
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.convert import Converter
-from biotrial.collector.files.headers import is_export
 from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.tables import attempt_rows, source_of
@@ -23,26 +22,6 @@ from biotrial.schema.values import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def read_objects(
-    objects: Sequence[Mapping[str, object]], options: ReadOptions, *, name: str
-) -> Source:
-    """One source of attempts given as mappings. A row's `line` is its position, from 1."""
-    with named_errors(name):
-        cells = from_objects(objects, range(1, len(objects) + 1))
-        converter = Converter(options)
-        if is_export(cells.columns):
-            converter.take_as_export()
-        chunks = [converter.convert(cells)]
-    return Source(
-        name=name,
-        digest=_digest(cells),
-        format="objects",
-        chunks=chunks,
-        headers=converter.headers,
-        notes=converter.notes,
-    )
 
 
 def read_frame(
@@ -106,9 +85,5 @@ def _flattened(entry: dict[str, Any]) -> dict[str, Any]:
 def _digest(cells: Cells) -> str:
     digest = hashlib.sha256(json.dumps(sorted(cells.columns)).encode())
     for header in sorted(cells.columns):
-        values = raw.text(cells.columns[header])
-        few = len(values) <= raw.FEW
-        digest.update(
-            repr(values.to_pylist()).encode() if few else raw.content(values.fill_null(""))
-        )
+        digest.update(raw.content(raw.text(cells.columns[header]).fill_null("")))
     return digest.hexdigest()

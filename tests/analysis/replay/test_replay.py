@@ -5,11 +5,11 @@ import statistics
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reading import read_objects
 
 from biotrial.analysis.dataset.dataset import prepare
 from biotrial.analysis.measures.timing import times
 from biotrial.analysis.replay.replay import replay
-from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.ingest.validation import Validation
 from biotrial.collector.session.rules import Result, standing

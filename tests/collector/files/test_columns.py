@@ -1,12 +1,11 @@
 """Which column is which field, and what its values mean."""
 
 import pytest
-from reading import drain, refused, utc
+from reading import drain, read_objects, refused, utc
 
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import harmless
 from biotrial.collector.files.mapping import save_mapping
-from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
 from biotrial.schema.errors import UsageError
 from biotrial.schema.vocabulary import Caveat

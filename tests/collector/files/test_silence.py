@@ -13,10 +13,9 @@ from pathlib import Path
 
 import pytest
 import xlsxwriter
-from reading import drain, read, refused
+from reading import drain, read, read_objects, refused
 from support import ROOT, analyze_json, counts, run
 
-from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.importing.sources import read_files
 from biotrial.schema import limits

@@ -14,10 +14,10 @@ import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
-from reading import drain, read, refused, utc
+from reading import drain, read, read_objects, refused, utc
 from support import WORKED_EXAMPLE
 
-from biotrial.collector.files.objects import read_frame, read_objects
+from biotrial.collector.files.objects import read_frame
 from biotrial.collector.files.options import ReadOptions
 from biotrial.schema import limits
 from biotrial.schema.errors import BiotrialError

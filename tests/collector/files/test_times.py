@@ -6,9 +6,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reading import drain, refused, utc
+from reading import drain, read_objects, refused, utc
 
-from biotrial.collector.files.objects import read_objects
 from biotrial.collector.files.options import ReadOptions
 
 

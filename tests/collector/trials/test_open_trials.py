@@ -200,7 +200,8 @@ def test_an_import_from_an_idle_pipe_holds_no_lock(trial):
 
 
 def test_what_an_import_brings_meanwhile_neither_doubles_nor_displaces_a_live_attempt(trial):
-    from biotrial.collector.files.objects import read_objects
+    from reading import read_objects
+
     from biotrial.collector.files.options import ReadOptions
     from biotrial.collector.importing.importer import import_source
     from biotrial.collector.ingest.writer import Writer
