@@ -34,7 +34,7 @@ def has_header(cells: Cells) -> bool:
 
 
 def shown(header: str) -> str:
-    """As it is typed after --map, where a shell would take `#` for a comment."""
+    """As a user types it in an option, where a shell would take `#` for a comment."""
     return header[1:] if is_nameless(header) else header
 
 

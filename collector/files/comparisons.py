@@ -82,7 +82,7 @@ class ScoreReader:
 
 
 def clear_of_problems(parts: Sequence[Cells]) -> Iterator[Cells]:
-    """A bad row is known by its line, which sound scores may share: those then go without one."""
+    """Rows are set aside by line number, so a good score on a bad one's line loses its number."""
     bad = [problem.line or 0 for cells in parts for problem in cells.problems]
     waiting = deque(parts)
     del parts
@@ -94,7 +94,7 @@ def clear_of_problems(parts: Sequence[Cells]) -> Iterator[Cells]:
 
 
 def fitting(batches: Iterable[Cells], layout: str, advice: Advice) -> Iterator[Cells]:
-    """A file of which most lines are bad is in another format, and --skip-bad is no way forward."""
+    """A file of which most lines are bad is in another format, and skipping them would not help."""
     for number, cells in enumerate(batches):
         if not number and len(cells.problems) > len(cells):
             raise Unreadable(f"it is not {layout}; ", cells.problems[0].located, advice)

@@ -45,7 +45,7 @@ class Converter:
         self.layout = Layout(options, exact)
         self.headers: dict[str, str] = {}
         self.notes = self.layout.notes
-        self.is_sheet = False  # as people type, so that a row may lean on those above it
+        self.is_sheet = False  # typed by people, so a row's blank cells may mean those above
         self.scale = ""  # the name of its scale, should the file turn out to hold bare scores
         self.holds_scores = self.is_export = False
         self.described: dict[str, str] = {}  # the file's columns behind those that a reader made
@@ -78,7 +78,7 @@ class Converter:
         self.is_export, self.layout.exact, self.is_sheet = True, True, False
 
     def take_as_scores(self) -> None:
-        """A reader has followed --map, and gives bare scores under the log's own names."""
+        """A reader has followed the mapping, and gives bare scores under the log's own names."""
         self.holds_scores = self.layout.exact = True
         self.layout.options = replace(self.options, map={}, ignore=())
 
@@ -147,7 +147,7 @@ class Converter:
                 self._unknown.add(name, given[name].filter(rows), lines[rows])
 
     def _given(self, cells: Cells) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
-        """The columns of the fields and of the factors, after --map and --set."""
+        """The columns of the fields and of the factors, as the options change them."""
         layout = self.layout
         self.headers |= layout.fields | layout.factors | self.described
         given, factors = (
@@ -181,7 +181,7 @@ class Converter:
         return given, factors
 
     def _meant(self, name: str, present: dict[str, pa.Array]) -> str:
-        """The field whose values --map translates: named, of a like name, or by its column."""
+        """The field whose values are translated: named, of a like name, or by its column."""
         alike = ["result", "decision"] if field_named(name) in RESULTS else []
         headed = [field for field, header in self.headers.items() if key(header) == key(name)]
         return next(filter(present.__contains__, [field_named(name), *alike, *headed]), name)

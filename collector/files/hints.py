@@ -1,4 +1,4 @@
-"""What to tell, or ask, the owner of a table in which no column says how the attempts went."""
+"""The refusal and the questions for a table in which no column says how the attempts went."""
 
 import pyarrow as pa
 

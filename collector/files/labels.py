@@ -87,7 +87,7 @@ def score_columns(cells: Cells, wanted: Sequence[str], but: Collection[str] = ()
 
 
 def label_column(cells: Cells, but: Collection[str] = ()) -> str | None:
-    """Of several, the one that tells most: a spoof's source may be `bonafide` too."""
+    """The column of label words or of flags. One that only names attacks may say `bonafide`."""
     columns = {h: column for h, column in cells.columns.items() if h not in but}
     words = {header: label_words(column) for header, column in columns.items()}
     telling = [h for h, found in words.items() if len({LABELS[word] for word in found}) > 1]

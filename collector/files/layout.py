@@ -98,7 +98,7 @@ class Layout:
         return told == {"score"} and scores is not None and scores.null_count > 0
 
     def _take_unknown_results(self, new: list[str], cells: Cells) -> None:
-        """The one column headed as a result is that, though its words have to be asked about."""
+        """Take the only column headed as a result, so that its unknown words are asked about."""
         headed = [h for h in new if names_a_result(h) and filled(cells.columns[h]).any()]
         if len(headed) == 1 and headed[0] not in self.fields.values():
             self.fields["result"] = headed[0]

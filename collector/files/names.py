@@ -54,7 +54,7 @@ class NameReader:
         return pa.DictionaryArray.from_arrays(indices, tidy.dictionary, safe=False)
 
     def note_slips(self, log: Mapping[str, pa.Array]) -> None:
-        """What is sound as it stands, but seldom meant."""
+        """Note likely typing slips: a missing transaction id, or P1 beside P01."""
         if "transaction" in log and 0 < log["transaction"].null_count < len(log["transaction"]):
             self.note("Some rows have an empty `transaction`: each is a transaction by itself.")
         if people := [log[name].dictionary for name in ("subject", "claimed") if name in log]:

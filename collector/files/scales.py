@@ -28,7 +28,7 @@ def stem(file: Input) -> str:
 
 
 def scale_of(file: Input) -> str:
-    """Its folder is part of the name, since many matchers write a `genuine.txt`."""
+    """The scale's name includes the folder, since many matchers write a `genuine.txt`."""
     if file.is_stream:
         return f"scores {file.digest[:8]}"
     name = system_in(stem(file))
