@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from biotrial.analysis.dataset.dataset import Dataset, prepare
-from biotrial.analysis.findings import Example, Finding, Query, clock_findings, findings, found
+from biotrial.analysis.findings import Example, Query, clock_findings, findings, found
+from biotrial.analysis.findings import Finding as Finding
 from biotrial.collector.ingest.contradictions import faults
 from biotrial.collector.trials.access import read_trial
+from biotrial.schema.advice import Message
 from biotrial.schema.clock import now
 from biotrial.schema.errors import DatabaseError, plural
 from biotrial.schema.store.blocks import stale_blocks
@@ -32,7 +34,7 @@ def check(trial: Path | str) -> Checked:
     try:
         with read_trial(trial) as database, database.reading():
             if faults_found := damage(database):
-                return _damaged(f"{trial} {DAMAGED}", faults_found)
+                return _damaged(Message(f"{trial} ", DAMAGED), faults_found)
             dataset = prepare(load_records(database, keys=True), current_plan(database))
             queried = [
                 *found(dataset, _impossible(dataset)),
@@ -44,7 +46,7 @@ def check(trial: Path | str) -> Checked:
     except DatabaseError as error:
         if " is damaged" not in str(error) or not is_database(Path(trial)):
             raise
-        return _damaged(str(error), [])
+        return _damaged(error.message, [])
     queried.sort(key=lambda finding: not finding.fails)
     passed = not any(finding.fails for finding in queried)
     return Checked(passed, queried, len(dataset.transactions), len(dataset.attempts))

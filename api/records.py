@@ -1,26 +1,37 @@
 """Backups, and the removal of identifiers from old records."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
+from biotrial.collector.audit import merge_metadata
+from biotrial.collector.audit.merge import Merged as Merged
 from biotrial.collector.privacy import retention
+from biotrial.collector.privacy.erasure import purge
 from biotrial.collector.privacy.retention import Retired
 from biotrial.collector.privacy.stand_ins import StandIns
 from biotrial.collector.trials import backups
 from biotrial.collector.trials.access import read_trial, write_trial
-from biotrial.schema.clock import now
-from biotrial.schema.errors import UsageError
+from biotrial.schema.advice import Advice, Command, Message, Option
+from biotrial.schema.clock import now, to_datetime
+from biotrial.schema.errors import BiotrialWarning, DatabaseError, UsageError, plural
 from biotrial.schema.records import known
-from biotrial.schema.store import blocks
+from biotrial.schema.store import blocks, lookup, retention_runs
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
-from biotrial.schema.store.maintenance import leave_no_trace, rewriting
+from biotrial.schema.store.maintenance import leave_no_trace, rewriting, vacuum
 from biotrial.schema.store.plans import current_plan
 from biotrial.schema.vocabulary import MICROSECONDS, Kind
 
 SHORTEST_SECRET = 16
+_NOT_REPEATED = (
+    "The trial was gone or could not be read. Any erasure or retention that was run on it after "
+    "the backup must be run again."
+)
 
 
 def backup(trial: Path | str, output: Path | str) -> Path:
@@ -33,8 +44,60 @@ def backup(trial: Path | str, output: Path | str) -> Path:
 
 
 def restore(trial: Path | str, backup: Path | str) -> Path | None:
-    """Put a backup in a trial's place. The file that was there is kept, under the name returned."""
-    return backups.restore(Path(trial), Path(backup))
+    """Put a backup in a trial's place. The file that was there is kept, under the name returned.
+
+    Erasures and deletions by retention are repeated. A `BiotrialWarning` tells of any other step.
+    """
+    notes: list[str] = []
+    aside = backups.restore(Path(trial), Path(backup), lambda copy: notes.extend(_catch_up(copy)))
+    for note in notes:
+        warnings.warn(BiotrialWarning(note), stacklevel=2)
+    return aside
+
+
+def _catch_up(restored: Database) -> list[str]:
+    """What was removed from the trial after the backup was made must not come back with it."""
+    erases, notes = 0, [_NOT_REPEATED]
+    with rewriting(restored):
+        with suppress(DatabaseError), read_trial(restored.path) as old, old.reading():
+            erases = merge_metadata.erasures(restored, old)
+            with restored.writing():
+                notes = [*_repeat_retention(restored, old)]
+        if erases:
+            purge(restored)
+    if erases or notes:
+        vacuum(restored)
+    return notes
+
+
+def _repeat_retention(restored: Database, old: Database) -> Iterator[str]:
+    """Stand-ins are left to the user, since they may need a secret."""
+    if restored.trial_uid() != old.trial_uid():
+        return
+    missed = retention_runs.missed_retentions(restored, old)
+    if horizon := max((run.horizon for run in missed if run.deleted), default=None):
+        due = retention.due(restored, horizon, delete=True)[0]
+        records, ids = load_with_ids(restored, "original", due.tolist())
+        assert records.transactions.key is not None
+        # Retention may have spared one for the sake of newer records, which the backup lacks.
+        ids = ids[~known(lookup.stored_ids(old, records, records.transactions.key))]
+        if len(ids):
+            _record_ground_truth(restored)
+        retention.delete(restored, ids, horizon)
+        retention_runs.record_retentions(restored, [run for run in missed if run.deleted])
+        yield (
+            f"Retention has since deleted the records from before {to_datetime(horizon):%F}, so "
+            f"{plural(len(ids), 'transaction')} of the backup stayed out."
+        )
+    horizon = max((run.horizon for run in missed if not run.deleted), default=None)
+    if horizon and (named := retention.due(restored, horizon)[1].transactions):
+        yield Message(
+            f"Retention had taken the identifiers off the records from before "
+            f"{to_datetime(horizon):%F}, and they are back on {plural(named, 'transaction')}. "
+            "Retention must be run again",
+            Advice(": ", Command("retention", function="apply_retention")),
+            ".",
+        )
 
 
 def apply_retention(
@@ -50,11 +113,13 @@ def apply_retention(
     With the same `secret`, kept away from the trial, each run gives a person the same stand-in.
     """
     if not 0 <= days < 100_000:
-        raise UsageError("--days must be from 0 to 100,000")
+        raise UsageError(Option("days"), " must be from 0 to 100,000")
     if secret is not None and len(secret) < SHORTEST_SECRET:
         raise UsageError(f"the secret must be at least {SHORTEST_SECRET} bytes long")
     if secret and delete:
-        raise UsageError("--secret is for stand-ins, and --delete leaves none")
+        raise UsageError(
+            Option("secret"), " is for stand-ins, and ", Option("delete"), " leaves none"
+        )
     horizon = now() - round(days * 86_400 * MICROSECONDS)
     if dry_run:
         with read_trial(trial) as database, database.reading():
@@ -82,7 +147,4 @@ def _record_ground_truth(database: Database) -> None:
     if searches.any():
         mated = prepare(records, current_plan(database)).mated
         rows = np.flatnonzero(searches & known(mated) & ~known(records.transactions.mated))
-        database.connection.executemany(
-            "UPDATE transactions SET mated = ? WHERE id = ?",
-            zip(mated[rows].tolist(), ids[rows].tolist(), strict=True),
-        )
+        retention_runs.set_mated(database, ids[rows], mated[rows])

@@ -5,6 +5,7 @@ import gc
 import inspect
 import os
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -12,8 +13,8 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from biotrial.cli.options import grouped
-from biotrial.cli.terminal import fail
-from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.cli.terminal import fail, warn
+from biotrial.schema.errors import BiotrialError, BiotrialWarning, UsageError
 from biotrial.schema.interrupts import tidy_when_stopped
 
 # Panel of the help -> command -> "module:function" under `biotrial.cli`.
@@ -78,6 +79,10 @@ def _help(command: Any) -> str:
     return "\n\n".join(p if p.startswith("Example") else " ".join(p.split()) for p in paragraphs)
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    warn(message.message if isinstance(message, BiotrialWarning) else str(message))
+
+
 class Commands(TyperGroup):
     """Builds only the subcommand that is asked for, so that each starts quickly."""
 
@@ -106,7 +111,9 @@ class Commands(TyperGroup):
 
     def invoke(self, ctx: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings(action="always", category=BiotrialWarning):
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
         except BiotrialError as error:
             fail(error.message, 2 if isinstance(error, UsageError) else 1)
         except BrokenPipeError:

@@ -9,11 +9,12 @@ import typer
 from biotrial.cli.options import AsJson, Trial
 from biotrial.cli.outputs import Force
 from biotrial.cli.terminal import print_json, say, warn
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import plural
 
 if TYPE_CHECKING:
-    from biotrial.analysis.findings import Finding
-    from biotrial.collector.audit.merge import Merged
+    from biotrial.api.checking import Finding
+    from biotrial.api.records import Merged
 
 EXAMPLES_SHOWN = 5
 CONFLICTS_SHOWN = 10
@@ -68,7 +69,7 @@ def _tell_merged(merged: "Merged", settled: str) -> None:
     if merged.conflicts:
         warn(f"  {plural(len(merged.conflicts), 'conflict')}, {settled}:")
     for line in (*merged.conflicts[:CONFLICTS_SHOWN], *merged.notes):
-        warn(f"  {line}")
+        warn(Message("  ", line))
 
 
 def backup(
@@ -159,7 +160,7 @@ def check(trial: Trial, as_json: AsJson = False) -> None:
 
 
 def _tell_finding(finding: "Finding") -> None:
-    say(f"{'FAIL' if finding.fails else 'Note'}  {finding.message}.")
+    say(Message("FAIL  " if finding.fails else "Note  ", finding.message, "."))
     examples = [e.name + (f" on {e.device}" if e.device else "") for e in finding.examples]
     if examples:
         more = ", …" if len(examples) > EXAMPLES_SHOWN else ""

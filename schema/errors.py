@@ -33,6 +33,14 @@ class Displaced(DatabaseError):
     """The trial's file was moved, replaced or deleted while it was open."""
 
 
+class BiotrialWarning(UserWarning):
+    """The work is done, but its user has something to see to. Its parts are a `Message`'s."""
+
+    def __init__(self, *parts: Part) -> None:
+        self.message = Message(*parts)
+        super().__init__(spelt(self.message, in_python))
+
+
 def quote(value: object) -> str:
     """A user's value for a message: clipped, with control characters escaped."""
     text = str(value)

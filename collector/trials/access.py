@@ -2,36 +2,30 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from biotrial.schema.drafts import draft_for, put_in_place
 from biotrial.schema.errors import Busy, DatabaseError, Displaced
-from biotrial.schema.store import layout
-from biotrial.schema.store.database import (
-    OWNER_ONLY,
-    Database,
-    connect,
-    connect_temporary,
-    explained,
-)
+from biotrial.schema.store.database import OWNER_ONLY, Database, explained
+from biotrial.schema.store.inbox import INBOX, inbox_of, reclaim_inbox
 from biotrial.schema.store.lock import WriteLock
 from biotrial.schema.store.opening import (
     companion,
-    holds_anything,
+    discard_log,
     is_writable,
+    new_trial,
     open_for_reading,
     open_for_writing,
 )
-from biotrial.schema.store.trial_file import TrialFile
+from biotrial.schema.store.trial_file import TrialFile, holds_anything
 
-INBOX = ".inbox"  # ends the name of the file in which live records wait out a long write
 _SETTLING_SECONDS = 0.5  # for a station that had the trial open to make its checkpoint
 
 
 def read_trial(path: Path | str) -> Database:
     """Open a trial to read. It has its inbox's records too, unless a long write is under way."""
-    path = Path(path)
+    reclaim_inbox(path := Path(path))
     if path.is_file() and holds_anything(inbox := companion(path, INBOX)):
         if not is_writable(path):
             raise DatabaseError(
@@ -47,7 +41,8 @@ def read_trial(path: Path | str) -> Database:
 @contextmanager
 def write_trial(path: Path | str) -> Iterator[TrialFile]:
     """Open a trial for a command that changes it."""
-    with open_for_writing(Path(path)) as trial:
+    reclaim_inbox(path := Path(path))
+    with open_for_writing(path) as trial:
         deliver(trial)
         try:
             yield trial
@@ -58,7 +53,7 @@ def write_trial(path: Path | str) -> Iterator[TrialFile]:
 
 def deliver(trial: TrialFile) -> None:
     """Move what waits in the inbox into the trial."""
-    if holds_anything(Path(f"{trial.file}{INBOX}")):
+    if holds_anything(inbox_of(trial)):
         from biotrial.collector.trials import inbox
 
         inbox.deliver(trial)
@@ -86,10 +81,8 @@ def storing(path: Path | str, *, must_be_new: bool = False) -> Iterator[Database
         raise DatabaseError(f"{path} cannot be created: the folder {path.parent} does not exist")
     _refuse_orphans(path)
     with explained(path), draft_for(path.resolve()) as draft:
-        with Database(path, connect(draft)) as database:
-            with _laid_out(database):
-                yield database
-            database.execute("PRAGMA journal_mode = WAL")
+        with new_trial(path, draft) as database:
+            yield database
         with closing(WriteLock(path.resolve(), OWNER_ONLY)) as lock, lock.held():
             if _is_vacant(path):
                 discard_log(path)
@@ -102,32 +95,15 @@ def storing(path: Path | str, *, must_be_new: bool = False) -> Iterator[Database
         merge(path, draft)  # a station, which must not wait, has created the trial meanwhile
 
 
-@contextmanager
-def scratch_trial() -> Iterator[Database]:
+def scratch_trial() -> AbstractContextManager[Database]:
     """An empty trial, within a write, that leaves no file."""
-    with Database(Path("the sources"), connect_temporary()) as database, _laid_out(database):
-        yield database
-
-
-@contextmanager
-def _laid_out(database: Database) -> Iterator[None]:
-    database.prepare_for_writing()
-    database.execute("PRAGMA journal_mode = MEMORY")
-    with database.writing():
-        layout.lay_out(database.connection)
-        yield
+    return new_trial(Path("the sources"))
 
 
 def create_if_absent(path: Path) -> None:
     if _is_vacant(path):
         with storing(path):
             pass
-
-
-def discard_log(path: Path) -> None:
-    """Clear the way for a new file, which would take another's write-ahead log for its own."""
-    for ending in ("-wal", "-shm"):
-        companion(path, ending).unlink(missing_ok=True)
 
 
 def _refuse_orphans(path: Path) -> None:

@@ -5,82 +5,37 @@ fetches any stored transaction that a write touches, so the same code makes the 
 Whoever next has the trial merges the inbox into it, and deletes it.
 """
 
-import json
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import numpy as np
 
 from biotrial.collector.audit import diary, merge_metadata
 from biotrial.collector.audit.transfer import Transfer
 from biotrial.collector.ingest.writer import Writer
-from biotrial.collector.privacy import tombstones
-from biotrial.collector.trials.access import INBOX
 from biotrial.schema import keys
 from biotrial.schema.errors import DatabaseError
-from biotrial.schema.store import layout, lookup, provenance
-from biotrial.schema.store.database import Database, connect, explained
+from biotrial.schema.store import lookup, provenance
+from biotrial.schema.store.database import Database, explained
+from biotrial.schema.store.inbox import CHANGED_SUBJECTS, INBOX, InboxFile, inbox_of
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.store.lock import WriteLock
 from biotrial.schema.store.trial_file import TrialFile
 from biotrial.schema.vocabulary import UNKNOWN
 
-_FETCHED = 1  # the import to which fetched attempts belong, unless they were logged live
-_COPIED = {
-    "trial": "1 = 1",
-    "plans": "1 = 1",
-    "withdrawals": "1 = 1",
-    "erased_transactions": tombstones.AS_LOGGED,
-    "retentions": "1 = 1",
-    "subjects": merge_metadata.IN_THE_CREW,
-}
-_OWN_LAYOUT = (
-    "CREATE TABLE fetched (key TEXT PRIMARY KEY)",
-    "CREATE TABLE changed_subjects (id INTEGER)",
-    """CREATE TRIGGER subject_changed AFTER UPDATE ON subjects
-        BEGIN INSERT INTO changed_subjects VALUES (NEW.id); END""",
-    f"INSERT INTO sources (id, uid, name, format, digest, imported, added) "
-    f"VALUES ({_FETCHED}, '', '', '', '', 0, 0)",
-)
 
-
-class Inbox(Database):
-    is_partial = True
-
-    def __init__(self, trial: TrialFile) -> None:
-        self.trial = trial
-        path = _path(trial)
-        path.touch(trial.mode)
-        super().__init__(path, connect(path))
-
-    @property
-    def is_laid_out(self) -> bool:
-        return bool(self.value("SELECT 1 FROM sqlite_master"))
-
-    def lay_out(self) -> None:
-        with self.trial.reading():
-            layout.copy_layout(self.trial.connection, self.connection)
-            for table, where in _COPIED.items():
-                for row in merge_metadata.rows_of(self.trial, table, where):
-                    merge_metadata.insert(self, table, row)
-        for statement in _OWN_LAYOUT:
-            self.execute(statement)
-
+class Inbox(InboxFile):
     def fetch(self, wanted: Collection[str]) -> None:
-        starts = {keys.family(key) for key in wanted}
-        new = self.execute(
-            "SELECT value FROM json_each(?) WHERE value NOT IN fetched", (json.dumps([*starts]),)
-        ).fetchall()
-        self.connection.executemany("INSERT INTO fetched VALUES (?)", new)
+        new = self.mark_fetched({keys.family(key) for key in wanted})
         with self.trial.reading():
-            if not (ids := lookup.in_families(self.trial, [start for (start,) in new])):
+            if not (ids := lookup.in_families(self.trial, new)):
                 return
             records, trial_ids = load_with_ids(self.trial, "original", ids)
             imported = provenance.first_imports(
                 self.trial, lookup.attempt_ids_of(self.trial, trial_ids)[1]
             )
-            own = Writer(self).put(records, np.where(imported, _FETCHED, UNKNOWN))[0]
+            self.note_origins(imported.tolist())
+            own = Writer(self).put(records, np.where(imported, imported, UNKNOWN))[0]
             places = dict(zip(trial_ids.tolist(), own.tolist(), strict=True))
             among = f"transaction_id IN ({', '.join(map(str, places))})"
             merge_metadata.copy(
@@ -88,13 +43,10 @@ class Inbox(Database):
             )
 
 
-def _path(trial: TrialFile) -> Path:
-    return Path(f"{trial.file}{INBOX}")
-
-
 @contextmanager
 def _turn(trial: TrialFile) -> Iterator[None]:
-    with explained(_path(trial)), closing(WriteLock(_path(trial), trial.mode)) as lock, lock.held():
+    path = inbox_of(trial)
+    with explained(path), closing(WriteLock(path, trial.mode)) as lock, lock.held():
         yield
 
 
@@ -104,7 +56,6 @@ def writing(trial: TrialFile) -> Iterator[Database]:
     trial.check_in_place()
     with _turn(trial), Inbox(trial) as inbox:
         inbox.prepare_for_writing()
-        inbox.execute("PRAGMA synchronous = EXTRA")  # a commit here is the deletion of a journal
         with inbox.writing():
             if not inbox.is_laid_out:
                 inbox.lay_out()
@@ -122,7 +73,7 @@ def deliver(trial: TrialFile) -> None:
                 with Inbox(trial) as inbox, trial.writing():
                     if inbox.is_laid_out:
                         _merge(trial, inbox)
-                _path(trial).unlink()
+                inbox_of(trial).unlink()
         finally:
             trial.checkpoints = checkpoints
         if checkpoints:
@@ -131,12 +82,12 @@ def deliver(trial: TrialFile) -> None:
 
 def _merge(trial: TrialFile, inbox: Inbox) -> None:
     inbox.is_partial = False
-    if inbox.value("SELECT uid FROM trial") != trial.value("SELECT uid FROM trial"):
+    if inbox.trial_uid() != trial.trial_uid():
         raise DatabaseError(
             f"{inbox.path} holds attempts of the trial that was at {trial.path} before. Move it "
             f"beside that trial, as NAME{INBOX}"
         )
-    transfer = Transfer(trial, inbox, {_FETCHED: None})
+    transfer = Transfer(trial, inbox, dict.fromkeys(inbox.fetched_imports()))
     # These were acknowledged, so one whose name an import has taken meanwhile gets another.
     if problems := transfer.store_attempts("rename"):
         text = "A station's transaction was renamed, as an import took its name at the same time: "
@@ -144,6 +95,6 @@ def _merge(trial: TrialFile, inbox: Inbox) -> None:
             diary.note(trial, text + problem.message, who="biotrial")
     transfer.find_the_rest()
     transfer.carry_annotations()
-    for row in merge_metadata.rows_of(inbox, "subjects", "id IN changed_subjects"):
+    for row in merge_metadata.rows_of(inbox, "subjects", CHANGED_SUBJECTS):
         merge_metadata.replace_member(trial, row)
     merge_metadata.copy(trial, inbox, "clock_offsets", "station", "measured")

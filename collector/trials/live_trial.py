@@ -2,24 +2,29 @@
 
 import threading
 import time
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
 
 from biotrial.collector.trials import inbox
-from biotrial.collector.trials.access import INBOX, create_if_absent, deliver
-from biotrial.schema.errors import Busy, DatabaseError, Displaced
+from biotrial.collector.trials.access import create_if_absent, deliver, read_trial
+from biotrial.schema.advice import Advice, Command, Message
+from biotrial.schema.errors import BiotrialWarning, Busy, DatabaseError, Displaced, plural
 from biotrial.schema.plan import Plan
 from biotrial.schema.store.database import Database
-from biotrial.schema.store.opening import holds_anything, open_for_writing
+from biotrial.schema.store.inbox import inbox_of, reclaim_inbox, waiting_attempts
+from biotrial.schema.store.opening import open_for_writing
 from biotrial.schema.store.plans import current_plan
+from biotrial.schema.store.trial_file import holds_anything
 
 PATIENCE = 0.15  # seconds for which a write waits for its turn, before it goes to the inbox
 IDLE_SECONDS = 0.02  # after which the commits are put in the trial's own file
 BUSY_SECONDS = 0.25  # between checkpoints while the writes keep coming
+PARTING_SECONDS = 3.0  # for which a station that closes tries to deliver its inbox
 
 
 class LiveTrial:
@@ -29,14 +34,15 @@ class LiveTrial:
         path = Path(path)
         if create:
             create_if_absent(path)
+        reclaim_inbox(path)
         with ExitStack() as undo:
             self._trial, self._tidier = (undo.enter_context(open_for_writing(path)) for _ in "ab")
             self._opened = undo.pop_all()
         for trial in (self._trial, self._tidier):
             trial.wait_at_most(PATIENCE)
             trial.checkpoints = False
-        self.uid: str = self._trial.value("SELECT uid FROM trial")
-        self._inbox = Path(f"{self._trial.file}{INBOX}")
+        self.uid = self._trial.trial_uid()
+        self._inbox = inbox_of(self._trial)
         self._turn = threading.Lock()
         self._written = 0.0
         self._waiting = False  # whether the last write went to the inbox
@@ -55,11 +61,40 @@ class LiveTrial:
         self.close()
 
     def close(self) -> None:
+        """Gives a `BiotrialWarning` if what it stored must stay behind in the inbox."""
         with self._turn:
+            if self._closing:
+                return
             self._closing = True
             self._untidy.set()
             self._thread.join()
-            self._opened.close()
+            with self._opened:
+                if not self._written:
+                    return
+                until = time.monotonic() + PARTING_SECONDS
+                while not self._tidy(empty=True) and self._left_waiting:
+                    if time.monotonic() > until:
+                        break
+                    time.sleep(IDLE_SECONDS)
+        if self._left_waiting and (renamed := self._trial.new_name()):
+            with suppress(DatabaseError):  # only now, as a file must not be open under two names
+                read_trial(renamed).close()
+        if self._left_waiting:
+            warnings.warn(BiotrialWarning(self._what_waits()), stacklevel=3)
+
+    @property
+    def _left_waiting(self) -> bool:
+        return self._waiting and self.has_inbox
+
+    def _what_waits(self) -> Message:
+        count = waiting_attempts(self._inbox)
+        what = plural(count, "attempt") if count else "The latest changes"
+        return Message(
+            f"{what} {'waits' if count == 1 else 'wait'} in {self._inbox} for the trial's next "
+            "command. Until then, that file must travel with the trial",
+            Advice("; if they were parted, run ", Command("merge", f"TRIAL {self._inbox}")),
+            ".",
+        )
 
     @property
     def has_inbox(self) -> bool:
@@ -81,8 +116,7 @@ class LiveTrial:
                 if self._untidy.is_set():
                     self._trial.checkpoint()  # what was acknowledged goes with the file
                 if self.has_inbox:
-                    advice = f"first move {self._inbox} beside it, as NAME{INBOX}"
-                    raise Displaced(f"{error}; {advice}") from None
+                    raise Displaced(error.message, ". ", self._what_waits()) from None
                 raise
             self._written = time.monotonic()
             if not self._untidy.is_set():
@@ -92,9 +126,7 @@ class LiveTrial:
         trial = self._trial
         try:
             # If there is an inbox, the long write is probably still going on.
-            stack.enter_context(
-                trial.lock.held(0 if self._waiting and self.has_inbox else PATIENCE)
-            )
+            stack.enter_context(trial.lock.held(0 if self._left_waiting else PATIENCE))
             if self.has_inbox:
                 deliver(trial)
             stack.enter_context(trial.writing())
@@ -119,8 +151,6 @@ class LiveTrial:
                 elif idle:
                     time.sleep(PATIENCE)
                 tidied = time.monotonic()
-        if self._written:
-            self._tidy(empty=True)
 
     def _tidy(self, *, empty: bool) -> bool:
         """Whether nothing is left to do."""

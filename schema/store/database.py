@@ -11,12 +11,13 @@ from pathlib import Path, PurePath
 from typing import Any, Self
 from urllib.parse import quote_from_bytes
 
+from biotrial.schema.advice import Advice, Command, Message
 from biotrial.schema.errors import Busy, DatabaseError
 
 OWNER_ONLY = 0o600
 BUSY_SECONDS = 120  # only other programs can make us wait in SQLite; ours queue on the lock file
 CACHE_KIBIBYTES = 256 * 1024  # a ceiling, reached only by bulk writes
-DAMAGED = "is damaged; `biotrial restore` puts a backup in its place"
+DAMAGED = Message("is damaged", Advice("; ", Command("restore"), " puts a backup in its place"))
 
 
 class Database:
@@ -47,6 +48,11 @@ class Database:
         """The first column of the first row, or None."""
         row = self.connection.execute(sql, values).fetchone()
         return row[0] if row else None
+
+    def trial_uid(self) -> str:
+        """The same in every copy of the trial."""
+        uid: str = self.value("SELECT uid FROM trial")
+        return uid
 
     def fetch(self, keys: Collection[str]) -> None:
         """Have at hand the transactions of these keys. A whole trial always has."""
@@ -109,7 +115,7 @@ def explained(path: Path) -> Iterator[None]:
             sqlite3.SQLITE_READONLY: "is read-only; copy it to a place where you can write",
             sqlite3.SQLITE_CANTOPEN: "cannot be opened; check its permissions",
         }
-        raise DatabaseError(f"{path} {causes.get(code, f'failed: {error}')}") from error
+        raise DatabaseError(f"{path} ", causes.get(code, f"failed: {error}")) from error
 
 
 def uri_of(path: PurePath) -> str:

@@ -26,6 +26,15 @@ def format_version() -> int:
     return len(MIGRATIONS) + 1
 
 
+def apparent_version(connection: sqlite3.Connection) -> int | None:
+    """The format of a file that has lost its `user_version`, if it has a trial's tables."""
+    tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    if not tables >= {"trial", "transactions", "attempts", "withdrawals", "blocks"}:
+        return None
+    added_by_2 = "SELECT 1 FROM pragma_table_info('trial') WHERE name = 'file_uid'"
+    return 2 if connection.execute(added_by_2).fetchone() else 1
+
+
 def lay_out(connection: sqlite3.Connection) -> None:
     from sqlalchemy.dialects.sqlite import dialect
     from sqlalchemy.schema import CreateIndex, CreateTable

@@ -1,15 +1,17 @@
-"""Care of the database file itself: checking it, and clearing what was deleted."""
+"""Care of the database file itself: checking it, copying it, and clearing what was deleted."""
 
 import time
+import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 from biotrial.schema.drafts import remove_drafts
 from biotrial.schema.errors import DatabaseError
 from biotrial.schema.records import Ints
 from biotrial.schema.store import blocks
-from biotrial.schema.store.database import Database, explained
+from biotrial.schema.store.database import Database, connect, explained
 from biotrial.schema.store.trial_file import TrialFile
 
 MOST_FAULTS = 20
@@ -31,6 +33,21 @@ def unreadable_blocks(database: Database) -> int:
     """Derived blocks that fail their checksum. Readers pass over these."""
     stored = database.execute("SELECT checksum, data FROM blocks")
     return sum(zlib.crc32(data) != checksum for checksum, data in stored)
+
+
+def copy_file(database: Database, draft: Path, name: Path) -> None:
+    """Copy a trial into the draft of `name`, and verify the copy."""
+    with explained(name), closing(connect(draft)) as connection:
+        connection.execute("PRAGMA journal_mode = OFF")
+        database.connection.backup(connection)
+        connection.execute("PRAGMA journal_mode = OFF")  # it came over as WAL
+        with explained(database.path):
+            if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise DatabaseError(
+                    f"{database.path} is damaged, so it was not copied; keep earlier backups"
+                )
+        connection.execute("UPDATE trial SET file_uid = ?", (uuid.uuid4().hex,))
+        connection.execute("PRAGMA journal_mode = WAL")
 
 
 def text_columns(database: Database) -> Iterator[tuple[str, str]]:
@@ -64,16 +81,20 @@ def listed(database: Database, name: str, ids: Ints) -> Iterator[None]:
     database.execute(f"DROP TABLE {name}")
 
 
+def vacuum(database: Database) -> None:
+    database.execute("PRAGMA temp_store = FILE")  # it is as large as the trial
+    database.execute("VACUUM")
+
+
 def leave_no_trace(trial: TrialFile) -> None:
     """Rebuild the file and empty its WAL, since both keep old copies of rows. Call after commit."""
     again = "The records are removed, but traces of them may remain: run the command again"
     try:
         with explained(trial.path), trial.lock.held():
             remove_drafts(trial.file)
-            trial.execute("PRAGMA temp_store = FILE")  # it is as large as the trial
-            trial.execute("VACUUM")
+            vacuum(trial)
     except DatabaseError as error:
-        raise DatabaseError(f"{error}. {again}") from error
+        raise DatabaseError(error.message, f". {again}") from error
     until = time.monotonic() + READERS_SECONDS
     while not trial.checkpoint():  # without the lock in between, so that stations carry on
         if time.monotonic() > until:

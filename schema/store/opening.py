@@ -4,14 +4,16 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from biotrial.schema.advice import Advice, Command
 from biotrial.schema.errors import DatabaseError
 from biotrial.schema.interrupts import tidy_when_stopped
 from biotrial.schema.store import layout
 from biotrial.schema.store.database import DAMAGED, Database, connect, connect_temporary, explained
-from biotrial.schema.store.trial_file import TrialFile
+from biotrial.schema.store.trial_file import TrialFile, holds_anything
 
 CHECKED_ON_OPEN = 16 * 2**20  # bytes; checking more would be felt, and is left to `check`
 
@@ -20,15 +22,38 @@ def companion(trial: Path, ending: str) -> Path:
     return Path(f"{trial.resolve()}{ending}")
 
 
-def holds_anything(path: Path) -> bool:
-    try:
-        return path.stat().st_size > 0
-    except FileNotFoundError:
-        return False
-
-
 def is_writable(path: Path) -> bool:
     return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
+
+
+def discard_log(path: Path) -> None:
+    """Clear the way for a new file, which would take another's write-ahead log for its own."""
+    for ending in ("-wal", "-shm"):
+        companion(path, ending).unlink(missing_ok=True)
+
+
+def is_open_elsewhere(path: Path) -> bool:
+    """Any connection to a trial stops another from having the file to itself."""
+    try:
+        with closing(connect(path)) as connection:
+            for statement in ("busy_timeout = 1000", "locking_mode = EXCLUSIVE", "user_version"):
+                connection.execute(f"PRAGMA {statement}")
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+    return False
+
+
+@contextmanager
+def new_trial(name: Path, draft: Path | None = None) -> Iterator[Database]:
+    """An empty trial within its first write: in `draft`, or else in a file that has no name."""
+    with Database(name, connect(draft) if draft else connect_temporary()) as database:
+        database.prepare_for_writing()
+        database.execute("PRAGMA journal_mode = MEMORY")
+        with database.writing():
+            layout.lay_out(database.connection)
+            yield database
+        if draft:
+            database.execute("PRAGMA journal_mode = WAL")
 
 
 def open_for_writing(path: Path) -> TrialFile:
@@ -75,11 +100,16 @@ def open_for_reading(path: Path) -> Database:
 def _check_file(path: Path) -> None:
     if not path.is_file():
         what = "is not a file" if path.exists() else "does not exist"
-        raise DatabaseError(f"{path} {what}; `biotrial init` or `biotrial import` creates a trial")
+        init = Command("init", function="create_trial")
+        import_ = Command("import", function="import_files")
+        raise DatabaseError(
+            f"{path} {what}", Advice("; ", init, " or ", import_, " creates a trial")
+        )
     if holds_anything(companion(path, "-wal")) and is_writable(path) and _has_a_foreign_log(path):
         raise DatabaseError(
             f"{path} was replaced, but {path}-wal still holds commits of the file that was there "
-            f"before, and the two together would be damaged. Run `biotrial restore {path} BACKUP`"
+            "before, and the two together would be damaged",
+            Advice(". Run ", Command("restore", f"{path} BACKUP")),
         )
 
 
@@ -119,9 +149,20 @@ def _temporary_copy(connection: sqlite3.Connection) -> sqlite3.Connection:
 def _identify(database: Database) -> int:
     """The format version of a sound trial."""
     path = database.path
-    if database.value("PRAGMA application_id") != layout.APPLICATION_ID:
-        raise DatabaseError(f"{path} is not a biotrial database")
+    marked = database.value("PRAGMA application_id")
     version: int = database.value("PRAGMA user_version")
+    if (
+        marked in (0, layout.APPLICATION_ID)
+        and not (marked and version)
+        and (apparent := layout.apparent_version(database.connection))
+    ):
+        raise DatabaseError(
+            f"{path} has a trial's tables but not its marks, as when it is rebuilt from a dump. "
+            f"In any SQLite tool, run: PRAGMA application_id = {layout.APPLICATION_ID}; "
+            f"PRAGMA user_version = {apparent}; PRAGMA journal_mode = WAL;"
+        )
+    if marked != layout.APPLICATION_ID:
+        raise DatabaseError(f"{path} is not a biotrial database")
     if version > layout.format_version():
         raise DatabaseError(
             f"{path} is in format {version}, from a newer biotrial; this one reads up to format "
@@ -129,5 +170,5 @@ def _identify(database: Database) -> int:
         )
     small = path.stat().st_size <= CHECKED_ON_OPEN
     if version < 1 or (small and database.value("PRAGMA quick_check(1)") != "ok"):
-        raise DatabaseError(f"{path} {DAMAGED}")
+        raise DatabaseError(f"{path} ", DAMAGED)
     return version

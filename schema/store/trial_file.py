@@ -14,6 +14,13 @@ from biotrial.schema.store.lock import WriteLock
 READER_SECONDS = 1.0  # for which a command's checkpoint waits for readers
 
 
+def holds_anything(path: Path) -> bool:
+    try:
+        return path.stat().st_size > 0
+    except FileNotFoundError:
+        return False
+
+
 class TrialFile(Database):
     """Commits go to the write-ahead log, which is tied to the trial by its name alone. A checkpoint
     puts them in the file itself, where they survive a move or a plain copy."""
@@ -24,7 +31,7 @@ class TrialFile(Database):
         super().__init__(path, connect(self.file))
         self.patience = math.inf  # seconds for which a write waits for its turn
         self.checkpoints = True  # whether each commit is followed by one
-        self._inode = (status.st_dev, status.st_ino)
+        self.inode = (status.st_dev, status.st_ino)
         self._stamp: tuple[int, int] | None = None  # size and time, when last vouched for
         self._seen: tuple[str, int] | None = None  # its `file_uid` and `revision` then
         self._lock: WriteLock | None = None
@@ -58,6 +65,9 @@ class TrialFile(Database):
             return
         with explained(self.path), self.lock.held(self.patience):
             stamp = self.check_in_place()
+            if self.checkpoints and holds_anything(Path(f"{self.file}-wal")):
+                self.checkpoint()  # this write may be long, and the file be moved meanwhile
+                stamp = self.check_in_place()
             # After a checkpoint, or a copy over the file, which SQLite would not notice.
             changed = self._seen is not None and stamp != self._stamp
             if changed:
@@ -76,9 +86,17 @@ class TrialFile(Database):
             status = self.file.stat()
         except OSError:
             raise self._displaced("moved or deleted") from None
-        if (status.st_dev, status.st_ino) != self._inode:
+        if (status.st_dev, status.st_ino) != self.inode:
             raise self._displaced("replaced by another file")
         return status.st_size, status.st_mtime_ns
+
+    def new_name(self) -> Path | None:
+        """Where it is now, if it was renamed within its folder."""
+        with suppress(OSError):
+            for other in () if self.file.exists() else self.file.parent.iterdir():
+                if other.lstat().st_ino == self.inode[1]:
+                    return other
+        return None
 
     def _next_revision(self) -> tuple[str, int]:
         assert self._seen

@@ -43,7 +43,7 @@ class AttemptRow(Row, table=True):
         CheckConstraint("number >= 1", name="number"),
         CheckConstraint("ended >= started", name="ends_after_start"),
         CheckConstraint("duration >= 0", name="duration"),
-        CheckConstraint("acquisition OR NOT decision", name="match_needs_a_sample"),
+        CheckConstraint("acquisition = 1 OR decision = 0", name="match_needs_a_sample"),
     )
 
     transaction_id: int = Field(foreign_key="transactions.id")

@@ -1,22 +1,27 @@
 """What may happen to a trial while a station has it open, or after one was killed."""
 
+import json
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from keeping import log_of, ok, refused, trial_of, worked
 from serving import Server, query
-from support import spawn
+from support import run, spawn
 
 from biotrial import api
 from biotrial.collector.session.crew import Member, store_member
 from biotrial.collector.session.live_log import LiveLog
+from biotrial.collector.trials import live_trial
 from biotrial.collector.trials.access import storing, write_trial
+from biotrial.schema.errors import BiotrialWarning
 from biotrial.schema.store import maintenance
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows moves no file that is open")
@@ -81,10 +86,6 @@ def test_a_plain_copy_of_an_idle_trial_is_whole(trial, tmp_path):
     ],
 )
 def test_a_recorder_refuses_a_trial_that_is_no_longer_its_own(trial, tmp_path, act, cause):
-    def record(recorder):
-        with recorder.transaction() as transaction, transaction.attempt() as attempt:
-            attempt.decision = "match"
-
     ok("backup", worked(trial), "-o", tmp_path / "backup.db")
     shutil.copy(trial, tmp_path / "plain.db")
     with api.Recorder(trial) as recorder:
@@ -226,3 +227,96 @@ def test_a_station_does_not_wait_for_the_import_that_would_create_its_trial(tria
         database.execute("INSERT INTO subjects (name, recruited) VALUES ('S9', 1)")
         ok("log", trial, "--decision", "match")
     assert (len(log_of(trial)), api.crew(trial)[0].pseudonym) == (1, "S9")
+
+
+@pytest.fixture
+def held(trial, monkeypatch):
+    """Another program's write transaction on the worked example."""
+    monkeypatch.setattr(live_trial, "PARTING_SECONDS", 0)
+    with closing(sqlite3.connect(worked(trial), check_same_thread=False)) as browser:
+        browser.execute("BEGIN IMMEDIATE")
+        yield browser
+
+
+def record(recorder):
+    with recorder.transaction() as transaction, transaction.attempt() as attempt:
+        attempt.decision = "match"
+
+
+def leave_an_inbox(trial, held):
+    """With another attempt of an imported transaction, and one of a new transaction."""
+    imported = {name: log_of(trial)[0][name] for name in ("transaction", "device", "kind")}
+    lines = [imported | {"attempt": 9, "acquisition": "failed"}, row(1)]
+    result = run("log", trial, stdin="\n".join(map(json.dumps, lines)))
+    assert result.exit_code == 0, result.stderr
+    held.close()
+    return result.stderr
+
+
+def test_a_station_that_closes_waits_a_while_to_deliver_its_inbox(trial, held, monkeypatch):
+    monkeypatch.setattr(live_trial, "PARTING_SECONDS", 60)
+    with api.Recorder(trial) as recorder:
+        record(recorder)
+        threading.Timer(0.7, held.rollback).start()
+    assert query(trial, "SELECT count(*) FROM attempts") == [(35,)]
+
+
+def test_a_station_that_cannot_deliver_its_inbox_says_so(trial, held):
+    with (
+        pytest.warns(BiotrialWarning, match=r"1 attempt waits in \S+trial.db.inbox"),
+        api.Recorder(trial) as recorder,
+    ):
+        record(recorder)
+    said = leave_an_inbox(trial, held)
+    assert said.startswith(f"3 attempts wait in {trial}.inbox")
+    assert f"`biotrial merge TRIAL {trial}.inbox`" in said
+
+
+def test_a_renamed_trial_finds_its_inbox_and_a_copy_does_not(trial, held, tmp_path):
+    leave_an_inbox(trial, held)
+    copy = shutil.copy(trial, tmp_path / "copy.db")
+    moved = trial.rename(tmp_path / "moved.db")
+    assert (api.check(copy).attempts, api.check(moved).attempts) == (34, 36)
+    assert not [*tmp_path.glob("*.inbox")]
+
+
+@pytest.mark.parametrize("folder", [".", "elsewhere"])
+def test_merging_an_inbox_recovers_it_and_invents_no_import(trial, held, tmp_path, folder):
+    leave_an_inbox(trial, held)
+    (tmp_path / folder).mkdir(exist_ok=True)
+    moved = trial.rename(tmp_path / folder / "moved.db")
+    ok("merge", moved, f"{trial}.inbox")
+    assert (len(log_of(moved)), len(api.list_imports(moved))) == (36, 1)
+    api.withdraw_import(moved, 1, why="a slip")
+    assert len(log_of(moved)) == 2
+
+
+def test_a_station_delivers_its_inbox_to_a_trial_that_was_renamed_under_it(trial, held, tmp_path):
+    with api.Recorder(trial) as recorder:
+        record(recorder)
+        moved = trial.rename(tmp_path / "moved.db")
+        held.close()
+        with pytest.raises(api.BiotrialError, match=r"moved or deleted.*1 attempt waits in"):
+            record(recorder)
+        assert "Stop the programs that have the trial open" in refused("check", moved)
+    assert query(moved, "SELECT count(*) FROM attempts") == [(35,)]
+
+
+def test_an_inbox_is_not_reclaimed_ahead_of_the_log_that_was_left_with_it(trial, held, tmp_path):
+    ok("log", trial, "--decision", "match")
+    held.execute("INSERT INTO subjects (name, recruited) VALUES ('S9', 1)")
+    moved = trial.rename(tmp_path / "moved.db")
+    held.commit()
+    held.close()
+    assert "trial.db-wal to moved.db-wal" in refused("check", moved)
+    for ending in ("-wal", ".inbox"):
+        Path(f"{trial}{ending}").rename(f"{moved}{ending}")
+    assert (len(log_of(moved)), "S9" in ok("crew", moved)) == (35, True)
+
+
+def test_a_long_write_starts_by_putting_the_stations_commits_in_the_file(trial, tmp_path):
+    with write_trial(worked(trial)) as importer, closing(sqlite3.connect(trial)) as station:
+        station.executescript("INSERT INTO subjects (name) VALUES ('S9')")
+        with importer.writing():
+            subprocess.run(["cp", trial, tmp_path / "copy.db"], check=True)
+    assert query(tmp_path / "copy.db", "SELECT name FROM subjects WHERE name = 'S9'") == [("S9",)]

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import PurePosixPath, PureWindowsPath
 
 import pytest
-from support import WORKED_EXAMPLE, analyze_json, run
+from support import ROOT, WORKED_EXAMPLE, analyze_json, run
 
 from biotrial.api import Scenario, analyze, check, erase, simulate
 from biotrial.collector.trials.access import read_trial, write_trial
@@ -198,3 +198,16 @@ def test_no_uri_names_a_host(path, uri):
 def test_sqlite_opens_a_path_with_two_slashes_as_a_share_has(trial):
     with closing(sqlite3.connect(uri_of(PurePosixPath(f"/{trial}")), uri=True)) as connection:
         assert connection.execute("SELECT count(*) FROM attempts").fetchone() == (34,)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_trial_rebuilt_from_a_dump_is_told_how_to_open(trial, tmp_path, version):
+    if version == 1:
+        shutil.copyfile(ROOT / "tests" / "data" / "format-1.db", trial)
+    rebuilt = tmp_path / "rebuilt.db"
+    with closing(sqlite3.connect(trial)) as old, closing(sqlite3.connect(rebuilt)) as new:
+        new.executescript("\n".join(old.iterdump()))
+        pragmas = run("check", rebuilt).stderr.partition("run: ")[2]
+        assert f"application_id = 1114206036; PRAGMA user_version = {version};" in pragmas
+        new.executescript(pragmas)
+    assert check(rebuilt) == check(trial)
