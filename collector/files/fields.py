@@ -26,7 +26,7 @@ from biotrial.schema.values import EITHER_WAY
 
 BLOCK = 4 * MIB  # characters: its copies then reuse memory, and stay in the cache
 SCORE = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?%?|-?nan|-?inf|none", re.IGNORECASE)
-TWO_NUMBERS = re.compile(r"(-?\d+),(\d+)%?")
+TWO_NUMBERS = re.compile(r"(-?\d+),( *\d+)%?")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def has_decimal_commas(lines: Sequence[str], options: ReadOptions) -> bool | Non
         return True
     numbered = any(map(position, options.map.get("score", "").split(",")))
     headed = "," in lines[0] and understand(lines[0].rpartition(",")[2]).field == "score"
-    if numbered or headed or is_counter([pair[1] for pair in pairs]):
+    if numbered or headed or ", " in pairs[0][0] or is_counter([pair[1] for pair in pairs]):
         return False
     thousands = all(re.match(EITHER_WAY, pair[0]) for pair in pairs)
     if options.decimal == "point":

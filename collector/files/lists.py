@@ -84,6 +84,12 @@ def _text_list(
         said = {LABELS[word] for row in full for word in map(plain, row) if word in LABELS}
         if len(said) > 1:
             raise Unreadable("its lines have labels of their own", advise(": leave out {format}"))
+    if (
+        width == 1
+        and file.first_lines[0].endswith(",")
+        and is_counter([r[0].strip(",") for r in rows])
+    ):
+        raise Unreadable("it holds only the numbers of its rows: the scores after them are empty")
     numeric = [n for n in range(width) if all(_is_score(row[n]) for row in full)]
     in_a_row = (
         len(rows) == 1

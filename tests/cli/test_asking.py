@@ -36,3 +36,12 @@ def test_columns_and_the_zone_are_asked_for(tmp_path):
 @pytest.mark.parametrize("replies", [["n"], ["y", "3"]])
 def test_no_answer_is_no_figure(replies):
     assert on_a_terminal(replies, "analyze", CASES / "result-words.csv") == (1, "")
+
+
+def test_a_first_line_of_zero_is_asked_about(tmp_path):
+    pair = tmp_path / "genuine.csv", tmp_path / "impostor.csv"
+    for path, text in zip(pair, ("0\n0.9\n0.8\n", "0\n0.1\n"), strict=True):
+        path.write_text(text)
+    for reply, count in (("yes", 3), ("no", 5)):
+        status, printed = on_a_terminal(["y", reply, ""], "import", tmp_path / reply, *pair)
+        assert (status, f"{count} attempts added" in printed) == (0, True)

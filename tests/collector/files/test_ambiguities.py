@@ -47,6 +47,12 @@ def test_a_row_number_and_a_whole_score_are_no_decimal(pair, header):
     assert sides(read(*pair(lambda n, s: f"{n},{s}", header))) == SIDES
 
 
+def test_a_row_number_is_never_the_score(pair):
+    assert sides(read(*pair(lambda n, s: f"{n}, {s}"))) == SIDES
+    with refused("only the numbers of its rows"):
+        read(*pair(lambda n, s: f"{n},"))
+
+
 def test_an_id_and_a_whole_score_are_asked_about(pair):
     files = pair(lambda n, s: f"{7 + n % 2},{s}")
     with refused("'7,91' could be one number or two.*--decimal comma.*--map score=2"):
