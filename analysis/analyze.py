@@ -14,8 +14,8 @@ from biotrial.analysis.dataset.levels import split
 from biotrial.analysis.dataset.scales import check_one_scale, systems, why_not_pooled
 from biotrial.analysis.measures.groups import disparities, worst_subjects
 from biotrial.analysis.measures.habituation import habituation
-from biotrial.analysis.measures.scores import Scores
 from biotrial.analysis.measures.scoring import scores_of
+from biotrial.analysis.measures.table import MEASURES, Scores
 from biotrial.analysis.measures.timing import throughput
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.requirements import judge
@@ -105,12 +105,7 @@ def figures_of(sections: Sections) -> Figures:
     return Figures(
         policy=policy_in_force(sections.replay),
         counts=_counts(sections.replay.dataset),
-        enrolment=sections.enrolment,
-        verification=sections.verification,
-        scores=sections.scores,
-        identification=sections.identification,
-        attacks=sections.attacks,
-        worst_attack=sections.worst_attack,
+        **{name: getattr(sections, name) for name in {each.section for each in MEASURES.values()}},
         times=sections.times,
         throughput=throughput(sections.replay),
     )

@@ -10,11 +10,13 @@ from biotrial.analysis.analyze import check_scores, figures_of
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.levels import NOT_RECORDED, levels, natural, select
 from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.measure import DETAIL
+from biotrial.analysis.measures.table import listed
 from biotrial.analysis.measures.timing import Times, timed
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.results import Counts, PolicyInForce
 from biotrial.analysis.sections import AnalysisOptions, Sections
-from biotrial.analysis.serialize import Result, figures_in
+from biotrial.analysis.serialize import Result
 from biotrial.analysis.uncertainty.differences import (
     mean_difference,
     rate_difference,
@@ -30,7 +32,6 @@ from biotrial.schema.vocabulary import Caveat, Kind
 if TYPE_CHECKING:
     import pandas as pd
 
-SECTIONS = ("enrolment", "verification", "scores", "identification", "attacks")
 LEVELS_LISTED = 10
 
 
@@ -78,17 +79,17 @@ def two_levels(dataset: Dataset, by: str, between: Sequence[str] | None) -> dict
         found = levels(dataset, by)
         present = np.flatnonzero(np.bincount(found.codes + 1)[1:])
         between = sorted((found.names[code] for code in present.tolist()), key=natural)
-        listed = ", ".join(map(quote, between[:LEVELS_LISTED])) or NOT_RECORDED
+        names = ", ".join(map(quote, between[:LEVELS_LISTED])) or NOT_RECORDED
         if len(between) < 2:
             raise BiotrialError(
-                f"there is nothing to compare: {by} is always {listed}",
+                f"there is nothing to compare: {by} is always {names}",
                 Advice(
                     ". Name another column or factor with ", Option("by"), ", or give two sources"
                 ),
             )
         if len(between) > 2:
             raise UsageError(
-                f"{by} has {len(between):,} levels ({listed}"
+                f"{by} has {len(between):,} levels ({names}"
                 f"{', …' if len(between) > LEVELS_LISTED else ''})",
                 Advice("; choose two with ", Option("between", "A B")),
             )
@@ -150,9 +151,8 @@ class _Measured:
         self._codes = np.array([code[who] for who in dataset.records.names.subjects], np.int32)
         self.figures: dict[str, Figure] = {}
         self.trials: dict[str, Trials] = {}
-        for path, figure in figures_in(whole):
-            if path.partition(".")[0] in SECTIONS:
-                self._keep(path, figure)
+        for measure in listed(whole, DETAIL):
+            self._keep(measure.path, measure.of(whole))
         if missed := self.trials.get("identification.fnir"):
             self.trials["identification.cir"] = replace(missed, values=missed.values == 0)
         for path, figure in _mean_times(replayed, whole.times):

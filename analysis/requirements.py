@@ -1,7 +1,7 @@
 """Verdicts on requirements: met, not met or not shown."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from math import isfinite
 from typing import Literal
@@ -10,13 +10,15 @@ import numpy as np
 
 from biotrial.analysis.dataset.levels import split
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.attacks import NO_ATTACKS, AttackEstimator
-from biotrial.analysis.measures.enrolment import Enrolment
-from biotrial.analysis.measures.identification import Identification
-from biotrial.analysis.measures.rates import RateEstimator
-from biotrial.analysis.measures.scores import Scores
+from biotrial.analysis.measures.measure import DETAIL, Measure
+from biotrial.analysis.measures.rates import ALL, MATED, NON_MATED
+from biotrial.analysis.measures.table import (
+    ALIASES,
+    MEASURES,
+    TIMES,
+    measure_at,
+)
 from biotrial.analysis.measures.timing import timed
-from biotrial.analysis.measures.verification import Verification
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.sections import AnalysisOptions, Sections
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -27,28 +29,13 @@ from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind
 
 MET, NOT_MET, NOT_SHOWN = "met", "not met", "not shown"
-EACH_SPECIES = "attacks"
-AT_FMR = "scores.fnmr_at_fmr."
-_NON_MATED = ("fmr", "far", "far_acquired", "gfar", "gfar_both_enrolled", "fpir", "zero_fnmr")
-_SECTIONS = {
-    "verification": Verification,
-    "identification": Identification,
-    "enrolment": Enrolment,
-    "scores": Scores,
-}
+AT_FMR = "scores.fnmr_at_fmr"
+_RATES = (each for each in MEASURES.values() if DETAIL in each.shown and each.key != AT_FMR)
 # A last part that stands in several means the first whose transactions the log has.
-PATHS = [
-    *(
-        f"{name}.{each.name}"
-        for name, section in _SECTIONS.items()
-        for each in fields(section)
-        if each.type is Figure and each.name != "cir"
-    ),
-    *(
-        f"times.{kind}.{statistic}"
-        for kind in ("verify", "identify", "enrol")
-        for statistic in ("mean", "median", "p95")
-    ),
+LIMITED = [
+    each
+    for each in (*sorted(_RATES, key=lambda each: each.kind == Kind.ENROL), *TIMES.values())
+    if not each.higher_is_better
 ]
 
 
@@ -69,31 +56,31 @@ class Verdict:
     source: str
 
 
-def paths_of(requirement: Requirement) -> list[str]:
-    """The figures that a requirement may mean. It raises if the requirement makes no sense."""
+def measures_of(requirement: Requirement) -> list[Measure]:
+    """The measures that a requirement may mean. It raises if the requirement makes no sense."""
     name = requirement.figure.strip()
-    if name.casefold() in ("iapar", EACH_SPECIES, "worst_attack.iapar"):
-        paths = [EACH_SPECIES]
-    elif name.startswith(f"{EACH_SPECIES}."):
-        paths = [name]
-    elif f"scores.{name.removeprefix('scores.')}".startswith(AT_FMR):
+    if f"scores.{name.removeprefix('scores.')}".startswith(f"{AT_FMR}."):
         target = name.partition("fnmr_at_fmr.")[2]
-        paths = [AT_FMR + target] if _is_rate(target) else []
+        found = [MEASURES[AT_FMR].named(target)] if _is_rate(target) else []
+    elif any(each.naming and name.startswith(f"{each.key}.") for each in LIMITED):
+        found = [measure_at(name)]
     else:
-        paths = [path for path in PATHS if f".{path}".endswith(f".{name.casefold()}")]
-    if not paths:
-        near = get_close_matches(name, [*PATHS, *(p.rpartition(".")[2] for p in PATHS), "iapar"], 1)
+        ending = f".{ALIASES.get(name.casefold(), name.casefold())}"
+        found = [each for each in LIMITED if f".{each.key}".endswith(ending)]
+    if not found:
+        words = [word for each in LIMITED for word in (each.key, each.field)]
+        near = get_close_matches(name, [*words, *ALIASES], 1)
         raise BiotrialError(
             f"a requirement is an upper limit on an error rate or a time, and {quote(name)} names "
             f"none; try {near[0] if near else 'frr, far, fte, fnir, iapar or times.verify.p95'}"
         )
-    a_time = paths[0].startswith("times.")
+    a_time = found[0].unit == "seconds"
     if not (isfinite(requirement.limit) and 0 <= requirement.limit < (np.inf if a_time else 1)):
         unit = "seconds" if a_time else "a fraction under 1, such as 0.05 for 5%"
         raise BiotrialError(f"the limit on {quote(name)} must be {unit}")
     if requirement.confidence < 0.5:
         raise BiotrialError(f"the confidence for {quote(name)} must be at least 0.5")
-    return paths
+    return found
 
 
 def _is_rate(text: str) -> bool:
@@ -110,21 +97,21 @@ def judge(
     requirements: Mapping[str, Sequence[Requirement]],
 ) -> list[Verdict]:
     """`requirements` are listed under their source. Of `confidence`, only the method counts."""
-    listed = [(each, paths_of(each), by) for by, some in requirements.items() for each in some]
+    listed = [(each, measures_of(each), by) for by, some in requirements.items() for each in some]
     if not listed:
         return []
     found: list[list[Verdict]] = [[] for _ in listed]
     for device, part in _devices(whole):
         judged = _Judge(part, confidence, asked, device)
-        for verdicts, (requirement, paths, source) in zip(found, listed, strict=True):
+        for verdicts, (requirement, measures, source) in zip(found, listed, strict=True):
             # A device that never did this job, such as an enrolment desk, is not judged on it.
-            if path := _tested(part, paths):
-                verdicts += judged.verdicts(requirement, path, source)
+            if measure := next((each for each in measures if each.estimator(part).in_use), None):
+                verdicts += judged.verdicts(requirement, measure, source)
     judged = _Judge(whole, confidence, asked, None)
     return [
         verdict
-        for verdicts, (requirement, paths, source) in zip(found, listed, strict=True)
-        for verdict in verdicts or judged.verdicts(requirement, paths[0], source)
+        for verdicts, (requirement, measures, source) in zip(found, listed, strict=True)
+        for verdict in verdicts or judged.verdicts(requirement, measures[0], source)
     ]
 
 
@@ -145,40 +132,20 @@ class _Judge:
     device: str | None
     _sections: dict[object, Sections] = field(default_factory=dict)
 
-    def verdicts(self, requirement: Requirement, path: str, source: str) -> Iterator[Verdict]:
-        at_fmr = (float(path.removeprefix(AT_FMR)),) if path.startswith(AT_FMR) else ()
+    def verdicts(self, requirement: Requirement, asked: Measure, source: str) -> Iterator[Verdict]:
+        at_fmr = (float(asked.member),) if asked.key == AT_FMR else ()
         one_sided = replace(self.confidence, level=requirement.confidence, sides=1)
         fresh = Sections(self.replay, one_sided, replace(self.asked, at_fmr=at_fmr))
-        for name, figure in _figures(self._sections.setdefault((one_sided, at_fmr), fresh), path):
-            subjects = _subjects(self.replay, name)
-            yield _verdict(requirement, name, figure, subjects, self.device, source)
-
-
-def _kind(path: str) -> Kind:
-    if path.startswith(("enrolment.", "times.enrol")):
-        return Kind.ENROL
-    return Kind.IDENTIFY if path.startswith(("identification.", "times.identify")) else Kind.VERIFY
-
-
-def _tested(part: Replay, paths: list[str]) -> str | None:
-    if paths[0].startswith(EACH_SPECIES):
-        return paths[0] if part.dataset.recognition.any() else None
-    return next((path for path in paths if part.dataset.of_kind(_kind(path)).any()), None)
-
-
-def _figures(found: Sections, path: str) -> Iterator[tuple[str, Figure]]:
-    section, _, name = path.partition(".")
-    if section == EACH_SPECIES:
-        for species in [name] if name else found.attacks or [""]:
-            absent = f"the log has no {quote(species)} attacks" if species else NO_ATTACKS
-            figure = found.attacks.get(species) or Figure.not_measurable(absent)
-            yield f"{section}.{species}" if species else section, figure
-    elif section == "times":
-        yield path, _time(found, *name.split("."))
-    elif path.startswith(AT_FMR):
-        yield path, next(iter(found.scores.fnmr_at_fmr.values()))
-    else:
-        yield path, getattr(getattr(found, section), name)
+        found = self._sections.setdefault((one_sided, at_fmr), fresh)
+        for measure in asked.members(found) or [asked]:
+            if at_fmr:  # the requirement may spell the FMR in another way
+                (figure,) = found.scores.fnmr_at_fmr.values()
+            elif measure.unit == "seconds":
+                figure = _time(found, measure.kind.word, measure.field)
+            else:
+                figure = measure.of(found)
+            subjects = _subjects(self.replay, measure)
+            yield _verdict(requirement, measure.path, figure, subjects, self.device, source)
 
 
 def _time(found: Sections, kind: str, statistic: str) -> Figure:
@@ -201,22 +168,12 @@ def _time(found: Sections, kind: str, statistic: str) -> Figure:
     )
 
 
-def _subjects(part: Replay, path: str) -> int:
+def _subjects(part: Replay, measure: Measure) -> int:
     """The people who presented in the trials behind a figure."""
-    section, _, name = path.partition(".")
-    if section == EACH_SPECIES:
-        estimator: RateEstimator = AttackEstimator(part, Kind.VERIFY, Confidence())
-        labels, attack = part.dataset.records.names.labels, part.dataset.transactions.attack
-        wanted = estimator.all & (attack == (labels.index(name) if name in labels else len(labels)))
-    else:
-        estimator = RateEstimator(part, _kind(path))
-        if section == "scores" or name in ("fmr", "fnmr"):
-            estimator = estimator.comparing
-        wanted = estimator.non_mated if name in _NON_MATED else estimator.genuine_or_unknown
-        if name not in (*_NON_MATED, "rejection_rate") and estimator.mated.any():
-            wanted = estimator.mated
+    estimator = measure.estimator(part)
+    wanted = estimator.mask(estimator.users if measure.trials in (ALL, MATED) else measure.trials)
     people = estimator.people[wanted]
-    if name in _NON_MATED:  # with unordered pairs, one person is only ever claimed
+    if measure.trials == NON_MATED:  # with unordered pairs, one person is only ever claimed
         people = np.append(people, part.dataset.transactions.claimed[wanted])
     return part.dataset.pieces.fewest_people(people)
 

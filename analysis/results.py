@@ -5,13 +5,10 @@ from typing import TYPE_CHECKING
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.attacks import WorstAttack
-from biotrial.analysis.measures.enrolment import Enrolment
 from biotrial.analysis.measures.groups import Disparities, WorstSubjects
 from biotrial.analysis.measures.habituation import Habituation
-from biotrial.analysis.measures.identification import Identification
-from biotrial.analysis.measures.scores import Scores
+from biotrial.analysis.measures.table import Enrolment, Identification, Scores, Verification
 from biotrial.analysis.measures.timing import Throughput, Times
-from biotrial.analysis.measures.verification import Verification
 from biotrial.analysis.requirements import MET, Verdict
 from biotrial.analysis.serialize import Result, figures_in, flat_frame, to_plain
 from biotrial.analysis.uncertainty.intervals import Confidence

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.attacks import WorstAttack, attacks, worst_attack
-from biotrial.analysis.measures.enrolment import Enrolment, enrolment
-from biotrial.analysis.measures.identification import Identification, identification, predictions
-from biotrial.analysis.measures.scores import Scores
+from biotrial.analysis.measures.enrolment import enrolment
+from biotrial.analysis.measures.identification import identification, predictions
 from biotrial.analysis.measures.scoring import scores_of
+from biotrial.analysis.measures.table import Enrolment, Identification, Scores, Verification
 from biotrial.analysis.measures.timing import Times, times
-from biotrial.analysis.measures.verification import Verification, verification
+from biotrial.analysis.measures.verification import verification
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.errors import UsageError

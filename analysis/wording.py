@@ -1,69 +1,15 @@
 """Figures in words, the same in the terminal, the dashboard and reports."""
 
 from math import floor, isclose, log10
-from typing import TYPE_CHECKING
 
 from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.table import Identification
+from biotrial.analysis.requirements import Verdict
+from biotrial.analysis.results import Counts, PolicyInForce
+from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.errors import plural
 
-if TYPE_CHECKING:
-    from biotrial.analysis.measures.identification import Identification
-    from biotrial.analysis.requirements import Verdict
-    from biotrial.analysis.results import Counts, PolicyInForce
-    from biotrial.analysis.uncertainty.intervals import Confidence
-
 NOT_MEASURABLE = "not measurable"
-
-# By JSON path. What stands before a comma serves as the short name.
-NAMES = {
-    "enrolment.fte": "FTE, failure to enrol",
-    "enrolment.fte_transactions": "FTE, by transactions",
-    "enrolment.fta": "FTA, in enrolment",
-    "verification.fta": "FTA, failure to acquire",
-    "verification.fta_mated": "FTA, mated",
-    "verification.fta_first": "FTA, mated first attempts",
-    "verification.fnmr": "FNMR, per attempt",
-    "verification.fnmr_first": "FNMR, first attempts",
-    "verification.fmr": "FMR, per attempt",
-    "verification.frr": "FRR, false rejects",
-    "verification.far": "FAR, false accepts",
-    "verification.far_acquired": "FAR, where acquired",
-    "verification.gfrr": "GFRR, with FTE",
-    "verification.gfar": "GFAR, with FTE",
-    "verification.gfar_both_enrolled": "GFAR, both enrolled",
-    "verification.rejection_rate": "Rejection rate",
-    "scores.eer": "EER, equal error rate",
-    "scores.eer_interpolated": "EER, interpolated",
-    "scores.eer_with_failures": "EER, with FTA",
-    "scores.fmr100": "FNMR at FMR 1%",
-    "scores.fmr1000": "FNMR at FMR 0.1%",
-    "scores.zero_fmr": "FNMR at FMR 0",
-    "scores.zero_fnmr": "FMR at FNMR 0",
-    "identification.fta": "FTA, in searches",
-    "identification.cir": "CIR, identified",
-    "identification.fnir": "FNIR, missed or wrong",
-    "identification.fpir": "FPIR, false positives",
-    "identification.rejection_rate": "Search rejection rate",
-    "worst_attack.iapar": "IAPAR, worst species",
-    "attacks": "IAPAR",
-}
-KINDS = {"enrol": "Enrolment", "verify": "Verification", "identify": "Identification"}
-
-
-def name_of(path: str) -> str:
-    """The name of the figure at a path of the JSON. A species is the user's own text."""
-    section, _, rest = path.partition(".")
-    if path in NAMES:
-        return NAMES[path]
-    if section == "attacks":
-        return f"IAPAR, {rest}"
-    if section == "times":
-        kind, _, statistic = rest.partition(".")
-        return f"{KINDS[kind]} time, {statistic}"
-    key, _, level = rest.partition(".")
-    if key == "by_rank":
-        return f"CMC at rank {level}"
-    return f"FNMR at FMR {float(level) * 100:g}%" if key == "fnmr_at_fmr" else path
 
 
 def percent(share: float) -> str:
@@ -81,11 +27,6 @@ def rate_text(figure: Figure) -> str:
     if figure.at_least is None or figure.at_most is None:
         return NOT_MEASURABLE
     return f"{percent(figure.at_least)} to {percent(figure.at_most)}"
-
-
-def range_text(figure: Figure) -> str:
-    """`rate_text` for a narrow column."""
-    return rate_text(figure).replace("% to ", "–")
 
 
 def counts_text(figure: Figure) -> str:
@@ -115,20 +56,20 @@ def per_hour_text(figure: Figure) -> str:
     return f"{figure.value:,.0f}" if figure.value >= 10 else f"{figure.value:.2g}"
 
 
-def people_text(counts: "Counts", noun: str) -> str:
+def people_text(counts: Counts, noun: str) -> str:
     """Empty if the log names nobody."""
     return f"{'at least ' * bool(counts.unnamed)}{plural(counts.subjects, noun)}" * bool(
         counts.subjects
     )
 
 
-def confidence_text(confidence: "Confidence") -> str:
+def confidence_text(confidence: Confidence) -> str:
     return (
         f"{confidence.level * 100:g}% {'interval' if confidence.sides == 2 else 'one-sided bounds'}"
     )
 
 
-def policy_text(policy: "PolicyInForce") -> str:
+def policy_text(policy: PolicyInForce) -> str:
     limit, needed = policy.max_attempts, policy.matches
     parts = []
     if limit is not None:
@@ -147,7 +88,7 @@ def policy_text(policy: "PolicyInForce") -> str:
     return f"{'Replayed' if policy.replayed else 'As recorded'}: {', '.join(parts)}"
 
 
-def search_text(found: "Identification") -> str:
+def search_text(found: Identification) -> str:
     """What every identification figure must be read with."""
     size = "of unknown size" if found.gallery_size is None else f"of {found.gallery_size:,}"
     if found.gallery_basis.startswith("at least"):
@@ -156,7 +97,7 @@ def search_text(found: "Identification") -> str:
     return f"Searches: gallery {size}, rank {found.rank}, threshold {threshold}"
 
 
-def verdict_cells(verdict: "Verdict") -> tuple[str, str, str]:
+def verdict_cells(verdict: Verdict) -> tuple[str, str, str]:
     """Its limit, estimate and bound, with the digits to tell on which side of the limit each is."""
     timed = verdict.figure.startswith("times.")
 
@@ -176,7 +117,7 @@ def verdict_cells(verdict: "Verdict") -> tuple[str, str, str]:
     )
 
 
-def basis_text(verdict: "Verdict") -> str:
+def basis_text(verdict: Verdict) -> str:
     if verdict.judge == "estimate":
         return "the estimate"
     return f"the one-sided {verdict.confidence * 100:g}% upper bound"

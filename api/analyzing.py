@@ -4,20 +4,24 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from biotrial.analysis.analyze import analyze_dataset
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.direction import check_direction
 from biotrial.analysis.dataset.levels import select
-from biotrial.analysis.requirements import paths_of
+from biotrial.analysis.report.analysis_screen import analysis_screen as analysis_screen
+from biotrial.analysis.report.policies_screen import ROWS_ON_SCREEN as ROWS_ON_SCREEN
+from biotrial.analysis.report.policies_screen import policies_screen as policies_screen
+from biotrial.analysis.requirements import measures_of
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.sections import AnalysisOptions
 from biotrial.analysis.thresholds import tradeoff
 from biotrial.analysis.thresholds.policies import Grid, Policies, try_policies
 from biotrial.analysis.thresholds.tradeoff import TransactionCurve
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.api.loading import Loadable, Where, load
+from biotrial.api.bare_scores import BareScores
+from biotrial.api.loading import Loadable, LoadOptions, Where, load
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
@@ -39,6 +43,7 @@ def analyze(
     require: Mapping[str, float] | Sequence[Requirement] = (),
     detail: bool = False,
     devices: bool = True,
+    **loading: Unpack[LoadOptions],
 ) -> Analysis:
     """Every figure. With no `policy`, the recorded outcomes stand.
 
@@ -46,23 +51,26 @@ def analyze(
     the plan's requirements. `detail` adds habituation; `devices=False` saves working out
     the figures of each device.
 
-    For reading options, or to analyse one source many times, pass what `load` returns.
+    The other options are those of `load`. To analyse a source many times, pass what that returns.
     """
     policy, by = policy or Policy(), [by] if isinstance(by, str) else by
     asked = AnalysisOptions(rank=rank, gallery_size=gallery_size, predict=predict, at_fmr=at_fmr)
-    dataset = as_dataset(sources, policy, where, keys="transaction" in by)
+    bare = BareScores(distance=bool(loading.get("distance", policy.distance)))
+    asks_more = by, detail, policy.stated, where, loading.get("plan"), profile, require
+    thin = None if any(asks_more) else bare.thinned
+    dataset = as_dataset(sources, policy, where, keys="transaction" in by, thin=thin, **loading)
     if isinstance(require, Mapping):
         require = [Requirement(figure=name, limit=limit) for name, limit in require.items()]
     try:
         for requirement in require:
-            paths_of(requirement)
+            measures_of(requirement)
     except BiotrialError as error:  # the caller's own mistake, where a plan's is bad data
-        raise UsageError(str(error)) from None
+        raise UsageError(error.message) from None
     requirements: dict[str, Sequence[Requirement]] = {"the plan": dataset.plan.requirements}
     if name := profile or dataset.plan.profile:
         loaded = load_profile(name)
         requirements[loaded.title] = loaded.requirements
-    return analyze_dataset(
+    analysis = analyze_dataset(
         dataset,
         policy,
         as_confidence(confidence),
@@ -72,6 +80,7 @@ def analyze(
         detail=detail,
         devices=devices,
     )
+    return bare.completed(analysis, at_fmr)
 
 
 def policies(
@@ -135,15 +144,18 @@ def as_dataset(
     sources: "Sequence[Loadable | Dataset]",
     policy: Policy,
     where: Where | None,
-    *,
-    keys: bool = False,
+    **loading: Any,
 ) -> Dataset:
+    """`loading` holds options of `load`."""
     loadable = [source for source in sources if not isinstance(source, Dataset)]
     if len(loadable) == len(sources):
-        return load(*loadable, where=where, distance=policy.distance, keys=keys)
+        loading.setdefault("distance", policy.distance)
+        return load(*loadable, where=where, **loading)
     dataset, *others = sources
     if others or not isinstance(dataset, Dataset):
         raise UsageError("pass one loaded data set, or sources to load, but not both")
+    if any(loading.get(name) is not None for name in LoadOptions.__annotations__):
+        raise UsageError("a data set that is loaded already takes no options of load")
     if policy.distance is not None and any(p.distance != policy.distance for p in dataset.policies):
         raise UsageError("the score direction of a loaded data set is set by load(distance=...)")
     return select(dataset, where or {})

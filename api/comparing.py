@@ -9,6 +9,7 @@ from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.direction import score_scales
 from biotrial.analysis.dataset.levels import select
 from biotrial.analysis.dataset.scales import dividing_column, no_common_threshold
+from biotrial.analysis.report.comparison_screen import comparison_screen as comparison_screen
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.analyzing import as_confidence, as_dataset
 from biotrial.api.loading import Loadable, Where

@@ -1,6 +1,9 @@
 """DET, ROC and CMC curves as data."""
 
-from typing import TYPE_CHECKING
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.direction import check_direction
@@ -8,10 +11,12 @@ from biotrial.analysis.dataset.levels import split
 from biotrial.analysis.measures.curves import Curve
 from biotrial.analysis.measures.scoring import scored
 from biotrial.analysis.replay.replay import replay
-from biotrial.analysis.thresholds.curve_tables import CurveColumns, Wanted, Which, table_of
+from biotrial.analysis.thresholds.curve_tables import CurveColumns, Which, table_of
+from biotrial.analysis.thresholds.curve_tables import Wanted as Wanted
 from biotrial.api.analyzing import as_dataset
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.errors import BiotrialError
+from biotrial.schema.output import private_output
 from biotrial.schema.policy import Policy
 
 if TYPE_CHECKING:
@@ -62,3 +67,47 @@ def curve_tables(
     if len(reasons) == len(found):
         raise BiotrialError("there is no curve: ", next(iter(reasons), "the log is empty"))
     return found
+
+
+def write_curves(
+    curves: dict[str, CurveColumns],
+    by: str | None,
+    output: Path | None,
+    *,
+    as_json: bool,
+    force: bool,
+) -> int:
+    """As CSV or JSON, to a file or else to standard output. It counts the points."""
+    write = _write_json if as_json else _write_csv
+    if output:
+        with private_output(output, "curve", force=force) as draft, draft.open("wb") as file:
+            write(curves, by, file)
+    else:
+        write(curves, by, sys.stdout.buffer)
+    return sum(map(_length, curves.values()))
+
+
+def _length(table: CurveColumns) -> int:
+    return len(next(iter(table.values())))
+
+
+def _write_json(curves: dict[str, CurveColumns], by: str | None, file: BinaryIO) -> None:
+    plain = curves[""] if by is None else {"groups": {by: curves}}
+    file.write(json.dumps(plain, default=lambda column: column.tolist()).encode() + b"\n")
+
+
+def _write_csv(curves: dict[str, CurveColumns], by: str | None, file: BinaryIO) -> None:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    from biotrial.collector.export.formats import guarded
+
+    tables = []
+    for level, table in curves.items():
+        named = table if by is None else {"group": guarded(level)} | table
+        columns = {
+            name: pa.repeat(values, _length(table)) if isinstance(values, int | str) else values
+            for name, values in named.items()
+        }
+        tables.append(pa.table(columns))
+    csv.write_csv(pa.concat_tables(tables), file)

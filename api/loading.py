@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
-from biotrial.analysis.dataset.dataset import Dataset, prepare
+from biotrial.analysis.dataset.dataset import Dataset as Dataset
+from biotrial.analysis.dataset.dataset import prepare
 from biotrial.analysis.dataset.levels import select
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.site_zone import in_site_zone
@@ -25,6 +26,16 @@ Loadable: TypeAlias = "Path | str | pd.DataFrame"
 Where: TypeAlias = Mapping[str, str | Sequence[str]]
 
 DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+
+
+class LoadOptions(TypedDict, total=False):
+    """As for `load`."""
+
+    distance: bool | None
+    plan: Path | str | None
+    read: ReadOptions | None
+    skip_bad: bool
+    on_read: Callable[[Source], object] | None
 
 
 def load(

@@ -5,6 +5,7 @@ from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.monitoring.capacity import Capacity, Demand, plan_capacity
 from biotrial.analysis.monitoring.sitetime import SiteClock
 from biotrial.analysis.replay.replay import replay
+from biotrial.analysis.report.capacity_screen import capacity_screen as capacity_screen
 from biotrial.api.analyzing import as_dataset
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.policy import Policy

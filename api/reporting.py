@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -15,13 +16,15 @@ from biotrial.analysis.report.charts import CHARTS
 from biotrial.analysis.report.compose import compose
 from biotrial.analysis.report.formats import FORMATS, render
 from biotrial.analysis.report.options import ReportOptions
+from biotrial.analysis.report.pooling import is_identifier
 from biotrial.analysis.report.study import Study, has_truth
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.sections import AnalysisOptions
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.analyzing import analyze, as_confidence, as_dataset
-from biotrial.api.loading import Loadable, Where
+from biotrial.api.loading import Loadable, LoadOptions, Where
 from biotrial.api.monitoring import When, operations
+from biotrial.schema.advice import Option
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.output import check_output_path, private_output
@@ -35,8 +38,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 
-class ReportSettings(TypedDict, total=False):
-    """The first ten are as for `analyze`."""
+class ReportSettings(LoadOptions, total=False):
+    """The first ten are as for `analyze`, and so are the options of `load`."""
 
     policy: Policy
     confidence: Confidence | float
@@ -51,7 +54,7 @@ class ReportSettings(TypedDict, total=False):
     options: ReportOptions
     when: When  # the period of an operational report
     origins: Sequence[Path]  # of a loaded data set: for their diaries, and not to be overwritten
-    loaded_with: Sequence[str]  # the options that loaded it, for the report's command
+    loaded_with: Mapping[str, Any]  # the command line's reading options, for the report's command
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +77,7 @@ def report(
     `force` replaces a file that is not an earlier report.
     """
     origins = _origins(sources, settings)
-    extension = check_output(output, origins, "report", force=force)
+    extension = _check_output(output, origins, "report", force=force)
     study = _study(sources, settings, origins, detail=True)
     content = render(compose(study), extension)
     with private_output(output, "report", force=force) as draft:
@@ -96,9 +99,10 @@ def plot(
     **settings: Unpack[ReportSettings],
 ) -> "Canvas":
     """One of the report's charts, as a Matplotlib figure. `output` is an SVG, PNG or PDF file."""
-    check_chart(name)
+    if name not in CHARTS:
+        raise UsageError(f"no chart is named {quote(name)}; choose from {', '.join(CHARTS)}")
     origins = _origins(sources, settings)
-    extension = check_output(output, origins, "plot", force=force) if output else ""
+    extension = _check_output(output, origins, "plot", force=force) if output else ""
     study = _study(sources, settings, origins, detail=False)
     chart = CHARTS[name](study)
     if isinstance(chart, str):
@@ -111,12 +115,7 @@ def plot(
     return chart.figure()
 
 
-def check_chart(name: str) -> None:
-    if name not in CHARTS:
-        raise UsageError(f"no chart is named {quote(name)}; choose from {', '.join(CHARTS)}")
-
-
-def check_output(output: Path | str, origins: Sequence[Path], command: str, *, force: bool) -> str:
+def _check_output(output: Path | str, origins: Sequence[Path], command: str, *, force: bool) -> str:
     """Its extension, if `report` or `plot` can write it and the file is not one of the sources."""
     path, formats = Path(output), FORMATS if command == "report" else IMAGE_FORMATS
     if (extension := path.suffix.lower().removeprefix(".")) not in formats:
@@ -126,11 +125,6 @@ def check_output(output: Path | str, origins: Sequence[Path], command: str, *, f
         raise UsageError(f"{path} is a source, and will not be overwritten; name another file")
     check_output_path(path, command, force=force)
     return extension
-
-
-def needs_keys(by: Sequence[str], where: Where) -> bool:
-    """Whether the transactions' keys must be loaded."""
-    return any(name.removesuffix("!") == "transaction" for name in (*by, *where))
 
 
 def _origins(sources: Sequence[object], settings: ReportSettings) -> list[Path]:
@@ -154,7 +148,11 @@ def _study(
     )
     by = _listed(settings.get("by", ()))
     where = {name: _listed(values) for name, values in (settings.get("where") or {}).items()}
-    source = as_dataset(sources, policy, None, keys=needs_keys(by, where))
+    given: dict[str, Any] = dict(settings)
+    loading = {name: given[name] for name in LoadOptions.__annotations__ if name in given}
+    keys = any(name.removesuffix("!") == "transaction" for name in (*by, *where))
+    # Everything, so that the report can count what the conditions leave out.
+    source = as_dataset(sources, policy, None, keys=keys, **loading)
     dataset = selected = select(source, where)
     if not len(dataset.transactions):
         raise BiotrialError("there are no attempts to report")
@@ -166,7 +164,6 @@ def _study(
         trials = [path for path in origins if is_database(path)]
         done = operations(dataset, when, trials=trials, confidence=confidence)
         dataset = _within(dataset, done)
-    given: dict[str, Any] = dict(settings)
     asked = {
         field.name: given[field.name] for field in fields(AnalysisOptions) if field.name in given
     }
@@ -216,42 +213,48 @@ def _arguments(
     confidence: Confidence,
     options: ReportOptions,
     when: When,
-) -> Iterator[str]:
-    """The options of `biotrial report` that say the same, in one order and with no paths."""
-    profile, required = settings.get("profile"), settings.get("require", ())
+) -> Iterator[Option]:
+    """The options of the command that say the same, in one order and with no paths."""
+    required = settings.get("require", ())
     if not isinstance(required, Mapping):
         required = {each.figure: each.limit for each in required}
     bootstrap = confidence.method == "bootstrap"
     values: dict[str, Any] = {
         **policy.stated,
-        "count_fta": policy.free_fta is False,
-        "similarity": policy.distance is False,
         "all_attempts": None,
         "by": _listed(settings.get("by", ())),
         **{name: list(settings.get(name, ())) for name in ("at_fmr", "predict")},  # type: ignore[call-overload]
         "rank": None if settings.get("rank") == 1 else settings.get("rank"),
         "gallery_size": settings.get("gallery_size"),
-        "profile": Path(profile).name if profile else None,
+        "profile": settings.get("profile"),
         "require": [f"{figure}={limit}" for figure, limit in required.items()],
         "confidence": None if confidence.level == Confidence.level else confidence.level,
         "one_sided": confidence.sides == 1,
         "bootstrap": bootstrap,
         **({"replicates": confidence.replicates, "seed": confidence.seed} if bootstrap else {}),
-        **{name: _spelt(value) for name, value in vars(when).items()},
+        **vars(when),
         **{n: value for n, value in vars(options).items() if value != getattr(ReportOptions, n)},
     }
-    yield from options_of(values)
-    yield from settings.get("loaded_with", ())
-
-
-def _spelt(value: object) -> object:
-    return f"{value.total_seconds() / 3600:g}h" if hasattr(value, "total_seconds") else value
-
-
-def options_of(values: Mapping[str, object]) -> Iterator[str]:
-    for name, value in values.items():
+    loaded = dict(settings.get("loaded_with", {}))
+    loaded["set"] = [*map(_public, loaded.get("set") or ())]
+    loaded["map"] = [_public(pair) if ":" in pair else pair for pair in loaded.get("map") or ()]
+    loaded |= {"plan": settings.get("plan"), "distance": settings.get("distance")}
+    for name, value in (*values.items(), *loaded.items()):
         for each in value if isinstance(value, list) else [value]:
-            if each is not None and each is not False:
-                yield f"--{name.replace('_', '-')}"
-                if each is not True:
-                    yield str(each).removesuffix(".0") if isinstance(each, float) else str(each)
+            if each is not None and (each is not False or name in ("distance", "free_fta")):
+                yield Option(name, _plain(name, each))
+
+
+def _public(pair: str) -> str:
+    field = pair.partition("=")[0].partition(":")[0]
+    return f"{field}=WITHHELD" if is_identifier(field) else pair
+
+
+def _plain(name: str, value: Any) -> str | bool:
+    if name in ("plan", "profile") or isinstance(value, Path):
+        return Path(value).name
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds() / 3600:g}h"
+    if isinstance(value, bool):
+        return value
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -3,7 +3,8 @@
 from typing import Any
 
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.analysis.uncertainty.sizing import Claim, Size, size_for
+from biotrial.analysis.uncertainty.sizing import Claim, size_for
+from biotrial.analysis.uncertainty.sizing import Size as Size
 
 
 def size(limit: float, *, confidence: Confidence | float = 0.95, **assumptions: Any) -> Size:

@@ -32,10 +32,10 @@ def _sound_plan(path: Path) -> str:
     try:
         _check_names(plan)
         if plan.requirements or plan.profile:
-            from biotrial.analysis.requirements import paths_of
+            from biotrial.analysis.requirements import measures_of
 
             for requirement in plan.requirements:
-                paths_of(requirement)
+                measures_of(requirement)
         if plan.profile:
             load_profile(plan.profile)
     except BiotrialError as error:

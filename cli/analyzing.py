@@ -1,22 +1,29 @@
 """The `analyze` and `profiles` commands."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
-from biotrial.cli.options import AsJson, By, Estimating, Replaying, Selecting, Sources, parse_rate
+from biotrial import api
+from biotrial.cli.options import (
+    AsJson,
+    By,
+    Estimating,
+    Replaying,
+    Selecting,
+    Sources,
+    option,
+    parse_rate,
+)
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import console, print_json, say, table
 from biotrial.schema.errors import UsageError, quote
 
 NOT_MET = 3  # exit status
 
-
-def _option(name: str, metavar: str, help: str, panel: str = "Figures") -> Any:
-    return typer.Option(name, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
-
-
+_option, _required = partial(option, panel="Figures"), partial(option, panel="Requirements")
 Rank = Annotated[
     int, _option("--rank", "R", "A search must return the mate within this rank; by default, 1.")
 ]
@@ -36,12 +43,10 @@ class Measuring:
         _option("--predict", "N", "Predict FNIR and FPIR for this gallery size. Repeatable."),
     ] = None
     profile: Annotated[
-        str | None,
-        _option("--profile", "NAME", "Judge by fido-1, fido-2+ or a .toml file.", "Requirements"),
+        str | None, _required("--profile", "NAME", "Judge by fido-1, fido-2+ or a .toml file.")
     ] = None
     require: Annotated[
-        list[str] | None,
-        _option("--require", "FIGURE=LIMIT", "Such as frr=5%. Repeatable.", "Requirements"),
+        list[str] | None, _required("--require", "FIGURE=LIMIT", "Such as frr=5%. Repeatable.")
     ] = None
 
     def settings(self) -> dict[str, Any]:
@@ -79,24 +84,9 @@ def analyze(
 
     Example: biotrial analyze trial.db --max-attempts 2 --threshold 0.55 --by device
     """
-    from biotrial.api import analyzing
-    from biotrial.api.bare_scores import BareScores
-
-    policy, confidence, settings = replaying.policy(), estimating.settings(), measuring.settings()
-    bare = BareScores(distance=bool(selecting.distance))
-    asks_more = (by, detail, policy.stated, selecting.where, selecting.plan)
-    thin = None if any((*asks_more, measuring.profile, measuring.require)) else bare.thinned
-    dataset = selecting.load(sources, reading, keys="transaction" in (by or ()), thin=thin)
-    analysis = analyzing.analyze(
-        dataset,
-        policy=policy,
-        confidence=confidence,
-        by=by or (),
-        detail=detail,
-        devices=as_json or detail,
-        **settings,
-    )
-    analysis = bare.completed(analysis, settings["at_fmr"])
+    settings = {"policy": replaying.policy(), "confidence": estimating.settings(), "by": by or ()}
+    settings |= measuring.settings() | {"detail": detail, "devices": as_json or detail}
+    analysis = selecting.call(api.analyze, sources, reading, **settings)
     if as_json:
         print_json(analysis.to_dict())
     else:
@@ -117,7 +107,7 @@ def profiles(
 
     Example: biotrial profiles fido-2 > ours.toml
     """
-    from biotrial.schema.profiles import load_profile, profile_text, shipped_profiles
+    from biotrial.api.profiles import load_profile, profile_text, shipped_profiles
 
     found = {each: load_profile(each) for each in ([name] if name else shipped_profiles())}
     if as_json:

@@ -3,17 +3,16 @@
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from biotrial import api
 from biotrial.cli.options import AsJson, Trial
 from biotrial.cli.periods import Dating
 from biotrial.cli.terminal import console, print_json, say, warn
+from biotrial.schema.advice import Message
 from biotrial.schema.errors import DatabaseError, UsageError, plural, quote
-
-if TYPE_CHECKING:
-    from biotrial.analysis.monitoring.results import Operations
 
 WebhookUrl = Annotated[
     str | None,
@@ -49,15 +48,12 @@ def monitor(
 
     Example: biotrial monitor site.db --once --json
     """
-    from biotrial.api import alerting, monitoring
-    from biotrial.api.webhook import Webhook
+    when, hook = dating.when(timezone), api.Webhook(webhook) if webhook else None
 
-    when, hook = dating.when(timezone), Webhook(webhook) if webhook else None
-
-    def look(on_trouble: Callable[[str], object]) -> "Operations":
+    def look(on_trouble: Callable[[str], object]) -> "api.Operations":
         if when.at is not None:
-            return monitoring.monitor(trial, when, device=device)
-        return alerting.watch(trial, when, device=device, webhook=hook, on_trouble=on_trouble)
+            return api.monitor(trial, when, device=device)
+        return api.watch(trial, when, device=device, webhook=hook, on_trouble=on_trouble)
 
     if once or when.at is not None:
         result = look(warn)
@@ -71,40 +67,44 @@ def monitor(
                 try:
                     _print(look(warn), as_json)
                 except DatabaseError as error:
-                    warn(str(error))
+                    warn(error.message)
         else:
             _live(look, every)
     except KeyboardInterrupt:
         return
 
 
-def _print(result: "Operations", as_json: bool) -> None:
+def _print(result: "api.Operations", as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
         sys.stdout.flush()
     else:
-        from biotrial.cli.site_view import site_view
+        from biotrial.api.views import site_screen
+        from biotrial.cli.show import show
 
-        out = console()
-        out.print(site_view(result, out.width))
+        show(site_screen(result, console().width))
 
 
-def _live(look: Callable[[Callable[[str], object]], "Operations"], every: float) -> None:
+def _live(look: Callable[[Callable[[str], object]], "api.Operations"], every: float) -> None:
     from rich.live import Live
 
-    from biotrial.cli.site_view import live_view
+    from biotrial.api.views import site_screen
+    from biotrial.cli.show import cropped
 
     troubles: list[str] = []
     out, result = console(), look(troubles.append)
     with Live(console=out, screen=True, auto_refresh=False) as screen:
         while True:
-            screen.update(live_view(result, troubles, out), refresh=True)
+            status = f"{result.end:%H:%M:%S}. Ctrl+C ends."
+            screen.update(
+                cropped(site_screen(result, out.width), troubles, status, out), refresh=True
+            )
             time.sleep(every)
             troubles.clear()
             try:
                 result = look(troubles.append)
             except DatabaseError as error:
-                troubles.append(f"Not up to date: {error}")
+                troubles.append(Message("Not up to date: ", error.message))
 
 
 def alerts(trial: Trial, timezone: Zone = None, as_json: AsJson = False) -> None:
@@ -112,16 +112,14 @@ def alerts(trial: Trial, timezone: Zone = None, as_json: AsJson = False) -> None
 
     Example: biotrial alerts site.db
     """
-    from biotrial.analysis.monitoring.wording import alert_text
-    from biotrial.analysis.serialize import to_plain
-    from biotrial.api.alerting import stored_alerts
+    from biotrial.api.views import site_wording, to_plain
 
-    stored = stored_alerts(trial, timezone)
+    stored = api.stored_alerts(trial, timezone)
     if as_json:
         print_json({"alerts": to_plain(stored)})
         return
     for alert in stored:
-        say(f"{alert.raised:%Y-%m-%d %H:%M}  {alert_text(alert)}")
+        say(f"{alert.raised:%Y-%m-%d %H:%M}  {site_wording.alert_text(alert)}")
     if not stored:
         warn("No alert has been stored.")
 
@@ -147,10 +145,7 @@ def simulate_site(
 
     Example: biotrial simulate-site site.db --devices 6 --fault gate-2:rejections:2d
     """
-    from biotrial.analysis.monitoring.sitetime import SiteClock, parse_length
-    from biotrial.api import monitoring
-    from biotrial.collector.simulation.site import Fault, SiteScenario
-    from biotrial.schema.clock import now
+    from biotrial.api.site_time import SiteClock, now, parse_length
 
     clock, faults = SiteClock.of(timezone), []
     for text in fault or ["gate-1:acquisition:3d"]:
@@ -160,8 +155,8 @@ def simulate_site(
             raise UsageError(f"--fault {quote(text)} should be written like gate-2:rejections:2d")
         gate, trouble, age = text.split(":")
         start = clock.moment(clock.earlier(now(), parse_length(age)))
-        faults.append(Fault(device=gate, trouble=trouble, start=start))  # type: ignore[arg-type]
-    scenario = SiteScenario(
+        faults.append(api.Fault(device=gate, trouble=trouble, start=start))  # type: ignore[arg-type]
+    scenario = api.SiteScenario(
         devices=devices,
         days=days,
         per_day=per_day,
@@ -169,7 +164,7 @@ def simulate_site(
         faults=faults,
         seed=seed,
     )
-    attempts = monitoring.simulate_site(trial, scenario)
+    attempts = api.simulate_site(trial, scenario)
     if as_json:
         print_json({"simulated": True, "attempts": attempts})
     else:

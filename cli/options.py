@@ -6,21 +6,20 @@ A command takes a whole group as one parameter whose type is the group's datacla
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from biotrial import api
 from biotrial.cli.reading import Reading
 from biotrial.schema.errors import UsageError, quote
-from biotrial.schema.policy import Policy
 
 if TYPE_CHECKING:
-    from biotrial.analysis.dataset.dataset import Dataset
-    from biotrial.analysis.uncertainty.intervals import Confidence
-    from biotrial.collector.ingest.source import Source
+    from biotrial.api.loading import Dataset
 
+T = TypeVar("T")
 Trial = Annotated[Path, typer.Argument(metavar="DB", help="The trial database.")]
 Sources = Annotated[
     list[Path],
@@ -70,46 +69,53 @@ def parse_rate(text: str) -> float:
         raise UsageError(f"{quote(text)} is not a number such as 0.05 or 5%") from None
 
 
-def _option(panel: str, name: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+def option(
+    names: str, metavar: str | None, help: str, *, panel: str, show_default: bool = False
+) -> Any:
+    return typer.Option(
+        *names.split(), metavar=metavar, help=help, rich_help_panel=panel, show_default=show_default
+    )
+
+
+_policy, _records, _intervals = (
+    partial(option, panel=p) for p in ("Policy", "Records", "Intervals")
+)
 
 
 @dataclass(frozen=True)
 class Replaying:
     max_attempts: Annotated[
-        int | None, _option("Policy", "--max-attempts", "N", "Allow this many attempts.")
+        int | None, _policy("--max-attempts", "N", "Allow this many attempts.")
     ] = None
     threshold: Annotated[
-        float | None, _option("Policy", "--threshold", "T", "Judge scores by this; equal matches.")
+        float | None, _policy("--threshold", "T", "Judge scores by this; equal matches.")
     ] = None
     matches: Annotated[
-        int | None, _option("Policy", "--matches", "K", "Require K of the N attempts to match.")
+        int | None, _policy("--matches", "K", "Require K of the N attempts to match.")
     ] = None
     free_fta: Annotated[
         bool | None,
-        _option("Policy", "--free-fta/--count-fta", None, "A failed acquisition uses no attempt."),
+        _policy("--free-fta/--count-fta", None, "A failed acquisition uses no attempt."),
     ] = None
     time_limit: Annotated[
-        float | None, _option("Policy", "--time-limit", "SECONDS", "Reject after this long.")
+        float | None, _policy("--time-limit", "SECONDS", "Reject after this long.")
     ] = None
 
-    def policy(self) -> Policy:
-        return Policy(**vars(self))
+    def policy(self) -> "api.Policy":
+        return api.Policy(**vars(self))
 
 
 @dataclass(frozen=True)
 class Selecting:
     where: Annotated[
         list[str] | None,
-        _option(
-            "Records", "--where", "NAME=VALUE", "Keep these, or with != drop them. Repeatable."
-        ),
+        _records("--where", "NAME=VALUE", "Keep these, or with != drop them. Repeatable."),
     ] = None
     distance: Annotated[
-        bool | None, _option("Records", "--distance/--similarity", None, "Lower scores match.")
+        bool | None, _records("--distance/--similarity", None, "Lower scores match.")
     ] = None
     plan: Annotated[
-        Path | None, _option("Records", "--plan", "FILE", "Use this plan, not the stored one.")
+        Path | None, _records("--plan", "FILE", "Use this plan, not the stored one.")
     ] = None
 
     def conditions(self) -> dict[str, list[str]]:
@@ -123,56 +129,38 @@ class Selecting:
             conditions.setdefault(name.strip(), []).append(value.strip())
         return conditions
 
-    def load(
-        self,
-        sources: list[Path],
-        reading: Reading,
-        *,
-        keys: bool = False,
-        thin: "Callable[[Source], Source] | None" = None,
-    ) -> "Dataset":
-        from biotrial.api.loading import load
+    def call(
+        self, function: Callable[..., T], sources: list[Path], reading: Reading, **settings: Any
+    ) -> T:
+        """A function of the API that loads sources, after any questions on how to read them."""
         from biotrial.cli.asking import asking
         from biotrial.cli.importing import tell_how_read
 
-        def read(reading: Reading) -> "Dataset":
-            return load(
-                *sources,
-                where=self.conditions(),
-                distance=self.distance,
-                plan=self.plan,
-                read=reading.options(),
-                skip_bad=reading.skip_bad,
-                keys=keys,
-                on_read=tell_how_read,
-                thin=thin,
-            )
+        settings |= vars(self) | {"where": self.conditions(), "on_read": tell_how_read}
+
+        def read(reading: Reading) -> T:
+            return function(*sources, read=reading.options(), skip_bad=reading.skip_bad, **settings)
 
         return asking(sources, reading, read)[0]
+
+    def load(self, sources: list[Path], reading: Reading, *, keys: bool = False) -> "Dataset":
+        return self.call(api.load, sources, reading, keys=keys)
 
 
 @dataclass(frozen=True)
 class Estimating:
-    confidence: Annotated[
-        str, _option("Intervals", "--confidence", "LEVEL", "By default, 0.95.")
-    ] = "0.95"
+    confidence: Annotated[str, _intervals("--confidence", "LEVEL", "By default, 0.95.")] = "0.95"
     one_sided: Annotated[
-        bool, _option("Intervals", "--one-sided", None, "Make each end a bound at that level.")
+        bool, _intervals("--one-sided", None, "Make each end a bound at that level.")
     ] = False
-    bootstrap: Annotated[
-        bool, _option("Intervals", "--bootstrap", None, "Use the nested bootstrap.")
-    ] = False
+    bootstrap: Annotated[bool, _intervals("--bootstrap", None, "Use the nested bootstrap.")] = False
     replicates: Annotated[
-        int, _option("Intervals", "--replicates", "N", "Of the bootstrap; by default, 1000.")
+        int, _intervals("--replicates", "N", "Of the bootstrap; by default, 1000.")
     ] = 1000
-    seed: Annotated[
-        int, _option("Intervals", "--seed", "N", "Of the bootstrap; by default, 0.")
-    ] = 0
+    seed: Annotated[int, _intervals("--seed", "N", "Of the bootstrap; by default, 0.")] = 0
 
-    def settings(self) -> "Confidence":
-        from biotrial.analysis.uncertainty.intervals import Confidence
-
-        return Confidence(
+    def settings(self) -> "api.Confidence":
+        return api.Confidence(
             level=parse_rate(self.confidence),
             sides=1 if self.one_sided else 2,
             method="bootstrap" if self.bootstrap else "effective",

@@ -1,16 +1,13 @@
 """The options that choose a period."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import partial
+from typing import Annotated
 
-import typer
+from biotrial import api
+from biotrial.cli.options import option
 
-if TYPE_CHECKING:
-    from biotrial.api.monitoring import When
-
-
-def _option(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Period")
+_option = partial(option, panel="Period")
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,5 @@ class Dating:
         None
     )
 
-    def when(self, timezone: str | None = None) -> "When":
-        from biotrial.api.monitoring import When
-
-        return When(**vars(self), timezone=timezone)
+    def when(self, timezone: str | None = None) -> "api.When":
+        return api.When(**vars(self), timezone=timezone)

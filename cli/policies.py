@@ -2,30 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
+from biotrial import api
 from biotrial.cli.analyzing import NOT_MET, Rank
-from biotrial.cli.options import AsJson, Selecting, Sources, parse_rate
+from biotrial.cli.options import AsJson, Selecting, Sources, option, parse_rate
 from biotrial.cli.reading import Reading
-from biotrial.cli.terminal import console, harmless, print_json, table
-from biotrial.schema.errors import UsageError, plural, quote
-from biotrial.schema.policy import Policy
-
-if TYPE_CHECKING:
-    from rich.table import Table
-
-    from biotrial.analysis.thresholds.policies import Policies, Tried
+from biotrial.cli.terminal import print_json
+from biotrial.schema.errors import UsageError, quote
 
 LONGEST_RANGE = 50_000
-ROWS_ON_SCREEN = 15
-
-
-def _option(help: str, metavar: str | None, *names: str, panel: str = "Policies") -> Any:
-    return typer.Option(
-        *names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False
-    )
+_tried, _choice = partial(option, panel="Policies"), partial(option, panel="Choice")
 
 
 def parse_list(texts: Sequence[str] | None) -> list[float]:
@@ -53,20 +43,19 @@ def parse_list(texts: Sequence[str] | None) -> list[float]:
 class Trying:
     thresholds: Annotated[
         list[str] | None,
-        _option("Such as 0.4,0.5 or 0.3:0.7:0.05.", "LIST", "--thresholds", "--threshold"),
+        _tried("--thresholds --threshold", "LIST", "Such as 0.4,0.5 or 0.3:0.7:0.05."),
     ] = None
     max_attempts: Annotated[
-        list[str] | None, _option("Such as 1,3 or 1:5.", "LIST", "--max-attempts")
+        list[str] | None, _tried("--max-attempts", "LIST", "Such as 1,3 or 1:5.")
     ] = None
     time_limits: Annotated[
-        list[str] | None, _option("In seconds.", "LIST", "--time-limits", "--time-limit")
+        list[str] | None, _tried("--time-limits --time-limit", "LIST", "In seconds.")
     ] = None
     matches: Annotated[
-        int | None, _option("Require K of the N attempts to match.", "K", "--matches")
+        int | None, _tried("--matches", "K", "Require K of the N attempts to match.")
     ] = None
     free_fta: Annotated[
-        bool | None,
-        _option("A failed acquisition uses no attempt.", None, "--free-fta/--count-fta"),
+        bool | None, _tried("--free-fta/--count-fta", None, "A failed acquisition uses no attempt.")
     ] = None
 
     def settings(self) -> dict[str, Any]:
@@ -77,23 +66,21 @@ class Trying:
             "thresholds": parse_list(self.thresholds),
             "max_attempts": [int(limit) for limit in limits],
             "time_limits": parse_list(self.time_limits),
-            "policy": Policy(matches=self.matches, free_fta=self.free_fta),
+            "policy": api.Policy(matches=self.matches, free_fta=self.free_fta),
         }
 
 
 def policies(
     sources: Sources,
     target_far: Annotated[
-        str | None,
-        _option("Recommend the lowest FRR whose FAR bound meets this.", "RATE", panel="Choice"),
+        str | None, _choice("", "RATE", "Recommend the lowest FRR whose FAR bound meets this.")
     ] = None,
     holdout: Annotated[
-        str | None,
-        _option("Measure the choice on this share of the crew.", "SHARE", panel="Choice"),
+        str | None, _choice("", "SHARE", "Measure the choice on this share of the crew.")
     ] = None,
-    seed: Annotated[int, _option("Draws who is held out.", "N", panel="Choice")] = 0,
+    seed: Annotated[int, _choice("", "N", "Draws who is held out.")] = 0,
     confidence: Annotated[
-        str, _option("Of the one-sided bounds; by default, 0.95.", "LEVEL", panel="Choice")
+        str, _choice("", "LEVEL", "Of the one-sided bounds; by default, 0.95.")
     ] = "0.95",
     rank: Rank = 1,
     every: Annotated[bool, typer.Option("--all", help="Show every policy tried.")] = False,
@@ -109,7 +96,7 @@ def policies(
 
     Example: biotrial policies trial.db --thresholds 0.4:0.6:0.01 --target-far 0.1%
     """
-    from biotrial import api
+    from biotrial.api.analyzing import ROWS_ON_SCREEN, policies_screen
 
     settings = trying.settings()
     found = api.policies(
@@ -123,68 +110,10 @@ def policies(
     if as_json:
         print_json(found.to_dict())
     else:
-        _show(found, every or 0 < len(settings["thresholds"]) <= ROWS_ON_SCREEN)
+        from biotrial.cli.show import show
+
+        show(
+            policies_screen(found, every=every or 0 < len(settings["thresholds"]) <= ROWS_ON_SCREEN)
+        )
     if found.target_far is not None and not found.recommended:
         raise typer.Exit(NOT_MET)
-
-
-def _show(found: "Policies", every: bool) -> None:
-    from biotrial.analysis.wording import percent
-
-    out, best = console(), found.recommended
-    shown = found.policies if every else _on_screen(found)
-    label = "SIMULATED: " if found.simulated else ""
-    count = f"{len(found.policies):,} {'policy' if len(found.policies) == 1 else 'policies'}"
-    some = f"; --all shows the other {len(found.policies) - len(shown):,}"
-    out.print(f"{label}{count} replayed{some * (len(shown) < len(found.policies))}", style="bold")
-    out.print(_table(found, [("*" if each is best else "", each) for each in shown]))
-    level = f"{found.confidence.level * 100:g}%"
-    out.line()
-    if shown[0].far.measurable:
-        out.print(f"The bound on {found.rates[1].upper()} is one-sided, at {level}.")
-    if any(each.frr.undetermined or each.far.undetermined for each in shown):
-        out.print("A range means undetermined transactions, which the times leave out.")
-    if best and found.target_far:
-        rules = [plural(best.max_attempts, "attempt")]
-        rules += [] if best.threshold is None else [f"threshold {best.threshold:.10g}"]
-        rules += [] if best.time_limit is None else [f"{best.time_limit:g} s allowed"]
-        target = f"{found.rates[1].upper()} {percent(found.target_far)}"
-        out.print(f"* Recommended for {target}: {', '.join(rules)}.", style="bold")
-    out.print(harmless(found.note))
-    if found.held_out:
-        out.print(_table(found, [("", found.held_out)]))
-
-
-def _on_screen(found: "Policies") -> list["Tried"]:
-    """Evenly spaced thresholds, one of them the recommended."""
-    thresholds = list(dict.fromkeys(each.threshold for each in found.policies))
-    room = max(3, ROWS_ON_SCREEN * len(thresholds) // len(found.policies))
-    step = -(-len(thresholds) // room)
-    anchor = thresholds.index(found.recommended.threshold) if found.recommended else step // 2
-    kept = set(thresholds[anchor % step :: step])
-    return [each for each in found.policies if each.threshold in kept]
-
-
-def _table(found: "Policies", marked: Sequence[tuple[str, "Tried"]]) -> "Table":
-    from biotrial.analysis.wording import per_hour_text, percent, range_text, seconds_text
-
-    first = marked[0][1]
-    misses, passes = (name.upper().replace("REJECTION_RATE", "Rejected") for name in found.rates)
-    columns: list[tuple[str, Any, Any]] = [
-        ("Threshold", first.threshold is not None, lambda t: f"{t.threshold:.10g}"),
-        ("Tries", True, lambda t: str(t.max_attempts)),
-        ("Limit", first.time_limit, lambda t: f"{t.time_limit:g} s"),
-        (misses, first.frr.measurable, lambda t: range_text(t.frr)),
-        (passes, first.far.measurable, lambda t: range_text(t.far)),
-        ("Bound", first.far.measurable, lambda t: percent(t.far.high)),
-    ]
-    if any(tried.mean_time.measurable for _, tried in marked):
-        columns += [
-            ("Time", True, lambda t: t.mean_time.value and seconds_text(t.mean_time.value)),
-            ("Per hour", True, lambda t: t.mean_time.value and per_hour_text(t.capacity_per_hour)),
-        ]
-    cells = {heading: cell for heading, present, cell in columns if present}
-    rows = table(*cells, "", left=0)
-    for mark, tried in marked:
-        rows.add_row(*(cell(tried) for cell in cells.values()), mark, style="bold" if mark else "")
-    return rows

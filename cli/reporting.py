@@ -1,27 +1,21 @@
 """The `report` and `plot` commands."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from biotrial import api
 from biotrial.cli.analyzing import NOT_MET, Measuring
-from biotrial.cli.options import AsJson, By, Estimating, Replaying, Selecting, Sources
+from biotrial.cli.options import AsJson, By, Estimating, Replaying, Selecting, Sources, option
 from biotrial.cli.outputs import Force
 from biotrial.cli.periods import Dating
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import print_json, say, warn
 
-if TYPE_CHECKING:
-    from biotrial.analysis.dataset.dataset import Dataset
-    from biotrial.api.reporting import ReportSettings
-
-
-def _option(name: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(
-        name, metavar=metavar, help=help, rich_help_panel="Presentation", show_default=False
-    )
+_option = partial(option, panel="Presentation")
 
 
 def _output(help: str) -> Any:
@@ -68,13 +62,10 @@ def report(
 
     Example: biotrial report trial.db -o report.pdf --by age_band --profile fido-1
     """
-    from biotrial.api import reporting
-
-    reporting.check_output(output, sources, "report", force=force)
-    shown = vars(presenting) | {"title": title, "kind": kind}
-    settings = _settings(by, shown, dating, replaying, measuring, estimating)
-    dataset = _load(sources, selecting, reading, settings)
-    made = reporting.report(dataset, output=output, force=force, **settings)
+    options = api.ReportOptions(**vars(presenting), title=title, kind=kind)  # type: ignore[arg-type]
+    settings = _settings(by, dating, replaying, measuring, estimating, reading)
+    write = partial(api.report, output=output, force=force, options=options)
+    made = selecting.call(write, sources, reading, **settings)
     for name in made.withheld:
         warn(
             f"--by {name} is left out: it would single people out. See --identifiers, --min-group."
@@ -112,56 +103,25 @@ def plot(
 
     Example: biotrial plot det trial.db -o det.svg --axes log
     """
-    from biotrial.api import reporting
-
-    reporting.check_chart(name)
-    reporting.check_output(output, sources, "plot", force=force)
-    settings = _settings(by, vars(presenting), dating, replaying, measuring, estimating)
-    reporting.plot(
-        name, _load(sources, selecting, reading, settings), output=output, force=force, **settings
-    )
+    options = api.ReportOptions(**vars(presenting))
+    settings = _settings(by, dating, replaying, measuring, estimating, reading)
+    draw = partial(api.plot, name, output=output, force=force, options=options)
+    selecting.call(draw, sources, reading, **settings)
     say(f"Wrote {output}.")
 
 
 def _settings(
     by: list[str] | None,
-    shown: dict[str, Any],
     dating: Dating,
     replaying: Replaying,
     measuring: Measuring,
     estimating: Estimating,
-) -> "ReportSettings":
-    from biotrial.analysis.report.options import ReportOptions
-
-    settings: Any = measuring.settings() | {
+    reading: Reading,
+) -> dict[str, Any]:
+    return measuring.settings() | {
         "policy": replaying.policy(),
         "confidence": estimating.settings(),
         "by": by or (),
-        "options": ReportOptions(**shown),
-        "when": dating.when(),
+        "when": dating.when(reading.timezone),
+        "loaded_with": vars(reading) | {"timezone": None},
     }
-    typed: ReportSettings = settings
-    return typed
-
-
-def _load(
-    sources: list[Path], selecting: Selecting, reading: Reading, settings: "ReportSettings"
-) -> "Dataset":
-    """Everything, so that the report can count what --where leaves out. It fills in `settings`."""
-    from biotrial.analysis.report.pooling import is_identifier
-    from biotrial.api.reporting import needs_keys, options_of
-
-    def public(pair: str) -> str:
-        field = pair.partition("=")[0].partition(":")[0]
-        return f"{field}=WITHHELD" if is_identifier(field) else pair
-
-    files = {"plan": selecting.plan, "mapping": reading.mapping}
-    used = vars(reading) | {name: path and path.name for name, path in files.items()}
-    used |= {"distance": selecting.distance, "similarity": selecting.distance is False}
-    used |= {"timezone": None, "set": [*map(public, reading.set or ())]}
-    used["map"] = [public(pair) if ":" in pair else pair for pair in reading.map or ()]
-    settings["when"] = replace(settings["when"], timezone=reading.timezone)
-    settings["where"] = where = selecting.conditions()
-    settings["origins"], settings["loaded_with"] = sources, [*options_of(used)]
-    keys = needs_keys(settings["by"], where)
-    return replace(selecting, where=None).load(sources, reading, keys=keys)

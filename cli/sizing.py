@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from biotrial import api
 from biotrial.cli.options import AsJson, parse_rate
 from biotrial.cli.terminal import print_json, say
 from biotrial.schema.errors import UsageError, plural
 
 if TYPE_CHECKING:
-    from biotrial.analysis.uncertainty.sizing import Size
+    from biotrial.api.sizing import Size
 
 
 def _rate(name: str, help: str) -> Any:
@@ -49,13 +50,10 @@ def size(
 
     Example: biotrial size --frr 5% --expected 2% --transactions 5
     """
-    from biotrial.analysis.uncertainty.intervals import Confidence
-    from biotrial.api import sizing
-
     limits = [limit for limit in (frr, far) if limit is not None]
     if len(limits) != 1:
         raise UsageError("give one limit, such as --frr 5% or --far 0.01%")
-    found = sizing.size(
+    found = api.size(
         limits[0],
         non_mated=far is not None,
         expected=expected,
@@ -64,7 +62,7 @@ def size(
         correlation=correlation,
         spread=spread,
         power=power,
-        confidence=Confidence(level=confidence, sides=2 if two_sided else 1),
+        confidence=api.Confidence(level=confidence, sides=2 if two_sided else 1),
     )
     if as_json:
         print_json(found.to_dict())

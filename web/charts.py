@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 
-from biotrial.analysis.monitoring.results import Operations, Series, Trend
-from biotrial.analysis.monitoring.wording import WEEKDAYS, alert_text, day_text, event_text, when
-from biotrial.analysis.wording import percent
+from biotrial.api.views import Operations, Series, Trend, wording
+from biotrial.api.views import site_wording as words
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 400, 190, 44, 392, 14, 166
 HOURLY_UP_TO = 8 * 24
@@ -88,7 +87,9 @@ class Timeline:
             return round(BOTTOM - min(value / step / steps, 1.05) * (BOTTOM - TOP), 1)
 
         def reading(place: int) -> str:
-            start = (when if self.unit == "hour" else day_text)(self.trend.starts[place])
+            start = (words.when if self.unit == "hour" else words.day_text)(
+                self.trend.starts[place]
+            )
             told = [f"{n} {show(v)}" for n, vs in drawn.items() if (v := vs[place]) is not None]
             of = "" if bars else f" (of {counts[place]:,})"
             return f"{start}: {', '.join(told)}{of}"
@@ -103,11 +104,15 @@ class Timeline:
             lines=[] if bars else [(name, self._path(vs, y)) for name, vs in drawn.items()],
             readings=[Mark(x, width, reading(place)) for place, x, width in busy],
             alerts=[
-                Mark(x := self._x(a.since), self._x(a.cleared or result.end) - x, alert_text(a))
+                Mark(
+                    x := self._x(a.since), self._x(a.cleared or result.end) - x, words.alert_text(a)
+                )
                 for a in (*result.alerts, *result.past_alerts)
                 if a.measure in measures
             ],
-            events=[Mark(self._x(event.happened), 0, event_text(event)) for event in result.diary],
+            events=[
+                Mark(self._x(event.happened), 0, words.event_text(event)) for event in result.diary
+            ],
         )
 
     def _path(self, values: Values, y: Callable[[float], float]) -> str:
@@ -164,7 +169,7 @@ def heat_maps(result: Operations) -> list[Heat]:
     heat = result.heat_map
     maps = [
         _heat("Transactions an hour", heat.per_hour, "{:,.0f}".format),
-        _heat("Rejection rate", heat.rejection_rate, percent),
+        _heat("Rejection rate", heat.rejection_rate, wording.percent),
     ]
     return [each for each in maps if each]
 
@@ -180,6 +185,6 @@ def _heat(title: str, week: Sequence[Values], show: Callable[[float], str]) -> H
 
     days = [
         (day, [cell(day, hour, value) for hour, value in enumerate(values)])
-        for day, values in zip(WEEKDAYS, week, strict=True)
+        for day, values in zip(words.WEEKDAYS, week, strict=True)
     ]
     return Heat(title, show(top), days)

@@ -1,6 +1,6 @@
 """A site's figures for Prometheus. One that is not measurable is left out, never 0."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import get_args
 
@@ -8,34 +8,14 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from biotrial.analysis.monitoring.results import Operations, Performance, Watched
+from biotrial.api.views import SITE, Operations, Performance, Watched
 
-# Gauges all, since they cover a moving period, and corrections can lower a count.
-GAUGES: dict[str, tuple[str, Callable[[Performance], float | None]]] = {
-    "transactions": ("Verifications and searches", lambda of: of.transactions),
-    "attempts": ("Their attempts", lambda of: of.attempts),
-    "fallbacks": ("Card or PIN transactions", lambda of: of.fallbacks),
-    "rejection_ratio": ("Transactions not accepted", lambda of: of.rejection_rate.value),
-    "fta_ratio": ("Attempts that gave no sample", lambda of: of.fta.value),
-    "first_attempt_success_ratio": (
-        "Transactions accepted at once",
-        lambda of: of.first_attempt_success.value,
-    ),
-    "attempts_per_transaction": ("Mean attempts", lambda of: of.attempts_per_transaction.value),
-    "fallback_ratio": ("Transactions by card or PIN", lambda of: of.fallback_rate.value),
-    "median_time_seconds": ("Median transaction time", lambda of: of.time.median),
-    "p95_time_seconds": ("95th percentile of transaction time", lambda of: of.time.p95),
-    "observed_per_hour": (
-        "Transactions per hour of activity",
-        lambda of: of.throughput.observed_per_hour.value,
-    ),
-    "peak_per_hour": ("Most in 60 minutes", lambda of: of.throughput.peak_per_hour.value),
-    "utilisation_ratio": ("Time occupied, in hours of use", lambda of: of.utilisation.value),
-    "last_seen_timestamp_seconds": (
-        "Start of the last transaction",
-        lambda of: of.last_seen.timestamp() if of.last_seen else None,
-    ),
-}
+
+def _values(of: Performance) -> dict[tuple[str, str], float | None]:
+    """By name and help. Gauges all, since the period moves and corrections can lower a count."""
+    values = {(each.metric, each.meaning): each.of(of).value for each in SITE if each.metric}
+    seen = of.last_seen.timestamp() if of.last_seen else None
+    return values | {("last_seen_timestamp_seconds", "Start of the last transaction"): seen}
 
 
 @dataclass(frozen=True)
@@ -44,14 +24,15 @@ class _Figures(Collector):
 
     def collect(self) -> Iterator[Metric]:
         result = self.result
-        for name, (about, value_of) in GAUGES.items():
+        devices = {device: _values(own) for device, own in result.devices.items()}
+        for (name, about), of_site in _values(result.site).items():
             family = GaugeMetricFamily(f"biotrial_{name}", about, labels=["device"])
-            for device, performance in result.devices.items():
-                if (value := value_of(performance)) is not None:
+            for device, values in devices.items():
+                if (value := values[name, about]) is not None:
                     family.add_metric([device], value)
             yield family
-            if (value := value_of(result.site)) is not None:
-                yield GaugeMetricFamily(f"biotrial_site_{name}", about, value)
+            if of_site is not None:
+                yield GaugeMetricFamily(f"biotrial_site_{name}", about, of_site)
         standing = {(alert.device, alert.measure) for alert in result.alerts}
         alerts = GaugeMetricFamily("biotrial_alert", "1 if it stands", labels=["device", "measure"])
         for device in result.devices:

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from biotrial.analysis.dataset.levels import natural
 from biotrial.analysis.dataset.limits import ACCEPTED
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.rates import ALL, RateEstimator
+from biotrial.analysis.measures.measure import Measure
+from biotrial.analysis.measures.rates import ALL, RateEstimator, TrialSet
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.schema.errors import quote
 from biotrial.schema.records import Ints, Mask, is_blank, known
 from biotrial.schema.vocabulary import Kind
 
@@ -23,19 +26,51 @@ class WorstAttack:
     iapar: Figure
 
 
+@dataclass(frozen=True)
 class AttackEstimator(RateEstimator):
     """Attacks on verification and on identification alike."""
 
+    species: str = ""  # by default, all
+
     @cached_property
     def logged(self) -> Mask:
-        dataset = self.replay.dataset
-        return dataset.recognition & known(dataset.transactions.attack)
+        dataset, attack = self.replay.dataset, self.replay.dataset.transactions.attack
+        if not self.species:
+            return dataset.recognition & known(attack)
+        code = [*dataset.records.names.labels, self.species].index(self.species)
+        return dataset.recognition & np.equal(attack, code)
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self.replay.dataset.recognition.any())
+
+    @property
+    def users(self) -> TrialSet:
+        return ALL
 
     @cached_property
     def people(self) -> Ints:
         """Whose likeness was presented: one attacker often presents every instrument."""
         transactions = self.replay.dataset.transactions
         return np.where(known(transactions.claimed), transactions.claimed, transactions.subject)
+
+
+class AttackMeasure(Measure):
+    """IAPAR: of one species, of each, or of the worst."""
+
+    def of(self, results: Any) -> Figure:
+        if self.member and self.member not in results.attacks:
+            return Figure.not_measurable(f"the log has no {quote(self.member)} attacks")
+        return Figure.not_measurable(NO_ATTACKS) if self.naming else super().of(results)
+
+    def label(self, results: Any) -> str:
+        return self.name if self.member else f"{self.name}: {results.worst_attack.species}"
+
+    def applies(self, results: Any) -> bool:
+        return bool(results.attacks)
+
+    def estimator(self, replay: Replay) -> RateEstimator:
+        return AttackEstimator(replay, self.kind, species=self.member)
 
 
 def attacks(replay: Replay, confidence: Confidence) -> dict[str, Figure]:

@@ -1,32 +1,20 @@
 """Failure to enrol."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED, UNDETERMINED
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.rates import ALL, RateEstimator
+from biotrial.analysis.measures.table import Enrolment, counted
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind
 
 
-@dataclass(frozen=True, kw_only=True)
-class Enrolment:
-    fte: Figure  # people who never enrolled; each counts once per device
-    fte_transactions: Figure
-    fta: Figure
-
-
 def enrolment(replay: Replay, confidence: Confidence) -> Enrolment:
     estimator = RateEstimator(replay, Kind.ENROL, confidence)
-    return Enrolment(
-        fte=_fte(estimator),
-        fte_transactions=estimator.of_transactions(ALL, replay.verdict, REJECTED),
-        fta=estimator.fta(ALL),
-    )
+    return Enrolment(fte=_fte(estimator), **counted("enrolment", estimator))
 
 
 def _fte(estimator: RateEstimator) -> Figure:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from operator import attrgetter
 
 import numpy as np
 
@@ -10,25 +9,22 @@ from biotrial.analysis.dataset.levels import NOT_RECORDED
 from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.disparity import Disparity, Fairness, disparity, fairness
+from biotrial.analysis.measures.measure import COMPARISON
 from biotrial.analysis.measures.rates import RateEstimator
+from biotrial.analysis.measures.table import MEASURES, of_section
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.replay.searches import mated_verdict
 from biotrial.schema.records import Ints, Mask, known
 from biotrial.schema.vocabulary import Kind
 
 SUBJECTS_LISTED = 10
+# By their keys among the disparities.
 SUMMARISED = {
-    "fte": "enrolment.fte",
-    "fta": "verification.fta",
-    "fnmr": "verification.fnmr",
-    "fmr": "verification.fmr",
-    "frr": "verification.frr",
-    "far": "verification.far",
-    "rejection_rate": "verification.rejection_rate",
-    "search_fta": "identification.fta",
-    "fnir": "identification.fnir",
-    "fpir": "identification.fpir",
-    "search_rejection_rate": "identification.rejection_rate",
+    "search_" * (each.kind == Kind.IDENTIFY and f"verification.{each.field}" in MEASURES)
+    + each.field: each
+    for section in ("enrolment", "verification", "identification")
+    for each in of_section(section)
+    if COMPARISON in each.shown and not each.higher_is_better
 }
 
 
@@ -66,8 +62,8 @@ class WorstSubjects:
 def disparities(groups: Mapping[str, object]) -> Disparities:
     """People whose level was not recorded are no group."""
     rates: dict[str, dict[str, Figure]] = {
-        name: {level: attrgetter(path)(g) for level, g in groups.items() if level != NOT_RECORDED}
-        for name, path in SUMMARISED.items()
+        name: {level: measure.of(g) for level, g in groups.items() if level != NOT_RECORDED}
+        for name, measure in SUMMARISED.items()
     }
     return Disparities(
         rates={name: disparity(by_level) for name, by_level in rates.items()},

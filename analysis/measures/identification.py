@@ -1,7 +1,7 @@
 """Error rates of searches, the cumulative match characteristic, and predictions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from math import expm1, log1p
 
@@ -17,7 +17,9 @@ from biotrial.analysis.measures.rates import (
     NON_MATED,
     RateEstimator,
 )
-from biotrial.analysis.measures.verification import Verification, causes
+from biotrial.analysis.measures.rows import Prediction, SearchLimit
+from biotrial.analysis.measures.table import Identification, Verification, absent, counted
+from biotrial.analysis.measures.verification import causes
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.replay.searches import Searches
 from biotrial.analysis.uncertainty.derived import cautioned, combined, complement
@@ -33,58 +35,15 @@ ALL_ACQUIRED = Figure(value=0.0, low=0.0, high=0.0)  # the FTA of acquired sampl
 PAST_THE_LIST = "some ranks lie past the stored list; log longer candidate lists"
 
 
-@dataclass(frozen=True, kw_only=True)
-class SearchLimit:
-    max_attempts: int
-    fnir: Figure
-    fpir: Figure
-    rejection_rate: Figure
-
-
-@dataclass(frozen=True, kw_only=True)
-class Prediction:
-    """Worked out for one attempt, taking comparisons to be independent. Nothing here is counted."""
-
-    gallery_size: int
-    fnir: Figure
-    fpir: Figure
-    basis: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Identification:
-    gallery_size: int | None
-    gallery_basis: str
-    rank: int
-    threshold: float | None
-    fta: Figure
-    cir: Figure  # its `errors` are the searches that succeeded
-    fnir: Figure
-    fpir: Figure
-    rejection_rate: Figure
-    cmc: list[float] = field(default_factory=list)  # from rank 1, as far as it is determined
-    cmc_note: str | None = None
-    by_rank: dict[str, Figure] = field(default_factory=dict)  # points of the CMC, with intervals
-    by_attempts: list[SearchLimit] = field(default_factory=list)
-    causes: dict[str, int] = field(default_factory=dict)  # of `fnir`, else of `rejection_rate`
-    fta_reasons: dict[str, int] = field(default_factory=dict)
-    predictions: list[Prediction] = field(default_factory=list)
-
-
 def identification(
     replay: Replay, confidence: Confidence, rank: int, gallery_size: int | None
 ) -> Identification:
     estimator = RateEstimator(replay, Kind.IDENTIFY, confidence)
     size, basis = (gallery_size, "as given") if gallery_size else _gallery(estimator)
+    stated = partial(Identification, gallery_size=size, gallery_basis=basis, rank=rank)
     if reason := estimator.lacking(ALL):
-        absent = Figure.not_measurable(reason)
-        return Identification(
-            gallery_size=size,
-            gallery_basis=basis,
-            rank=rank,
-            threshold=None,
-            **dict.fromkeys(("fta", "cir", "fnir", "fpir", "rejection_rate"), absent),  # type: ignore[arg-type]
-            cmc_note=reason,
+        return stated(
+            threshold=None, cmc_note=reason, by_rank={}, **absent("identification", reason)
         )
     searches = Searches(replay, rank)
     fnir = _fnir(estimator, searches, searches.verdict)
@@ -92,16 +51,11 @@ def identification(
         np.broadcast_to(replay.rules.threshold, len(estimator.all))[estimator.all]
     )
     cmc, note, by_rank = cumulative_matches(estimator)
-    return Identification(
-        gallery_size=size,
-        gallery_basis=basis,
-        rank=rank,
+    return stated(
         threshold=float(thresholds[0]) if len(thresholds) == 1 == known(thresholds).sum() else None,
-        fta=estimator.fta(ALL),
+        **counted("identification", estimator),
         cir=complement(fnir),
         fnir=fnir,
-        fpir=estimator.of_transactions(NON_MATED, replay.verdict, ACCEPTED),
-        rejection_rate=estimator.rejection_rate(),
         cmc=cmc,
         cmc_note=note,
         by_rank=by_rank,
@@ -222,7 +176,7 @@ def predictions(
             for size in sorted({*own, *sizes})
         ]
     once = next((each for each in found.by_attempts if each.max_attempts == 1), None)
-    absent = Figure.not_measurable(
+    lacking = Figure.not_measurable(
         "it takes verifications with FNMR and FMR, or searches in a gallery of known size"
     )
     # With no threshold, every miss is to someone else in the gallery, so it grows with the gallery.
@@ -231,10 +185,10 @@ def predictions(
     return [
         Prediction(
             gallery_size=size,
-            fnir=_predicted(once.fnir) if once and own and not closed_set else absent,
+            fnir=_predicted(once.fnir) if once and own and not closed_set else lacking,
             fpir=_predicted(combined(partial(_scaled, size / own[0]), once.fpir, fta))
             if once and own
-            else absent,
+            else lacking,
             basis=f"predicted from the first attempts of the searches{of}",
         )
         for size in sorted(set(sizes))

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from biotrial.analysis.dataset.limits import REJECTED, UNDETERMINED, Setting
+from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED, UNDETERMINED, Setting
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.clusters import SubjectClusters
@@ -97,6 +97,11 @@ class RateEstimator:
     @cached_property
     def people(self) -> Ints:
         return self.replay.dataset.people
+
+    @property
+    def in_use(self) -> bool:
+        """Whether the device did this job at all."""
+        return bool(self.logged.any())
 
     @property
     def users(self) -> TrialSet:
@@ -289,8 +294,23 @@ class RateEstimator:
     def highest(self, setting: Setting) -> int:
         return int(setting[self.all].max() if np.ndim(setting) else setting)
 
-    def rejection_rate(self) -> Figure:
-        return self.of_transactions(GENUINE_OR_UNKNOWN, self.replay.verdict, REJECTED)
+    def rejects(self, trials: TrialSet) -> Figure:
+        return self.of_transactions(trials, self.replay.verdict, REJECTED)
+
+    def accepts(self, trials: TrialSet) -> Figure:
+        return self.of_transactions(trials, self.replay.verdict, ACCEPTED)
+
+    def matches(self, trials: TrialSet) -> Figure:
+        return self._compared(trials, self.replay.dataset.acquired == 1, ACCEPTED)
+
+    def non_matches(self, trials: TrialSet, *, first: bool = False) -> Figure:
+        dataset, acquired = self.replay.dataset, self.replay.dataset.acquired == 1
+        wanted = acquired & (dataset.attempts.number == 1) if first else acquired
+        return self._compared(trials, wanted, REJECTED)
+
+    def _compared(self, trials: TrialSet, wanted: Mask, error: int) -> Figure:
+        reason = self.unjudged or "some attempts lack the decision or score needed"
+        return self.of_attempts(trials, wanted, self.replay.match, error, reason)
 
     @cached_property
     def _caution(self) -> str | None:

@@ -3,15 +3,16 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.curves import Ranking
-from biotrial.analysis.measures.distributions import Distributions, distributions
+from biotrial.analysis.measures.distributions import distributions
+from biotrial.analysis.measures.table import Scores, absent
 from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.intervals import (
     Confidence,
@@ -43,23 +44,9 @@ class Comparisons:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scores:
-    eer: Figure
-    eer_interpolated: Figure
-    eer_with_failures: Figure
-    fmr100: Figure
-    fmr1000: Figure
-    zero_fmr: Figure
-    zero_fnmr: Figure
-    fnmr_at_fmr: dict[str, Figure] = field(default_factory=dict)  # by each FMR asked for
-    distributions: Distributions | None = None
-
-    @classmethod
-    def not_measurable(cls, reason: str, at_fmr: Sequence[float] = ()) -> Self:
-        absent = Figure.not_measurable(reason)
-        figures: dict[str, Any] = {each.name: absent for each in fields(cls) if each.type is Figure}
-        return cls(**figures, fnmr_at_fmr=dict.fromkeys(_targets(at_fmr), absent))
+def no_scores(reason: str, at_fmr: Sequence[float] = ()) -> Scores:
+    targets = dict.fromkeys(_targets(at_fmr), Figure.not_measurable(reason))
+    return Scores(**absent("scores", reason), fnmr_at_fmr=targets)
 
 
 def score_figures(
@@ -75,7 +62,7 @@ def score_figures(
     acquired = mated.acquired(), non_mated.acquired()
     for name, side in zip(("mated", "non-mated"), acquired, strict=True):
         if not len(side.scores):
-            return Scores.not_measurable(f"no {name} attempt has a score", at_fmr)
+            return no_scores(f"no {name} attempt has a score", at_fmr)
     ranking = Ranking.of(acquired[0].scores, acquired[1].scores, distance=distance)
     study = _Study(*acquired, ranking, confidence.tail, caution)
     eer, interpolated = study.equal_error_rates()

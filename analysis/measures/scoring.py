@@ -10,7 +10,8 @@ from biotrial.analysis.dataset.scales import why_not_pooled
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.curves import Curve, Ranking
 from biotrial.analysis.measures.rates import MATED, NO_ACQUISITIONS, NON_MATED, RateEstimator
-from biotrial.analysis.measures.scores import Comparisons, Scores, score_figures
+from biotrial.analysis.measures.scores import Comparisons, no_scores, score_figures
+from biotrial.analysis.measures.table import Scores
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.policy import Policy
@@ -40,7 +41,7 @@ def scores_of(
     """Every recorded attempt counts, whatever the policy."""
     found = scored(replayed, system)
     if isinstance(found, str):
-        return Scores.not_measurable(found, at_fmr)
+        return no_scores(found, at_fmr)
     figures = score_figures(
         found.mated,
         found.non_mated,

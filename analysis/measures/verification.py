@@ -1,6 +1,5 @@
 """Error rates of verification, for attempts and for transactions."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,6 @@ from scipy.special import bdtr
 from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.rates import (
-    ALL,
     GENUINE_OR_UNKNOWN,
     MATED,
     NON_MATED,
@@ -17,6 +15,8 @@ from biotrial.analysis.measures.rates import (
     TrialSet,
     tally,
 )
+from biotrial.analysis.measures.rows import AttemptLimit
+from biotrial.analysis.measures.table import Verification, counted
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.derived import combined
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -24,66 +24,18 @@ from biotrial.schema.records import Mask, known
 from biotrial.schema.vocabulary import Kind, Outcome
 
 
-@dataclass(frozen=True, kw_only=True)
-class AttemptLimit:
-    max_attempts: int
-    frr: Figure
-    far: Figure
-    rejection_rate: Figure
-    # What first attempts would predict if retries were independent. They are not.
-    frr_first_order: float | None
-    far_first_order: float | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Verification:
-    fta: Figure
-    fta_mated: Figure
-    fta_first: Figure
-    fnmr: Figure
-    fnmr_first: Figure
-    fmr: Figure
-    frr: Figure
-    far: Figure
-    far_acquired: Figure  # less the transactions that gave no sample
-    gfrr: Figure
-    gfar: Figure
-    gfar_both_enrolled: Figure
-    rejection_rate: Figure
-    by_attempts: list[AttemptLimit]
-    causes: dict[str, int]  # of the rejections in `frr` or, with no mated ones, `rejection_rate`
-    fta_reasons: dict[str, int]
-    mismatches: int  # recorded outcomes that the collection policy contradicts
-
-
 def verification(replay: Replay, fte: Figure, confidence: Confidence) -> Verification:
     estimator, dataset = RateEstimator(replay, Kind.VERIFY, confidence), replay.dataset
-    acquired = dataset.acquired == 1
-    frr = estimator.of_transactions(MATED, replay.verdict, REJECTED)
-    far = estimator.of_transactions(NON_MATED, replay.verdict, ACCEPTED)
+    rates = counted("verification", estimator)
+    frr, far = rates["frr"], rates["far"]
     all_known = np.array_equal(estimator.mated, estimator.genuine_or_unknown)
-
-    compared = estimator.comparing
-
-    def matching(among: RateEstimator, trials: TrialSet, wanted: Mask, error: int) -> Figure:
-        reason = among.unjudged or "some attempts lack the decision or score needed"
-        return among.of_attempts(trials, wanted, replay.match, error, reason)
-
-    first = acquired & (dataset.attempts.number == 1)
     return Verification(
-        fta=estimator.fta(ALL),
-        fta_mated=estimator.fta(MATED),
-        fta_first=estimator.fta(MATED, first=True),
-        fnmr=matching(compared, MATED, acquired, REJECTED),
-        fnmr_first=matching(estimator, MATED, first, REJECTED),
-        fmr=matching(compared, NON_MATED, acquired, ACCEPTED),
-        frr=frr,
-        far=far,
+        **rates,
         far_acquired=_far_acquired(estimator, far),
         gfrr=combined(lambda frr, fte: fte + (1 - fte) * frr, frr, fte),
         gfar=combined(lambda far, fte: (1 - fte) * far, far, fte),
         gfar_both_enrolled=combined(lambda far, fte: (1 - fte) ** 2 * far, far, fte),
-        rejection_rate=frr if all_known else estimator.rejection_rate(),
+        rejection_rate=frr if all_known else estimator.rejects(GENUINE_OR_UNKNOWN),
         by_attempts=_by_attempts(estimator, all_known),
         causes=causes(replay, estimator.mask(estimator.users)),
         fta_reasons=estimator.fta_reasons(),

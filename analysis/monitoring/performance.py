@@ -76,7 +76,7 @@ class Meter:
             quiet,
             transactions=len(rows),
             attempts=len(dataset.attempts),
-            rejection_rate=estimator.rejection_rate(),
+            rejection_rate=estimator.rejects(GENUINE_OR_UNKNOWN),
             causes=causes(replayed, users),
             fta=estimator.fta(ALL),
             fta_reasons=estimator.fta_reasons(),

@@ -1,15 +1,17 @@
 """A site's figures in words, the same in the terminal, the dashboard and webhooks."""
 
-from collections.abc import Callable
 from datetime import datetime
 
-from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.measure import SCREEN, Measure
+from biotrial.analysis.measures.table import SITE
 from biotrial.analysis.monitoring.results import Alert, DiaryEvent, Performance, Period, Struggler
 from biotrial.analysis.wording import per_hour_text, rate_text
 from biotrial.schema.advice import Message
 
 ABSENT = "–"  # in a table, for a figure that is not measurable
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+COLUMNS = {each.key: each for each in SITE if SCREEN in each.shown}  # of the table of devices
+_FORMS = {"count": "{:,}", "number": "{:.2f}", "seconds": "{:.1f} s", "share": "{:.0%}"}
 
 
 def day_text(moment: datetime) -> str:
@@ -61,39 +63,20 @@ def tally_text(counts: dict[str, int], most: int = 4) -> str:
     return ", ".join(f"{name} {count / total:.0%}" for name, count in list(counts.items())[:most])
 
 
-def rate_cell(figure: Figure) -> str:
+def cell_text(measure: Measure, performance: Performance) -> str:
+    """For the table of devices, whose columns are narrow."""
+    figure = measure.of(performance)
     if figure.at_least is not None and figure.at_most is not None:
         return f"{figure.at_least * 100:.1f}–{figure.at_most:.1%}"
-    if figure.value is not None and 0.001 <= figure.value <= 0.999:
-        return f"{figure.value:.1%}"
-    return rate_text(figure) if figure.measurable else ABSENT
-
-
-def _number(value: float | None, form: str) -> str:
-    return ABSENT if value is None else form.format(value)
-
-
-def _per_hour(figure: Figure) -> str:
-    return per_hour_text(figure) if figure.measurable else ABSENT
-
-
-# The columns of the table of devices: heading -> cell.
-QUALITY: dict[str, Callable[[Performance], str]] = {
-    "Volume": lambda of: f"{of.transactions:,}",
-    "Rejected": lambda of: rate_cell(of.rejection_rate),
-    "FTA": lambda of: rate_cell(of.fta),
-    "First try": lambda of: rate_cell(of.first_attempt_success),
-    "Attempts": lambda of: _number(of.attempts_per_transaction.value, "{:.2f}"),
-    "Fallback": lambda of: rate_cell(of.fallback_rate),
-}
-FLOW: dict[str, Callable[[Performance], str]] = {
-    "Median": lambda of: _number(of.time.median, "{:.1f} s"),
-    "p95": lambda of: _number(of.time.p95, "{:.1f} s"),
-    "Per hour": lambda of: _per_hour(of.throughput.observed_per_hour),
-    "Peak hour": lambda of: _per_hour(of.throughput.peak_per_hour),
-    "Busy": lambda of: _number(of.utilisation.value, "{:.0%}"),
-    "At peak": lambda of: _number(of.peak_utilisation.value, "{:.0%}"),
-}
+    if figure.value is None:
+        return ABSENT
+    if measure.unit == "rate":
+        return f"{figure.value:.1%}" if 0.001 <= figure.value <= 0.999 else rate_text(figure)
+    return (
+        _FORMS[measure.unit].format(figure.value)
+        if measure.unit in _FORMS
+        else per_hour_text(figure)
+    )
 
 
 def seen_text(performance: Performance, end: datetime) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, Tile
-from biotrial.analysis.report.names import TERMS, name_of
+from biotrial.analysis.measures.measure import Measure
+from biotrial.analysis.report.document import Aside, Cell, Table, Tile
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.wording import (
     NOT_MEASURABLE,
@@ -18,16 +18,18 @@ from biotrial.analysis.wording import (
     rate_text,
     seconds_text,
 )
+from biotrial.schema.advice import Message
 
 NOT_RECORDED = Cell("not recorded", tone="muted")
 UNMEASURED = Cell(NOT_MEASURABLE, tone="muted")
+INDENT = "\u00a0" * 4
 FEWEST_DRAWN = 10  # transactions or scores; fewer make no chart worth its place
 LISTED = 10  # of causes and reasons
 # Not from the locale, which would make a report depend on the machine.
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
-def count(number: int, detail: str = "") -> Cell:
+def count(number: float, detail: str = "") -> Cell:
     return Cell(f"{number:,}", detail, number)
 
 
@@ -57,12 +59,12 @@ def rate(figure: Figure, *, inline: bool = False) -> Cell:
 
 def key(confidence: Confidence) -> str:
     """What `rate` puts in small type."""
-    return f"With each rate: its count and its {confidence_text(confidence)}."
+    return Aside(f"With each rate: its count and its {confidence_text(confidence)}.")
 
 
 def within(name: str) -> Cell:
     """The name of a row that is a part of the row above."""
-    return Cell("\u00a0" * 4 + name)
+    return Cell(INDENT + name)
 
 
 def rate_columns(figure: Figure) -> list[Cell]:
@@ -82,42 +84,47 @@ def rate_tile(label: str, figure: Figure, confidence: Confidence) -> Tile:
     return Tile(label, Cell(rate_text(figure), detail, figure.value))
 
 
-def rate_table(title: str, rates: Mapping[str, Figure], confidence: Confidence) -> Iterator[Block]:
-    """Of figures by their paths. Those that cannot be measured are named below it, with why."""
-    thresholds = any(figure.threshold is not None for figure in rates.values())
-    rows = [
-        [
-            Cell(name_of(path), TERMS[path].meaning if path in TERMS else ""),
-            *rate_columns(figure),
-            *([score(figure.threshold)] if thresholds else []),
-        ]
-        for path, figure in rates.items()
-        if figure.measurable
-    ]
-    notes = remarks((name_of(path), figure) for path, figure in rates.items())
-    headings = ["Measure", "Rate", "Count", confidence_text(confidence)]
-    if rows:
-        yield Table(title, headings + ["Threshold"] * thresholds, rows, notes=notes)
-    else:
-        reasons = dict.fromkeys(sentence(str(figure.reason)) for figure in rates.values())
-        yield Paragraph(" ".join(reasons), lead=f"{title}: {NOT_MEASURABLE}.")
+def measured(measure: Measure, results: object) -> Cell:
+    figure = measure.of(results)
+    if measure.unit in ("rate", "per hour"):
+        return rate(figure) if measure.unit == "rate" else per_hour(figure)
+    if measure.unit == "count":
+        return count(figure.value or 0)
+    if measure.unit == "number":
+        return decimal(figure.value)
+    return seconds(figure.value) if measure.unit == "seconds" else share(figure.value)
+
+
+def side_by_side(
+    title: str,
+    heading: str,
+    labels: Iterable[str],
+    columns: Mapping[str, Sequence[Cell]],
+    *notes: str,
+) -> Iterator[Table]:
+    """A row for each label, less the columns in which nothing is measurable."""
+    kept = {name: own for name, own in columns.items() if any(c is not UNMEASURED for c in own)}
+    if kept:
+        rows = list(zip(map(Cell, labels), *kept.values(), strict=True))
+        yield Table(title, [heading, *kept], rows, notes=notes)
 
 
 def score(value: float | None) -> Cell:
-    return Cell("") if value is None else Cell(f"{value:.6g}", value=value)
+    return Cell("") if value is None else Cell(f"{value:.8g}", value=value)
 
 
-def remarks(named: Iterable[tuple[str, Figure]]) -> list[str]:
+def remarks(named: Iterable[tuple[str, Figure]], *, brief: bool = False) -> list[str]:
     """Why figures have no value or need care, with each remark made once."""
     about: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for name, figure in named:
         if figure.value is None:
-            state = "Undetermined" if figure.measurable else "Not measurable"
-            about[state, str(figure.reason)][name] = None
-        elif figure.caution:
-            about["Read with care", figure.caution][name] = None
+            about["undetermined" if figure.measurable else NOT_MEASURABLE, figure.why][name] = None
+        if figure.caution and (brief or figure.value is not None):
+            about["", figure.caution][name] = None
     return [
-        f"{state}: {'; '.join(names)}. {sentence(remark)}"
+        Message(f"{', '.join(names)} {state}".rstrip(), ": ", remark, ".")
+        if brief
+        else f"{state.capitalize() or 'Read with care'}: {'; '.join(names)}. {sentence(remark)}"
         for (state, remark), names in about.items()
     ]
 
@@ -140,7 +147,7 @@ def _tally_table(title: str, heading: str, noun: str, tally: Mapping[str, int]) 
 
 def cause_of(figure: Figure) -> str:
     """Why it has no value, without the advice on what to log."""
-    return str(figure.reason).partition("; ")[0]
+    return figure.why.partition("; ")[0]
 
 
 def sentence(phrase: str) -> str:

@@ -10,6 +10,7 @@ from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.curves import Ranking
 from biotrial.analysis.measures.distributions import Distributions, distributions
 from biotrial.analysis.measures.scoring import curve_of, scored
+from biotrial.analysis.measures.table import KINDS, MEASURES, main_rates
 from biotrial.analysis.measures.timing import NO_CLOCK, NO_DURATIONS, NO_RECOGNITION, timed
 from biotrial.analysis.monitoring.results import Trend
 from biotrial.analysis.monitoring.sitetime import DAY
@@ -22,11 +23,10 @@ from biotrial.analysis.plots.forest import forest
 from biotrial.analysis.plots.tradeoffs import Tradeoff
 from biotrial.analysis.plots.transactions import Ladder
 from biotrial.analysis.replay.replay import replay
-from biotrial.analysis.report.names import TERMS, main_rates
-from biotrial.analysis.report.study import Study, pick
+from biotrial.analysis.report.study import Study
 from biotrial.analysis.results import Figures
 from biotrial.analysis.thresholds.tradeoff import success_by_time, transaction_curves
-from biotrial.analysis.wording import KINDS, confidence_text
+from biotrial.analysis.wording import confidence_text
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import plural
 from biotrial.schema.policy import Policy
@@ -106,9 +106,9 @@ def transaction_det(study: Study, kind: Kind = Kind.VERIFY) -> Chart | str:
     """A curve for each attempt limit, through the thresholds that leave nothing undetermined."""
     found = transaction_curves(study.dataset, study.policy, kind, study.asked.rank, points=80)
     searches, whole = kind == Kind.IDENTIFY, study.analysis
-    paths = ("identification.fpir", "identification.fnir")
-    paths = paths if searches else ("verification.far", "verification.frr")
-    in_force = _point(*(pick(whole, path) for path in paths))
+    across = MEASURES["identification.fpir" if searches else "verification.far"]
+    up = MEASURES["identification.fnir" if searches else "verification.frr"]
+    in_force = _point(across.of(whole), up.of(whole))
     curves = {}
     for curve in [*found[:-1][: len(SERIES) - 1], *found[-1:]]:
         exact = (curve.frr_at_least == curve.frr_at_most) & (
@@ -127,7 +127,7 @@ def transaction_det(study: Study, kind: Kind = Kind.VERIFY) -> Chart | str:
         curves,
         study.options.axes,
         title=f"DET of {'searches' if searches else 'transactions'}, by attempts allowed",
-        rates=(TERMS[paths[0]].name, TERMS[paths[1]].name),
+        rates=(across.name, up.name),
         basis="Transactions replayed at each threshold that the records can settle",
     )
 
@@ -252,19 +252,19 @@ def week(study: Study) -> Chart | str:
 
 def forests(study: Study, name: str, groups: Mapping[str, Figures]) -> Iterator[Chart]:
     """As many as the groups need, in even parts."""
-    rates = list(main_rates(study.analysis).items())[:4]
-    if rates and len(groups) > 1:
+    if main_rates(study.analysis) and len(groups) > 1:
         for part in np.array_split(range(len(groups)), -(-len(groups) // MOST_ROWS)):
             rows = list(groups.items())[part[0] : part[-1] + 1]
-            yield _forest(study, name, dict(rows), dict(rates))
+            yield _forest(study, name, dict(rows))
 
 
-def _forest(
-    study: Study, name: str, groups: Mapping[str, Figures], rates: Mapping[str, Figure]
-) -> Chart:
+def _forest(study: Study, name: str, groups: Mapping[str, Figures]) -> Chart:
     panels = {
-        TERMS[path].short: ({level: pick(group, path) for level, group in groups.items()}, whole)
-        for path, whole in rates.items()
+        each.column: (
+            {level: each.of(own) for level, own in groups.items()},
+            each.of(study.analysis),
+        )
+        for each in main_rates(study.analysis)[:4]
     }
     return forest(name, panels, _interval(study))
 
@@ -272,8 +272,7 @@ def _forest(
 def first_forest(study: Study) -> Chart | str:
     """Of the first breakdown asked for, else of the devices, however tall it comes out."""
     name, groups = next(iter(study.groups.items()), ("device", study.analysis.devices))
-    rates = dict(list(main_rates(study.analysis).items())[:4])
-    if not rates:
+    if not main_rates(study.analysis):
         return "no error rate is measurable"
     if len(groups) < 2:
         if not study.by:
@@ -282,7 +281,7 @@ def first_forest(study: Study) -> Chart | str:
         return Message("there are not two groups that can be shown", see)
     if len(groups) > 8 * MOST_ROWS:
         return f"{len(groups):,} groups are too many to draw; the limit is {8 * MOST_ROWS}"
-    return _forest(study, name, groups, rates)
+    return _forest(study, name, groups)
 
 
 CHARTS: dict[str, Callable[[Study], Chart | str]] = {

@@ -24,6 +24,10 @@ LINE, WIDEST = 96, 52  # characters across a page, and across one column
 Part = TypeVar("Part")
 
 
+class Aside(str):
+    """A detail or a note that explains things on a page, and that a screen has no room for."""
+
+
 @dataclass(frozen=True)
 class Cell:
     text: str
@@ -45,11 +49,13 @@ class Heading:
 class Paragraph:
     text: str
     lead: str = ""  # in bold before it
+    tone: Tone = "plain"  # on a screen
 
 
 @dataclass(frozen=True)
 class Bullets:
     items: Sequence[str]
+    tone: Tone = "plain"  # on a screen
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,7 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     left: int = 1  # so many columns hold words, and the rest numbers
     notes: Sequence[str] = ()
+    stacked: bool = False  # a screen puts details below their cells, and not beside them
 
     @property
     def widths(self) -> list[float]:
@@ -112,11 +119,16 @@ class Section:
 @dataclass(frozen=True, kw_only=True)
 class Document:
     title: str
-    subtitle: str
-    banner: str  # a warning above everything else, or ""
-    footer: str
+    subtitle: str = ""
+    banner: str = ""  # a warning above everything else, or ""
+    footer: str = ""
     sections: Sequence[Section]  # the first has the first page to itself
     figures: Mapping[str, Figure] = field(default_factory=dict)  # unrounded, by JSON path
+
+
+def screen(title: str, *parts: Iterable[Block]) -> Document:
+    """For a terminal. The first part goes on from the title, and the others stand apart."""
+    return Document(title=title, sections=[Section("", [*blocks]) for blocks in parts])
 
 
 def numbered(parts: Mapping[str, Iterable[Block]]) -> list[Section]:

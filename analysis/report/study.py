@@ -11,7 +11,6 @@ from biotrial.analysis.analyze import figures
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.levels import NOT_RECORDED, levels, natural, split
 from biotrial.analysis.dataset.scales import systems
-from biotrial.analysis.figure import Figure
 from biotrial.analysis.monitoring.results import Operations
 from biotrial.analysis.monitoring.sitetime import SiteClock
 from biotrial.analysis.replay.replay import Replay, replay
@@ -20,6 +19,7 @@ from biotrial.analysis.report.options import ReportOptions
 from biotrial.analysis.report.pooling import is_identifier, personal, pool, pool_name
 from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.sections import AnalysisOptions
+from biotrial.schema.advice import Option
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Kind
@@ -38,7 +38,7 @@ class Study:
     operations: Operations | None = None  # where an operational log has clock times
     by: Sequence[str] = ()
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    arguments: Sequence[str] = ()  # the other options that the figures depend on
+    arguments: Sequence[Option] = ()  # the other options that the figures depend on
 
     @cached_property
     def replay(self) -> Replay:
@@ -141,10 +141,3 @@ class Study:
 
 def has_truth(dataset: Dataset) -> bool:
     return bool(known(dataset.mated[dataset.of_kind(Kind.VERIFY, Kind.IDENTIFY)]).any())
-
-
-def pick(whole: Figures, path: str) -> Figure:
-    """A figure by its JSON path, such as verification.frr."""
-    section, name = path.split(".")
-    figure: Figure = getattr(getattr(whole, section), name)
-    return figure

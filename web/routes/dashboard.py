@@ -16,7 +16,7 @@ from biotrial.web.pages import page
 from biotrial.web.settings import Settings, settings_of
 
 if TYPE_CHECKING:
-    from biotrial.analysis.monitoring.results import Operations
+    from biotrial.api.views import Operations
 
 JUDGED_EVERY = 15  # seconds
 _log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def _keep_watch(settings: Settings, stopping: threading.Event) -> None:
             when = When(period="1s", timezone=settings.timezone)  # alerts do not depend on it
             watch(settings.trial, when, webhook=settings.webhook, on_trouble=troubles.append)
         except BiotrialError as error:
-            troubles.append(str(error))
+            troubles.append(error.message)
         except Exception as error:  # the watch must outlive a bug
             troubles.append(f"biotrial has a bug: {error!r}")
         if troubles != told:
@@ -84,8 +84,7 @@ def dashboard() -> HTMLResponse:
 
 @router.get("/api/dashboard", dependencies=[VIEWER], include_in_schema=False)
 def panels(request: Request, result: Result) -> HTMLResponse:
-    from biotrial.analysis import wording as figures
-    from biotrial.analysis.monitoring import wording
+    from biotrial.api.views import site_wording, wording
     from biotrial.web import charts
 
     return page(
@@ -93,14 +92,14 @@ def panels(request: Request, result: Result) -> HTMLResponse:
         result=result,
         device=request.query_params.get("device"),
         charts=charts,
-        words=wording,
-        figures=figures,
+        words=site_wording,
+        figures=wording,
     )
 
 
 @router.get("/api/monitor", dependencies=[VIEWER])
 def figures(result: Result) -> JSONResponse:
-    """What `biotrial monitor --json` prints."""
+    """The period's figures, trends and alerts."""
     return JSONResponse(result.to_dict())
 
 

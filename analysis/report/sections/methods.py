@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from biotrial.analysis.report.document import Block, Cell, Facts, Paragraph
 from biotrial.analysis.report.study import Study
 from biotrial.analysis.wording import policy_text
+from biotrial.schema.advice import Command, Option, on_the_command_line
 from biotrial.schema.version import version
 
 
@@ -82,14 +83,18 @@ def reproduction(study: Study) -> Iterator[Block]:
         seeds = [f"Bootstrap: {confidence.seed}, with {confidence.replicates:,} replicates."]
     if "schedule" in plan.model_fields_set:
         seeds.append(f"The plan's schedule: {plan.schedule.seed}.")
-    conditions = [word for condition in study.conditions() for word in ("--where", condition)]
-    command = ["biotrial", "report", "SOURCE", "-o", "FILE", *conditions, *study.arguments]
+    options = [*(Option("where", each) for each in study.conditions()), *study.arguments]
+    quoted = (
+        Option(o.name, shlex.quote(o.value)) if isinstance(o.value, str) else o for o in options
+    )
+    start = on_the_command_line(Command("report", "SOURCE -o FILE")).strip("`")
+    command = " ".join([start, *map(on_the_command_line, quoted)])
     policy = policy_text(study.analysis.policy)
     about_digest = "SHA-256 of the records, whatever the order of their rows or their file's name"
     yield Facts(
         [
             ("Software", Cell(f"biotrial {version()}")),
-            ("Command", Cell(shlex.join(command), "SOURCE is any trial or log with this digest")),
+            ("Command", Cell(command, "SOURCE is any trial or log with this digest")),
             ("Policy", Cell(policy if study.dataset.recognition.any() else "As recorded")),
             ("Seeds", Cell(" ".join(seeds))),
             ("Digest", Cell(study.digest, about_digest)),

@@ -1,72 +1,60 @@
 """Error rates of enrolment, verification, identification and attacks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.scores import Scores
-from biotrial.analysis.report import cells, charts
-from biotrial.analysis.report.cells import rate, rate_table
+from biotrial.analysis.measures.measure import DETAIL, Measure
+from biotrial.analysis.measures.table import MEASURES, Scores, listed, repeats
+from biotrial.analysis.report import cells, charts, tables
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
-from biotrial.analysis.report.study import Study, pick
+from biotrial.analysis.report.study import Study
 from biotrial.analysis.results import Analysis, Figures
-from biotrial.analysis.wording import confidence_text, percent, rate_text, search_text
+from biotrial.analysis.wording import (
+    NOT_MEASURABLE,
+    confidence_text,
+    percent,
+    rate_text,
+    search_text,
+)
 from biotrial.schema.errors import plural
 from biotrial.schema.vocabulary import Kind
 
+POINTS = [MEASURES[f"scores.{name}"] for name in ("eer", "fmr100", "fmr1000")]
 
-def _rates(study: Study, section: str, *names: str) -> dict[str, Figure]:
-    return {f"{section}.{name}": pick(study.analysis, f"{section}.{name}") for name in names}
+
+def _rates(title: str, measures: list[Measure], analysis: Analysis) -> Iterator[Block]:
+    """Those that cannot be measured are named below the table, with why."""
+    named = [(each.name, each.of(analysis)) for each in measures]
+    if table := next(tables.rates(title, measures, analysis), None):
+        yield replace(table, notes=cells.remarks(named))
+    else:
+        reasons = dict.fromkeys(cells.sentence(figure.why) for _, figure in named)
+        yield Paragraph(" ".join(reasons), lead=f"{title}: {NOT_MEASURABLE}.")
+
+
+def _listed(analysis: Analysis, section: str) -> list[Measure]:
+    found = (each for each in listed(analysis, DETAIL) if each.section == section)
+    return [each for each in found if not repeats(each, analysis)]
 
 
 def enrolment(study: Study) -> Iterator[Block]:
     if study.dataset.of_kind(Kind.ENROL).any():
-        rates = _rates(study, "enrolment", "fte", "fte_transactions", "fta")
-        yield from rate_table("Enrolment", rates, study.analysis.confidence)
+        yield from _rates("Enrolment", _listed(study.analysis, "enrolment"), study.analysis)
 
 
 def verification(study: Study) -> Iterator[Block]:
     if not study.dataset.of_kind(Kind.VERIFY).any():
         return
-    analysis = study.analysis
-    found, confidence = analysis.verification, analysis.confidence
-    names = ["frr", "far"]
-    names += ["far_acquired"] * (found.far_acquired.trials != found.far.trials)
-    names += ["rejection_rate"] * (found.rejection_rate != found.frr)
-    names += ["gfrr", "gfar", "gfar_both_enrolled"] * analysis.enrolment.fte.measurable
-    yield from rate_table("Transactions", _rates(study, "verification", *names), confidence)
-    names = ["fta", "fta_mated", "fta_first", "fnmr", "fnmr_first", "fmr"]
-    yield from rate_table("Single attempts", _rates(study, "verification", *names), confidence)
-    if len(found.by_attempts) > 1:
-        yield from _by_attempts(study)
-        if analysis.counts.transactions >= cells.FEWEST_DRAWN:
-            yield from drawable(charts.attempts(study, Kind.VERIFY))
+    analysis, found = study.analysis, study.analysis.verification
+    measures = _listed(analysis, "verification")
+    yield from _rates("Transactions", [m for m in measures if not m.per_attempt], analysis)
+    yield from _rates("Single attempts", [m for m in measures if m.per_attempt], analysis)
+    yield from tables.by_attempts(analysis, "verification")
+    if len(found.by_attempts) > 1 and analysis.counts.transactions >= cells.FEWEST_DRAWN:
+        yield from drawable(charts.attempts(study, Kind.VERIFY))
     yield from cells.causes(found.causes, study.public_reasons(found.fta_reasons))
     yield from _concentration(study)
-
-
-def _by_attempts(study: Study) -> Iterator[Block]:
-    limits = study.analysis.verification.by_attempts
-    columns = {}
-    if limits[0].frr.measurable:
-        columns["FRR, counted"] = [rate(limit.frr) for limit in limits]
-        columns["FRR, first-order"] = [cells.share(limit.frr_first_order) for limit in limits]
-    elif limits[0].rejection_rate.measurable:
-        columns["Rejected"] = [rate(limit.rejection_rate) for limit in limits]
-    if limits[0].far.measurable:
-        columns["FAR, counted"] = [rate(limit.far) for limit in limits]
-        columns["FAR, first-order"] = [cells.share(limit.far_first_order) for limit in limits]
-    notes = [cells.key(study.analysis.confidence)]
-    if any("first-order" in name for name in columns):
-        notes[0] += (
-            " The first-order estimate treats each retry as a fresh first attempt. One person's "
-            "attempts tend to fail or succeed together, so rely on the counted figure."
-        )
-    rows = zip(
-        [cells.count(limit.max_attempts) for limit in limits], *columns.values(), strict=True
-    )
-    if columns:
-        yield Table("By attempts allowed", ["Attempts allowed", *columns], list(rows), notes=notes)
 
 
 def _concentration(study: Study) -> Iterator[Block]:
@@ -96,16 +84,11 @@ def scores(study: Study) -> Iterator[Block]:
     analysis = study.analysis
     found = analysis.scores
     if found.eer.measurable:
-        names = ["eer", "eer_interpolated"] + ["eer_with_failures"] * (
-            found.eer_with_failures != found.eer
-        )
-        rates = _rates(study, "scores", *names, "fmr100", "fmr1000", "zero_fmr", "zero_fnmr")
-        rates |= {f"scores.fnmr_at_fmr.{at}": figure for at, figure in found.fnmr_at_fmr.items()}
-        yield from rate_table("Operating points", rates, analysis.confidence)
+        yield from _rates("Operating points", _listed(analysis, "scores"), analysis)
     elif study.dataset.of_kind(Kind.VERIFY).any():
-        yield Paragraph(cells.sentence(str(found.eer.reason)), lead="No overall score figures.")
+        yield Paragraph(cells.sentence(found.eer.why), lead="No overall score figures.")
     scored = _scored_apart(analysis)
-    yield from _operating_points(analysis, scored)
+    yield from tables.operating_points(analysis, scored, POINTS)
     if scored or found.eer.measurable:
         yield from _score_charts(study, [*scored.values()] or [found])
 
@@ -113,22 +96,12 @@ def scores(study: Study) -> Iterator[Block]:
 def systems(study: Study) -> Iterator[Table]:
     """Where scores are not pooled, these take the place of the overall EER."""
     if study.analysis.systems:
-        yield from _operating_points(study.analysis, _scored_apart(study.analysis))
+        yield from tables.operating_points(study.analysis, _scored_apart(study.analysis), POINTS)
 
 
 def _scored_apart(analysis: Analysis) -> dict[str, Scores]:
     parts = analysis.systems or {name: own.scores for name, own in analysis.devices.items()}
     return {name: own for name, own in parts.items() if own.eer.measurable}
-
-
-def _operating_points(analysis: Analysis, scored: dict[str, Scores]) -> Iterator[Table]:
-    noun = "device" if scored.keys() <= analysis.devices.keys() else "system"
-    if rows := [
-        [Cell(name), *map(rate, (own.eer, own.fmr100, own.fmr1000))] for name, own in scored.items()
-    ]:
-        headings = [noun.capitalize(), "EER", "FMR100", "FMR1000"]
-        notes = [cells.key(analysis.confidence)]
-        yield Table(f"Operating points of each {noun}", headings, rows, notes=notes)
 
 
 def _score_charts(study: Study, scored: list[Scores]) -> Iterator[Block]:
@@ -150,16 +123,10 @@ def identification(study: Study) -> Iterator[Block]:
         return
     found, confidence = study.analysis.identification, study.analysis.confidence
     yield Paragraph(f"{search_text(found)}.")
-    names = ["cir", "fnir", "fpir", "fta"]
-    names += ["rejection_rate"] * (found.rejection_rate.trials != found.fnir.trials)
-    yield from rate_table("Searches", _rates(study, "identification", *names), confidence)
+    measures = [each for each in _listed(study.analysis, "identification") if not each.member]
+    yield from _rates("Searches", measures, study.analysis)
+    yield from tables.by_attempts(study.analysis, "identification")
     if len(found.by_attempts) > 1:
-        rows = [
-            [cells.count(at.max_attempts), *map(rate, (at.fnir, at.fpir, at.rejection_rate))]
-            for at in found.by_attempts
-        ]
-        headings = ["Attempts allowed", "FNIR", "FPIR", "Rejected"]
-        yield Table("Searches by attempts allowed", headings, rows, notes=[cells.key(confidence)])
         yield from drawable(charts.attempts(study, Kind.IDENTIFY))
     if found.by_rank:
         rows = [[Cell(rank), *cells.rate_columns(at)] for rank, at in found.by_rank.items()]
@@ -170,12 +137,7 @@ def identification(study: Study) -> Iterator[Block]:
         yield from drawable(charts.cmc(study))
     yield from drawable(charts.transaction_det(study, Kind.IDENTIFY))
     yield from cells.causes(found.causes, study.public_reasons(found.fta_reasons))
-    if predicted := [each for each in found.predictions if each.fpir.measurable]:
-        rows = [[cells.count(p.gallery_size), rate(p.fnir), rate(p.fpir)] for p in predicted]
-        notes = [f"Not counted, but {predicted[0].basis}, as if comparisons were independent."]
-        yield Table(
-            "Predictions for one attempt", ["Gallery size", "FNIR", "FPIR"], rows, notes=notes
-        )
+    yield from tables.predictions(study.analysis)
 
 
 def attacks(study: Study) -> Iterator[Block]:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from biotrial.analysis.measures.rates import OF_ACQUIRED
+from biotrial.analysis.measures.table import measure_at
 from biotrial.analysis.report import cells
-from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, Tone
-from biotrial.analysis.report.names import name_of
+from biotrial.analysis.report.document import Aside, Block, Cell, Paragraph, Table, Tone
 from biotrial.analysis.requirements import MET, NOT_MET, NOT_SHOWN, Verdict
 from biotrial.analysis.results import Analysis
-from biotrial.analysis.wording import counts_text, verdict_cells
+from biotrial.analysis.wording import basis_text, counts_text, verdict_cells
+from biotrial.schema.advice import Message
 
 ASKED = "as asked"  # the source of limits that were given as options
 TONES: dict[str, Tone] = {NOT_MET: "bad", NOT_SHOWN: "unsure", MET: "good"}  # worst first
@@ -31,7 +32,12 @@ def verdicts(analysis: Analysis) -> Iterator[Block]:
             where = "on every device"
         outcomes.append(worst.verdict)
         rows.append(
-            [Cell(name_of(worst.figure)), _limit(worst), _result(worst), _word(worst, where)]
+            [
+                Cell(measure_at(worst.figure).name),
+                _limit(worst),
+                _result(worst),
+                _word(worst, where),
+            ]
         )
     tally = [f"{outcomes.count(word):,} {word}" for word in TONES if word in outcomes]
     said = f"Of {len(rows):,}: {cells.joined(tally[::-1])}." if len(tally) > 1 else ""
@@ -49,39 +55,33 @@ def verdicts(analysis: Analysis) -> Iterator[Block]:
 
 
 def evidence(analysis: Analysis) -> Iterator[Block]:
-    sources: dict[str, list[Verdict]] = defaultdict(list)
-    for each in analysis.requirements:
-        sources[each.source].append(each)
-    if sources:
+    if analysis.requirements:
         yield Paragraph(
             "A requirement is met when its unrounded one-sided upper bound is within the limit "
             "and enough people took part; where no bound is listed, the estimate is judged. It is "
             "not met when the estimate itself is over the limit, and otherwise it is not shown."
         )
-    for source, listed in sources.items():
-        rows = [
-            [
-                Cell(name_of(each.figure), each.device or ""),
-                _limit(each),
-                _result(each),
-                _bound(each),
-                cells.count(
-                    each.subjects, f"{each.min_subjects:,} needed" if each.min_subjects else ""
-                ),
-                _word(each),
-            ]
-            for each in listed
-        ]
-        why: dict[str, dict[str, None]] = defaultdict(dict)
-        for each in listed:
+    yield from by_source(analysis)
+
+
+def by_source(analysis: Analysis, *, brief: bool = False) -> Iterator[Table]:
+    """`brief` abbreviates names, and says below the table what was judged."""
+    for source in dict.fromkeys(each.source for each in analysis.requirements):
+        rows, about = [], defaultdict[tuple[str, str], dict[str, None]](dict)
+        for each in (each for each in analysis.requirements if each.source == source):
+            name = measure_at(each.figure).short if brief else measure_at(each.figure).name
+            needed = Aside(f"{each.min_subjects:,} needed" if each.min_subjects else "")
+            word = Cell(each.verdict, tone=TONES[each.verdict]) if brief else _word(each)
+            found = _limit(each), _result(each), _bound(each), cells.count(each.subjects, needed)
+            rows.append([Cell(name, each.device or ""), *found, word])
+            if brief:
+                name = name.partition(",")[0]
+                about[" judged on ", basis_text(each)][name] = None
+            if OF_ACQUIRED in (each.estimate.caution or ""):
+                about[": ", OF_ACQUIRED][name] = None
             if each.reason:
-                why[each.reason][name_of(each.figure)] = None
-        notes = [
-            f"Not shown: {'; '.join(names)}. {cells.sentence(text)}" for text, names in why.items()
-        ]
-        if partly := [v for v in listed if OF_ACQUIRED in (v.estimate.caution or "")]:
-            names = dict.fromkeys(name_of(each.figure) for each in partly)
-            notes.append(f"{'; '.join(names)}: {OF_ACQUIRED}.")
+                about[" not shown: ", each.reason][name] = None
+        notes = [Message(", ".join(names), *remark, ".") for remark, names in about.items()]
         headings = ["Requirement", "Limit", "Result", "Upper bound", "People", "Verdict"]
         title = "Requirements " + (source if source == ASKED else f"of {source}")
         yield Table(title, headings, rows, notes=notes)
@@ -97,13 +97,13 @@ def _limit(verdict: Verdict) -> Cell:
 
 def _result(verdict: Verdict) -> Cell:
     figure = verdict.estimate
-    cell = Cell(verdict_cells(verdict)[1], counts_text(figure), figure.value)
+    cell = Cell(verdict_cells(verdict)[1], Aside(counts_text(figure)), figure.value)
     return cell if figure.measurable else cells.UNMEASURED
 
 
 def _bound(verdict: Verdict) -> Cell:
     basis = "" if verdict.bound is None else f"{verdict.confidence * 100:g}% one-sided"
-    return Cell(verdict_cells(verdict)[2], basis, verdict.bound)
+    return Cell(verdict_cells(verdict)[2], Aside(basis), verdict.bound)
 
 
 def _word(verdict: Verdict, detail: str = "") -> Cell:

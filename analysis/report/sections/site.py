@@ -1,12 +1,12 @@
 """The operational report: a site's period, beside the period before."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import timedelta
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.monitoring.results import Alert, Operations, Performance, Period
-from biotrial.analysis.monitoring.wording import device_text
-from biotrial.analysis.report import cells, charts
+from biotrial.analysis.monitoring.results import Alert, Operations, Period
+from biotrial.analysis.monitoring.wording import COLUMNS, device_text
+from biotrial.analysis.report import cells, charts, tables
 from biotrial.analysis.report.cells import moment_text, rate_tile
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, Tile, Tiles
@@ -18,12 +18,7 @@ from biotrial.schema.errors import plural
 
 ALERTS_ON_FIRST_PAGE = 4
 SHORT_HISTORY = timedelta(days=7)
-RATES: dict[str, Callable[[Performance], Figure]] = {
-    "Rejection rate": lambda it: it.rejection_rate,
-    "Failure to acquire": lambda it: it.fta,
-    "Accepted first time": lambda it: it.first_attempt_success,
-    "By card or PIN": lambda it: it.fallback_rate,
-}
+RATES = [each for each in COLUMNS.values() if each.unit == "rate"]
 
 
 def period_text(period: Period) -> str:
@@ -49,9 +44,9 @@ def summary(study: Study, done: Operations) -> Iterator[Block]:
         )
     ]
     tiles += [
-        rate_tile(name, figure, confidence)
-        for name, figure in ((name, get(site)) for name, get in RATES.items())
-        if figure.measurable or name == "Rejection rate"
+        rate_tile(each.name, each.of(site), confidence)
+        for each in RATES
+        if each.of(site).measurable or each.key == "rejection_rate"
     ]
     if site.time.count:
         detail = f"95% within {seconds_text(site.time.p95)}"
@@ -94,29 +89,17 @@ def change(study: Study, done: Operations) -> Iterator[Block]:
         return
     yield Paragraph(f"The period before is as long as this one: {period_text(done.previous)}.")
     now, before = done.site, done.previous.site
-    rows = [
-        _relative(
-            "Biometric transactions",
-            cells.count(now.transactions),
-            cells.count(before.transactions),
-        )
-    ]
-    for name, get in RATES.items():
-        if get(now).measurable or get(before).measurable:
-            pair = (cells.rate(get(it), inline=True) for it in (now, before))
-            rows.append([Cell(name), *pair, _points(get(now), get(before))])
-    measures: dict[str, Callable[[Performance], Cell]] = {
-        "Attempts per transaction": lambda it: cells.decimal(it.attempts_per_transaction.value),
-        "Median time": lambda it: cells.seconds(it.time.median),
-        "95th percentile of time": lambda it: cells.seconds(it.time.p95),
-        "Observed per hour": lambda it: cells.per_hour(it.throughput.observed_per_hour),
-        "Peak per hour": lambda it: cells.per_hour(it.throughput.peak_per_hour),
-    }
-    rows += [
-        _relative(name, get(now), get(before))
-        for name, get in measures.items()
-        if get(now).value is not None
-    ]
+    rows = []
+    for each in COLUMNS.values():
+        pair = each.of(now), each.of(before)
+        if each.unit == "rate" and any(figure.measurable for figure in pair):
+            rows.append(
+                [Cell(each.name), *(cells.rate(it, inline=True) for it in pair), _points(*pair)]
+            )
+        elif each.unit not in ("rate", "share") and pair[0].measurable:
+            rows.append(
+                _relative(each.name, cells.measured(each, now), cells.measured(each, before))
+            )
     note = cells.key(study.analysis.confidence) + " A change in a rate is in percentage points."
     yield Table(
         "The whole site", ["Measure", "This period", "Before", "Change"], rows, notes=[note]
@@ -160,7 +143,7 @@ def volumes(study: Study, done: Operations) -> Iterator[Block]:
 
 
 def rejections(study: Study, done: Operations) -> Iterator[Block]:
-    rates = {name: get(done.site) for name, get in RATES.items()}
+    rates = {each.name: each.of(done.site) for each in RATES}
     rows = [[Cell(name), *cells.rate_columns(figure)] for name, figure in rates.items()]
     headings = ["Measure", "Rate", "Count", confidence_text(study.analysis.confidence)]
     yield Table("Rates", headings, rows, notes=cells.remarks(rates.items()))
@@ -186,23 +169,20 @@ def times(study: Study, done: Operations) -> Iterator[Block]:
         return
     own = {device_text(name): it for name, it in done.devices.items() if len(done.devices) > 1}
     rows = [
-        [Cell(name), *timing.spread_cells(it.time)]
+        [Cell(name), *tables.spread_cells(it.time)]
         for name, it in {charts.ALL: done.site, **own}.items()
     ]
-    yield Table("Transaction times", ["Device", *timing.SPREAD], rows)
+    yield Table("Transaction times", ["Device", *tables.SPREAD], rows)
     if done.site.time.count >= cells.FEWEST_DRAWN:
         yield from drawable(charts.time_trend(study), charts.times(study))
 
 
 def devices(study: Study, done: Operations) -> Iterator[Block]:
-    names = [Cell(device_text(name)) for name in done.devices]
-    listed = done.devices.values()
-    rates = {name: get for name, get in RATES.items() if get(done.site).measurable}
-    if rates and len(names) > 1:
-        columns = ([cells.rate(get(it)) for it in listed] for get in rates.values())
-        rows = list(zip(names, *columns, strict=True))
-        notes = [cells.key(study.analysis.confidence)]
-        yield Table("Rates of each device", ["Device", *rates], rows, notes=notes)
+    names, listed = [*map(device_text, done.devices)], done.devices.values()
+    if len(names) > 1:
+        rates = {each.name: [cells.measured(each, it) for it in listed] for each in RATES}
+        note = cells.key(study.analysis.confidence)
+        yield from cells.side_by_side("Rates of each device", "Device", names, rates, note)
     load = {
         "Transactions": [cells.count(it.transactions) for it in listed],
         "Peak per hour": [cells.per_hour(it.throughput.peak_per_hour) for it in listed],
@@ -212,10 +192,7 @@ def devices(study: Study, done: Operations) -> Iterator[Block]:
             Cell(moment_text(it.last_seen) if it.last_seen else "never") for it in listed
         ],
     }
-    load = {name: column for name, column in load.items() if set(column) != {cells.UNMEASURED}}
-    yield Table(
-        "Load on each device", ["Device", *load], list(zip(names, *load.values(), strict=True))
-    )
+    yield from cells.side_by_side("Load on each device", "Device", names, load)
 
 
 def alerts(study: Study, done: Operations) -> Iterator[Block]:

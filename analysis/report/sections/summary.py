@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.rates import OF_ACQUIRED
-from biotrial.analysis.report import cells
+from biotrial.analysis.measures.measure import GROUPS, SUMMARY
+from biotrial.analysis.measures.rates import MATED, NON_MATED, OF_ACQUIRED
+from biotrial.analysis.measures.table import listed, main_rates
+from biotrial.analysis.report import cells, tables
 from biotrial.analysis.report.cells import joined, rate_tile
 from biotrial.analysis.report.document import (
     Block,
@@ -16,9 +18,8 @@ from biotrial.analysis.report.document import (
     Tile,
     Tiles,
 )
-from biotrial.analysis.report.names import TERMS, main_rates
 from biotrial.analysis.report.sections import recognition, requirements
-from biotrial.analysis.report.study import Study, pick
+from biotrial.analysis.report.study import Study
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.wording import (
     people_text,
@@ -33,14 +34,6 @@ from biotrial.schema.vocabulary import Kind
 
 MOST_DEVICES = 4
 FEW_PEOPLE = 25  # the smallest crew that any FIDO level accepts
-SAYINGS = {
-    "verification.frr": ("genuine transaction", "rejected"),
-    "verification.rejection_rate": ("transaction", "rejected"),
-    "verification.far": ("impostor transaction", "accepted"),
-    "identification.fnir": ("genuine search", "missed"),
-    "identification.rejection_rate": ("search", "rejected"),
-    "identification.fpir": ("impostor search", "matched to someone"),
-}
 
 
 def summary(study: Study) -> Iterator[Block]:
@@ -82,8 +75,8 @@ def _tested(study: Study) -> str:
 
 def _found(analysis: Analysis) -> str:
     rates, several = main_rates(analysis), analysis.counts.devices > 1
-    said = [_saying(rates[path], *SAYINGS[path]) for path in rates if path in SAYINGS]
-    if "identification.fnir" in rates or "identification.fpir" in rates:
+    said = [_saying(each.of(analysis), *each.saying) for each in rates if each.saying]
+    if any(each.kind == Kind.IDENTIFY and each.trials in (MATED, NON_MATED) for each in rates):
         said.append(f"{search_text(analysis.identification)}.")
     if (fte := analysis.enrolment.fte).measurable:
         each = " who tried, counting each once per device" * several
@@ -105,24 +98,17 @@ def _saying(figure: Figure, noun: str, fate: str, which: str = "") -> str:
 
 
 def _tiles(study: Study) -> Iterator[Tile]:
-    analysis, dataset = study.analysis, study.dataset
-    rates: dict[str, Figure] = {}
-    expected = {
-        Kind.VERIFY: ("verification.frr", "verification.far"),
-        Kind.IDENTIFY: ("identification.fnir", "identification.fpir"),
-    }
-    for kind, paths in expected.items():
-        if not study.operational and dataset.of_kind(kind).any():
-            rates |= {path: pick(analysis, path) for path in paths}
-    rates |= main_rates(analysis)
-    if analysis.scores.eer.measurable:
-        rates["scores.eer"] = analysis.scores.eer
-    for path, figure in rates.items():
-        yield rate_tile(TERMS[path].name, figure, analysis.confidence)
-    if (worst := analysis.worst_attack).species:
-        yield rate_tile("Worst attack (IAPAR)", worst.iapar, analysis.confidence)
-    word = max(("verify", "identify"), key=lambda word: analysis.times[word].count)
-    if (times := analysis.times[word]).count or (times := analysis.times["enrol"]).count:
+    analysis = study.analysis
+    # A scenario test is expected to give these, so the first page says why if it does not.
+    expected = [
+        each
+        for each in listed(analysis, SUMMARY)
+        if each.trials in (MATED, NON_MATED) and each.applies(analysis) and not study.operational
+    ]
+    rates = dict.fromkeys([*expected, *main_rates(analysis), *main_rates(analysis, shown=GROUPS)])
+    for each in rates:
+        yield rate_tile(each.label(analysis), each.of(analysis), analysis.confidence)
+    if (times := tables.main_times(analysis)).count:
         detail = f"{plural(times.count, 'transaction')}\n95% within {seconds_text(times.p95)}"
         yield Tile("Median time", Cell(seconds_text(times.median), detail, times.median))
     if (capacity := analysis.throughput.capacity_per_hour).measurable:
@@ -135,10 +121,10 @@ def _tiles(study: Study) -> Iterator[Tile]:
 
 
 def _devices(analysis: Analysis) -> Iterator[Table]:
-    if paths := list(main_rates(analysis))[:2]:
-        headings = [text for path in paths for text in (TERMS[path].short, "Count", "Interval")]
+    if rates := main_rates(analysis)[:2]:
+        headings = [text for each in rates for text in (each.column, "Count", "Interval")]
         rows = [
-            [Cell(name), *(cell for path in paths for cell in cells.rate_columns(pick(own, path)))]
+            [Cell(name), *(cell for each in rates for cell in cells.rate_columns(each.of(own)))]
             for name, own in analysis.devices.items()
         ]
         yield Table("Each device", ["Device", *headings], rows)
@@ -151,11 +137,11 @@ def _limits(study: Study) -> Iterator[str]:
         yield f"With only {people}, the figures say little about anyone else: go by the intervals."
     if conditions := study.conditions():
         yield f"Only records with {joined(conditions, 20)} are analysed."
-    for path, figure in main_rates(analysis).items():
-        name = TERMS[path].short
+    for measure in main_rates(analysis):
+        name, figure = measure.short, measure.of(analysis)
         if OF_ACQUIRED in (figure.caution or ""):
             yield f"{name} is {OF_ACQUIRED}."
         if figure.undetermined:
             yield f"{name} is given as a range, because {figure.reason}."
-        elif figure.errors == 0 and figure.high and path in SAYINGS:
+        elif figure.errors == 0 and figure.high and measure.saying:
             yield f"{name}: none was seen, but the true rate could be up to {percent(figure.high)}."

@@ -56,7 +56,7 @@ def test_the_report_shows_what_analyze_prints(trial, tmp_path):
         ("Single attempts", "False non-match rate", "verification.fnmr"),
         ("Single attempts", "False match rate", "verification.fmr"),
         ("Operating points", "Equal error rate", "scores.eer"),
-        ("Operating points", "FMR100", "scores.fmr100"),
+        ("Operating points", "FNMR at FMR 1%", "scores.fmr100"),
         ("Attacks accepted", "printed photo", "attacks.printed photo"),
     ]:
         section, name = path.split(".")

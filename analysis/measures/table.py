@@ -1,0 +1,358 @@
+"""The table of measures. Every view, requirement and metric reads it.
+
+To add a rate, add a field to its section below, with the trials that it counts and how.
+"""
+
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any
+
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.attacks import AttackMeasure
+from biotrial.analysis.measures.distributions import Distributions
+from biotrial.analysis.measures.measure import (
+    COMPARISON,
+    DETAIL,
+    EVERYWHERE,
+    GROUPS,
+    SCREEN,
+    SUMMARY,
+    Measure,
+    Shown,
+    Unit,
+)
+from biotrial.analysis.measures.rates import (
+    ALL,
+    GENUINE_OR_UNKNOWN,
+    MATED,
+    NON_MATED,
+    RateEstimator,
+)
+from biotrial.analysis.measures.rows import AttemptLimit, Prediction, SearchLimit
+from biotrial.schema.vocabulary import Kind
+
+KINDS = {"enrol": "Enrolment", "verify": "Verification", "identify": "Identification"}
+REJECTS, ACCEPTS, FAILS = RateEstimator.rejects, RateEstimator.accepts, RateEstimator.fta
+NON_MATCHES, MATCHES = RateEstimator.non_matches, RateEstimator.matches
+
+
+def measure(*stated: Any, **more: Any) -> Any:
+    """A field of a section. The arguments are those of `Measure`."""
+    return field(metadata={"measure": Measure(*stated, **more)})
+
+
+minor = partial(measure, shown=DETAIL)
+of_attempts = partial(measure, per_attempt=True)
+of_comparisons = partial(of_attempts, with_bare=True, shown=DETAIL | SCREEN | COMPARISON)
+of_scores = partial(of_comparisons, shown=DETAIL)
+rejections = partial(measure, trials=GENUINE_OR_UNKNOWN)
+_LOWEST = "The lowest FNMR at any threshold with"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enrolment:
+    fte: Figure = measure(
+        "Failure to enrol (FTE)", "People who tried to enrol and never did; once for each device"
+    )
+    fte_transactions: Figure = measure(
+        "Failed enrolments",
+        "Includes those of people who enrolled on a later try",
+        ALL,
+        REJECTS,
+        shown=~COMPARISON,
+        instead_of=("enrolment.fte",),
+    )
+    fta: Figure = of_attempts(
+        "FTA in enrolment",
+        "Enrolment attempts that gave no usable sample",
+        ALL,
+        FAILS,
+        shown=DETAIL | GROUPS | SUMMARY,
+        instead_of=("verification.fta", "identification.fta"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    fta: Figure = of_attempts(
+        "Failure to acquire (FTA)", "Attempts that gave no usable sample", ALL, FAILS
+    )
+    fta_mated: Figure = of_attempts("FTA, mated", "Of genuine attempts", MATED, FAILS, shown=DETAIL)
+    fta_first: Figure = of_attempts(
+        "FTA, mated first attempts",
+        "Without retries",
+        MATED,
+        partial(FAILS, first=True),
+        shown=DETAIL,
+    )
+    fnmr: Figure = of_comparisons(
+        "False non-match rate (FNMR)",
+        "Genuine samples that did not match, retries included",
+        MATED,
+        NON_MATCHES,
+    )
+    fnmr_first: Figure = of_attempts(
+        "FNMR, first attempts",
+        "Without retries, which only those who fail go on to make",
+        MATED,
+        partial(NON_MATCHES, first=True),
+        shown=DETAIL,
+    )
+    fmr: Figure = of_comparisons(
+        "False match rate (FMR)", "Impostor samples that matched", NON_MATED, MATCHES
+    )
+    frr: Figure = measure(
+        "False reject rate (FRR)",
+        "Genuine transactions that were not accepted, for any cause",
+        MATED,
+        REJECTS,
+        saying=("genuine transaction", "rejected"),
+    )
+    far: Figure = measure(
+        "False accept rate (FAR)",
+        "Impostor transactions that were accepted",
+        NON_MATED,
+        ACCEPTS,
+        saying=("impostor transaction", "accepted"),
+    )
+    far_acquired: Figure = minor(
+        "FAR, where acquired", "Of those that gave a sample", NON_MATED, usually="verification.far"
+    )
+    gfrr: Figure = minor("Generalised FRR (GFRR)", "FRR, counting those who could not enrol", MATED)
+    gfar: Figure = minor(
+        "Generalised FAR (GFAR)", "FAR, where the target must have enrolled", NON_MATED
+    )
+    gfar_both_enrolled: Figure = minor(
+        "GFAR, both enrolled", "FAR, where the impostor must have enrolled too", NON_MATED
+    )
+    rejection_rate: Figure = rejections(
+        "Rejection rate",
+        "Transactions not accepted, leaving out known impostors",
+        heading="Rejected",
+        saying=("transaction", "rejected"),
+        instead_of=("verification.frr",),
+        usually="verification.frr",
+    )
+    by_attempts: list[AttemptLimit]
+    causes: dict[str, int]  # of the rejections in `frr` or, with no mated ones, `rejection_rate`
+    fta_reasons: dict[str, int]
+    mismatches: int  # recorded outcomes that the collection policy contradicts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    eer: Figure = of_scores(
+        "Equal error rate (EER)", "Where FMR and FNMR are nearest to equal", shown=~SUMMARY
+    )
+    eer_interpolated: Figure = of_scores("EER, interpolated", "Between the two nearest thresholds")
+    eer_with_failures: Figure = of_scores(
+        "EER with failures", "With the worst score for a failed acquisition", usually="scores.eer"
+    )
+    fmr100: Figure = of_scores("FNMR at FMR 1%", f"{_LOWEST} FMR at most 1%", MATED)
+    fmr1000: Figure = of_scores(
+        "FNMR at FMR 0.1%", f"{_LOWEST} FMR at most 0.1%", MATED, shown=DETAIL | SCREEN
+    )
+    zero_fmr: Figure = of_scores("FNMR at FMR 0", f"{_LOWEST} no false match", MATED)
+    zero_fnmr: Figure = of_scores("FMR at FNMR 0", "The lowest with no false non-match", NON_MATED)
+    fnmr_at_fmr: dict[str, Figure] = of_scores(
+        "FNMR at a chosen FMR",
+        f"{_LOWEST} FMR at most that",
+        MATED,
+        shown=DETAIL | SCREEN,
+        naming=lambda fmr: f"FNMR at FMR {float(fmr) * 100:g}%",
+    )
+    distributions: Distributions | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identification:
+    gallery_size: int | None
+    gallery_basis: str
+    rank: int
+    threshold: float | None
+    fta: Figure = of_attempts("FTA in searches", "Attempts that gave no usable sample", ALL, FAILS)
+    cir: Figure = measure(  # its `errors` are the searches that succeeded
+        "Correct identification (CIR)",
+        "Searches by enrolled people that found them",
+        MATED,
+        higher_is_better=True,
+        shown=DETAIL | SCREEN,
+    )
+    fnir: Figure = measure(
+        "Missed identification (FNIR)",
+        "Searches by enrolled people that did not, for any cause",
+        MATED,
+        saying=("genuine search", "missed"),
+    )
+    fpir: Figure = measure(
+        "False identification (FPIR)",
+        "Searches by people not enrolled that returned someone",
+        NON_MATED,
+        ACCEPTS,
+        saying=("impostor search", "matched to someone"),
+    )
+    rejection_rate: Figure = rejections(
+        "Searches rejected",
+        "Searches not accepted, leaving out known impostors",
+        count=REJECTS,
+        saying=("search", "rejected"),
+        instead_of=("identification.fnir",),
+        usually="identification.fnir",
+    )
+    cmc: list[float] = field(default_factory=list)  # from rank 1, as far as it is determined
+    cmc_note: str | None = None
+    by_rank: dict[str, Figure] = minor(
+        "CMC", "Mates found by a rank", MATED, higher_is_better=True, naming="CMC at rank {}".format
+    )
+    by_attempts: list[SearchLimit] = field(default_factory=list)
+    causes: dict[str, int] = field(default_factory=dict)  # of `fnir`, else of `rejection_rate`
+    fta_reasons: dict[str, int] = field(default_factory=dict)
+    predictions: list[Prediction] = field(default_factory=list)
+
+
+_SECTIONS = {
+    Enrolment: Kind.ENROL,
+    Verification: Kind.VERIFY,
+    Scores: Kind.VERIFY,
+    Identification: Kind.IDENTIFY,
+}
+_ATTACKS = [
+    AttackMeasure(
+        "IAPAR",
+        "Attacks of one species that were accepted",
+        key="attacks",
+        shown=DETAIL | COMPARISON,
+        naming="IAPAR, {}".format,
+    ),
+    AttackMeasure(
+        "Worst IAPAR",
+        "That of the species most often accepted",
+        key="worst_attack.iapar",
+        shown=SCREEN | GROUPS,
+    ),
+]
+# Other words by which a requirement may name a measure.
+ALIASES = {"iapar": "attacks", "worst_attack.iapar": "attacks"}
+
+# By key, in the order of the JSON.
+MEASURES: dict[str, Measure] = {
+    key: replace(each.metadata["measure"], key=key, kind=kind)
+    for section, kind in _SECTIONS.items()
+    for each in fields(section)
+    if each.metadata and (key := f"{section.__name__.lower()}.{each.name}")
+} | {each.key: each for each in _ATTACKS}
+
+TIMES = {
+    f"times.{word}.{statistic}": Measure(
+        f"{KINDS[word]} time, {name}",
+        "Of a transaction, leaving out known impostors",
+        key=f"times.{word}.{statistic}",
+        kind=Kind.of(word),
+        unit="seconds",
+        heading=f"{statistic.capitalize()} time to {word}",
+    )
+    for word in ("verify", "identify", "enrol")
+    for statistic, name in (("mean", "mean"), ("median", "median"), ("p95", "95th percentile"))
+}
+
+
+def _site(key: str, heading: str, unit: Unit, metric: str, name: str) -> Measure:
+    """Its name says all that it means. With no heading, it is only a metric."""
+    shown = EVERYWHERE if heading else DETAIL
+    return Measure(name, name, key=key, unit=unit, heading=heading, metric=metric, shown=shown)
+
+
+# Of a site's verifications and searches together. Each key is a path in a `Performance`.
+SITE = [
+    _site("transactions", "Volume", "count", "transactions", "Biometric transactions"),
+    _site("attempts", "", "count", "attempts", "Attempts in biometric transactions"),
+    _site("fallbacks", "", "count", "fallbacks", "Card or PIN transactions"),
+    replace(
+        MEASURES["verification.rejection_rate"], key="rejection_rate", metric="rejection_ratio"
+    ),
+    replace(MEASURES["verification.fta"], key="fta", metric="fta_ratio"),
+    Measure(
+        "Accepted first time",
+        "Transactions accepted at once",
+        GENUINE_OR_UNKNOWN,
+        key="first_attempt_success",
+        higher_is_better=True,
+        heading="First try",
+        metric="first_attempt_success_ratio",
+    ),
+    _site(
+        "attempts_per_transaction",
+        "Attempts",
+        "number",
+        "attempts_per_transaction",
+        "Attempts per transaction",
+    ),
+    _site("fallback_rate", "Fallback", "rate", "fallback_ratio", "By card or PIN"),
+    _site("time.median", "Median", "seconds", "median_time_seconds", "Median time"),
+    _site("time.p95", "p95", "seconds", "p95_time_seconds", "95th percentile of time"),
+    _site(
+        "throughput.observed_per_hour",
+        "Per hour",
+        "per hour",
+        "observed_per_hour",
+        "Observed per hour",
+    ),
+    _site("throughput.peak_per_hour", "Peak hour", "per hour", "peak_per_hour", "Peak per hour"),
+    _site("utilisation", "Busy", "share", "utilisation_ratio", "Time occupied, in hours of use"),
+    _site("peak_utilisation", "At peak", "share", "", "In use at peak"),
+]
+
+
+def measure_at(path: str) -> Measure:
+    """By its path in the JSON. It raises KeyError if there is none."""
+    for key, family in MEASURES.items():
+        if family.naming and path.startswith(f"{key}."):
+            return family.named(path.removeprefix(f"{key}."))
+    return MEASURES.get(path) or TIMES[path]
+
+
+def of_section(section: str) -> list[Measure]:
+    return [each for each in MEASURES.values() if each.section == section and not each.naming]
+
+
+def counted(section: str, estimator: RateEstimator) -> dict[str, Any]:
+    """The figures of a section that say how they are counted."""
+    return {
+        each.field: each.count(estimator.comparing if each.with_bare else estimator, each.trials)
+        for each in of_section(section)
+        if each.count
+    }
+
+
+def absent(section: str, reason: str) -> dict[str, Any]:
+    """The figures of a section where none can be measured."""
+    return {each.field: Figure.not_measurable(reason) for each in of_section(section)}
+
+
+def listed(results: Any, shown: Shown) -> list[Measure]:
+    """The measures of such a list, with the members of each family."""
+    wanted = (each for each in MEASURES.values() if shown in each.shown)
+    return [member for each in wanted for member in each.members(results)]
+
+
+def superseded(measure: Measure, *results: Any) -> bool:
+    return any(MEASURES[key].of(each).measurable for key in measure.instead_of for each in results)
+
+
+def repeats(measure: Measure, results: Any) -> bool:
+    """Whether it says no more here than the measure that it usually equals."""
+    if not measure.usually or not (other := MEASURES[measure.usually].of(results)).measurable:
+        return False
+    own = measure.of(results)
+    return own == other if own.trials is None else own.trials == other.trials
+
+
+def main_rates(*results: Any, shown: Shown = SUMMARY) -> list[Measure]:
+    """Those by which groups are compared, where any can be measured. Errors of decision lead."""
+    found = [
+        measure
+        for measure in MEASURES.values()
+        if shown in measure.shown and not superseded(measure, *results)
+        if any(measure.of(each).measurable for each in results)
+    ]
+    return sorted(found, key=lambda each: (each.trials == ALL, each.kind, each.trials == NON_MATED))

@@ -1,0 +1,139 @@
+"""A site's results as a terminal shows them, the most urgent first."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from biotrial.analysis.measures.measure import Measure
+from biotrial.analysis.monitoring import wording
+from biotrial.analysis.monitoring.results import Operations, Performance
+from biotrial.analysis.monitoring.wording import device_text, when
+from biotrial.analysis.report.document import (
+    Block,
+    Bullets,
+    Cell,
+    Document,
+    Heading,
+    Paragraph,
+    Table,
+    Tone,
+    screen,
+)
+from biotrial.analysis.wording import counts_text, interval_text, percent, rate_text
+from biotrial.schema.advice import Advice, Message, Option
+from biotrial.schema.errors import plural
+
+BARS, SHADES = "▁▂▃▄▅▆▇█", "·░▒▓█"
+LISTED = 8  # people, past alerts and diary entries; the JSON has them all
+WIDE = 128  # columns, at which all figures fit in one table
+OF_QUALITY = 6  # the figures in the first table, where it takes two
+LABEL, SCALE = 10, 13  # columns beside a trend
+
+
+def site_screen(result: Operations, width: int) -> Document:
+    notes = [
+        Paragraph(note, tone="muted") for note in (*wording.absences(result.site), *result.notes)
+    ]
+    if result.last_record:
+        at_last = Message("To see the period up to that record, give ", Option("at", "last"), ".")
+        notes.append(Paragraph(at_last))
+    busy = [_site(result.site), _trends(result, width), _heat_map(result)]
+    people = [f"{each.subject}: {wording.struggler_text(each)}" for each in result.re_enrol]
+    return screen(
+        f"{result.name or 'Site'}: {wording.period_text(result)}",
+        _alerts(result),
+        _devices(result, width) if result.site.last_seen else (),
+        *(busy if result.site.transactions else ()),
+        _listing("Candidates for re-enrolment", people),
+        _listing("Cleared", [wording.alert_text(alert) for alert in reversed(result.past_alerts)]),
+        _listing("Diary", [wording.event_text(event) for event in reversed(result.diary)]),
+        notes,
+    )
+
+
+def _alerts(result: Operations) -> Iterator[Block]:
+    if result.simulated and not (result.name or "").startswith("Simulated"):
+        yield Paragraph("These records are simulated.", tone="unsure")
+    if not result.alerts:
+        yield Paragraph("No alerts.", tone="good" if result.site.transactions else "plain")
+        return
+    yield Paragraph(plural(len(result.alerts), "alert"), tone="bad")
+    for alert in result.alerts:
+        diary = f" Diary, {wording.event_text(alert.event)}" if alert.event else ""
+        yield Bullets([wording.alert_text(alert) + diary], "bad")
+
+
+def _devices(result: Operations, width: int) -> Iterator[Table]:
+    alerted, several = {alert.device for alert in result.alerts}, len(result.devices) > 1
+    rows: list[tuple[str, Performance, Tone]] = [("Site", result.site, "strong")] if several else []
+    for name in sorted(result.devices, key=lambda name: name not in alerted):
+        label = device_text(name) + " !" * (name in alerted)
+        rows.append((label, result.devices[name], "bad" if name in alerted else "plain"))
+    if result.previous:
+        rows.append(("Period before", replace(result.previous.site, last_seen=None), "muted"))
+
+    def table(measures: list[Measure], *, seen: bool) -> Table:
+        cells = []
+        for label, own, tone in rows:
+            texts = [label, *(wording.cell_text(each, own) for each in measures)]
+            texts += [wording.seen_text(own, result.end)] * seen
+            cells.append([Cell(text, tone=tone) for text in texts])
+        return Table("", ["Device", *(m.column for m in measures), *["Last seen"] * seen], cells)
+
+    measures = [*wording.COLUMNS.values()]
+    yield table(measures if width >= WIDE else measures[:OF_QUALITY], seen=True)
+    if width < WIDE:
+        yield table(measures[OF_QUALITY:], seen=False)
+
+
+def _site(site: Performance) -> Iterator[Block]:
+    for key, split in (("rejection_rate", site.causes), ("fta", site.fta_reasons)):
+        name, figure = wording.COLUMNS[key].column, wording.COLUMNS[key].of(site)
+        if figure.measurable:
+            counted = f"{rate_text(figure)} ({counts_text(figure)}; {interval_text(figure)})"
+            yield Paragraph(f"{name} {counted}{': ' * bool(split)}{wording.tally_text(split)}")
+
+
+def _trends(result: Operations, width: int) -> Iterator[Block]:
+    room = max(width - LABEL - SCALE, 10)
+    hourly = result.hourly if result.hourly and len(result.hourly.starts) <= room else None
+    trend = hourly or result.daily
+    starts, series = trend.starts[-room:], trend.site
+    cell = min(2, room // len(starts))
+    yield Heading(f"By {'hour' if hourly else 'day'}, from {when(starts[0])}")
+    lines: list[tuple[str, Sequence[float | None], Callable[[float], str]]] = [
+        ("Volume", series.transactions, "{:,}".format),
+        ("Rejected", series.rejection_rate, percent),
+        ("FTA", series.fta, percent),
+        ("Median", series.median_time, "{:.1f} s".format),
+    ]
+    for name, values, show in lines:
+        if top := max((value or 0 for value in values[-room:]), default=0):
+            bars = "".join(_shade(value or None, top, BARS) * cell for value in values[-room:])
+            yield Paragraph(f"{name:<{LABEL}}{bars} up to {show(top)}")
+    times = [event.happened.timestamp() for event in result.diary]
+    ends = [start.timestamp() for start in (*starts[1:], result.end)]
+    noted = [any(s.timestamp() <= t < e for t in times) for s, e in zip(starts, ends, strict=True)]
+    if any(noted):
+        yield Paragraph(f"{'Diary':<{LABEL}}" + "".join(("▲" * n).ljust(cell) for n in noted))
+
+
+def _shade(value: float | None, top: float, shades: str) -> str:
+    return " " if value is None else shades[min(int(value / top * len(shades)), len(shades) - 1)]
+
+
+def _heat_map(result: Operations) -> Iterator[Block]:
+    heat = result.heat_map
+    top = max(value or 0 for day in heat.per_hour for value in day)
+    yield Heading(f"Transactions an hour since {wording.day_text(heat.start)}; █ is {top:,.0f}")
+    yield Paragraph(" " * LABEL + "".join(f"{hour:<6}" for hour in range(0, 24, 3)))
+    for name, values in zip(wording.WEEKDAYS, heat.per_hour, strict=True):
+        shades = "".join(_shade(value or None, top, SHADES) * 2 for value in values)
+        yield Paragraph(f"{name:<{LABEL}}{shades}")
+
+
+def _listing(title: str, items: list[str]) -> Iterator[Block]:
+    if items:
+        yield from (Heading(title), Bullets(items[:LISTED]))
+    if len(items) > LISTED:
+        more = f"and {len(items) - LISTED:,} more"
+        yield Bullets([Message(more, Advice(", which ", Option("json"), " lists"))], "muted")

@@ -1,0 +1,21 @@
+"""The results and the wording from which a site's screen, dashboard and metrics are made."""
+
+from biotrial.analysis import wording
+from biotrial.analysis.measures.table import SITE
+from biotrial.analysis.monitoring import wording as site_wording
+from biotrial.analysis.monitoring.results import Operations, Performance, Series, Trend, Watched
+from biotrial.analysis.report.site_screen import site_screen
+from biotrial.analysis.serialize import to_plain
+
+__all__ = [
+    "SITE",
+    "Operations",
+    "Performance",
+    "Series",
+    "Trend",
+    "Watched",
+    "site_screen",
+    "site_wording",
+    "to_plain",
+    "wording",
+]
