@@ -14,7 +14,7 @@ from biotrial.collector.files.cells import Cells, Unsettled, by_level, mask, nul
 from biotrial.collector.files.columns import shown
 from biotrial.collector.files.continuation import fill_down, has_gaps
 from biotrial.collector.files.dates import Dates
-from biotrial.collector.files.failures import StandIns, translated_scores
+from biotrial.collector.files.failures import SentinelScores, translated_scores
 from biotrial.collector.files.layout import RESULTS, Layout
 from biotrial.collector.files.names import NameReader
 from biotrial.collector.files.numbers import Numbers, Parsed, floats
@@ -56,7 +56,7 @@ class Converter:
             if field_named(name) == "score" or key(name) in map(key, self.score_columns)
             for pair in words.items()
         )
-        self._unknown, self._stand_ins = UnknownWords(), StandIns()
+        self._unknown, self._sentinels = UnknownWords(), SentinelScores()
         self.key_prefix = f"{label}:" if label and options.keys_per_file else ""
         self._clock = Clock(options.zone(), Dates(options.date_order))
         self._numbers = {name: Numbers(options.decimal) for name in FIELDS}
@@ -97,7 +97,7 @@ class Converter:
                     cells = raw.joined([cells, *more])
             yield chunk
         if not self.score_words and not self.is_export:
-            self._stand_ins.check()
+            self._sentinels.check()
         if self._unknown.counts:
             if self.options.list_unknown_words or self._unknown.are_most_results:
                 raise self._unknown.refusal({k: shown(v) for k, v in self.headers.items()})
@@ -136,7 +136,7 @@ class Converter:
             log["factors"] = pa.StructArray.from_arrays(kept, list(factors))
         self._count_unknown_words(given, cells.lines)
         if "score" in log:
-            self._stand_ins.add(floats(log["score"]))
+            self._sentinels.add(floats(log["score"]))
         log["line"] = pa.array(cells.lines)
         return Chunk(pa.table(log), [*cells.problems, *self._problems(cells, given | factors)])
 

@@ -1,4 +1,4 @@
-"""Matchers write a stand-in, such as -1, where they could not compare. It is not a score."""
+"""Matchers write a sentinel, such as -1, where they could not compare. It is not a score."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -18,7 +18,7 @@ from biotrial.schema.headers import key
 from biotrial.schema.records import Floats
 from biotrial.schema.words import plain
 
-STAND_INS = (-1, -9, -99, -999, -9999)
+SENTINELS = (-1, -9, -99, -999, -9999)
 RETURN_CODE = "returncode"
 
 
@@ -32,7 +32,7 @@ def translated_scores(column: pa.Array, words: Mapping[str, str]) -> pa.Array:
     return column
 
 
-class StandIns:
+class SentinelScores:
     """Watches a file's scores for one such as -1 that is the only one below zero."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class StandIns:
             self._positive += int(np.count_nonzero(scores > 0))
 
     def check(self) -> None:
-        if len(self._lowest) == 1 and min(self._lowest) in STAND_INS and self._positive > 2:
+        if len(self._lowest) == 1 and min(self._lowest) in SENTINELS and self._positive > 2:
             score = f"{min(self._lowest):g}"
             meanings = {"a failure to acquire": "FTA", "a real score": score}
             raise Unreadable(
