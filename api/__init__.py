@@ -44,8 +44,8 @@ _EXPORTS = {
     "history": "api.correcting",
     "import_crew": "api.trials",
     "import_files": "api.importing",
-    "list_imports": "api.importing",
-    "withdraw_import": "api.importing",
+    "list_imports": "api.imports",
+    "withdraw_import": "api.imports",
     "load": "api.loading",
     "merge": "collector.audit.merge",
     "monitor": "api.monitoring",
@@ -58,8 +58,8 @@ _EXPORTS = {
     "reinstate": "api.correcting",
     "report": "api.reporting",
     "restore": "api.records",
-    "simulate": "api.importing",
-    "simulate_site": "api.monitoring",
+    "simulate": "api.simulating",
+    "simulate_site": "api.simulating",
     "size": "api.sizing",
     "status": "api.trials",
     "stored_alerts": "api.alerting",
@@ -91,14 +91,12 @@ if TYPE_CHECKING:
     from biotrial.api.curves import curve as curve
     from biotrial.api.curves import curve_table as curve_table
     from biotrial.api.importing import import_files as import_files
-    from biotrial.api.importing import list_imports as list_imports
-    from biotrial.api.importing import simulate as simulate
-    from biotrial.api.importing import withdraw_import as withdraw_import
+    from biotrial.api.imports import list_imports as list_imports
+    from biotrial.api.imports import withdraw_import as withdraw_import
     from biotrial.api.loading import load as load
     from biotrial.api.monitoring import When as When
     from biotrial.api.monitoring import monitor as monitor
     from biotrial.api.monitoring import operations as operations
-    from biotrial.api.monitoring import simulate_site as simulate_site
     from biotrial.api.queueing import capacity as capacity
     from biotrial.api.records import apply_retention as apply_retention
     from biotrial.api.records import backup as backup
@@ -106,6 +104,8 @@ if TYPE_CHECKING:
     from biotrial.api.reporting import Report as Report
     from biotrial.api.reporting import plot as plot
     from biotrial.api.reporting import report as report
+    from biotrial.api.simulating import simulate as simulate
+    from biotrial.api.simulating import simulate_site as simulate_site
     from biotrial.api.sizing import size as size
     from biotrial.api.trials import amend_plan as amend_plan
     from biotrial.api.trials import create_trial as create_trial

@@ -1,6 +1,5 @@
 """The check of a trial: its file, then its records."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +9,10 @@ from biotrial.analysis.findings import Example, Query, clock_findings, findings,
 from biotrial.analysis.findings import Finding as Finding
 from biotrial.collector.ingest.contradictions import faults
 from biotrial.collector.trials.access import read_trial
-from biotrial.schema.advice import Message
+from biotrial.schema.advice import Advice, Command, Message
 from biotrial.schema.clock import now
 from biotrial.schema.errors import DatabaseError, plural
+from biotrial.schema.store import facts
 from biotrial.schema.store.blocks import stale_blocks
 from biotrial.schema.store.crew import refusers
 from biotrial.schema.store.database import DAMAGED, Database, is_database
@@ -41,7 +41,7 @@ def check(trial: Path | str) -> Checked:
                 *findings(dataset, now(), refusers(database)),
                 *_of_the_file(database, dataset),
             ]
-            if database.value("SELECT 1 FROM retentions"):  # enrolments may have lost their names
+            if facts.has_had_retention(database):  # enrolments may have lost their names
                 queried = [finding for finding in queried if "enrolment" not in finding.code]
     except DatabaseError as error:
         if " is damaged" not in str(error) or not is_database(Path(trial)):
@@ -67,7 +67,8 @@ def _impossible(dataset: Dataset) -> Iterator[Query]:
 
 def _of_the_file(database: Database, dataset: Dataset) -> Iterator[Finding]:
     if skipped := dataset.records.ledger.skipped_rows:
-        message = f"Imports set aside {plural(skipped, 'bad row')}; see `biotrial imports`"
+        advice = Advice("; see ", Command("imports", function="list_imports"))
+        message: str = Message(f"Imports set aside {plural(skipped, 'bad row')}", advice)
         yield Finding("skipped-rows", False, skipped, message)
     if blocks := unreadable_blocks(database):
         message = (
@@ -80,8 +81,4 @@ def _of_the_file(database: Database, dataset: Dataset) -> Iterator[Finding]:
             "again, run `DELETE FROM blocks` in any SQLite tool"
         )
         yield Finding("stale-block", True, blocks, message)
-    offsets = defaultdict(list)
-    query = "SELECT station, seconds FROM clock_offsets ORDER BY station, measured"
-    for station, seconds in database.execute(query):
-        offsets[station].append(seconds)
-    yield from clock_findings(offsets)
+    yield from clock_findings(facts.clock_offsets(database))

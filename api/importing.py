@@ -1,27 +1,25 @@
-"""Getting files and simulated trials into a database."""
+"""Getting files into a trial, once or as they grow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from biotrial.collector.audit.corrections import signature, stated
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.site_zone import in_site_zone
-from biotrial.collector.importing import imports
+from biotrial.collector.importing.follow import Follower, check_followable
 from biotrial.collector.importing.from_path import PathPattern
 from biotrial.collector.importing.importer import Imported, import_source
-from biotrial.collector.importing.imports import ImportRecord, Withdrawn
 from biotrial.collector.importing.sources import read_files
+from biotrial.collector.ingest.source import Source
 from biotrial.collector.ingest.writer import Stored, Writer
-from biotrial.collector.trials.access import read_trial, storing, write_trial
+from biotrial.collector.trials.access import create_if_absent, deliver, storing, write_trial
+from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import Plan
 from biotrial.schema.store.database import is_database
-from biotrial.schema.store.maintenance import leave_no_trace, rewriting
-from biotrial.schema.store.plans import current_plan, store_plan
+from biotrial.schema.store.plans import current_plan
 
-if TYPE_CHECKING:
-    from biotrial.collector.simulation.scenario import Scenario
+__all__ = ["Imported", "Source", "Stored", "following", "import_files"]
 
 
 def import_files(
@@ -54,38 +52,13 @@ def import_files(
         ]
 
 
-def list_imports(trial: Path | str) -> list[ImportRecord]:
-    with read_trial(trial) as database, database.reading():
-        return imports.list_imports(database)
-
-
-def skipped_rows(trial: Path | str, number: int) -> list[tuple[str, str | None]]:
-    """What was wrong with each row that an import set aside, and the row."""
-    with read_trial(trial) as database, database.reading():
-        return imports.skipped_rows(database, number)
-
-
-def withdraw_import(
-    trial: Path | str, number: int, *, why: str, who: str | None = None
-) -> Withdrawn:
-    """Remove the attempts that only this import brought. Its record stays."""
-    who, why = signature(who), stated(why, "--why")
+@contextmanager
+def following(
+    trial: Path, paths: Sequence[Path], read: ReadOptions, skip_bad: bool, from_path: str | None
+) -> Iterator[Iterator[Imported | BiotrialError]]:
+    """Gives, without end, each import of new rows from these files or folders, and each refusal."""
+    check_followable(paths, read)
+    pattern = PathPattern(from_path) if from_path else None
+    create_if_absent(trial)
     with write_trial(trial) as database:
-        if imports.find_import(database, number).withdrawn:
-            leave_no_trace(database)  # the first run may have been cut short
-        with rewriting(database):
-            withdrawn = imports.withdraw_import(database, number, who=who, why=why)
-        leave_no_trace(database)
-    return withdrawn
-
-
-def simulate(trial: Path | str, scenario: "Scenario | None" = None) -> Stored:
-    """Create a trial of simulated people. `scenario.true_rates` gives what it should measure."""
-    from biotrial.collector.simulation.scenario import OPENING, Scenario, simulate
-
-    scenario = scenario or Scenario()
-    with storing(trial, must_be_new=True) as database:
-        store_plan(database, scenario.plan)
-        stored = import_source(Writer(database), simulate(scenario)).stored
-        database.execute("UPDATE subjects SET recruited = ?, consent = 1", (OPENING,))
-    return stored
+        yield Follower(database, paths, read, skip_bad, pattern).run(lambda: deliver(database))

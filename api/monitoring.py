@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,17 +13,17 @@ from biotrial.analysis.monitoring.overview import Site, earliest_needed
 from biotrial.analysis.monitoring.results import DiaryEvent, Operations
 from biotrial.analysis.monitoring.sitetime import LONGEST_PERIOD, SiteClock, parse_length
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.collector.trials.access import read_trial, storing
+from biotrial.collector.trials.access import read_trial
+from biotrial.schema.advice import Option
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.records import known
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.facts import has_attempts
+from biotrial.schema.store.names import names_in
 from biotrial.schema.store.periods import diary_between, latest_time, load_period
-from biotrial.schema.store.plans import current_plan, site_timezone, store_plan
+from biotrial.schema.store.plans import current_plan, site_timezone
 from biotrial.schema.vocabulary import MICROSECONDS
-
-if TYPE_CHECKING:
-    from biotrial.collector.simulation.site import SiteScenario
 
 LAST = "last"
 
@@ -41,7 +40,7 @@ class When:
     def bounds(self, clock: SiteClock, end: int, start: int | None = None) -> tuple[int, int]:
         """`end` and `start` are the defaults; with no start, it is a day long."""
         if self.since is not None and self.period is not None:
-            raise UsageError("give --since or --period, but not both")
+            raise UsageError("give ", Option("since"), " or ", Option("period"), ", but not both")
         if self.at not in (None, LAST):
             end = clock.instant(self.at or "")
         if self.since is not None:
@@ -91,7 +90,7 @@ def operations(
     trials: Sequence[Path | str] = (),
     confidence: Confidence | None = None,
 ) -> Operations:
-    """The same for a loaded sample, over the whole of it unless `when` says otherwise.
+    """The same for a loaded dataset, over the whole of it unless `when` says otherwise.
 
     `trials` are databases whose diaries to show.
     """
@@ -124,9 +123,7 @@ def _diary(database: Database, clock: SiteClock, start: int, end: int) -> list[D
 
 def _check_device(database: Database, device: str | None, planned: list[str]) -> None:
     if device is not None:
-        names = sorted(
-            {*planned, *(row[0] for row in database.execute("SELECT name FROM devices"))}
-        )
+        names = sorted({*planned, *names_in(database, "devices").values()})
         if device not in names:
             listed = ", ".join(map(quote, names[:20])) or "none"
             raise BiotrialError(f"no device is named {quote(device)}; the trial has {listed}")
@@ -136,19 +133,8 @@ def _explained(empty: Operations, database: Database, clock: SiteClock) -> Opera
     last = None if (instant := latest_time(database)) is None else clock.moment(instant)
     if last:
         why = f"Nothing was logged in this period. The last record is of {last:%Y-%m-%d %H:%M}."
-    elif database.value("SELECT 1 FROM attempts LIMIT 1"):
+    elif has_attempts(database):
         why = f"Nothing can be monitored: {NO_CLOCK}."
     else:
         why = "Nothing has been logged yet."
     return replace(empty, notes=[why, *empty.notes], last_record=last)
-
-
-def simulate_site(trial: Path | str, scenario: "SiteScenario") -> int:
-    """Create a trial of a simulated site, and count its attempts."""
-    from biotrial.collector.importing.importer import import_source
-    from biotrial.collector.ingest.writer import Writer
-    from biotrial.collector.simulation.site import site_source
-
-    with storing(trial, must_be_new=True) as database:
-        store_plan(database, scenario.plan)
-        return import_source(Writer(database), site_source(scenario)).stored.added

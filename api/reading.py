@@ -3,8 +3,10 @@
 from biotrial.collector.files.mapping import check_mapping_path, load_mapping, save_mapping
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import Question, Refused
+from biotrial.schema.headers import FIELDS
 
 __all__ = [
+    "FIELDS",
     "Question",
     "ReadOptions",
     "Refused",

@@ -9,8 +9,8 @@ from biotrial.collector.trials.access import read_trial, storing, write_trial
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.plan import Plan, parse_plan
 from biotrial.schema.profiles import load_profile
+from biotrial.schema.store.plans import Revision as Revision
 from biotrial.schema.store.plans import (
-    Revision,
     current_plan,
     plan_text,
     read_plan_file,

@@ -19,7 +19,7 @@ from biotrial.analysis.monitoring.overview import Site
 from biotrial.analysis.monitoring.results import Alert
 from biotrial.analysis.monitoring.sitetime import DAY, SiteClock
 from biotrial.collector.ingest.validation import Validation
-from biotrial.collector.simulation.site import Trouble, site_source
+from biotrial.collector.simulation.site import Trouble
 from biotrial.schema.clock import to_instant
 from biotrial.schema.plan import parse_plan
 from biotrial.schema.records import Floats, Mask
@@ -38,7 +38,7 @@ FAULTS: list[tuple[str, Trouble, float, str]] = [
 
 
 def simulated(scenario: api.SiteScenario) -> Site:
-    sample = prepare(Validation(site_source(scenario)).records(), parse_plan(scenario.plan))
+    sample = prepare(Validation(scenario.source()).records(), parse_plan(scenario.plan))
     return Site(sample, SiteClock.of(scenario.timezone))
 
 

@@ -30,7 +30,7 @@ def _write(attempts: int, path: Path) -> None:
     import pyarrow.compute as pc
     import pyarrow.csv
 
-    from biotrial.collector.simulation.scenario import Scenario, simulate
+    from biotrial.collector.simulation.scenario import Scenario
     from biotrial.schema.vocabulary import TERMS
 
     names = ["transaction", "attempt", "kind", "subject", "claimed", "device", "started", "ended"]
@@ -39,7 +39,7 @@ def _write(attempts: int, path: Path) -> None:
     draft = path.with_suffix(".part")
     with draft.open("wb") as file:
         file.write(f"{','.join(names)},site\n".encode())
-        for chunk in simulate(scenario).chunks:
+        for chunk in scenario.source().chunks:
             rows, columns = chunk.rows, {}
             for name in names:
                 column = rows[name] if name in rows.column_names else pa.nulls(len(rows), pa.int8())

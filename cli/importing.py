@@ -17,9 +17,7 @@ from biotrial.schema.advice import Message
 from biotrial.schema.errors import PROBLEMS_SHOWN, BiotrialError, plural
 
 if TYPE_CHECKING:
-    from biotrial.collector.files.options import ReadOptions
-    from biotrial.collector.importing.importer import Imported
-    from biotrial.collector.ingest.source import Source
+    from biotrial.api.importing import Imported, Source
 
 LONG_IMPORT = 8 * 2**20  # bytes
 COLUMNS_SHOWN = 30
@@ -48,9 +46,8 @@ def import_(
 
     Example: biotrial import trial.db monday.xlsx --timezone Europe/London
     """
-    from biotrial.api.importing import import_files
-    from biotrial.collector.files import mapping
-    from biotrial.collector.ingest.writer import Stored
+    from biotrial.api import reading as mapping
+    from biotrial.api.importing import Stored, import_files
 
     options = reading.options()
     if save_mapping:
@@ -58,7 +55,7 @@ def import_(
     if follow:
         if save_mapping:
             mapping.save_mapping(options, save_mapping)
-        _follow(trial, files, options, reading.skip_bad, from_path)
+        _follow(trial, files, reading, from_path)
         return
 
     def store(reading: Reading) -> list["Imported"]:
@@ -85,22 +82,17 @@ def import_(
         mapping.save_mapping(reading.options(), save_mapping)
 
 
-def _follow(
-    trial: Path, paths: list[Path], options: "ReadOptions", skip_bad: bool, from_path: str | None
-) -> None:
-    from biotrial.collector.importing.follow import Follower, check_followable
-    from biotrial.collector.importing.from_path import PathPattern
-    from biotrial.collector.trials.access import create_if_absent, write_trial
+def _follow(trial: Path, paths: list[Path], reading: Reading, from_path: str | None) -> None:
+    from biotrial.api.importing import following
 
-    check_followable(paths, options)
-    pattern = PathPattern(from_path) if from_path else None
     set_aside: dict[str, int] = {}
-    create_if_absent(trial)
-    with write_trial(trial) as database, suppress(KeyboardInterrupt):
+    polls = following(trial, paths, reading.options(), reading.skip_bad, from_path)
+    with polls as all_news, suppress(KeyboardInterrupt):
         warn(f"Following {', '.join(map(str, paths))}. Press Ctrl+C to stop.")
-        for news in Follower(database, paths, options, skip_bad, pattern).run():
+        for news in all_news:
             if isinstance(news, BiotrialError):
-                warn(f"Error: {news}\nThe file will be tried again when it changes.")
+                warn(Message("Error: ", news.message))
+                warn("The file will be tried again when it changes.")
                 continue
             name, stored = news.source.file_name, news.stored
             if name not in set_aside:
@@ -127,7 +119,7 @@ def _progress_bar(files: list[Path]) -> Iterator[Callable[[int], None] | None]:
 
 def tell_how_read(source: "Source") -> None:
     """Quiet when every column had its standard name, and there is nothing to note."""
-    from biotrial.schema.headers import FIELDS
+    from biotrial.api.reading import FIELDS
 
     renamed = [f"{header} → {name}" for name, header in source.headers.items() if header != name]
     factors = [name for name, header in source.headers.items() if header == name not in FIELDS]

@@ -21,8 +21,7 @@ def imports(
 
     Example: biotrial imports trial.db
     """
-    from biotrial.analysis.serialize import to_plain
-    from biotrial.api.importing import list_imports, skipped_rows
+    from biotrial.api.imports import list_imports, skipped_rows, to_plain
 
     if skipped is not None:
         rows = skipped_rows(trial, skipped)
@@ -62,15 +61,15 @@ def withdraw_import(
 
     Example: biotrial withdraw-import trial.db 3 --why "wrong time zone"
     """
-    from biotrial.api import importing
+    from biotrial import api
 
     if not yes:
         if not sys.stdin.isatty():
             raise UsageError("this removes attempts: add --yes to go ahead")
-        for record in importing.list_imports(trial):
+        for record in api.list_imports(trial):
             if record.number == number:
                 typer.confirm(harmless(f"Remove the attempts of {record.name}?"), abort=True)
-    done = importing.withdraw_import(trial, number, who=who, why=why)
+    done = api.withdraw_import(trial, number, who=who, why=why)
     say(f"Import {number} is withdrawn: {plural(done.removed, 'attempt')} removed.")
     if done.kept:
         say(f"{done.kept:,} stay, as another import or a station brought them too.")

@@ -13,7 +13,7 @@ from biotrial.cli.terminal import print_json, say, warn
 from biotrial.schema.errors import BiotrialError, UsageError
 
 if TYPE_CHECKING:
-    from biotrial.schema.store.plans import Revision
+    from biotrial.api.trials import Revision
 
 
 def init(
@@ -62,7 +62,6 @@ def plan(
     Example: biotrial plan trial.db --amend plan.toml --why "The vendor raised the threshold"
     """
     from biotrial.api.trials import amend_plan, plan_revisions
-    from biotrial.schema.plan import parse_plan
 
     if bool(amend) != bool(why):
         raise UsageError("--amend FILE and --why TEXT go together")
@@ -75,7 +74,7 @@ def plan(
         raise BiotrialError(f"{trial} has no plan; give it one with --amend FILE --why TEXT")
     if as_json:
         listed = [asdict(each) | {"recorded": each.recorded.isoformat()} for each in found]
-        print_json({"plan": parse_plan(found[-1].text).model_dump(), "revisions": listed})
+        print_json({"plan": found[-1].plan.model_dump(), "revisions": listed})
     elif history or amend:
         for revision in found if history else found[-1:]:
             _show(revision)

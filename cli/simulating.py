@@ -46,7 +46,7 @@ def simulate(
     Example: biotrial simulate big.db --attempts 1000000 --fnmr 0.03 --seed 7
     """
     from biotrial import api
-    from biotrial.analysis.wording import percent
+    from biotrial.api.simulating import percent
 
     scenario = api.Scenario(**{k: v for k, v in vars(simulating).items() if v is not None})
     if attempts:
@@ -70,8 +70,8 @@ def demo(
 ) -> None:
     """Simulate a trial into DIR/trial.db, print its analysis and write DIR/report.html."""
     from biotrial import api
+    from biotrial.api.simulating import holds_only_simulation
     from biotrial.cli.show import show_analysis
-    from biotrial.collector.simulation.scenario import holds_only_simulation
 
     trial = folder / "trial.db"
     folder.mkdir(parents=True, exist_ok=True)

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from biotrial.schema.advice import Advice, Command, Option
 from biotrial.schema.drafts import draft_for, put_in_place, remove_drafts
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.store.database import is_database
 
+FORCE = Advice(" Name another file, or add ", Option("force", True), " to replace it")
 # Plain tables have no room for a seal, and are known by how they open. A spreadsheet that saves
 # one again drops the quotes.
 _OPENINGS = {
@@ -44,10 +46,7 @@ def check_output_path(path: Path, command: str | None = None, *, force: bool = F
     if force or not command or not target.exists() or not target.stat().st_size:
         return
     if not _was_written_by(command, target):
-        raise BiotrialError(
-            f"{path} exists, and is not as `biotrial {command}` wrote it. Name another file, or "
-            "add --force to replace it"
-        )
+        raise BiotrialError(f"{path} exists, and is not as ", Command(command), " wrote it.", FORCE)
 
 
 @contextmanager

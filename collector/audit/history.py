@@ -9,7 +9,6 @@ from itertools import groupby
 from typing import Any
 
 from biotrial.collector.audit.corrections import attempt_numbers, value_of
-from biotrial.collector.importing.imports import list_imports
 from biotrial.schema.clock import to_datetime
 from biotrial.schema.errors import plural
 from biotrial.schema.store.database import Database
@@ -120,6 +119,8 @@ def _plans(database: Database) -> Iterator[Event]:
 
 
 def _imports(database: Database) -> Iterator[Event]:
+    from biotrial.schema.store.import_history import list_imports
+
     for one in list_imports(database):
         text = f"{one.name}: {one.added:,} attempts"
         yield Event(

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from biotrial.collector.importing.imports import withdraw_import
 from biotrial.collector.ingest.writer import Writer
 from biotrial.collector.privacy.erasure_filter import MAY_BE_THEIRS, bad_rows_of_the_withdrawn
 from biotrial.collector.privacy.redaction import Redactor, Trace, changed, widen, withdrawn_among
@@ -146,6 +145,8 @@ def withdrawn_only_there(target: Database, source: Database, ids: Mapping[int, i
 
 def withdraw_imports(target: Database, source: Database, ids: Mapping[int, int]) -> Iterator[str]:
     for row in withdrawn_only_there(target, source, ids):
+        from biotrial.collector.importing.imports import withdraw_import
+
         id_ = ids[row["id"]]
         gone = withdraw_import(target, id_, who=row["withdrawn_by"], why=row["withdrawn_why"])
         target.execute("UPDATE sources SET withdrawn = ? WHERE id = ?", (row["withdrawn"], id_))

@@ -1,14 +1,17 @@
 """Writes a trial's corrected attempt log in a form that imports back to the same figures."""
 
+import hashlib
 from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from biotrial.collector.audit.amendments import read_moment
 from biotrial.collector.export import formats, selection
 from biotrial.collector.export.log import Log
 from biotrial.collector.trials.access import read_trial
-from biotrial.schema.errors import UsageError
-from biotrial.schema.output import private_output
+from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.output import FORCE, check_output_path, private_output
+from biotrial.schema.store import imports
+from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_records
 from biotrial.schema.store.plans import current_plan
 
@@ -34,18 +37,32 @@ def export(
     """Write the log in the format of `output`'s extension. Returns the number of attempts.
 
     With `subject`, it is what the trial holds about that person. `since` and `until` keep the
-    transactions from one time and before another. `force` replaces a file that is no export.
+    transactions from one time and before another. `force` replaces a file that is no export,
+    or that the trial has imported.
     """
     write = WRITERS.get(Path(output).suffix.lower())
     if write is None:
         raise UsageError(f"{output} should end in one of {', '.join(WRITERS)}")
     with read_trial(trial) as database, database.reading():
-        start, end = (at and read_moment(database, at, timezone) for at in (since, until))
+        start, end = (read_moment(database, at, timezone) if at else None for at in (since, until))
         if subject is None:
-            records = load_records(database, keys=True)
+            records = selection.between(load_records(database, keys=True), start, end)
+            excluded = None
         else:
-            records = selection.of_person(database, subject.strip())
-        log = Log(selection.between(records, start or None, end or None), current_plan(database))
+            records, excluded = selection.of_person(database, subject.strip(), start, end)
+        log = Log(records, current_plan(database), excluded)
+        if not force:
+            _spare_if_imported(database, Path(output))
     with private_output(output, "export", force=force) as draft:
         write(log, draft)
     return len(log)
+
+
+def _spare_if_imported(database: Database, path: Path) -> None:
+    """An export that has served as a log still opens like one, whatever was added to it."""
+    check_output_path(path, "export")  # first, since a database must not be opened as a file
+    for earlier in imports.with_rows_of_their_own(database) if path.exists() else ():
+        if PurePath(earlier.log).name.casefold() == path.name.casefold():
+            with path.open("rb") as file:
+                if hashlib.sha256(file.read(earlier.size or -1)).hexdigest() == earlier.digest:
+                    raise BiotrialError(f"{path} is the log of import {earlier.number}.", FORCE)

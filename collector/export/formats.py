@@ -60,10 +60,7 @@ def write_json_lines(log: Log, path: Path) -> None:
     with path.open("wb") as file:
         for table in filter(len, log):
             values = dict(zip(table.column_names, map(_json, _arrays(table)), strict=True))
-            for name in values.keys() & {
-                "collection_policy",
-                "acquisition",
-            }:  # these speak, even empty
+            for name in values.keys() & {"collection_policy", "acquisition"}:  # null tells too
                 values[name] = values[name].fill_null("null")
             lines = _joined(_json_objects(values), "\n")
             file.write(

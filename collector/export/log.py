@@ -12,22 +12,32 @@ import pyarrow.compute as pc
 from biotrial.schema.headers import FIELDS as READ_AS_FIELDS
 from biotrial.schema.log import INSTANT, LOG
 from biotrial.schema.plan import Plan
-from biotrial.schema.records import Floats, Ints, Records, Transactions, is_blank, known, recode
+from biotrial.schema.records import (
+    Floats,
+    Ints,
+    Mask,
+    Records,
+    Transactions,
+    is_blank,
+    known,
+    recode,
+)
 from biotrial.schema.store.corrector import FIELDS
 from biotrial.schema.vocabulary import MICROSECONDS, TERMS, UNKNOWN, Caveat, Kind
 
 BATCH = 250_000  # attempts and candidates
 # `collection_policy`, even empty, tells the readers to guess nothing about the other columns.
 ALWAYS = ("transaction", "attempt", "kind", "collection_policy")
+EXCLUDED = "excluded"  # marks, in a person's export, the attempts that enter no figure
 CAVEATS = [Caveat(bits).words for bits in range(sum(Caveat) + 1)]
 
 
 class Log:
     """Columns with no value in any row are left out. Text is dictionary-encoded."""
 
-    def __init__(self, records: Records, plan: Plan) -> None:
+    def __init__(self, records: Records, plan: Plan, excluded: Mask | None = None) -> None:
         records, self.totals = _without_stopwatches(_with_policies(records, plan))
-        self.records = records
+        self.records, self.excluded = records, excluded
         self.keys = records.transactions.key or pa.array([], pa.string())
         self.words = {
             **{name: _texts([term.word for term in terms]) for name, terms in TERMS.items()},
@@ -50,9 +60,11 @@ class Log:
             columns = {name: self._column(name, rows) for name in self.fields}
             for name, (codes, levels) in self.factors.items():
                 header = name
-                while header in READ_AS_FIELDS or header in columns:
+                while header in READ_AS_FIELDS or header in (*columns, EXCLUDED):
                     header += " (factor)"
                 columns[header] = _coded(codes[rows], levels)
+            if self.excluded is not None and self.excluded.any():
+                columns[EXCLUDED] = _coded(self.excluded[rows].astype(int), _texts(["", "yes"]))
             yield pa.table(columns)
 
     def _is_used(self, name: str) -> bool:

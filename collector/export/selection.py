@@ -1,6 +1,5 @@
 """The part of a trial to export: a period, or what is held about one person."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,60 +10,52 @@ from biotrial.collector.audit.corrections import attempt_numbers, is_excluded
 from biotrial.collector.privacy import tombstones
 from biotrial.collector.privacy.erasure import other_spellings
 from biotrial.collector.privacy.redaction import Redactor, Trace, changed
+from biotrial.schema.advice import Advice, Command
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.keys import clock_moments
-from biotrial.schema.records import Ints, Records, factors_text, known
+from biotrial.schema.records import Mask, Records, known
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
+from biotrial.schema.store.names import find_id
 from biotrial.schema.vocabulary import UNKNOWN
 
 OTHER = "another person"
 
 
 def between(records: Records, since: int | None, until: int | None) -> Records:
-    """The transactions that started from one instant and before another."""
     if since is None and until is None:
         return records
+    return records.keep_transactions(_started_between(records, since, until))
+
+
+def _started_between(records: Records, since: int | None, until: int | None) -> Mask:
+    """From one instant and before another."""
     moment = clock_moments(records)
     if len(moment) and not known(moment).any():
         raise BiotrialError("no transaction has a clock time, so no period can be chosen")
-    after = moment >= (since or 0)
-    return records.keep_transactions(after if until is None else after & (moment < until))
+    within: Mask = (moment >= (since or 0)) & (moment < (until or np.inf))
+    return within
 
 
-def of_person(database: Database, subject: str) -> Records:
-    """What erasing them would delete, excluded records too, with nobody else named."""
+def of_person(
+    database: Database, subject: str, since: int | None, until: int | None
+) -> tuple[Records, Mask]:
+    """What erasing them would delete, with nobody else named; and which attempts are excluded."""
     records, ids = load_with_ids(database, "amended")
-    if not database.value("SELECT 1 FROM subjects WHERE name = ?", (subject,)) and (
-        subject not in records.names.subjects
-    ):
-        raise BiotrialError(
-            f"the trial has no subject {quote(subject)}; `biotrial crew` lists them"
-        )
+    if not find_id(database, "subjects", subject) and subject not in records.names.subjects:
+        advice = Advice("; ", Command("crew"), " lists them")
+        raise BiotrialError(f"the trial has no subject {quote(subject)}", advice)
     spellings = {subject, *other_spellings(database, subject)}
     own = [code for code, name in enumerate(records.names.subjects) if name in spellings]
     theirs = tombstones.belonging_to(records, own)
-    return _naming_only(_marked(database, records.keep_transactions(theirs), ids[theirs]), own)
-
-
-def _marked(database: Database, records: Records, ids: Ints) -> Records:
-    """With the factor `excluded` on the attempts that enter no figure."""
-    out = np.array(
-        [
-            is_excluded(database, id_) or is_excluded(database, id_, number)
-            for id_ in ids.tolist()
-            for number in attempt_numbers(database, id_)
-        ],
-        bool,
-    )
-    texts, codes = [*records.names.factors, "{}"], records.attempts.factors
-    marked = [factors_text(json.loads(text) | {"excluded": "yes"}) for text in texts]
-    codes = np.where(out, codes % len(texts) + len(texts), codes)
-    return replace(
-        records,
-        attempts=replace(records.attempts, factors=codes),
-        names=replace(records.names, factors=[*texts, *marked] if out.any() else texts),
-    )
+    if since or until:
+        theirs[theirs] = _started_between(records.keep_transactions(theirs), since, until)
+    excluded = [
+        is_excluded(database, id_) or is_excluded(database, id_, number)
+        for id_ in ids[theirs].tolist()
+        for number in attempt_numbers(database, id_)
+    ]
+    return _naming_only(records.keep_transactions(theirs), own), np.array(excluded, bool)
 
 
 def _naming_only(records: Records, own: Sequence[int]) -> Records:

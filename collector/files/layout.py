@@ -265,7 +265,11 @@ class Layout:
     def _keep(self, header: str, column: pa.Array) -> None:
         if header in self.factors.values():
             return
-        if self.exact:
+        marks = header == "excluded" and {*column.unique().to_pylist()} <= {"yes", "", None}
+        if marks and self.exact:  # as a person's export has them
+            self.left_out.add(header)
+            self.notes.append("`excluded` is not read: it neither excludes nor reinstates a row.")
+        elif self.exact:
             self.factors[header] = header
         elif is_personal(header):
             self.left_out.add(header)

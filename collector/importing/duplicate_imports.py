@@ -5,7 +5,7 @@ Such a file takes the keys of its earlier import where that is sure, and is refu
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,22 +14,33 @@ import pyarrow.compute as pc
 
 from biotrial.collector.ingest.keyless import Keyless, KeyMaker
 from biotrial.collector.ingest.source import Source
+from biotrial.schema import keys
+from biotrial.schema.advice import Advice, Command, Option
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.keys import Hashes
-from biotrial.schema.records import Ints, Records, known
-from biotrial.schema.store import provenance
+from biotrial.schema.records import Ints, Mask, Records, known
+from biotrial.schema.store import lookup, provenance
 from biotrial.schema.store.database import Database
-from biotrial.schema.store.series import RowSeries, imported_series, row_hashes, sampled_places
+from biotrial.schema.store.imports import ImportedFile, first_of_any
+from biotrial.schema.store.series import (
+    RowSeries,
+    deleted_length,
+    imported_series,
+    row_hashes,
+    sampled_places,
+)
 
+AS_NEW = Option("as_new", True)
 TELLING_ROWS = 5  # equal scores that chance does not explain
 
 
 class LooksRepeated(BiotrialError):
     def __init__(self, source: Source, likeness: str, earlier: int) -> None:
+        withdraw = Command("withdraw-import", f"DB {earlier}")
         super().__init__(
-            f"{source.name} {likeness}. Nothing was stored. If it replaces that import, first run "
-            f"`biotrial withdraw-import DB {earlier}`. If its attempts are new ones, "
-            "add --as-new."
+            f"{source.name} {likeness}. Nothing was stored.",
+            Advice(" If it replaces that import, first run ", withdraw, "."),
+            Advice(" If its attempts are new ones, add ", AS_NEW, "."),
         )
 
 
@@ -42,21 +53,45 @@ class Keyer:
     source_id: int
     sure: bool  # the source is known to be new, or known to continue a series
     keys: KeyMaker = field(default_factory=lambda: KeyMaker(""))
+    deleted: int = 0  # attempts that were kept out; see `without_deleted`
     _placed: list[Hashes] = field(default_factory=list)
     _measured: bool = False
-    _recognised: bool = False
+    _recognised: int = 0  # the import whose series it continues
+    _batch: Records = field(init=False)  # the latest, with its keys
 
     def __call__(self, records: Records) -> Records:
         keyless = Keyless.of(records)
-        if keyless is None:
-            return records
-        if keyless.placed.any():
+        if keyless and keyless.placed.any():
             self._placed.append(row_hashes(records, keyless.attempts)[keyless.placed])
             # Two trials would not share measurements by chance.
             first = keyless.attempts
             self._measured |= bool(known(first.score).any() or known(first.duration).any())
             self.keys.series = self.keys.series or self._series_for(self._placed[0])
-        return self.keys.given_to(keyless)
+        self._batch = self.keys.given_to(keyless) if keyless else records
+        return self._batch
+
+    def without_deleted(self, horizon: int, twin: ImportedFile | None) -> Callable[[Ints], Mask]:
+        """Picks each batch's lines, but for those that retention has deleted by the time of their
+        import. `twin` is an import of the same bytes. Rows with a time are left to the writer."""
+
+        def wanted(_: Ints) -> Mask:
+            records, series = self._batch, self.keys.series
+            given = records.transactions.key
+            gone = ~known(keys.clock_moments(records))
+            if not (twin and twin.imported < horizon):
+                length = self._recognised and deleted_length(self.database, series, horizon)
+                first, last = keys.placed(series, pa.array([1, length]))
+                gone &= np.asarray(pc.and_(pc.less_equal(first, given), pc.less_equal(given, last)))
+            if gone.any():
+                gone &= ~known(lookup.stored_ids(self.database, records, given))
+            if gone.any() and not (twin or self._measured):  # their names went with them
+                likeness = f"opens like import {self._recognised}, whose rows retention has deleted"
+                raise LooksRepeated(self.source, likeness, self._recognised)
+            attempts: Mask = gone[records.attempts.transaction]
+            self.deleted += int(attempts.sum())
+            return ~attempts
+
+        return wanted
 
     def finish(self) -> RowSeries | None:
         """The series of the rows that were keyed by place, if they are like no other's."""
@@ -70,16 +105,16 @@ class Keyer:
                 raise LooksRepeated(
                     self.source, f"{likeness}, and no times or keys to tell them apart", number
                 )
-        return RowSeries(
-            self.keys.series, len(hashes), hashes[sampled_places(len(hashes)), 0].tobytes()
-        )
+        # A sample must not bring back what is known of deleted rows' people.
+        own = hashes[sampled_places(len(hashes)), 1 if self.deleted else 0]
+        return RowSeries(self.keys.series, len(hashes), own.tobytes())
 
     def _series_for(self, hashes: Hashes) -> str:
         """That of an earlier import, if its rows surely open this file too."""
-        for _, name, digest, series in () if self.sure else self._earlier():
+        for number, name, digest, series in () if self.sure else self._earlier():
             sample, in_place = _compared(series, hashes)
             if digest == self.source.digest or (in_place and self._telling(name, sample)):
-                self._recognised = True
+                self._recognised = number
                 return series.name
         if self.source.as_new:
             return hashlib.sha256(f"{self.source.digest}{self.source_id}".encode()).hexdigest()
@@ -98,17 +133,12 @@ class Keyer:
         """A stored row that the file lacks, with a new one in its place: same moment and person."""
         for ids in () if self.sure else lookalikes:
             lacked = ids[~provenance.held_by(self.database, self.source_id, ids)]
-            found = self.database.execute(
-                "SELECT s.id, s.name FROM attempts a JOIN sources s ON s.id = a.source_id "
-                "WHERE a.id IN (SELECT value FROM json_each(?))",
-                (str(lacked.tolist()),),
-            ).fetchone()
-            if found:
+            if found := first_of_any(self.database, lacked):
                 likeness = (
-                    f"has rows with the time, device and subject of rows in import {found[0]}, "
-                    f"{quote(found[1])}, but with other content"
+                    f"has rows with the time, device and subject of rows in import {found.number}, "
+                    f"{quote(found.name)}, but with other content"
                 )
-                raise LooksRepeated(self.source, likeness, found[0])
+                raise LooksRepeated(self.source, likeness, found.number)
 
 
 def _compared(series: RowSeries, hashes: Hashes) -> tuple[Hashes, bool]:

@@ -6,7 +6,7 @@ of it, and only its new lines are stored.
 
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,15 +14,15 @@ from pathlib import Path
 from biotrial.collector.files.inputs import Input, named_errors
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.site_zone import in_site_zone
-from biotrial.collector.importing import generations
 from biotrial.collector.importing.formats import format_of
 from biotrial.collector.importing.from_path import DeviceFolders, PathPattern
 from biotrial.collector.importing.importer import Imported, Resumed, import_source
-from biotrial.collector.importing.rotation import Place, Rotations, Seen
+from biotrial.collector.importing.rotation import Place, Rotations, Seen, header_of
 from biotrial.collector.importing.sources import read_input
 from biotrial.collector.ingest.writer import Writer
-from biotrial.collector.trials.access import deliver
+from biotrial.schema.advice import Advice, Command, Message, Option
 from biotrial.schema.errors import BiotrialError, DatabaseError, UsageError
+from biotrial.schema.store import imports
 from biotrial.schema.store.plans import current_plan
 from biotrial.schema.store.trial_file import TrialFile
 
@@ -41,8 +41,9 @@ NOT_LOGS = (
 def check_followable(paths: Sequence[Path], options: ReadOptions) -> None:
     if options.as_new or options.format == "score-lists" or Path("-") in paths:
         raise UsageError(
-            "--follow takes files and folders, and neither --as-new nor score lists. "
-            "For a stream on standard input, use `biotrial log`."
+            Message(Option("follow"), " takes files and folders, and neither ", Option("as_new")),
+            " nor score lists.",
+            Advice(" For a stream on standard input, use ", Command("log", "", "Recorder"), "."),
         )
     for path in paths:
         if not path.parent.is_dir():
@@ -62,11 +63,12 @@ class Follower:
         self._rotations = Rotations(self.database)
         self._folders = DeviceFolders(self.database)
 
-    def run(self) -> Iterator[Imported | BiotrialError]:
+    def run(self, after_each_poll: Callable[[], object]) -> Iterator[Imported | BiotrialError]:
         """Never ends. Large files are polled less often, to leave the trial free for others."""
         while True:
             started = time.monotonic()
             yield from self.poll()
+            after_each_poll()
             time.sleep(max(POLL_SECONDS, 2 * min(time.monotonic() - started, 30)))
 
     def poll(self) -> Iterator[Imported | BiotrialError]:
@@ -82,7 +84,6 @@ class Follower:
             for file in _by_age(list(filter(self._may_be_log, others))):
                 yield from self._look(Place(file, path.parent, beside=path), "grown")
             yield from self._look(Place(path, path.parent), "grown")
-        deliver(self.database)
 
     def _logs_in(self, folder: Path) -> Iterator[Path]:
         with suppress(OSError):  # it may be gone again
@@ -176,37 +177,23 @@ class Follower:
             if file.size <= (earlier.size if earlier else len(opening)):
                 del self._rotations.refused[place.path]
                 return []
-            resumed = earlier and Resumed(earlier.number, _lines(file, earlier.size, format))
-            header = generations.header_of(file, options) if format in TABLES else None
+            resumed = earlier and Resumed(earlier, _lines(file, earlier.size, format))
+            header = header_of(file, options) if format in TABLES else ""
         # A log begun afresh is new, however like the last it looks.
         options = replace(options, as_new=afresh)
         with self.database.writing():
-            imported = list(self._store(place, seen, file, format, options, name, resumed))
-            self.database.execute(
-                "UPDATE sources SET opening = ? WHERE name = ? AND digest = ?",
-                (opening.decode(file.encoding, "replace") or header, name, file.digest),
-            )
+            imported, writer = [], Writer(self.database)
+            for source in read_input(file, format, options, name):
+                source = replace(source, label=name, timezone=options.timezone)
+                if self.from_path:
+                    source = self.from_path.applied(source, seen.log or place.path, place.folder)
+                elif "device" not in options.set and "/" in name:
+                    source = replace(source, chunks=self._folders.checked(source, name))
+                imported += [import_source(writer, source, skip_bad=self.skip_bad, resumed=resumed)]
+            start = opening.decode(file.encoding, "replace") or header
+            imports.set_opening(self.database, name, file.digest, start)
         del self._rotations.refused[place.path]
         return imported
-
-    def _store(
-        self,
-        place: Place,
-        seen: Seen,
-        file: Input,
-        format: str,
-        options: ReadOptions,
-        name: str,
-        resumed: Resumed | None,
-    ) -> Iterator[Imported]:
-        writer = Writer(self.database)
-        for source in read_input(file, format, options, name):
-            source = replace(source, label=name, timezone=options.timezone)
-            if self.from_path:
-                source = self.from_path.applied(source, seen.log or place.path)
-            elif "device" not in options.set and "/" in name:
-                source = replace(source, chunks=self._folders.checked(source, name))
-            yield import_source(writer, source, skip_bad=self.skip_bad, resumed=resumed)
 
 
 def _by_age(paths: list[Path]) -> list[Path]:

@@ -9,12 +9,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.importing.generations import folders_by_device
 from biotrial.collector.ingest.source import Chunk, Source
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.log import LOG
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.imports import folders_by_device
 
+OPTION = Option("from_path")
 EXAMPLE = "'{site}/{device}_attlog.dat'"
 
 
@@ -26,23 +28,35 @@ class PathPattern:
         parts = re.split(r"\{(\w+)\}", pattern.replace("\\", "/"))
         self.names = parts[1::2]
         if wrong := [name for name in self.names if name in LOG.names and name != "device"]:
-            raise UsageError(f"--from-path gives the device and factors, and not {quote(wrong[0])}")
+            raise UsageError(OPTION, f" gives the device and factors, and not {quote(wrong[0])}")
         if re.search("[{}]", "".join(parts[::2])) or len({*self.names}) < len(self.names):
-            raise UsageError(f"--from-path {quote(pattern)} should be written like {EXAMPLE}")
+            raise UsageError(OPTION, f" {quote(pattern)} should be written like {EXAMPLE}")
         literal = (re.escape(part).replace(r"\*", "[^/]*") for part in parts[::2])
         self._regex = re.compile(f"(?:^|/){'([^/]+?)'.join(literal)}$", re.IGNORECASE)
+        *folders, _ = "{}".join(parts[::2]).split("/")
+        self._depth = len(folders) + 1
+        self._loose = "{}" in folders and {*folders} <= {"{}", "*"}  # any folders would fit it
 
     def applied_to_each(self, sources: Iterable[Source], paths: Sequence[Path]) -> Iterator[Source]:
         for source in sources:
             own = [path for path in paths if source.name.partition(", sheet ")[0] == str(path)]
             if not own:
-                raise UsageError(f"--from-path cannot be used with {source.name}")
+                raise UsageError(OPTION, f" cannot be used with {source.name}")
             yield self.applied(source, own[0])
 
-    def applied(self, source: Source, path: Path) -> Source:
-        """With a site, the device is `SITE/DEVICE`, since every branch has its terminal 1."""
+    def applied(self, source: Source, path: Path, followed: Path | None = None) -> Source:
+        """With a site, the device is `SITE/DEVICE`, since every branch has its terminal 1.
+
+        `followed` is the folder in which the file was found, if the user did not name the file.
+        """
         if not (found := self._regex.search(path.absolute().as_posix())):
-            raise BiotrialError(f"{path} does not fit --from-path {quote(self.pattern)}")
+            raise BiotrialError(f"{path} does not fit ", OPTION, f" {quote(self.pattern)}")
+        if followed and self._loose and len(path.relative_to(followed).parts) > self._depth:
+            raise BiotrialError(
+                Message(f"{path} lies too deep in {followed} for ", OPTION),
+                f" {quote(self.pattern)} to say which of its folders is meant.",
+                Advice(" Move the file, or give the pattern a */ for each other folder."),
+            )
         values = dict(zip(self.names, found.groups(), strict=True))
 
         def chunks() -> Iterator[Chunk]:
@@ -82,10 +96,12 @@ def _checked(source: Source, folder: str, folders: dict[str, str]) -> Iterator[C
             devices.add("")
         for device in sorted(devices):
             if folders.get(device, folder) != folder:
+                sites, one = Message(OPTION, " '{site}/*'"), Message(OPTION, " '*'")
                 raise BiotrialError(
                     f"{source.name}: device {quote(device)} also has files in the folder "
-                    f"{quote(folders[device])}. If the folders are sites with devices of their "
-                    "own, add --from-path '{site}/*'; if it is one device, --from-path '*'."
+                    f"{quote(folders[device])}.",
+                    Advice(" If the folders are sites with devices of their own, add ", sites),
+                    Advice("; if it is one device, ", one, "."),
                 )
         yield chunk
     folders.update(dict.fromkeys(devices, folder))

@@ -1,16 +1,23 @@
-"""Tells what has become of a followed log: grown, renamed, copied and emptied, or begun afresh."""
+"""Tells what has become of a followed log: grown, renamed, moved, emptied or begun afresh.
+
+How far a file was read is part of its import's record, as a size and a hash. So a restart, a
+rename and a rotation all come to finding the import that read the start of these bytes. A log that
+starts afresh under its old name is a new generation: `log.csv (2)`.
+"""
 
 import hashlib
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from biotrial.collector.files.cells import Unreadable
+from biotrial.collector.files.delimited import find_dialect
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.importing import generations
-from biotrial.collector.importing.generations import Generation
+from biotrial.schema.store import imports
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.imports import ImportedFile
 
 _COMPARED = 4096  # bytes
 
@@ -59,41 +66,78 @@ class Rotations:
 
     def continued(
         self, place: Place, seen: Seen, content: bytes, options: ReadOptions
-    ) -> tuple[bytes, Generation | None]:
+    ) -> tuple[bytes, ImportedFile | None]:
         """The import that read the longest start of this file, and what it put before that."""
         file, seen.copy_end = Input("", content, options.encoding), None
-        lent = generations.openings(self.database) if _lacks_a_header(file, options) else []
+        lent = imports.openings(self.database) if _lacks_a_header(file, options) else []
+        elsewhere = []
         for opening in (b"", *(text.encode(file.encoding, "replace") for text in lent)):
             # Two files may open alike: with a header, or with the same few passes.
-            for earlier in reversed([*generations.continued_by(self.database, opening + content)]):
-                if earlier.log == place.name:
+            for earlier in reversed([*self._continued_by(opening + content)]):
+                log = place.folder / earlier.log
+                if log == place.path:
                     if earlier.name not in self._ended:
                         return opening, earlier
-                elif self._was_rotated(place, seen, earlier, content):
+                elif not earlier.added or place.beside not in (None, log):
+                    continue
+                elif log.parent != place.path.parent:
+                    elsewhere.append((opening, earlier, log))
+                elif self._was_rotated(place, seen, earlier, log, content):
                     return opening, earlier
                 elif seen.copy_end is not None:
                     return b"", None
+        for opening, earlier, log in elsewhere:
+            if self._may_have_moved(place, seen, earlier, log) and self._was_rotated(
+                place, seen, earlier, log, content
+            ):
+                return opening, earlier
         return b"", None
 
-    def _was_rotated(self, place: Place, seen: Seen, earlier: Generation, content: bytes) -> bool:
-        """Whether this file, under another name, is the one that `earlier` was read from."""
-        log = place.folder / earlier.log
-        if not earlier.added or log.parent != place.path.parent or place.beside not in (None, log):
-            return False
+    def _continued_by(self, content: bytes) -> Iterator[ImportedFile]:
+        """The imports that read a start of these bytes, the longest last."""
+        digest, hashed = hashlib.sha256(), 0
+        for earlier in imports.no_larger_than(self.database, len(content)):
+            digest.update(memoryview(content)[hashed : earlier.size])
+            hashed = earlier.size
+            if digest.hexdigest() == earlier.digest:
+                yield earlier
+
+    def _may_have_moved(self, place: Place, seen: Seen, earlier: ImportedFile, log: Path) -> bool:
+        """Equal bytes in another folder are not enough, since two sites' files may have them."""
+        inode, size, changed = seen.stamp
+        known_inode = inode in self._inodes.get(log, ())
+        if earlier.opening is None and "/" not in earlier.name and not known_inode:
+            return False  # a plain import, whose name does not say where it was
+        if log.parent in place.path.parents:
+            return True
+        unchanged = changed <= earlier.imported * 1000
+        return unchanged or (known_inode and size > earlier.size)
+
+    def _was_rotated(
+        self, place: Place, seen: Seen, earlier: ImportedFile, log: Path, content: bytes
+    ) -> bool:
+        """Whether this file, under another name, is the one that `earlier` read at `log`."""
         renamed = seen.stamp[0] in self._inodes.get(log, ()) and not _has_inode(log, seen.stamp[0])
         if not renamed and earlier.name not in self._ended:
             end = content[-_COMPARED:]
             named_for_it = place.path.name.startswith(log.name.split(".")[0])
-            if named_for_it and _has_at(log, seen.length, end):
+            if named_for_it and log.parent in place.path.parents and _has_at(log, seen.length, end):
                 # A mere copy, until the log is emptied.
                 seen.log, seen.copy_end = log, end
                 return False
-            start = content[: min(earlier.size, len(content))][-_COMPARED:]
-            if not place.beside and _has_at(log, min(earlier.size, len(content)), start):
+            start = content[: earlier.size]
+            if not place.beside and _has_at(log, len(start), start[-_COMPARED:]):
                 return False
         seen.log = log
         self._ended.add(earlier.name)
         return True
+
+    def _generations(self, log: str) -> list[ImportedFile]:
+        """Oldest first."""
+        found: list[ImportedFile] = []
+        while named := imports.with_name(self.database, _name_of(log, len(found) + 1)):
+            found.append(max(named))
+        return found
 
     def was_refused(self, log: Path, content: bytes, seen: Seen) -> bool:
         """Whether a neighbour is the followed file as it was when none of it could be taken."""
@@ -109,7 +153,7 @@ class Rotations:
     ) -> tuple[str, bool, bytes]:
         """For a file that continues no import: its name, whether it starts its log afresh, and
         what to put before it."""
-        if not (before := generations.of_log(self.database, place.name)):
+        if not (before := self._generations(place.name)):
             return place.name, False, b""
         last, file, opening = before[-1], Input("", content, options.encoding), b""
         if last.opening and _lacks_a_header(file, options):
@@ -118,12 +162,12 @@ class Rotations:
         # With no sign of a rotation, it may be the old file with an edit.
         if not (opening or padded or last.name in self._ended or len(content) < last.size / 2):
             return last.name, len(before) > 1, b""
-        return generations.name_of(place.name, len(before) + 1), True, opening
+        return _name_of(place.name, len(before) + 1), True, opening
 
-    def without_borrowed_half(self, earlier: Generation, log: Path, content: bytes) -> bytes:
+    def without_borrowed_half(self, earlier: ImportedFile, log: Path, content: bytes) -> bytes:
         """A copy that ends in mid-line lends that half to the emptied log, which has the rest."""
         half = content[content.rfind(b"\n") + 1 :]
-        *_, last = generations.of_log(self.database, earlier.log)
+        *_, last = self._generations(earlier.log)
         if last.number == earlier.number:
             self._halves[log] = half
         elif half and (last.opening or "").endswith("\n" + half.decode(errors="replace")):
@@ -131,9 +175,19 @@ class Rotations:
         return content
 
 
+def _name_of(log: str, generation: int) -> str:
+    return log if generation == 1 else f"{log} ({generation})"
+
+
+def header_of(file: Input, options: ReadOptions) -> str:
+    """The line that names a table's columns, if it has one."""
+    dialect = find_dialect(file.first_lines, options)
+    return file.first_lines[dialect.header_line - 1] + "\n" if dialect.strength else ""
+
+
 def _lacks_a_header(file: Input, options: ReadOptions) -> bool:
     with suppress(Unreadable):
-        return not file.is_json and generations.header_of(file, options) is None
+        return not file.is_json and not header_of(file, options)
     return False
 
 

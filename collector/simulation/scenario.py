@@ -9,7 +9,6 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +17,6 @@ import pyarrow.compute as pc
 from scipy.special import ndtr, ndtri
 
 from biotrial.collector.ingest.source import Chunk, Source
-from biotrial.collector.trials.access import read_trial
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import UsageError
 from biotrial.schema.log import INSTANT
@@ -111,6 +109,9 @@ class Scenario:
         made = {"devices": devices, "attacks": attacks, "reasons": list(REASONS)}
         return PLAN.format_map(vars(self) | made | {"threshold": THRESHOLD})
 
+    def source(self) -> Source:
+        return source_of(self, _Simulator(self).tables())
+
     def sized(self, attempts: int) -> Self:
         """This scenario with the crew that gives about so many attempts."""
         pilot = replace(self, subjects=500)
@@ -138,18 +139,9 @@ class Scenario:
         return rates | {"frr": frr, "far": accepted(given_shared_part(rates["fmr"]))}
 
 
-def simulate(scenario: Scenario) -> Source:
+def source_of(scenario: object, tables: Iterator[pa.Table]) -> Source:
     digest = hashlib.sha256(repr(scenario).encode()).hexdigest()
-    chunks = map(Chunk, _Simulator(scenario).tables())
-    return Source(name="simulation", digest=digest, format="simulated", chunks=chunks)
-
-
-def holds_only_simulation(trial: Path) -> bool:
-    with read_trial(trial) as database, database.reading():
-        marks = database.execute(
-            f"SELECT DISTINCT caveats & {Caveat.SIMULATED:d} FROM transactions"
-        )
-        return marks.fetchall() == [(Caveat.SIMULATED,)]
+    return Source(name="simulation", digest=digest, format="simulated", chunks=map(Chunk, tables))
 
 
 class _Simulator:
@@ -221,8 +213,8 @@ class _Simulator:
         outcome = np.where((match & taken).any(axis=1), Outcome.ACCEPT, unaccepted)
         owner = np.nonzero(taken)[0]
         columns = {
-            "claimed": _words(self.pseudonyms, claimed[owner]),
-            "attack": _words(list(ATTACK_RATES), turn[owner] - 2, absent=turn[owner] < 2),
+            "claimed": coded(self.pseudonyms, claimed[owner]),
+            "attack": coded(list(ATTACK_RATES), turn[owner] - 2, absent=turn[owner] < 2),
             "score": pa.array(score[taken], mask=failed[taken]),
             "decision": pa.array(match[taken].astype(np.int8), mask=failed[taken]),
         }
@@ -270,21 +262,21 @@ class _Simulator:
         serial = pa.array(self.logged + 1 + owner).cast(pa.string())
         self.logged += len(people)
         levels = {
-            "visit": _words([str(visit)], np.zeros(count, np.int32)),
-            "age_band": _words(AGE_BANDS, self.age_band[person]),
-            "sex": _words(["female", "male"], self.sex[person]),
+            "visit": coded([str(visit)], np.zeros(count, np.int32)),
+            "age_band": coded(AGE_BANDS, self.age_band[person]),
+            "sex": coded(["female", "male"], self.sex[person]),
         }
         return pa.table(
             {
                 "transaction": pc.binary_join_element_wise("T", pc.utf8_lpad(serial, 8, "0"), ""),
                 "attempt": (place + 1).astype(np.int32),
                 "kind": np.full(count, kind, np.int8),
-                "subject": _words(self.pseudonyms, person),
-                "device": _words([device], np.zeros(count, np.int32)),
+                "subject": coded(self.pseudonyms, person),
+                "device": coded([device], np.zeros(count, np.int32)),
                 "started": _instants(ended - duration),
                 "ended": _instants(ended),
                 "acquisition": (~failed).astype(np.int8),
-                "reason": _words(
+                "reason": coded(
                     REASONS, self.random.choice(3, count, p=(0.55, 0.3, 0.15)), ~failed
                 ),
                 "outcome": outcome[owner].astype(np.int8),
@@ -295,7 +287,7 @@ class _Simulator:
         )
 
 
-def _words(words: Any, codes: Ints, absent: Mask | None = None) -> pa.Array:
+def coded(words: Any, codes: Ints, absent: Mask | None = None) -> pa.Array:
     return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=absent), words)
 
 

@@ -3,7 +3,6 @@
 As at a real site, the log has no ground truth. Each transaction names only the identity claimed.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
@@ -14,8 +13,14 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import ndtr, ndtri
 
-from biotrial.collector.ingest.source import Chunk, Source
-from biotrial.collector.simulation.scenario import REASONS, SCORE_SPREAD, THRESHOLD
+from biotrial.collector.ingest.source import Source
+from biotrial.collector.simulation.scenario import (
+    REASONS,
+    SCORE_SPREAD,
+    THRESHOLD,
+    coded,
+    source_of,
+)
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import UsageError, quote
 from biotrial.schema.log import INSTANT
@@ -90,11 +95,8 @@ class SiteScenario:
             f"[policy]\nmax_attempts = {MAX_ATTEMPTS}\nthreshold = {THRESHOLD}\n"
         )
 
-
-def site_source(scenario: SiteScenario) -> Source:
-    digest = hashlib.sha256(repr(scenario).encode()).hexdigest()
-    chunks = map(Chunk, _Site(scenario).tables())
-    return Source(name="simulation", digest=digest, format="simulated", chunks=chunks)
+    def source(self) -> Source:
+        return source_of(self, _Site(self).tables())
 
 
 class _Site:
@@ -177,12 +179,12 @@ class _Site:
                 "transaction": pa.array(serial + 10**9).cast(pa.string()),
                 "attempt": np.where(card, 1, place + 1).astype(np.int32),
                 "kind": np.where(card, Kind.FALLBACK, Kind.VERIFY).astype(np.int8),
-                "claimed": _words(self.pseudonyms, person[owner]),
-                "device": _words(scenario.names, device[owner]),
+                "claimed": coded(self.pseudonyms, person[owner]),
+                "device": coded(scenario.names, device[owner]),
                 "started": pa.array(started).cast(INSTANT),
                 "ended": pa.array(ended).cast(INSTANT),
                 "acquisition": pa.array((~failed).astype(np.int8), mask=card),
-                "reason": _words([*REASONS, "dirty lens"], reason, ~failed),
+                "reason": coded([*REASONS, "dirty lens"], reason, ~failed),
                 "score": pa.array(score, mask=failed | card),
                 "decision": pa.array(match.astype(np.int8), mask=failed | card),
                 "outcome": outcome.astype(np.int8),
@@ -212,10 +214,5 @@ def _through_the_lane(
     for lane in np.split(behind, np.flatnonzero(np.diff(device[owner])) + 1):
         np.maximum.accumulate(lane, out=lane)
     started = behind + worked
-    return started.astype(np.int64) // 1000 * 1000, (started + lengths).astype(
-        np.int64
-    ) // 1000 * 1000
-
-
-def _words(words: Sequence[str] | pa.Array, codes: Ints, absent: Mask | None = None) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=absent), words)
+    ended = started + lengths
+    return started.astype(np.int64) // 1000 * 1000, ended.astype(np.int64) // 1000 * 1000

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.plan import LONGEST_PLAN, PlanSection, Requirement
 from biotrial.schema.store.plans import read_settings
@@ -39,7 +40,8 @@ def profile_text(name: str | Path) -> str:
         choices = ", ".join(shipped)
         raise UsageError(f"{quote(name)} is not a profile; name a .toml file or one of {choices}")
     if not Path(name).is_file():
-        raise BiotrialError(f"the profile {name} is not here; give its path with --profile")
+        advice = Advice("; give its path with ", Option("profile"))
+        raise BiotrialError(f"the profile {name} is not here", advice)
     return read_settings(Path(name))
 
 

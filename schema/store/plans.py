@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from biotrial.schema.advice import Advice, Command
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import LONGEST_PLAN, Plan, parse_plan
@@ -29,7 +30,8 @@ def read_plan_file(path: Path) -> str:
     """The text of a sound plan."""
     text = read_settings(path)
     if not parse_plan(text, str(path)).model_fields_set:
-        raise BiotrialError(f"{path} holds no settings; `biotrial init --write-plan` writes a plan")
+        advice = Advice("; ", Command("init", "--write-plan"), " writes a plan")
+        raise BiotrialError(f"{path} holds no settings", advice)
     return text
 
 
@@ -80,6 +82,10 @@ class Revision:
     why: str | None
     text: str
     changes: list[PlanChange]  # from the revision before
+
+    @property
+    def plan(self) -> Plan:
+        return _parsed(self.text)
 
 
 def revisions(database: Database) -> list[Revision]:

@@ -37,6 +37,18 @@ def imported_series(database: Database) -> list[tuple[int, str, str, RowSeries]]
     return [(number, name, digest, RowSeries(*series)) for number, name, digest, *series in rows]
 
 
+def deleted_length(database: Database, series: str, horizon: int) -> int:
+    """How far into a series retention may have deleted, given the horizon that it deleted to."""
+    # A followed file's import bears the time of its latest rows, so count what is left of it.
+    length = database.value(
+        "SELECT max(series_length) FROM sources s WHERE series = ? AND withdrawn IS NULL "
+        "AND (imported < ? OR opening NOT NULL "
+        "AND added > (SELECT count(*) FROM attempts WHERE source_id = s.id))",
+        (series, horizon),
+    )
+    return length or 0
+
+
 def forget_people(database: Database, records: Records) -> None:
     """Take the people of these transactions, as logged, out of the samples of their series."""
     if not len(records.transactions) or not (imports := imported_series(database)):

@@ -26,7 +26,7 @@ class ImportRow(Row, table=True):
     withdrawn: int | None = Field(default=None, sa_type=BigInteger)
     withdrawn_by: str | None = None
     withdrawn_why: str | None = None
-    opening: str | None = None  # of a followed table; see `collector.importing.generations`
+    opening: str | None = None  # of a followed file; see `store.imports.ImportedFile`
     timezone: str | None = None  # in which its local times were read
 
 

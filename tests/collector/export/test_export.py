@@ -130,3 +130,40 @@ def test_a_stopwatch_total_is_a_length_and_no_time_of_day(tmp_path, ending):
     assert ending != "csv" or "1970-" not in out.read_text()
     assert "0 attempts added, 37 already stored" in run("import", trial, out).stdout
     assert analyze_json(out)["times"] == analyze_json(trial)["times"]
+
+
+@pytest.mark.parametrize("grows_later", [False, True])
+def test_an_export_that_served_as_a_log_is_replaced_only_by_force(tmp_path, grows_later):
+    trial = trial_of(tmp_path / "trial.db", [{"transaction": "T1", "score": 0.5}])
+    ok("export", trial, "-o", output := tmp_path / "e.csv")
+    assert "0 attempts added" in ok("import", trial, output)
+    ok("export", trial, "-o", output)
+    exported = output.read_text()
+    own = exported.splitlines(keepends=True)[1].replace("T1", "mine")
+    output.write_text(exported + own)
+    assert "1 attempt added" in ok("import", trial, output)
+    output.write_text(text := exported + own + own.replace("mine", "more") * grows_later)
+    assert "--force" in refused("export", trial, "-o", output)
+    assert output.read_text() == text
+    for _ in range(2):
+        ok("export", trial, "-o", tmp_path / "other.csv")
+    ok("export", trial, "-o", output, "--force")
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_persons_export_with_an_excluded_row_adds_nothing(tmp_path, extension, count):
+    rows = [{"transaction": f"T{n}", "subject": "AB", "score": 0.5} for n in range(count)]
+    trial = trial_of(tmp_path / "trial.db", rows)
+    ok("exclude", trial, "T0", "--why", "a demonstration")
+    before = view(trial)
+    ok("export", trial, "--subject", "AB", "-o", output := tmp_path / f"theirs.{extension}")
+    assert f"0 attempts added, {count} already stored" in ok("import", trial, output)
+    assert view(trial) == before
+
+
+def test_a_factor_named_excluded_is_not_taken_for_the_mark(tmp_path):
+    rows = [{"transaction": f"T{n}", "score": 0.5, "excluded": "maybe"} for n in range(2)]
+    trial = trial_of(tmp_path / "trial.db", rows)
+    assert "maybe" in str(view(round_trip(trial, "csv")))
+    assert "0 attempts added" in ok("import", trial, trial.with_suffix(".csv"))

@@ -97,7 +97,7 @@ def test_files_that_open_alike_are_not_taken_for_one_another(database, tmp_path)
     append(tmp_path / "b.csv", "mated,score\n1,1\n")
     assert not errors(follower)
     append(tmp_path / "c.csv", "mated,score\n1,1\n1,2\n")
-    assert "--as-new" in errors(follower)[0]
+    assert "as_new=True" in errors(follower)[0]
     assert database.value("SELECT name FROM sources WHERE added = 1") == "b.csv"
 
 
@@ -233,7 +233,7 @@ def test_each_branch_has_its_own_terminal_1(database, branches):
     options = ReadOptions(timezone="UTC")
     for _ in range(2):
         (question,) = errors(Follower(database, [branches], options))
-        assert "--from-path" in question
+        assert "from_path" in question
     with open_or_create(branches.parent / "sites.db") as sites:
         assert not errors(Follower(sites, [branches], options, from_path=PathPattern("{site}/*")))
         found = sites.execute(
@@ -251,3 +251,92 @@ def test_a_plain_import_takes_the_path_too_and_its_zone_is_remembered(branches):
     assert list(analyze_json(trial, "--by", "device")["groups"]["device"]) == ["leeds", "york"]
     monitored = json.loads(run("monitor", trial, "--at", "last", "--json").stdout)
     assert monitored["timezone"] == "Asia/Dubai"
+
+
+SITES = PathPattern("{site}/*")
+KEYED = "transaction,device,score\n1,g,0.5\n"
+
+
+def by_device(database):
+    return dict(database.execute("SELECT device, count(*) FROM attempt_log GROUP BY 1"))
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    ("followed", "to"), [("in", "in/leeds/old"), ("in", "in/done"), ("in/leeds", "in/leeds/old")]
+)
+def test_a_file_that_is_moved_is_not_read_as_another_sites(
+    database, tmp_path, restart, followed, to
+):
+    for folder in ("in/leeds", to):
+        (tmp_path / folder).mkdir(parents=True)
+    append(log := tmp_path / "in/leeds/g.csv", KEYED)
+    arguments = (database, [tmp_path / followed], ReadOptions(), False, SITES)
+    assert not errors(follower := Follower(*arguments))
+    log.rename(tmp_path / to / "g.csv")
+    assert not errors(follower := Follower(*arguments) if restart else follower)
+    assert by_device(database) == {"leeds/g": 1}
+    append(log, "transaction,device,score\n2,g,0.6\n")
+    assert not errors(follower) + errors(Follower(*arguments))
+    assert by_device(database) == {"leeds/g": 2}
+
+
+@pytest.mark.parametrize("to", ["leeds/old", "done"])
+def test_the_lines_written_just_before_a_move_are_taken(database, branches, to):
+    follower = Follower(database, [branches], ReadOptions(timezone="UTC"), from_path=SITES)
+    errors(follower)
+    append(log := branches / "leeds/1_attlog.dat", "8\t2026-02-02 07:18:16\t1\t0\t1\t0\n")
+    (branches / to).mkdir()
+    log.rename(branches / to / log.name)
+    assert not errors(follower)
+    assert by_device(database) == {"leeds/1": 2, "york/1": 1}
+
+
+def test_a_copy_in_a_subfolder_adds_nothing(database, branches):
+    follower = Follower(database, [branches], ReadOptions(timezone="UTC"), from_path=SITES)
+    errors(follower)
+    (old := branches / "leeds/old").mkdir()
+    shutil.copy(log := branches / "leeds/1_attlog.dat", old)
+    assert not errors(follower)
+    log.unlink()
+    assert not errors(follower)
+    assert by_device(database) == {"leeds/1": 1, "york/1": 1}
+
+
+def test_another_sites_later_file_of_the_same_bytes_is_no_move(database, tmp_path):
+    follower = Follower(database, [tmp_path], ReadOptions(), from_path=SITES)
+    for minutes, site in enumerate(("leeds", "york")):
+        (tmp_path / site).mkdir()
+        append(log := tmp_path / site / "g.csv", KEYED)
+        os.utime(log, (log.stat().st_mtime + 60 * minutes,) * 2)
+        assert not errors(follower)
+        log.unlink()
+    assert by_device(database) == {"leeds/g": 1, "york/g": 1}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "devices"),
+    [
+        ("{site}/*", {}),
+        ("{site}/*/*", {"leeds/g": 1}),
+        ("{site}/old/*", {"leeds/g": 1}),
+        ("{device}.csv", {"g": 1}),
+    ],
+)
+def test_a_deeper_folder_gives_no_false_level(database, tmp_path, pattern, devices):
+    (tmp_path / "leeds/old").mkdir(parents=True)
+    append(tmp_path / "leeds/old/g.csv", KEYED)
+    refusals = errors(Follower(database, [tmp_path], ReadOptions(), from_path=PathPattern(pattern)))
+    assert ["too deep" in refusal for refusal in refusals] == ([] if devices else [True])
+    assert by_device(database) == devices
+
+
+def test_a_plain_import_keeps_out_what_retention_deleted_from_a_followed_file(database, tmp_path):
+    follower = Follower(database, [log := tmp_path / "log.csv"], ReadOptions())
+    append(log, "mated,score\n" + lines(1, 2))
+    errors(follower)
+    assert run("retention", database.path, "--days", 0, "--delete", "--yes").exit_code == 0
+    append(log, lines(3))
+    errors(follower)
+    assert "0 attempts added" in run("import", database.path, log).stdout
+    assert scores(database) == [3]

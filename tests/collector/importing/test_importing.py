@@ -213,3 +213,34 @@ def test_a_withdrawal_is_signed_like_a_correction(tmp_path, blank):
     run("import", tmp_path / "trial.db", tmp_path / "log.csv")
     assert run("withdraw-import", tmp_path / "trial.db", 1, "--yes", *blank).exit_code == 2
     assert analyze_json(tmp_path / "trial.db")["counts"]["attempts"] == 1
+
+
+def delete_all(trial):
+    assert run("retention", trial, "--days", 0, "--delete", "--yes").exit_code == 0
+
+
+@pytest.mark.parametrize("header", ["transaction,claimed,score\n", "subject,claimed,score\n"])
+def test_an_untimed_file_adds_nothing_once_retention_has_deleted_it(bring, trial, header):
+    bring("u.csv", header, SCORES[:2])
+    delete_all(trial)
+    assert "0 attempts added, 2 left out, as older" in bring("u.csv", header, SCORES[:2])
+    assert stored(trial) == 0
+    assert "2 attempts added" in bring("u.csv", "subject,claimed,score\n", SCORES[:2], "--as-new")
+
+
+def test_a_grown_file_brings_back_no_row_that_retention_deleted(bring, trial):
+    header = "subject,claimed,score\n"
+    bring("u.csv", header, SCORES[:2])
+    delete_all(trial)
+    assert "1 attempt added, 2 left out" in bring("u.csv", header, SCORES[:3])
+    assert "0 attempts added, 1 already stored, 2 left out" in bring("u.csv", header, SCORES[:3])
+    assert "1 attempt added, 1 already stored, 2 left out" in bring("u.csv", header, SCORES[:4])
+    assert stored(trial, "SELECT group_concat(name) FROM subjects") == "P2,P3"
+
+
+def test_rows_that_may_only_look_like_deleted_ones_are_not_dropped_unasked(bring, trial):
+    header, others = "subject,decision\n", ["C,match\n", "D,match\n", "E,match\n"]
+    bring("u.csv", header, ["A,match\n", "B,match\n"])
+    delete_all(trial)
+    assert "--as-new" in bring("u.csv", header, others, status=1)
+    assert "3 attempts added" in bring("u.csv", header, others, "--as-new")
