@@ -12,6 +12,7 @@ _EXPORTS = {
     "Confidence": "analysis.uncertainty.intervals",
     "Demand": "analysis.monitoring.capacity",
     "Erased": "collector.privacy.erasure",
+    "Event": "collector.audit.history",
     "Fault": "collector.simulation.site",
     "Figure": "analysis.figure",
     "Operations": "analysis.monitoring.results",
@@ -38,7 +39,7 @@ _EXPORTS = {
     "crew": "api.trials",
     "curve": "api.curves",
     "curve_table": "api.curves",
-    "erase": "collector.privacy.erasure",
+    "erase": "api.erasing",
     "exclude": "api.correcting",
     "export": "collector.export",
     "history": "api.correcting",
@@ -47,7 +48,7 @@ _EXPORTS = {
     "list_imports": "api.imports",
     "withdraw_import": "api.imports",
     "load": "api.loading",
-    "merge": "collector.audit.merge",
+    "merge": "api.merging",
     "monitor": "api.monitoring",
     "note": "api.correcting",
     "operations": "api.monitoring",
@@ -90,10 +91,12 @@ if TYPE_CHECKING:
     from biotrial.api.correcting import reinstate as reinstate
     from biotrial.api.curves import curve as curve
     from biotrial.api.curves import curve_table as curve_table
+    from biotrial.api.erasing import erase as erase
     from biotrial.api.importing import import_files as import_files
     from biotrial.api.imports import list_imports as list_imports
     from biotrial.api.imports import withdraw_import as withdraw_import
     from biotrial.api.loading import load as load
+    from biotrial.api.merging import merge as merge
     from biotrial.api.monitoring import When as When
     from biotrial.api.monitoring import monitor as monitor
     from biotrial.api.monitoring import operations as operations
@@ -115,11 +118,10 @@ if TYPE_CHECKING:
     from biotrial.api.trials import recruit as recruit
     from biotrial.api.trials import status as status
     from biotrial.api.webhook import Webhook as Webhook
-    from biotrial.collector.audit.merge import merge as merge
+    from biotrial.collector.audit.history import Event as Event
     from biotrial.collector.export import export as export
     from biotrial.collector.files.options import ReadOptions as ReadOptions
     from biotrial.collector.privacy.erasure import Erased as Erased
-    from biotrial.collector.privacy.erasure import erase as erase
     from biotrial.collector.session.recorder import Recorder as Recorder
     from biotrial.collector.simulation.scenario import Scenario as Scenario
     from biotrial.collector.simulation.site import Fault as Fault

@@ -16,9 +16,11 @@ from biotrial.collector.audit import history as events
 from biotrial.collector.audit.amendments import read_changes, read_moment
 from biotrial.collector.audit.history import Event
 from biotrial.collector.trials.access import read_trial, write_trial
-from biotrial.schema.clock import time_zone, to_instant
+from biotrial.schema.advice import Advice, Command, Option
+from biotrial.schema.clock import time_zone
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.records import Attempts, known
+from biotrial.schema.store.corrections import attempt_numbers, is_excluded, last_recorded
 from biotrial.schema.store.corrector import FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_records, load_with_ids
@@ -129,12 +131,12 @@ class _Act:
         self.database = database
         self.which = Selection([which]) if isinstance(which, str) else which
         self.ids = _find(database, self.which)
-        self._latest = database.value("SELECT coalesce(max(recorded), 0) FROM corrections")
+        self._latest = last_recorded(database)
 
     def events(self) -> list[Event]:
-        touched = f"SELECT transaction_id FROM corrections WHERE recorded > {self._latest}"
-        found = events.corrections(self.database, f"transaction_id IN ({touched})")
-        return _in_site_zone(self.database, [e for e in found if to_instant(e.when) > self._latest])
+        return _in_site_zone(
+            self.database, [*events.corrections(self.database, after=self._latest)]
+        )
 
 
 @contextmanager
@@ -154,7 +156,10 @@ def _toggle(
     excluded: bool,
 ) -> list[Event]:
     if outcome is not None and attempt is None:
-        raise UsageError("--outcome goes with --attempt; `biotrial amend` changes an outcome alone")
+        raise UsageError(
+            *(Option("outcome"), " goes with ", Option("attempt"), "; "),
+            *(Command("amend"), " changes an outcome alone"),
+        )
     with _correcting(trial, which) as act:
         database, ids = act.database, act.ids
         change = corrections.exclude if excluded else corrections.reinstate
@@ -162,7 +167,7 @@ def _toggle(
             change(database, ids, why=why, who=who)
             return act.events()
         new = {} if outcome is None else read_changes(database, {"outcome": outcome}, {})
-        with _still_consistent(act, stated=new, option="--outcome "):
+        with _still_consistent(act, stated=new, amending=False):
             if change(database, ids, attempt, why=why, who=who) and new:
                 corrections.amend(database, ids, new, why=why, who=who)
         return act.events()
@@ -172,7 +177,8 @@ def _find(database: Database, which: Selection) -> list[int]:
     conditions = which.where or which.since or which.until
     if bool(which.transactions) == bool(conditions):
         raise UsageError(
-            "either name transactions, or choose them with --where, --since and --until"
+            "either name transactions, or choose them with ",
+            *(Option("where"), ", ", Option("since"), " and ", Option("until")),
         )
     if which.transactions:
         keys = [which.transactions] if isinstance(which.transactions, str) else which.transactions
@@ -180,7 +186,7 @@ def _find(database: Database, which: Selection) -> list[int]:
     records, ids = load_with_ids(database, "amended")
     where = {**which.where, **({} if which.device is None else {"device": which.device})}
     if any(name.rstrip("!") == "transaction" for name in where):
-        raise UsageError("name transactions directly, not with --where")
+        raise UsageError("name transactions directly, not with ", Option("where"))
     # The ids take the keys' place, so that they stay with the transactions selected.
     records = replace(records, transactions=replace(records.transactions, key=pa.array(ids)))
     dataset = select(prepare(records, current_plan(database)), where)
@@ -197,10 +203,10 @@ def _find(database: Database, which: Selection) -> list[int]:
 
 def _check_attempt(database: Database, ids: list[int], attempt: int | None, column: str) -> None:
     for id_ in ids:
-        numbers = corrections.attempt_numbers(database, id_)
+        numbers = attempt_numbers(database, id_)
         if attempt is None and len(numbers) > 1:
-            raise UsageError(f"{column} belongs to one attempt; choose it with --attempt")
-        if attempt and corrections.is_excluded(database, id_, attempt):
+            raise UsageError(f"{column} belongs to one attempt; choose it with ", Option("attempt"))
+        if attempt and is_excluded(database, id_, attempt):
             raise BiotrialError(
                 f"attempt {attempt} is excluded. Here attempts keep the numbers under which they "
                 f"were logged: {', '.join(map(str, numbers[:20]))}"
@@ -209,7 +215,7 @@ def _check_attempt(database: Database, ids: list[int], attempt: int | None, colu
 
 @contextmanager
 def _still_consistent(
-    act: _Act, stated: corrections.Changes, option: str = "--set outcome="
+    act: _Act, stated: corrections.Changes, *, amending: bool = True
 ) -> Iterator[None]:
     """A recorded outcome or ground truth that a correction leaves behind would outweigh it."""
     before = set(_contradicted(act))
@@ -217,13 +223,14 @@ def _still_consistent(
     for column, _, key in sorted(set(_contradicted(act)) - before):
         if column in stated:
             continue
-        if column == "outcome":
-            remedy = f"{option}accept or {option}reject"
-        else:
-            remedy = "--set mated=yes or --set mated=no"
+        one, other = (
+            Option("set", (column, word)) if amending or column == "mated" else Option(column, word)
+            for word in (("accept", "reject") if column == "outcome" else ("yes", "no"))
+        )
         raise BiotrialError(
             f"transaction {quote(key)} would then contradict its recorded {column}, so nothing "
-            f"was changed. Say what that should be, with {remedy}"
+            "was changed.",
+            Advice(" Say what that should be, with ", one, " or ", other),
         )
 
 

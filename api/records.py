@@ -6,8 +6,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-import numpy as np
-
 from biotrial.collector.audit import merge_metadata
 from biotrial.collector.audit.merge import Merged as Merged
 from biotrial.collector.privacy import retention
@@ -20,7 +18,7 @@ from biotrial.schema.advice import Advice, Command, Message, Option
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.errors import BiotrialWarning, DatabaseError, UsageError, plural
 from biotrial.schema.records import known
-from biotrial.schema.store import blocks, lookup, retention_runs
+from biotrial.schema.store import blocks, lookup, rows, withdrawals
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.store.maintenance import leave_no_trace, rewriting, vacuum
@@ -74,8 +72,10 @@ def _repeat_retention(restored: Database, old: Database) -> Iterator[str]:
     """Stand-ins are left to the user, since they may need a secret."""
     if restored.trial_uid() != old.trial_uid():
         return
-    missed = retention_runs.missed_retentions(restored, old)
-    if horizon := max((run.horizon for run in missed if run.deleted), default=None):
+    held = rows.distinct(restored, "retentions", "uid")
+    missed = [run for run in rows.rows_of(old, "retentions") if (run["uid"],) not in held]
+    deletions = [run for run in missed if run["deleted"] and not run["merged"]]
+    if horizon := max((run["horizon"] for run in deletions), default=None):
         due = retention.due(restored, horizon, delete=True)[0]
         records, ids = load_with_ids(restored, "original", due.tolist())
         assert records.transactions.key is not None
@@ -84,12 +84,12 @@ def _repeat_retention(restored: Database, old: Database) -> Iterator[str]:
         if len(ids):
             _record_ground_truth(restored)
         retention.delete(restored, ids, horizon)
-        retention_runs.record_retentions(restored, [run for run in missed if run.deleted])
+        merge_metadata.copy(restored, old, "retentions", "uid", among=deletions)
         yield (
             f"Retention has since deleted the records from before {to_datetime(horizon):%F}, so "
             f"{plural(len(ids), 'transaction')} of the backup stayed out."
         )
-    horizon = max((run.horizon for run in missed if not run.deleted), default=None)
+    horizon = max((run["horizon"] for run in missed if not run["deleted"]), default=None)
     if horizon and (named := retention.due(restored, horizon)[1].transactions):
         yield Message(
             f"Retention had taken the identifiers off the records from before "
@@ -133,7 +133,7 @@ def apply_retention(
             if delete:
                 retention.delete(database, ids, horizon)
             if delete or retention.retire(database, ids, horizon, StandIns(secret)) or len(ids):
-                retention.record(database, horizon, len(ids), deleted=delete)
+                withdrawals.add_retention(database, horizon, len(ids), deleted=delete)
         leave_no_trace(database)
     return retired
 
@@ -146,5 +146,6 @@ def _record_ground_truth(database: Database) -> None:
     searches = records.transactions.kind == Kind.IDENTIFY.value
     if searches.any():
         mated = prepare(records, current_plan(database)).mated
-        rows = np.flatnonzero(searches & known(mated) & ~known(records.transactions.mated))
-        retention_runs.set_mated(database, ids[rows], mated[rows])
+        new = searches & known(mated) & ~known(records.transactions.mated)
+        truth = dict(zip(ids[new].tolist(), mated[new].tolist(), strict=True))
+        rows.update_column(database, "transactions", "mated", truth)

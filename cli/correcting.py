@@ -12,8 +12,7 @@ from biotrial.cli.terminal import console, harmless, print_json, say, table
 from biotrial.schema.errors import UsageError, quote
 
 if TYPE_CHECKING:
-    from biotrial.api.correcting import Selection
-    from biotrial.collector.audit.history import Event
+    from biotrial.api import Event, Selection
 
 KEYS_SHOWN = 5
 EVENTS_SHOWN = 20  # of those that one command made

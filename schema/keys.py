@@ -23,6 +23,9 @@ RETIRED = "retired-"  # starts the key of a transaction whose identifiers retent
 _MARK = "~"  # between the time and the hash
 _TIMED = rf"^\d+{_MARK}\d{{6}}(@\d+)?$"
 _NUMBER = r"@\d+$"  # of a namesake
+# Ends the key of one of two transactions that two trials gave the same name. It starts with a
+# letter, so that it is no namesake's number.
+TAG = r"@[a-f][0-9a-f]{5}(-\d+)?$"
 # Format 1 ended its keys in a hash of the whole row, or of a ZKTeco user. Its exports hold them.
 _FORMAT_1_ROW = r"^\d{1,16}-\d{7,14}$"
 _FORMAT_1_PUNCH = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [0-9a-f]{8}$"
@@ -117,6 +120,16 @@ def stems(keys: pa.Array) -> pa.Array:
     if not pc.any(pc.match_substring(keys, "@")).as_py():
         return keys
     return pc.replace_substring_regex(keys, _NUMBER, "")
+
+
+def without_tags(keys: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(keys, TAG, "")
+
+
+def tags(keys: pa.Array) -> pa.Array:
+    """An empty text for a key that has none."""
+    found = pc.extract_regex(keys, f"(?P<tag>{TAG.replace('(', '(?:')})").flatten()[0]
+    return found.fill_null("")
 
 
 def numbers(keys: pa.Array) -> Ints:

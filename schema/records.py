@@ -219,6 +219,15 @@ class Records:
             self, transactions=transactions, attempts=attempts, candidates=candidates
         ), kept
 
+    @property
+    def keys(self) -> "pa.Array":
+        """Of the transactions, for code that runs only once they all have one."""
+        assert self.transactions.key is not None
+        return self.transactions.key
+
+    def with_keys(self, keys: "pa.Array") -> "Records":
+        return replace(self, transactions=replace(self.transactions, key=keys))
+
     def first_attempts(self) -> Attempts:
         """One for each transaction."""
         opens = np.diff(self.attempts.transaction, prepend=UNKNOWN)

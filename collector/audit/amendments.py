@@ -6,13 +6,16 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from biotrial.collector.audit.corrections import Changes, value_of
+from biotrial.schema.advice import Advice, Option
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.headers import FIELDS as READ_AS_FIELDS
 from biotrial.schema.headers import field_named
 from biotrial.schema.store.corrector import FIELDS
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.names import names_in
 from biotrial.schema.store.plans import current_plan, site_timezone
+from biotrial.schema.store.rows import distinct
 
 
 def read_changes(
@@ -32,7 +35,8 @@ def read_changes(
             near = get_close_matches(name, [*FIELDS, *known], 1)
             hint = f" Is it {near[0]}?" if near else ""
             raise UsageError(
-                f"{quote(typed)} cannot be amended.{hint} A new factor needs --factor."
+                f"{quote(typed)} cannot be amended.{hint}",
+                Advice(" A new factor needs ", Option("factor"), "."),
             )
         named[name] = value
     for name, level in factors.items():
@@ -42,7 +46,7 @@ def read_changes(
     if "kind" in named and not named["kind"]:
         raise BiotrialError("kind cannot be empty")
     if not named:
-        raise UsageError("say what to change, as in --set decision=match")
+        raise UsageError("say what to change, as in ", Option("set", ("decision", "match")))
     return {name: _read(database, name, value, timezone) for name, value in named.items()}
 
 
@@ -66,6 +70,6 @@ def _read(database: Database, name: str, value: object, timezone: str | None) ->
 
 
 def _factor_names(database: Database) -> set[str]:
-    logged = (json.loads(text) for (text,) in database.execute("SELECT name FROM factors"))
-    amended = database.execute("SELECT DISTINCT field FROM corrections WHERE field IS NOT NULL")
-    return {field for (field,) in amended}.union(*logged, current_plan(database).factors)
+    logged = map(json.loads, names_in(database, "factors").values())
+    amended = {field for (field,) in distinct(database, "corrections", "field") if field}
+    return amended.union(*logged, current_plan(database).factors)

@@ -13,13 +13,17 @@ import numpy as np
 
 from biotrial.collector.ingest.contradictions import faults
 from biotrial.collector.privacy.redaction import Redactor, changed, redacted, withdrawn_among
+from biotrial.schema.advice import Advice, Option
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BadInput, BiotrialError, UsageError, quote
 from biotrial.schema.records import Attempts, Records
 from biotrial.schema.spelling import spell, spell_cell
+from biotrial.schema.store import corrections as stored
+from biotrial.schema.store.corrections import attempt_numbers, is_excluded
 from biotrial.schema.store.corrector import FIELDS, TEXT_FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_records
+from biotrial.schema.store.lookup import on_any_device
 from biotrial.schema.vocabulary import Caveat, Outcome
 
 Changes = Mapping[str, str | None]  # column or factor: its value, as `value_of` spells it
@@ -29,51 +33,33 @@ LONGEST_TEXT = 10_000
 def signature(who: str | None) -> str:
     """Whoever is named, or else the logged-in user."""
     try:
-        return stated(who or getpass.getuser(), "--who")
+        return stated(who or getpass.getuser(), Option("who"))
     except (KeyError, OSError):
-        raise UsageError("say who you are with --who") from None
+        raise UsageError("say who you are with ", Option("who")) from None
 
 
-def stated(text: str, name: str) -> str:
+def stated(text: str, name: str | Option) -> str:
     """Text for the audit trail."""
     if not text.strip() or len(text) > LONGEST_TEXT:
-        raise UsageError(f"{name} needs from 1 to {LONGEST_TEXT:,} characters")
+        raise UsageError(name, f" needs from 1 to {LONGEST_TEXT:,} characters")
     return text.strip().encode(errors="replace").decode()
 
 
 def find_transaction(database: Database, key: str, device: str | None = None) -> int:
     """The id of the transaction that the log calls `key`. `device` is the one first recorded."""
     database.fetch([key])
-    found: dict[str, int] = dict(
-        database.execute(
-            "SELECT d.name, t.id FROM devices d CROSS JOIN transactions t "
-            "WHERE t.device_id = d.id AND t.key = ?",
-            (key,),
-        )
-    )
+    found = stored.ids_by_device(database, key)
     devices = ", ".join(map(quote, sorted(found)))
     if not found:
         raise BiotrialError(f"{database.path} has no transaction {quote(key)}")
     if device is None and len(found) > 1:
-        raise UsageError(f"transaction {quote(key)} is on {devices}; choose one with --device")
+        raise UsageError(
+            f"transaction {quote(key)} is on {devices}",
+            Advice("; choose one with ", Option("device")),
+        )
     if device is not None and device not in found:
         raise BiotrialError(f"transaction {quote(key)} was recorded on {devices}")
     return found[min(found) if device is None else device]
-
-
-def attempt_numbers(database: Database, transaction_id: int) -> list[int]:
-    """The stored numbers of a transaction's attempts, excluded ones too."""
-    query = "SELECT number FROM attempts WHERE transaction_id = ? ORDER BY number"
-    return [number for (number,) in database.execute(query, (transaction_id,))]
-
-
-def is_excluded(database: Database, transaction_id: int, attempt: int | None = None) -> bool:
-    latest = database.value(
-        "SELECT action FROM corrections WHERE transaction_id = ? AND coalesce(attempt, 0) = ? "
-        "AND action <> 'amend' ORDER BY recorded DESC, uid DESC LIMIT 1",
-        (transaction_id, attempt or 0),
-    )
-    return bool(latest == "exclude")
 
 
 def exclude(
@@ -90,8 +76,7 @@ def exclude(
     A request that may be sent twice gives a `uid`, so that its repeat adds nothing.
     """
     with database.writing():
-        repeat = "SELECT 1 FROM corrections WHERE uid > ? AND uid < ?"
-        if uid and database.value(repeat, (f"{uid}/", f"{uid}0")):
+        if uid and stored.has_act(database, uid):
             return 0
         wanted = [id_ for id_ in transaction_ids if not is_excluded(database, id_, attempt)]
         _record(database, wanted, attempt, "exclude", {None: None}, why, who, uid=uid)
@@ -218,19 +203,16 @@ def _record(
     uid: str | None = None,
 ) -> int:
     """Store one act, and return its time."""
-    why, who = redacted(database, [stated(why, "--why"), signature(who)])
+    why, who = redacted(database, [stated(why, Option("why")), signature(who)])
     # It must come last even if another laptop's clock ran ahead of this one.
-    latest = database.value("SELECT coalesce(max(recorded), 0) FROM corrections")
-    recorded = recorded or max(now(), latest + 1)
+    recorded = recorded or max(now(), stored.last_recorded(database) + 1)
     for id_ in transaction_ids if attempt is not None else ():
         if attempt not in (numbers := attempt_numbers(database, id_)):
-            key = quote(database.value("SELECT key FROM transactions WHERE id = ?", (id_,)))
-            stored = ", ".join(map(str, numbers[:20]))
-            raise BiotrialError(f"transaction {key} has no attempt {attempt}; it has {stored}")
+            key, held = quote(*stored.keys_of(database, [id_])), ", ".join(map(str, numbers[:20]))
+            raise BiotrialError(f"transaction {key} has no attempt {attempt}; it has {held}")
     act = uid or uuid.uuid4().hex
-    database.connection.executemany(
-        "INSERT INTO corrections (uid, recorded, who, why, transaction_id, attempt, action, field, "
-        "value) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    stored.add_corrections(
+        database,
         (
             (f"{act}/{id_}/{n}", recorded, who, why, id_, attempt, action, field, value)
             for id_ in transaction_ids
@@ -253,15 +235,7 @@ def _validate(database: Database, transaction_ids: Sequence[int]) -> None:
 
 def _refuse_shared_keys(database: Database, transaction_ids: Sequence[int]) -> None:
     """Two transactions of one key on one device would be read as one from an export."""
-    namesakes = [
-        namesake
-        for id_ in transaction_ids
-        for (namesake,) in database.execute(
-            "SELECT t.id FROM transactions own CROSS JOIN devices d CROSS JOIN transactions t "
-            "WHERE own.id = ? AND t.device_id = d.id AND t.key = own.key",
-            (id_,),
-        )
-    ]
+    namesakes = on_any_device(database, stored.keys_of(database, transaction_ids))
     found = load_records(database, transaction_ids=namesakes, version="amended").transactions
     keys = [] if found.key is None else found.key.to_pylist()
     if len(set(zip(found.device.tolist(), keys, strict=True))) < len(found):

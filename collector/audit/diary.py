@@ -3,10 +3,11 @@
 import uuid
 
 from biotrial.collector.audit.corrections import signature, stated
-from biotrial.collector.ingest.writer import Writer
 from biotrial.collector.privacy.redaction import redacted
 from biotrial.schema.clock import now
+from biotrial.schema.store.corrections import add_diary_entry
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.names import id_of
 
 
 def note(
@@ -27,9 +28,6 @@ def note(
     uid = uid or uuid.uuid4().hex
     with database.writing():
         text, who = redacted(database, [text, who])
-        device_id = Writer(database).id_of("devices", device) if device else None
-        database.execute(
-            "INSERT INTO diary (uid, recorded, happened, who, device_id, transaction_id, text) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (uid) DO NOTHING",
-            (uid, recorded, happened or recorded, who, device_id, transaction_id, text),
-        )
+        device_id = id_of(database, "devices", device) if device else None
+        happened = happened or recorded
+        add_diary_entry(database, uid, recorded, happened, who, device_id, transaction_id, text)

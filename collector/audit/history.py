@@ -8,11 +8,13 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from biotrial.collector.audit.corrections import attempt_numbers, value_of
+from biotrial.collector.audit.corrections import value_of
 from biotrial.schema.clock import to_datetime
 from biotrial.schema.errors import plural
+from biotrial.schema.store.corrections import attempt_numbers
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_records
+from biotrial.schema.store.rows import rows_of
 
 
 @dataclass(frozen=True)
@@ -39,21 +41,25 @@ class Event:
 
 def history(database: Database, transaction_id: int | None = None) -> list[Event]:
     """The whole trial's, or one transaction's."""
-    where = "1 = 1" if transaction_id is None else f"transaction_id = {transaction_id:d}"
+    from biotrial.schema.store import history as stored
+
     with database.reading():
-        events = [*corrections(database, where), *diary(database, where)]
+        events = [
+            *corrections(database, transaction_id),
+            *_diary(stored.diary(database, transaction_id)),
+        ]
         if transaction_id is None:
-            events += [*_plans(database), *_imports(database), *_removals(database)]
+            events += [*_plans(stored.plans(database)), *_imports(database)]
+            events += _removals(database, stored.retentions(database))
     return sorted(events, key=lambda event: event.when)
 
 
-def corrections(database: Database, where: str) -> Iterator[Event]:
-    rows = database.execute(
-        f"""SELECT recorded, action, who, why, d.name, attempt, t.id, t.key, field, value
-        FROM corrections c JOIN transactions t ON t.id = c.transaction_id
-        JOIN devices d ON d.id = t.device_id WHERE {where}
-        ORDER BY recorded, action, who, why, d.name, t.key, attempt DESC, field"""
-    ).fetchall()
+def corrections(
+    database: Database, transaction_id: int | None = None, *, after: int | None = None
+) -> Iterator[Event]:
+    from biotrial.schema.store import history as stored  # late, as it imports SQLModel
+
+    rows = stored.corrections(database, transaction_id, after)
     values = _Values(database, sorted({row[6] for row in rows if row[1] == "amend"}))
     # What one command did alike to many transactions is one event.
     alike: dict[tuple[Any, ...], list[str]] = defaultdict(list)
@@ -63,9 +69,9 @@ def corrections(database: Database, where: str) -> Iterator[Event]:
         attempt = next((part[5] for part in parts if part[5]), None)
         alike[*act, attempt, changes].append(key)
     for (recorded, action, who, why, device, attempt, changes), keys in alike.items():
-        yield Event(
-            to_datetime(recorded), action, who, why, None, device or None, keys, attempt, changes
-        )
+        if after is None or recorded > after:
+            when = to_datetime(recorded)
+            yield Event(when, action, who, why, None, device or None, keys, attempt, changes)
 
 
 class _Values:
@@ -88,13 +94,8 @@ class _Values:
         return Change(field, ", ".join(dict.fromkeys(filter(None, before))) or None, value)
 
 
-def diary(database: Database, where: str = "1 = 1") -> Iterator[Event]:
-    for happened, recorded, who, text, device, key in database.execute(
-        f"""SELECT happened, recorded, who, text, d.name, t.key FROM diary
-        LEFT JOIN transactions t ON t.id = transaction_id
-        LEFT JOIN devices d ON d.id = coalesce(diary.device_id, t.device_id)
-        WHERE {where} ORDER BY happened, uid"""
-    ):
+def _diary(rows: list[Any]) -> Iterator[Event]:
+    for happened, recorded, who, text, device, key in rows:
         yield Event(
             to_datetime(happened),
             "diary",
@@ -106,10 +107,9 @@ def diary(database: Database, where: str = "1 = 1") -> Iterator[Event]:
         )
 
 
-def _plans(database: Database) -> Iterator[Event]:
+def _plans(rows: list[Any]) -> Iterator[Event]:
     earlier = None
-    query = "SELECT recorded, who, why, text FROM plans ORDER BY recorded, uid DESC"
-    for recorded, who, why, text in database.execute(query):
+    for recorded, who, why, text in rows:
         lines, summary = text.splitlines(), "first plan"
         if earlier is not None:
             changed = list(difflib.unified_diff(earlier, lines, n=0, lineterm=""))[2:]
@@ -130,11 +130,10 @@ def _imports(database: Database) -> Iterator[Event]:
             yield Event(one.withdrawn, "withdraw-import", one.withdrawn_by, one.withdrawn_why, text)
 
 
-def _removals(database: Database) -> Iterator[Event]:
-    for (recorded,) in database.execute("SELECT recorded FROM withdrawals"):
-        yield Event(to_datetime(recorded), "erase", text="one person withdrew")
-    query = "SELECT recorded, horizon, transactions, deleted FROM retentions"
-    for recorded, horizon, count, deleted in database.execute(query):
+def _removals(database: Database, retentions: list[Any]) -> Iterator[Event]:
+    for row in rows_of(database, "withdrawals"):
+        yield Event(to_datetime(row["recorded"]), "erase", text="one person withdrew")
+    for recorded, horizon, count, deleted in retentions:
         done = "deleted" if deleted else "anonymised"
         text = f"{plural(count, 'transaction')} {done}, before {to_datetime(horizon):%Y-%m-%d}"
         yield Event(to_datetime(recorded), "retention", text=text)

@@ -1,10 +1,8 @@
 """Brings other trial databases into one. The order does not matter, and a repeat adds nothing."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
@@ -12,23 +10,23 @@ from biotrial.collector.audit import merge_metadata
 from biotrial.collector.audit.transfer import Transfer
 from biotrial.collector.ingest import fingerprints
 from biotrial.collector.ingest.writer import Stored
-from biotrial.collector.privacy import removal, retention
+from biotrial.collector.privacy import retention
 from biotrial.collector.privacy.erasure import purge
 from biotrial.collector.privacy.stand_ins import StandIns
-from biotrial.collector.trials.access import read_trial, storing, write_trial
 from biotrial.schema import keys
-from biotrial.schema.errors import BadInput, BiotrialError, DatabaseError, UsageError, plural, quote
+from biotrial.schema.advice import Advice, Command, Message, Option
+from biotrial.schema.errors import BadInput, BiotrialError, Problem, plural, quote
 from biotrial.schema.records import known
-from biotrial.schema.store import lookup
-from biotrial.schema.store.database import Database, is_database
+from biotrial.schema.store import corrections, lookup, removal, withdrawals
+from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
-from biotrial.schema.store.maintenance import leave_no_trace, rewriting
 from biotrial.schema.store.plans import plan_text
 
 OnConflict = Literal["refuse", "keep", "both"]
-REMEDY = (
-    "Nothing was merged. Add --on-conflict keep to merge the rest and keep what this trial holds, "
-    "or --on-conflict both if they are different transactions that share a name."
+REMEDY = Message(
+    *("Nothing was merged. Add ", Option("on_conflict", "keep")),
+    *(" to merge the rest and keep what this trial holds, or ", Option("on_conflict", "both")),
+    " if they are different transactions that share a name.",
 )
 
 
@@ -47,39 +45,6 @@ class Merged:
     notes: list[str] = field(default_factory=list)
 
 
-def merge(
-    trial: Path | str, *others: Path | str, on_conflict: OnConflict = "refuse"
-) -> list[Merged]:
-    """Merge all of `others` or none. The trial is created if need be; the others are only read."""
-    if on_conflict not in get_args(OnConflict):
-        raise UsageError(f"--on-conflict {quote(on_conflict)} is not refuse, keep or both")
-    trial = Path(trial)
-    with ExitStack() as stack:
-        sources = []
-        for other in map(Path, others):
-            if other.is_file() and not is_database(other):
-                raise DatabaseError(
-                    f"{other} is not a trial database; `biotrial import` reads logs"
-                )
-            sources.append(source := stack.enter_context(read_trial(other)))
-            stack.enter_context(source.reading())
-        # So that `merge all.db *.db` can be run again.
-        sources = [s for s in sources if not (trial.exists() and trial.samefile(s.path))]
-        if not sources:
-            raise UsageError("name another trial database to merge")
-        is_new = not is_database(trial)
-        if is_new:
-            with storing(trial) as database:
-                merged, removes = merge_into(database, sources, on_conflict)
-        target = stack.enter_context(write_trial(trial))
-        if not is_new:
-            with rewriting(target):
-                merged, removes = merge_into(target, sources, on_conflict)
-        if removes:
-            leave_no_trace(target)
-    return merged
-
-
 def merge_into(
     target: Database, sources: Sequence[Database], on_conflict: OnConflict = "refuse"
 ) -> tuple[list[Merged], bool]:
@@ -96,9 +61,15 @@ def merge_into(
     removes = _withdraw_imports(target, sources, imports, results)
     if erases:
         purge(target)  # first, so that keys here are redacted as those coming in will be
-    for source, ids, merged in zip(sources, imports, results, strict=True):
-        transfer = Transfer(target, source, merge_metadata.standing(target, ids))
-        removes |= _merge_one(transfer, merged, on_conflict)
+    transfers = [
+        Transfer(target, source, merge_metadata.standing(target, ids))
+        for source, ids in zip(sources, imports, strict=True)
+    ]
+    for transfer, merged in zip(transfers, results, strict=True):
+        _settle(transfer.store_attempts(on_conflict), merged, on_conflict)
+    # Only now, since one trial may have corrected a transaction that another brings.
+    for transfer, merged in zip(transfers, results, strict=True):
+        removes |= _merge_the_rest(transfer, merged, on_conflict)
         erases |= transfer.erases
     if erases:
         purge(target)
@@ -106,11 +77,8 @@ def merge_into(
 
 
 def _withdrawals_differ(target: Database, sources: Sequence[Database]) -> bool:
-    query = (
-        "SELECT digest || variants || unmistakable FROM withdrawals "
-        "UNION ALL SELECT uid FROM erased_transactions"
-    )
-    return len({frozenset(each.execute(query)) for each in (target, *sources)}) > 1
+    sides = (target, *sources)
+    return len({frozenset([*withdrawals.traces(s), *withdrawals.marks(s)]) for s in sides}) > 1
 
 
 def _withdraw_imports(
@@ -133,25 +101,27 @@ def _withdraw_imports(
     return True
 
 
-def _merge_one(transfer: Transfer, merged: Merged, on_conflict: OnConflict) -> bool:
+def _settle(conflicts: list[Problem], merged: Merged, on_conflict: OnConflict) -> None:
+    if conflicts and on_conflict == "refuse":
+        raise BadInput(merged.name, conflicts, REMEDY)
+    merged.conflicts += map(str, conflicts)
+
+
+def _merge_the_rest(transfer: Transfer, merged: Merged, on_conflict: OnConflict) -> bool:
     """Whether names were removed from the target."""
     target, source = transfer.target, transfer.source
-    problems = transfer.store_attempts(on_conflict)
-    if problems and on_conflict == "refuse":
-        raise BadInput(merged.name, problems, REMEDY)
+    transfer.find_what_came_again()
     merged.attempts, places = transfer.stored, transfer.annotated
     merged.notes += merge_metadata.rival_amendments(target, source, places)
     merged.corrections, merged.diary = transfer.carry_annotations()
-    if stranded := len(merge_metadata.annotated(source)) - len(places):
+    if stranded := len(corrections.annotated(source)) - len(places):
         merged.notes.append(
             f"The corrections and notes of {plural(stranded, 'transaction')} stayed behind, as "
             "those were left out."
         )
     _refuse_exported_copies(target, merged.name, list(places.values()))
     merged.crew, differences = merge_metadata.crew(target, source)
-    if differences and on_conflict == "refuse":
-        raise BadInput(merged.name, differences, REMEDY)
-    merged.conflicts = list(map(str, [*problems, *differences]))
+    _settle(differences, merged, on_conflict)
     merged.notes += _plans(target, source, merged)
     merge_metadata.copy(target, source, "clock_offsets", "station", "measured")
     return _follow_retention(transfer, merged)
@@ -167,29 +137,25 @@ def _plans(target: Database, source: Database, merged: Merged) -> Iterator[str]:
 
 def _refuse_exported_copies(target: Database, name: str, annotated: list[int]) -> None:
     """An export shows a transaction on the device that it was amended to. Both may now be here."""
-    moved = target.execute(
-        "SELECT DISTINCT t.key FROM corrections JOIN transactions t ON t.id = transaction_id "
-        "WHERE field = 'device' AND t.id IN (SELECT value FROM json_each(?))",
-        (str(annotated),),
-    )
-    if not (ids := lookup.on_any_device(target, [key for (key,) in moved])):
+    moved = corrections.keys_of(target, corrections.moved(target, annotated))
+    if not (ids := lookup.on_any_device(target, moved)):
         return
     records = load_with_ids(target, "corrected", ids)[0]
-    given = records.transactions.key
-    assert given is not None
+    given = records.keys
     firsts = fingerprints.of_attempts(records)[fingerprints.first_rows(records)]
     if len(doubled := np.flatnonzero(keys.occurrences(firsts + fingerprints.of_texts(given)[0]))):
         raise BiotrialError(
             f"{name}: transaction {quote(given[doubled[0]])} would be stored twice: as it was "
-            "logged, and as an export showed it after its device was amended. Nothing was merged. "
-            "First withdraw the import of that export: see `biotrial imports`."
+            "logged, and as an export showed it after its device was amended. Nothing was merged.",
+            Advice(" First withdraw the import of that export: see "),
+            Advice(Command("imports", function="list_imports"), "."),
         )
 
 
 def _follow_retention(transfer: Transfer, merged: Merged) -> bool:
     """What has lost its identifiers in either trial loses them here, and so do its notes."""
     target, given = transfer.target, transfer.records.transactions.key
-    horizon = target.value("SELECT max(horizon) FROM retentions WHERE NOT deleted")
+    horizon = withdrawals.names_horizon(target)
     if horizon is None:
         return False
     assert given is not None

@@ -1,17 +1,19 @@
 """What a merge carries beside the attempts: the audit trail, the imports and the crew."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from biotrial.collector.ingest.writer import Writer
 from biotrial.collector.privacy.erasure_filter import MAY_BE_THEIRS, bad_rows_of_the_withdrawn
-from biotrial.collector.privacy.redaction import Redactor, Trace, changed, widen, withdrawn_among
+from biotrial.collector.privacy.redaction import Redactor, changed, withdrawn_among
 from biotrial.schema.errors import Problem, quote
 from biotrial.schema.records import factors_text
+from biotrial.schema.store import withdrawals
+from biotrial.schema.store.corrections import keys_of
 from biotrial.schema.store.database import Database
-
-Row = dict[str, Any]
+from biotrial.schema.store.names import id_of, name_of
+from biotrial.schema.store.removal import IN_THE_CREW
+from biotrial.schema.store.rows import Values, distinct, insert, rows_of, rows_with, update
 
 _GROWING = (
     "digest",
@@ -23,22 +25,6 @@ _GROWING = (
     "series_length",
     "series_sample",
 )
-IN_THE_CREW = "recruited IS NOT NULL OR consent IS NOT NULL OR demographics IS NOT NULL"
-
-
-def rows_of(database: Database, table: str, where: str = "1 = 1") -> Iterator[Row]:
-    found = database.execute(f"SELECT * FROM {table} WHERE {where} ORDER BY id")
-    names = [column[0] for column in found.description]
-    return (dict(zip(names, row, strict=True)) for row in found)
-
-
-def insert(database: Database, table: str, row: Row) -> int:
-    names = [name for name in row if name != "id"]
-    added = database.execute(
-        f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})",
-        [row[name] for name in names],
-    )
-    return added.lastrowid or 0
 
 
 def copy(
@@ -47,15 +33,15 @@ def copy(
     table: str,
     *key: str,
     transactions: Mapping[int, int] | None = None,
-    where: str = "1 = 1",
+    among: Iterable[Values] | None = None,
     **settings: object,
 ) -> int:
     """Add the rows whose `key` is new. Those of a transaction that was left out stay behind."""
     held: set[tuple[Any, ...]] | None = None
     added = 0
-    for row in rows_of(source, table, where):
+    for row in rows_of(source, table) if among is None else among:
         if held is None:
-            held = set(target.execute(f"SELECT {', '.join(key)} FROM {table}"))
+            held = distinct(target, table, *key)
         if tuple(row[name] for name in key) in held:
             continue
         if transactions is not None and row["transaction_id"] is not None:
@@ -63,9 +49,9 @@ def copy(
                 continue
             row["transaction_id"] = transactions[row["transaction_id"]]
         if row.get("device_id"):
-            name = [source.value("SELECT name FROM devices WHERE id = ?", (row["device_id"],))]
+            name = [name_of(source, "devices", row["device_id"]) or ""]
             name = changed(name, Redactor.of_withdrawals(target).names(name))
-            row["device_id"] = Writer(target).id_of("devices", name[0])
+            row["device_id"] = id_of(target, "devices", name[0])
         insert(target, table, row | settings)
         added += 1
     return added
@@ -74,16 +60,10 @@ def copy(
 def erasures(target: Database, source: Database) -> int:
     """Copy the record of who withdrew, and return how many are new. `purge` acts on it."""
     added = copy(target, source, "withdrawals", "digest")
-    for row in rows_of(source, "withdrawals"):
-        widen(target, Trace(*(row[name] for name in Trace._fields)))
-    copy(target, source, "erased_transactions", "uid")
+    for trace in withdrawals.traces(source):
+        withdrawals.widen(target, trace)
+    withdrawals.add_marks(target, withdrawals.marks(source))
     return added
-
-
-def annotated(source: Database) -> list[int]:
-    """The transactions that have corrections or notes."""
-    query = "SELECT transaction_id FROM corrections UNION SELECT transaction_id FROM diary"
-    return [id_ for (id_,) in source.execute(query) if id_]
 
 
 def rival_amendments(
@@ -91,11 +71,11 @@ def rival_amendments(
 ) -> Iterator[str]:
     """Values that each side amended, to different ends, without having seen the other's."""
     ours, theirs = (
-        {row["uid"]: row for row in rows_of(side, "corrections", "action = 'amend'")}
+        {row["uid"]: row for row in rows_of(side, "corrections") if row["action"] == "amend"}
         for side in (target, source)
     )
 
-    def unseen(own: dict[str, Row], other: dict[str, Row], ids: Any) -> dict[Any, Row]:
+    def unseen(own: dict[str, Values], other: dict[str, Values], ids: Any) -> dict[Any, Values]:
         rows = sorted(own.values(), key=lambda row: (row["recorded"], row["uid"]))
         latest = {(ids(row["transaction_id"]), row["attempt"], row["field"]): row for row in rows}
         return {place: row for place, row in latest.items() if row["uid"] not in other}
@@ -103,7 +83,7 @@ def rival_amendments(
     here = unseen(ours, theirs, int)
     for place, row in unseen(theirs, ours, transactions.get).items():
         if place in here and here[place]["value"] != row["value"]:
-            key = target.value("SELECT key FROM transactions WHERE id = ?", place[:1])
+            (key,) = keys_of(target, place[:1])
             first, last = sorted((here[place], row), key=lambda r: (r["recorded"], r["uid"]))
             yield (
                 f"Both trials amended {row['field']} of transaction {quote(key)}: the later "
@@ -125,22 +105,22 @@ def imports(target: Database, source: Database) -> dict[int, int]:
             if ours["withdrawn"] or row["withdrawn"] or row["imported"] <= ours["imported"]:
                 continue
             # It was being followed, and has grown there.
-            settings = ", ".join(f"{column} = ?" for column in _GROWING)
-            values = [*(row[column] for column in _GROWING), ours["id"]]
-            target.execute(f"UPDATE sources SET {settings} WHERE id = ?", values)
+            update(target, "sources", ours["id"], {column: row[column] for column in _GROWING})
         _skipped_rows(target, source, row, ids[row["id"]])
     return ids
 
 
 def standing(target: Database, ids: Mapping[int, int]) -> dict[int, int | None]:
     """The same ids, with None for the imports that are withdrawn in the target."""
-    gone = {id_ for (id_,) in target.execute("SELECT id FROM sources WHERE withdrawn NOT NULL")}
+    gone = {row["id"] for row in rows_of(target, "sources") if row["withdrawn"]}
     return {theirs: None if ours in gone else ours for theirs, ours in ids.items()}
 
 
-def withdrawn_only_there(target: Database, source: Database, ids: Mapping[int, int]) -> list[Row]:
+def withdrawn_only_there(
+    target: Database, source: Database, ids: Mapping[int, int]
+) -> list[Values]:
     here = standing(target, ids)
-    return [row for row in rows_of(source, "sources", "withdrawn NOT NULL") if here[row["id"]]]
+    return [row for row in rows_of(source, "sources") if row["withdrawn"] and here[row["id"]]]
 
 
 def withdraw_imports(target: Database, source: Database, ids: Mapping[int, int]) -> Iterator[str]:
@@ -149,20 +129,22 @@ def withdraw_imports(target: Database, source: Database, ids: Mapping[int, int])
 
         id_ = ids[row["id"]]
         gone = withdraw_import(target, id_, who=row["withdrawn_by"], why=row["withdrawn_why"])
-        target.execute("UPDATE sources SET withdrawn = ? WHERE id = ?", (row["withdrawn"], id_))
+        update(target, "sources", id_, {"withdrawn": row["withdrawn"]})
         yield f"It withdrew the import of {quote(row['name'])}: {gone.removed:,} attempts went."
 
 
-def _skipped_rows(target: Database, source: Database, imported: Row, new_id: int) -> None:
+def _skipped_rows(target: Database, source: Database, imported: Values, new_id: int) -> None:
     """A bad row of a file that both laptops imported is one bad row."""
-    held = set(
-        target.execute(
-            "SELECT line, problem FROM skipped_rows WHERE source_id IN "
-            "(SELECT id FROM sources WHERE digest = ? OR name = ?)",
-            (imported["digest"], imported["name"]),
-        )
-    )
-    rows = list(rows_of(source, "skipped_rows", f"source_id = {imported['id']:d}"))
+    if not (rows := [*rows_with(source, "skipped_rows", "source_id", [imported["id"]])]):
+        return
+    alike = [
+        row["id"]
+        for row in rows_of(target, "sources")
+        if row["digest"] == imported["digest"] or row["name"] == imported["name"]
+    ]
+    held = {
+        (r["line"], r["problem"]) for r in rows_with(target, "skipped_rows", "source_id", alike)
+    }
     theirs = bad_rows_of_the_withdrawn(target, [f"{r['text']}\n{r['problem']}" for r in rows])
     for place, row in enumerate(rows):
         if place in theirs:
@@ -171,16 +153,11 @@ def _skipped_rows(target: Database, source: Database, imported: Row, new_id: int
             insert(target, "skipped_rows", row | {"source_id": new_id})
 
 
-def replace_member(target: Database, row: Row) -> None:
+def replace_member(target: Database, row: Values) -> None:
     """Store a person's row as it is, unless they have withdrawn."""
     if not withdrawn_among(target, [row["name"]]):
-        id_ = Writer(target).id_of("subjects", row["name"])
-        _update_member(target, id_, {n: v for n, v in row.items() if n not in ("id", "name")})
-
-
-def _update_member(target: Database, id_: int, new: Row) -> None:
-    settings = ", ".join(f"{name} = ?" for name in new)
-    target.execute(f"UPDATE subjects SET {settings} WHERE id = ?", [*new.values(), id_])
+        new = {name: value for name, value in row.items() if name != "id"}
+        update(target, "subjects", id_of(target, "subjects", row["name"]), new)
 
 
 def crew(target: Database, source: Database) -> tuple[int, list[Problem]]:
@@ -190,7 +167,7 @@ def crew(target: Database, source: Database) -> tuple[int, list[Problem]]:
     traits = [row["demographics"] for row in coming]
     traits = changed(traits, Redactor.of_withdrawals(target).factors(traits))
     held = {row["name"]: row for row in rows_of(target, "subjects")} if coming else {}
-    horizon = target.value("SELECT max(horizon) FROM retentions WHERE NOT (deleted AND merged)")
+    horizon = withdrawals.crew_horizon(target)
     count, differences = 0, list[Problem]()
     for place, row in enumerate(coming):
         row["demographics"], ours = traits[place], held.get(row["name"])
@@ -202,12 +179,12 @@ def crew(target: Database, source: Database) -> tuple[int, list[Problem]]:
         elif (new := _pooled(ours, row, differences)).items() <= ours.items():
             continue
         else:
-            _update_member(target, ours["id"], new)
+            update(target, "subjects", ours["id"], new)
         count += 1
     return count, differences
 
 
-def _pooled(ours: Row, theirs: Row, differences: list[Problem]) -> Row:
+def _pooled(ours: Values, theirs: Values, differences: list[Problem]) -> Values:
     own, other = (json.loads(row["demographics"] or "{}") for row in (ours, theirs))
     differences += [
         Problem(
@@ -226,7 +203,7 @@ def _pooled(ours: Row, theirs: Row, differences: list[Problem]) -> Row:
     }
 
 
-def _consent_order(row: Row) -> tuple[bool, bool, str, bool]:
+def _consent_order(row: Values) -> tuple[bool, bool, str, bool]:
     """The later word on consent stands. Where the dates cannot tell, a refusal does."""
     refused, day = row["consent"] == 0, row["consent_date"] or ""
     return row["consent"] is not None, refused and not day, day, refused

@@ -1,63 +1,89 @@
 """Keeps apart the transactions of two trials that each gave out the same names.
 
-One that comes second is stored as `NAME@` and the start of its trial's uid. That two rows agree
-does not make them one transaction, since most attempts simply match. A shared clock time does, and
-so does coming from the same file or from the live log of the same trial.
+One that comes second is stored as `NAME@` and six characters of its trial's uid. That two rows
+agree does not make them one transaction, since most attempts simply match. A shared clock time
+does, and so does coming from the same file or from the live log of the same trial.
 """
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import count
+from string import digits
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.ingest import fingerprints
+from biotrial.collector.privacy import stand_ins
 from biotrial.schema import keys
+from biotrial.schema.errors import Problem, quote
 from biotrial.schema.records import Ints, Mask, Records, known
-from biotrial.schema.store import lookup, provenance
+from biotrial.schema.store import lookup, provenance, withdrawals
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.vocabulary import UNKNOWN
 
-_SUFFIX = r"@[0-9a-f]{6}(-\d+)?$"
-_RENAMED = f"SELECT 1 FROM transactions WHERE key GLOB '*@{'[0-9a-f]' * 6}*'"
 
+def under_stored_names(
+    target: Database, source: Database, records: Records
+) -> tuple[Records, Mask]:
+    """Transactions take the name that an earlier merge gave them, or that they had before one.
 
-def under_stored_names(target: Database, source: Database, records: Records) -> Records:
-    """Transactions take the name that an earlier merge gave them, or that they had before one."""
-    given = records.transactions.key
-    assert given is not None
-    if not (keys.matching(given, _SUFFIX).any() or target.value(_RENAMED)):
-        return records
+    Also says which of them may or may not be the stored one of their name: retention has taken
+    the people out of either, and nothing else shows.
+    """
+    given, bare = records.keys, stand_ins.are_bare(records)
+    doubtful = np.zeros(len(given), bool)
+    tagged = keys.matching(given, keys.TAG).any() or lookup.has_tagged_keys(target)
+    if not (tagged or (bare.any() and withdrawals.names_horizon(target))):
+        return records, doubtful
     stored = load_with_ids(target, "original")[0]
-    held = stored.transactions.key
-    assert held is not None
-    stems = [pc.replace_substring_regex(side, _SUFFIX, "") for side in (given, held)]
+    sides, held = (records, stored), stored.keys
+    named = [~keys.are_retired(side.keys) for side in sides]
+    stems = [side.keys for side in sides]
+    if not all(each.all() for each in named):
+        stems = [stand_ins.retired_stems(side) for side in sides]
     these, those = (
-        name + fingerprints.of_attempts(side, ending=False)[fingerprints.first_rows(side)]
-        for side, name in zip((records, stored), fingerprints.of_texts(*stems), strict=True)
+        name + fingerprints.of_columns(side, side.transactions, ["device"])
+        for side, name in zip(
+            sides, fingerprints.of_texts(*map(keys.without_tags, stems)), strict=True
+        )
     )
+    contents = [
+        fingerprints.of_attempts(side, ending=False)[fingerprints.first_rows(side)]
+        for side in sides
+    ]
     alike: dict[int, list[int]] = defaultdict(list)
     for row in np.flatnonzero(np.isin(those, these)).tolist():
         alike[int(those[row])].append(row)
-    ours, theirs = _origins(target, stored), _origins(source, records)
-    timed, names, new = known(keys.clock_moments(records)), held.to_pylist(), given.to_pylist()
-    used, suffix, found = set[int](), _suffix(source), np.zeros(len(new), bool)
+    ours, theirs = _lineages(target, stored), _lineages(source, records)
+    timed, found = known(keys.clock_moments(records)), np.zeros(len(given), bool)
+    their_tags, tags = keys.tags(held).to_pylist(), keys.tags(given).to_pylist()
+    own_tag = _tag(source)
     for row in np.flatnonzero(np.isin(these, those)).tolist():
-        twins = [
-            twin
-            for twin in alike[int(these[row])]
-            if twin not in used and (timed[row] or ours[twin] & theirs[row])
-        ]
-        if twins:
-            twin = max(twins, key=lambda at: (suffix in names[at], names[at] == new[row]))
-            used.add(twin)
-            new[row], found[row] = names[twin], True
-    records = _with_keys(records, pa.array(new, pa.string()))
-    places = keys.key_codes(pa.array(new, pa.string()), records.transactions.device)
-    return renamed(target, source, records, ~found & np.isin(places, places[found]))
+        ranks = {}
+        for twin in alike[int(these[row])]:
+            kin, unlinked = bool(ours[twin] & theirs[row]), not (named[0][row] and named[1][twin])
+            same = unlinked or contents[0][row] == contents[1][twin]
+            if same and (kin or timed[row] or (unlinked and not bare[row])):
+                ranks[twin] = (kin, own_tag in their_tags[twin], their_tags[twin] == tags[row])
+            doubtful[row] |= unlinked and bare[row] and their_tags[twin] == tags[row]
+        if ranks:
+            alike[int(these[row])].remove(twin := max(ranks, key=ranks.__getitem__))
+            tags[row], found[row] = their_tags[twin], True
+    new = pc.binary_join_element_wise(keys.without_tags(given), pa.array(tags, pa.string()), "")
+    records, places = records.with_keys(new), keys.key_codes(new, records.transactions.device)
+    displaced = ~found & np.isin(places, places[found])
+    return renamed(target, source, records, displaced), doubtful & ~found & ~displaced
+
+
+def problems(records: Records, doubtful: Mask) -> Iterator[Problem]:
+    for key in records.keys.filter(doubtful).to_pylist():
+        yield Problem(
+            f"transaction {quote(key)} has no time or score, and retention has removed its people "
+            "in one of the trials, so nothing shows whether it is the one of that name here"
+        )
 
 
 def numbered_apart(
@@ -69,7 +95,7 @@ def numbered_apart(
     """
     stored, ids = load_with_ids(target, "original")
     twins = np.where(np.isin(met, ids), ids.searchsorted(met), UNKNOWN)
-    ours, theirs = _origins(target, stored), _origins(source, records)
+    ours, theirs = _lineages(target, stored), _lineages(source, records)
 
     def shared(row: int) -> frozenset[str]:
         return ours[int(twins[row])] & theirs[row]
@@ -86,11 +112,10 @@ def numbered_apart(
 
 
 def renamed(target: Database, source: Database, records: Records, which: Mask) -> Records:
-    given = records.transactions.key
-    assert given is not None
-    stems, due = pc.replace_substring_regex(given, _SUFFIX, ""), which.copy()
+    given = records.keys
+    stems, due = keys.without_tags(given), which.copy()
     for number in count(1):
-        suffix = _suffix(source) + (f"-{number}" if number > 1 else "")
+        suffix = _tag(source) + (f"-{number}" if number > 1 else "")
         new = pc.binary_join_element_wise(stems, suffix, "")
         free = (
             due
@@ -101,24 +126,12 @@ def renamed(target: Database, source: Database, records: Records, which: Mask) -
         given = pc.if_else(pa.array(free), new, given)
         if not (due := due & ~free).any():
             break
-    return _with_keys(records, given)
+    return records.with_keys(given)
 
 
-def _suffix(source: Database) -> str:
-    return f"@{source.value('SELECT uid FROM trial')[:6]}"
+def _tag(source: Database) -> str:
+    return "@" + source.trial_uid().lstrip(digits).ljust(6, "a")[:6]
 
 
-def _with_keys(records: Records, new: pa.Array) -> Records:
-    return replace(records, transactions=replace(records.transactions, key=new))
-
-
-def _origins(database: Database, records: Records) -> list[frozenset[str]]:
-    """For each transaction of the whole trial, its files' hashes and uids, and its live logs."""
-    query = "SELECT id, uid, digest FROM sources"
-    marks = {id_: frozenset(own) for id_, *own in database.execute(query)}
-    found = [frozenset[str]()] * len(records.transactions)
-    for origin, rows in provenance.origins(database)[1].items():
-        own = marks.get(origin, frozenset([str(origin)]))
-        for row in np.unique(records.attempts.transaction[rows]).tolist():
-            found[row] = found[row] | own if found[row] else own
-    return found
+def _lineages(database: Database, records: Records) -> list[frozenset[str]]:
+    return provenance.lineages(database, records.attempts.transaction)

@@ -8,12 +8,11 @@ import numpy as np
 
 from biotrial.collector.audit import merge_metadata, namesakes
 from biotrial.collector.ingest.writer import Stored, Writer, Written
-from biotrial.collector.privacy import erasure_filter, tombstones
+from biotrial.collector.privacy import erasure_filter, retention, tombstones
 from biotrial.collector.privacy.redaction import withdrawn_among
-from biotrial.schema import keys
 from biotrial.schema.errors import Problem
 from biotrial.schema.records import Ints, Mask, Records, known
-from biotrial.schema.store import lookup, provenance
+from biotrial.schema.store import corrections, lookup, provenance, withdrawals
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.store.provenance import HERE, Origin
@@ -40,41 +39,44 @@ class Transfer:
         self.stored = Stored()
         self.stand_ins: dict[str, str] = {}
         self.erases = False  # whether it showed that records in the target are an erased person's
-        own = target.value("SELECT uid FROM trial")
-        self.origins = provenance.origins(source)[1]
+        own = target.trial_uid()
         self._held: dict[Origin, Ints] = {}  # rows of attempts, by origin as the target knows it
         self._first = np.zeros(len(self.records.attempts), np.int32)  # 0 for one that nothing holds
-        for origin, rows in sorted(self.origins.items(), key=_by_precedence):
+        for origin, rows in sorted(provenance.origins(source)[1].items(), key=_by_precedence):
             here = imports[origin] if isinstance(origin, int) else HERE if origin == own else origin
             if here is not None:
                 self._held[here] = rows
                 self._first[rows] = here if isinstance(here, int) else UNKNOWN
         self._wanted = self._first != 0
+        self._withdrawn = ~self._wanted
 
     def credit_what_is_stored(self) -> None:
         """Note only that its imports hold the attempts which the target has already."""
-        rows, written = self._write(keep=False)
-        clashing = np.isin(self.records.attempts.transaction[rows], self._rows(rows, written))
-        written.attempt_ids[clashing | (written.attempt_ids > written.newest)] = UNKNOWN
+        rows, written = self._find(self._wanted)
         self._credit(rows, written)
 
     def store_attempts(self, settling: Settling) -> list[Problem]:
         """Returns the conflicts. If it was to refuse them, nothing is stored."""
         self._leave_out_the_erased()
         self._leave_out_the_expired()
-        self.records = namesakes.under_stored_names(self.target, self.source, self.records)
-        rows, written = self._write()
-        problems = list(written.conflicts.values())
+        self.records, doubtful = namesakes.under_stored_names(
+            self.target, self.source, self.records
+        )
+        doubtful[self._transactions(np.flatnonzero(~self._wanted))] = False
+        doubtful &= settling != "rename"  # an inbox has compared them already
+        rows, written = self._write(self._wanted, keep=not doubtful.any())
+        doubtful[self._rows(rows, written)] = False
+        problems = [*written.conflicts.values(), *namesakes.problems(self.records, doubtful)]
         if problems:
             if settling == "refuse":
                 return problems
-            clashing = np.zeros(len(self.ids), bool)
+            clashing = doubtful
             clashing[self._rows(rows, written)] = True
             if settling == "keep":
                 self._wanted &= ~clashing[self.records.attempts.transaction]
             else:
                 self.records = self._renamed(clashing, rows, written, settling)
-            rows, written = self._write()
+            rows, written = self._write(self._wanted)
             written.refuse_conflicts(str(self.source.path))
         self._credit(rows, written)
         self.places[self._transactions(rows)] = written.transaction_ids
@@ -82,26 +84,35 @@ class Transfer:
         self.stand_ins = written.stand_ins
         return problems
 
+    def find_what_came_again(self) -> None:
+        """Corrected transactions of a withdrawn import, which the target has from another."""
+        annotated = np.isin(self.ids, corrections.annotated(self.source)) & ~known(self.places)
+        if (lost := self._withdrawn & annotated[self.records.attempts.transaction]).any():
+            rows, written = self._find(lost)
+            ids = np.full(len(self.ids), UNKNOWN, np.int32)
+            ids[self._transactions(rows)] = written.transaction_ids
+            found = self._transactions(rows[known(written.attempt_ids)])
+            self.places[found] = ids[found]
+
     def find_the_rest(self) -> None:
         """Take the transactions that were not written for those of the same keys."""
-        assert self.records.transactions.key is not None
-        found = lookup.stored_ids(self.target, self.records, self.records.transactions.key)
+        found = lookup.stored_ids(self.target, self.records, self.records.keys)
         self.places = np.where(known(self.places), self.places, found)
 
     @property
     def annotated(self) -> dict[int, int]:
         """The target's id for each of the source's transactions that has corrections or notes."""
-        rows = np.isin(self.ids, merge_metadata.annotated(self.source)) & known(self.places)
+        rows = np.isin(self.ids, corrections.annotated(self.source)) & known(self.places)
         return dict(zip(self.ids[rows].tolist(), self.places[rows].tolist(), strict=True))
 
     def carry_annotations(self) -> tuple[int, int]:
         """Returns how many corrections and how many diary entries were new."""
         places = self.annotated
-        corrections, entries = (
+        changes, entries = (
             merge_metadata.copy(self.target, self.source, table, "uid", transactions=places)
             for table in ("corrections", "diary")
         )
-        return corrections, entries
+        return changes, entries
 
     def _transactions(self, attempt_rows: Ints) -> Ints:
         owners = self.records.attempts.transaction[attempt_rows]
@@ -111,14 +122,21 @@ class Transfer:
         """Of the transactions that clashed."""
         return self._transactions(attempt_rows)[list(written.conflicts)]
 
-    def _write(self, *, keep: bool = True) -> tuple[Ints, Written]:
+    def _find(self, wanted: Mask) -> tuple[Ints, Written]:
+        """As `_write`, but nothing is stored, and only attempts that the target has get an id."""
+        rows, written = self._write(wanted, keep=False)
+        clashing = np.isin(self.records.attempts.transaction[rows], self._rows(rows, written))
+        written.attempt_ids[clashing | (written.attempt_ids > written.newest)] = UNKNOWN
+        return rows, written
+
+    def _write(self, wanted: Mask, *, keep: bool = True) -> tuple[Ints, Written]:
         """The rows of the attempts given, and the result. With conflicts, nothing is kept."""
-        rows = np.flatnonzero(self._wanted)
-        records = self.records if self._wanted.all() else self.records.take_attempts(rows)[0]
+        rows = np.flatnonzero(wanted)
+        records = self.records if wanted.all() else self.records.take_attempts(rows)[0]
         try:
             with self.target.writing():
                 writer = Writer(self.target, as_logged=True)
-                written = writer.write(records, source_id=self._first[rows])
+                written = writer.write(records, source_id=self._first[rows] if keep else None)
                 if written.conflicts or not keep:
                     raise _Undone
         except _Undone:
@@ -149,17 +167,17 @@ class Transfer:
     def _leave_out_the_erased(self) -> None:
         """Amendments decide whose a transaction is, and the writer sees it only as logged."""
         target, logged = self.target, self.records
-        if not target.value("SELECT 1 FROM withdrawals"):
+        if not withdrawals.anyone_withdrew(target):
             return
         marked, gone = erasure_filter.withdrawn_in(
-            target, erasure_filter.redacted_names(target, logged)
+            target, erasure_filter.redacted_names(target, logged), origin=self.source
         )
         amended = load_with_ids(self.source, "amended")[0]
         people = {logged.names.subjects[code] for code in gone}
         still = [code for code, name in enumerate(amended.names.subjects) if name in people]
         still += withdrawn_among(target, amended.names.subjects)
         theirs = tombstones.belonging_to(amended, still) | marked
-        self.erases = tombstones.erect(target, logged, gone, theirs) > 0
+        self.erases = tombstones.erect(target, logged, gone, theirs, self.source) > 0
         self.stored += Stored(withdrawn=self._leave_out(theirs))
         t, listed = logged.transactions, logged.candidates
         subject, claimed, candidate = (
@@ -173,16 +191,12 @@ class Transfer:
         )
 
     def _leave_out_the_expired(self) -> None:
-        """Those with no clock time, which are as old as their import. The writer knows the rest."""
-        if (horizon := erasure_filter.deletion_horizon(self.target)) is None:
-            return
-        t, owners = self.records.transactions, self.records.attempts.transaction
-        assert t.key is not None
-        old = np.zeros(len(t), bool)
-        for (id_,) in self.source.execute("SELECT id FROM sources WHERE imported < ?", (horizon,)):
-            old[owners[self.origins.get(id_, owners[:0])]] = True
-        old &= ~known(keys.clock_moments(self.records))
-        old &= ~known(lookup.stored_ids(self.target, self.records, t.key))
+        """They are dated as retention dates them: as amended, or else by their import."""
+        self.records, old = erasure_filter.expired(
+            self.target,
+            self.records,
+            lambda: retention.dates(self.source, *load_with_ids(self.source, "amended")),
+        )
         self.stored += Stored(expired=self._leave_out(old))
 
     def _leave_out(self, transactions: Mask) -> int:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from biotrial.collector.audit.corrections import attempt_numbers, is_excluded
 from biotrial.collector.privacy import tombstones
 from biotrial.collector.privacy.erasure import other_spellings
 from biotrial.collector.privacy.redaction import Redactor, Trace, changed
@@ -14,6 +13,7 @@ from biotrial.schema.advice import Advice, Command
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.keys import clock_moments
 from biotrial.schema.records import Mask, Records, known
+from biotrial.schema.store.corrections import attempt_numbers, is_excluded
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.store.names import find_id

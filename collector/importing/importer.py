@@ -9,7 +9,7 @@ from biotrial.collector.importing.duplicate_imports import AS_NEW, Keyer, LooksR
 from biotrial.collector.ingest.ingestion import Ingestion
 from biotrial.collector.ingest.source import Source
 from biotrial.collector.ingest.writer import Conflict, Stored, Writer
-from biotrial.collector.privacy.erasure_filter import admit_bad_rows, deletion_horizon
+from biotrial.collector.privacy.erasure_filter import admit_bad_rows
 from biotrial.collector.privacy.redaction import Redactor, changed
 from biotrial.schema.advice import Advice, Command, Message, Option
 from biotrial.schema.errors import BadInput, Problem, quote
@@ -17,6 +17,7 @@ from biotrial.schema.store import imports, provenance
 from biotrial.schema.store.blocks import seal_all
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.imports import ImportedFile
+from biotrial.schema.store.withdrawals import deletion_horizon
 from biotrial.schema.vocabulary import Caveat
 
 LONGEST_KEPT = 100_000  # characters of a bad row

@@ -43,6 +43,16 @@ def of_attempts(records: Records, *, ending: bool = True) -> Hashes:
     )
 
 
+def of_results(records: Records) -> Hashes:
+    """How each transaction went, without anything that may name a person."""
+    told = ("number", "duration", "quality", "score", "decision", "matching_time")
+    attempts = of_columns(records, records.attempts, told)
+    attempts += of_candidates(records, ["score"])
+    hashes = of_columns(records, records.transactions, ["outcome"])
+    np.add.at(hashes, records.attempts.transaction, mix(attempts))
+    return hashes
+
+
 def of_texts(*columns: pa.Array) -> list[Hashes]:
     """Equal for equal texts, among these columns only."""
     codes = pa.concat_arrays(columns).dictionary_encode().indices.to_numpy().astype(np.uint64)

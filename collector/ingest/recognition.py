@@ -4,27 +4,24 @@ There are three such kinds: rows that are keyed by their time, rows as an export
 a correction, and rows that have lost their identifiers on one side or the other.
 """
 
-import json
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.ingest import fingerprints
+from biotrial.collector.ingest import fingerprints, own_exports
 from biotrial.collector.privacy import stand_ins
 from biotrial.schema import keys
 from biotrial.schema.keys import Hashes
 from biotrial.schema.records import Ints, Mask, Records, known
-from biotrial.schema.store import lookup
-from biotrial.schema.store.crew import trait_names
+from biotrial.schema.store import lookup, withdrawals
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
 
 IsOwn = Callable[[Ints], Mask] | None
-FEW = 100  # transactions, which are looked up before their corrections are
 
 
 @dataclass
@@ -39,36 +36,34 @@ class Recognised:
 
 def recognise(database: Database, records: Records, is_own: IsOwn = None) -> Recognised:
     """`is_own` tells which stored attempts are other rows of the same source."""
-    given = _keys(records)
+    given = records.keys
     if database.is_partial:
         database.fetch(given.to_pylist())
     corrected, horizon = lookup.alterations(database)
     seen = Recognised(
-        records, _as_exported(database, records, corrected), np.zeros(len(given), bool)
+        records, own_exports.stored_as(database, records, corrected), np.zeros(len(given), bool)
     )
     if (timed := keys.are_timed(given)).any():
         _among_namesakes(database, seen, np.flatnonzero(timed & ~known(seen.settled)), is_own)
     retired = keys.are_retired(given)
     if horizon:
-        _retired_here(database, seen, ~retired & ~known(seen.settled), horizon, is_own)
+        _retired_here(database, seen, ~retired & ~known(seen.settled), horizon, corrected, is_own)
     if retired.any() and not known(seen.settled)[retired].all():
         _retired_there(database, seen, np.flatnonzero(retired & ~known(seen.settled)), is_own)
+        # An export of a retained trial must be known again when it comes with its names.
+        moments = keys.moments(records.first_attempts(), records.transactions.started)[retired]
+        if (latest := int(np.nanmax(moments, initial=0))) >= (horizon or 0):
+            withdrawals.add_retention(database, latest + 1, 0, merged=True)
     if seen.unlinked.any():
         seen.records, seen.stand_ins = stand_ins.unlink(database, seen.records, seen.unlinked)
     return seen
-
-
-def _keys(records: Records) -> pa.Array:
-    assert records.transactions.key is not None
-    return records.transactions.key
 
 
 def _rekey(seen: Recognised, rows: Ints, new: pa.Array) -> None:
     """`rows` are in order."""
     changed = np.zeros(len(seen.settled), bool)
     changed[rows] = True
-    given = pc.replace_with_mask(_keys(seen.records), changed, new)
-    seen.records = replace(seen.records, transactions=replace(seen.records.transactions, key=given))
+    seen.records = seen.records.with_keys(pc.replace_with_mask(seen.records.keys, changed, new))
 
 
 def _places(*sides: tuple[Records, pa.Array]) -> list[Hashes]:
@@ -97,73 +92,15 @@ def _unpaired(rows: Ints, twins: Ints) -> Ints:
     return rows[np.isin(rows, twins, invert=True, kind="table")]
 
 
-def _as_exported(database: Database, records: Records, corrected: bool) -> Ints:
-    """The id of each transaction that an export of this trial has shown just so, or UNKNOWN."""
-    settled = np.full(len(records.transactions), UNKNOWN, np.int32)
-    traits = _factors_of_an_export(database, records)
-    if not (traits or corrected):
-        return settled
-    if not (ids := _altered_by_export(database, _keys(records), all_of_them=bool(traits))):
-        return settled
-    original = load_with_ids(database, "original", ids)[0]
-    rows = np.flatnonzero(pc.is_in(_keys(records), _keys(original)))
-    coming = _some(records, rows)
-    starts = fingerprints.first_rows(coming)
-
-    def found_in(version: Records, ignored: set[str]) -> Ints:
-        sides = [fingerprints.without_factors(each, ignored) for each in (coming, version)]
-        names = fingerprints.of_texts(*map(_keys, sides))
-        these, those = (
-            fingerprints.of_attempts(side) + name[side.attempts.transaction]
-            for side, name in zip(sides, names, strict=True)
-        )
-        owners = np.append(version.attempts.transaction, UNKNOWN)[keys.paired(these, those)]
-        return np.minimum.reduceat(owners, starts)
-
-    as_logged = known(found_in(original, set()))
-    for count in range(lookup.most_corrections(database, ids) + 1):
-        version, version_ids = load_with_ids(database, "corrected", ids, acts=count)
-        found = found_in(version, traits)
-        new = known(found) & ~as_logged
-        settled[rows[new]] = version_ids[found[new]]
-    return settled
-
-
-def _factors_of_an_export(database: Database, records: Records) -> set[str]:
-    """Those that the records have only as an export gives them: demographics, and renamed ones."""
-    if not records.names.factors or len(records.attempts) == 1:  # too dear for a live attempt
-        return set()
-    texts = pa.array(records.names.factors, pa.string())
-    traits = {
-        trait
-        for trait in trait_names(database)
-        if pc.any(pc.match_substring(texts, json.dumps(trait, ensure_ascii=False) + ":")).as_py()
-    }
-    for text in texts.filter(pc.match_substring(texts, ' (factor)":')).to_pylist()[:FEW]:
-        renamed = [name for name in json.loads(text) if name.endswith(" (factor)")]
-        traits |= {*renamed, *(name.removesuffix(" (factor)") for name in renamed)}
-    return traits
-
-
-def _altered_by_export(database: Database, given: pa.Array, *, all_of_them: bool) -> list[int]:
-    """The stored transactions of these keys that an export may show otherwise than as logged."""
-    if all_of_them:
-        return lookup.on_any_device(database, given.to_pylist())
-    if len(given) <= FEW:
-        return [*lookup.corrected_keys(database, lookup.on_any_device(database, given.to_pylist()))]
-    ids, stored = zip(*lookup.corrected_keys(database).items(), strict=True)
-    return list(pa.array(ids).filter(pc.is_in(pa.array(stored), given)).to_pylist())
-
-
 def _among_namesakes(database: Database, seen: Recognised, rows: Ints, is_own: IsOwn) -> None:
     """Rows keyed by time take the key of their equal in the trial, or else one that is free."""
     coming = _some(seen.records, rows)
-    instants = keys.instants(_keys(coming))
+    instants = keys.instants(coming.keys)
     if not (ids := lookup.starting_with(database, lookup.device_ids(database, coming), instants)):
         return
     stored, stored_ids = load_with_ids(database, "original", ids)
     sides = (coming, stored)
-    stems = [keys.stems(_keys(side)) for side in sides]
+    stems = [keys.stems(side.keys) for side in sides]
     families = _places(*zip(sides, stems, strict=True))
     these, those = (family + _details(side) for side, family in zip(sides, families, strict=True))
     free = _free(database, stored_ids, is_own)
@@ -173,7 +110,7 @@ def _among_namesakes(database: Database, seen: Recognised, rows: Ints, is_own: I
     new = ~known(twins)
     lacked = _unpaired(free, twins)
     if new.any() and len(lacked):
-        moments = _places((coming, instants), (stored, keys.instants(_keys(stored))))
+        moments = _places((coming, instants), (stored, keys.instants(stored.keys)))
         these, those = (at + _who(side) for side, at in zip(sides, moments, strict=True))
         alike = lacked[np.isin(those[lacked], these[new])]
         seen.lookalikes = lookup.first_attempt_ids(database, stored_ids[alike])
@@ -182,11 +119,11 @@ def _among_namesakes(database: Database, seen: Recognised, rows: Ints, is_own: I
 def _with_free_numbers(coming: Records, stored: Records, twins: Ints) -> pa.Array:
     """Each takes the key of its twin. One with none keeps its own, unless a namesake has that."""
     if known(twins).all():
-        return _keys(stored).take(twins)
+        return stored.keys.take(twins)
     sides = (coming, stored)
-    stems = [keys.stems(_keys(side)) for side in sides]
+    stems = [keys.stems(side.keys) for side in sides]
     ours, theirs = _places(*zip(sides, stems, strict=True))
-    numbers, taken = (keys.numbers(_keys(side)) for side in sides)
+    numbers, taken = (keys.numbers(side.keys) for side in sides)
     numbers = np.where(known(twins), np.append(taken, 0)[twins], numbers)
     in_use = np.isin(ours + numbers.astype(np.uint64), theirs + taken.astype(np.uint64))
     if (displaced := in_use & ~known(twins)).any():
@@ -225,25 +162,17 @@ def _paired_without_names(
     """
     these, those = _places((coming, stems), (stored, stored_stems))
     twins = np.append(free, UNKNOWN)[
-        keys.paired(these + _results(coming), (those + _results(stored))[free])
+        keys.paired(
+            these + fingerprints.of_results(coming), (those + fingerprints.of_results(stored))[free]
+        )
     ]
-    free, rest = _unpaired(free, twins), ~known(twins) & ~keys.matching(_keys(coming), "~")
+    free, rest = _unpaired(free, twins), ~known(twins) & ~keys.matching(coming.keys, "~")
     twins[rest] = np.append(free, UNKNOWN)[keys.paired(these[rest], those[free])]
     return twins
 
 
-def _results(records: Records) -> Hashes:
-    """How each transaction went, without anything that may name a person."""
-    told = ("number", "duration", "quality", "score", "decision", "matching_time")
-    attempts = fingerprints.of_columns(records, records.attempts, told)
-    attempts += fingerprints.of_candidates(records, ["score"])
-    hashes = fingerprints.of_columns(records, records.transactions, ["outcome"])
-    np.add.at(hashes, records.attempts.transaction, keys.mix(attempts))
-    return hashes
-
-
 def _retired_here(
-    database: Database, seen: Recognised, named: Mask, horizon: int, is_own: IsOwn
+    database: Database, seen: Recognised, named: Mask, horizon: int, corrected: bool, is_own: IsOwn
 ) -> None:
     """Named transactions take the key under which the trial holds them without their names."""
     records = seen.records
@@ -252,8 +181,11 @@ def _retired_here(
     wrong_clock = records.transactions.caveats & Caveat.CLOCK_RESET.value != 0
     if not (wanted := named & (~(moment >= horizon) | wrong_clock)).any():
         return
-    wanted &= ~known(lookup.stored_ids(database, records, _keys(records)))
+    wanted &= ~known(lookup.stored_ids(database, records, records.keys))
     rows = np.flatnonzero(wanted)
+    if corrected and len(rows):
+        seen.settled[rows] = own_exports.retired_as(database, _some(records, rows))
+        rows = rows[~known(seen.settled[rows])]
     for stems_of in (stand_ins.named_stems, stand_ins.retired_stems):
         rows = _pair_with_retired(database, seen, rows, stems_of, is_own)
     rows = _pair_with_retired(
@@ -271,10 +203,10 @@ def _retired_here(
 def _retired_there(database: Database, seen: Recognised, rows: Ints, is_own: IsOwn) -> None:
     """Transactions that come without their names take the key under which the trial has them."""
     coming = _some(seen.records, rows)
-    stems = keys.stems(_keys(coming))
+    stems = keys.stems(coming.keys)
     stored, stored_ids = _retired_as(database, coming, stems)
     free = _free(database, stored_ids, is_own)
-    twins = _paired_without_names(coming, stems, stored, keys.stems(_keys(stored)), free)
+    twins = _paired_without_names(coming, stems, stored, keys.stems(stored.keys), free)
     _rekey(seen, rows, _with_free_numbers(coming, stored, twins))
     seen.unlinked[rows[known(twins)]] = True
     rows = rows[~known(twins)]
@@ -283,12 +215,12 @@ def _retired_there(database: Database, seen: Recognised, rows: Ints, is_own: IsO
     if not len(rows := rows[~seen.unlinked[rows]]):
         return
     named = load_with_ids(database, "original")[0]
-    named = named.keep_transactions(~keys.are_retired(_keys(named)))
+    named = named.keep_transactions(~keys.are_retired(named.keys))
     free = np.arange(len(named.transactions))
     for stems_of in (stand_ins.named_stems, stand_ins.retired_stems, stand_ins.timed_stems):
         coming, theirs = _some(seen.records, rows), stems_of(named).fill_null("")
-        twins = _paired_without_names(coming, keys.stems(_keys(coming)), named, theirs, free)
-        _unlink(seen, rows[known(twins)], _keys(named).take(twins[known(twins)]))
+        twins = _paired_without_names(coming, keys.stems(coming.keys), named, theirs, free)
+        _unlink(seen, rows[known(twins)], named.keys.take(twins[known(twins)]))
         rows, free = rows[~known(twins)], _unpaired(free, twins)
 
 
@@ -307,8 +239,8 @@ def _pair_with_retired(
     stored, stored_ids = _retired_as(database, coming, stems)
     free = _free(database, stored_ids, is_own)
     free = free[~np.isin(stored_ids[free], _twins(database, seen))]
-    twins = _paired_without_names(coming, stems, stored, keys.stems(_keys(stored)), free)
-    _unlink(seen, rows[known(twins)], _keys(stored).take(twins[known(twins)]))
+    twins = _paired_without_names(coming, stems, stored, keys.stems(stored.keys), free)
+    _unlink(seen, rows[known(twins)], stored.keys.take(twins[known(twins)]))
     return rows[np.flatnonzero(~known(twins))]
 
 
@@ -322,7 +254,7 @@ def _retired_as(database: Database, coming: Records, stems: pa.Array) -> tuple[R
 def _twins(database: Database, seen: Recognised) -> Ints:
     """The ids of the stored transactions that rows of this batch have been paired with."""
     some = seen.records.keep_transactions(seen.unlinked)
-    return lookup.stored_ids(database, some, _keys(some))
+    return lookup.stored_ids(database, some, some.keys)
 
 
 def _unlink(seen: Recognised, rows: Ints, stored_keys: pa.Array) -> None:

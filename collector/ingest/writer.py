@@ -111,13 +111,17 @@ class Writer:
             np.full(len(records.transactions), UNKNOWN, np.int32),
             np.full(len(owners), UNKNOWN, np.int32),
         )
-        records, attempt_rows, transaction_rows = admit(database, records)
+        records, attempt_rows, transaction_rows = admit(
+            database, records, by_marks=not self.as_logged
+        )
         withdrawn = len(owners) - len(attempt_rows)
         if not len(attempt_rows):
             written.stored = Stored(withdrawn=withdrawn)
             return written
         seen = recognise(database, records, is_own)
-        records, too_old = expired(database, seen.records)
+        records, too_old = seen.records, np.zeros(len(transaction_rows), bool)
+        if not self.as_logged:  # a merge has dated them already
+            records, too_old = expired(database, records)
         written.newest = last_id(database, Attempts)  # only now, as an inbox has fetched some
         written.lookalikes, written.stand_ins = seen.lookalikes, seen.stand_ins
         if (settled := known(seen.settled)).any():

@@ -1,7 +1,7 @@
 """Keeps what erasure and retention took out from coming back by an import, a merge or a station."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from biotrial.collector.privacy.redaction import Redactor, changed, withdrawn_am
 from biotrial.collector.privacy.stand_ins import with_searches_mated
 from biotrial.schema import keys
 from biotrial.schema.errors import Problem
-from biotrial.schema.records import Ints, Mask, Records, known
+from biotrial.schema.records import Floats, Ints, Mask, Records, known
+from biotrial.schema.store import withdrawals
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.lookup import stored_ids
 from biotrial.schema.vocabulary import UNKNOWN
@@ -28,14 +29,21 @@ class Admitted(NamedTuple):
     transactions: Ints
 
 
-def admit(database: Database, records: Records) -> Admitted:
-    """The records, which must have keys, without the people who withdrew."""
-    if not database.value("SELECT 1 FROM withdrawals") or not len(records.attempts):
+def admit(database: Database, records: Records, *, by_marks: bool = True) -> Admitted:
+    """The records, which must have keys, without the people who withdrew.
+
+    A merge has gone by the marks of erased transactions already, and knew more.
+    """
+    if not withdrawals.anyone_withdrew(database) or not len(records.attempts):
         return Admitted(
             records, np.arange(len(records.attempts)), np.arange(len(records.transactions))
         )
     records = redacted_names(database, records)
-    theirs, gone = withdrawn_in(database, records)
+    if by_marks:
+        theirs, gone = withdrawn_in(database, records)
+    else:
+        theirs = np.zeros(len(records.transactions), bool)
+        gone = withdrawn_among(database, records.names.subjects)
     theirs |= tombstones.belonging_to(records, gone)
     if gone:
         listed = records.candidates
@@ -46,9 +54,11 @@ def admit(database: Database, records: Records) -> Admitted:
     return Admitted(records, rows, kept)
 
 
-def withdrawn_in(database: Database, records: Records) -> tuple[Mask, list[int]]:
+def withdrawn_in(
+    database: Database, records: Records, origin: Database | None = None
+) -> tuple[Mask, list[int]]:
     """The transactions, as logged, that are marked as erased; and the people who withdrew."""
-    theirs, stand_ins = tombstones.marked(database, records)
+    theirs, stand_ins = tombstones.marked(database, records, origin)
     return theirs, [*withdrawn_among(database, records.names.subjects), *stand_ins]
 
 
@@ -69,19 +79,17 @@ def redacted_names(database: Database, records: Records) -> Records:
     return replace(records, transactions=replace(transactions, key=given), names=names)
 
 
-def deletion_horizon(database: Database) -> int | None:
-    """The trial keeps nothing from before this."""
-    query = "SELECT max(horizon) FROM retentions WHERE deleted AND NOT merged"
-    horizon: int | None = database.value(query)
-    return horizon
+def expired(
+    database: Database, records: Records, dates: Callable[[], Floats] | None = None
+) -> tuple[Records, Mask]:
+    """The records, and which of their transactions retention would have deleted.
 
-
-def expired(database: Database, records: Records) -> tuple[Records, Mask]:
-    """The records, and which of their transactions retention would have deleted."""
+    `dates` gives a better time for each transaction than its clock's as logged.
+    """
     t = records.transactions
-    if (horizon := deletion_horizon(database)) is None:
+    if (horizon := withdrawals.deletion_horizon(database)) is None:
         return records, np.zeros(len(t), bool)
-    old = keys.clock_moments(records) < horizon
+    old = (dates() if dates else keys.clock_moments(records)) < horizon
     if not old.any():
         return records, old
     assert t.key is not None

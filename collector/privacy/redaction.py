@@ -9,6 +9,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from operator import mul
 from typing import NamedTuple, Self, TypeAlias, TypeVar
@@ -19,8 +20,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from biotrial.schema import keys as generated
+from biotrial.schema.errors import BiotrialError
+from biotrial.schema.plan import parse_plan
 from biotrial.schema.records import Ints, Mask, factors_text
+from biotrial.schema.store import withdrawals
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.names import names_in
 from biotrial.schema.store.plans import current_plan
 
 Text = TypeVar("Text", str, str | None)
@@ -82,31 +87,20 @@ class Trace(NamedTuple):
         )
 
 
+def stored_traces(database: Database) -> list[Trace]:
+    return list(map(Trace._make, withdrawals.traces(database)))
+
+
 def withdrawn_among(database: Database, subjects: Sequence[str]) -> list[int]:
     """The places of those who withdrew, under whatever spelling."""
-    found = database.execute("SELECT digest, CASE WHEN variants THEN folded END FROM withdrawals")
-    if not (traces := found.fetchall()):
+    if not (traces := stored_traces(database)):
         return []
-    exact, folded = map(set, zip(*traces, strict=True))
+    exact, folded = {t.digest for t in traces}, {t.folded for t in traces if t.variants}
     return [
         place
         for place, name in enumerate(subjects)
         if withdrawal_digest(name) in exact or withdrawal_digest(plain(name)) in folded
     ]
-
-
-def widen(database: Database, trace: Trace) -> None:
-    """Of two erasures of one person, the one that reaches further stands."""
-    database.execute(
-        "UPDATE withdrawals SET distinctive = max(distinctive, ?), "
-        "unmistakable = max(unmistakable, ?) WHERE digest = ?",
-        (trace.distinctive, trace.unmistakable, trace.digest),
-    )
-    database.execute(
-        "UPDATE withdrawals SET folded = ?, length = ?, sieve = ?, variants = 1 "
-        "WHERE digest = ? AND ?",
-        (trace.folded, trace.length, trace.sieve, trace.digest, trace.variants),
-    )
 
 
 class Redactor:
@@ -125,17 +119,13 @@ class Redactor:
     @classmethod
     def of_withdrawals(cls, database: Database, also_known: Collection[str] = ()) -> Self:
         def others() -> Iterator[str]:
-            people = [
-                *also_known,
-                *(name for (name,) in database.execute("SELECT name FROM subjects")),
-            ]
+            people = [*also_known, *names_in(database, "subjects").values()]
             gone = set(withdrawn_among(database, people))
             yield from (name for place, name in enumerate(people) if place not in gone)
 
-        traces = database.execute(f"SELECT {', '.join(Trace._fields)} FROM withdrawals")
         # The same in every copy of a trial, and different for each person, so keys stay unique.
         redactor = cls(
-            map(Trace._make, traces), lambda x: f"withdrawn-{_digest(x.encode())[:8]}", others
+            stored_traces(database), lambda x: f"withdrawn-{_digest(x.encode())[:8]}", others
         )
         return redactor.sparing(database)
 
@@ -181,6 +171,18 @@ class Redactor:
             for place, levels in enumerate(objects)
             if new and not new.keys().isdisjoint([*levels, *levels.values()])
         }
+
+    def plans(self, texts: Sequence[str | None]) -> dict[int, str]:
+        """The same for a plan's comments and narrative. Its settings stay as they are."""
+        changes = {}
+        for place in self.names(texts):
+            lines = (texts[place] or "").splitlines(keepends=True)
+            for number, line in self.names(lines).items():
+                new = [*lines[:number], line, *lines[number + 1 :]]
+                with suppress(BiotrialError):
+                    lines = new if _settings(new) == _settings(lines) else lines
+            changes[place] = "".join(lines)
+        return changes
 
     def _changes(self, texts: Texts, traces: list[Trace]) -> dict[int, str]:
         if not traces or not len(texts):
@@ -232,6 +234,11 @@ class Redactor:
             for length, names in self._others.items()
             for at in range(max(end - length, 0), start + 1)
         )
+
+
+def _settings(lines: list[str]) -> dict[str, object]:
+    free = {"name": True, "narrative": True, "devices": {"__all__": {"description"}}}
+    return parse_plan("".join(lines)).model_dump(exclude=free)  # type: ignore[arg-type]
 
 
 def changed(texts: Sequence[Text], changes: dict[int, str]) -> list[Text | str]:

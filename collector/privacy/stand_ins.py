@@ -69,10 +69,15 @@ def retired_stems(records: Records, *, nameless: bool = True) -> pa.Array:
     """The key that retention gives each transaction as logged, but for its number as a namesake.
 
     It is a hash of the first attempt's time and figures, and of the old key without the
-    pseudonyms in it. With no time to tell it from others, the whole old key counts.
+    pseudonyms in it. With no time to tell it from others, the whole old key counts. The tag that
+    a merge gave it stays.
     """
     t, first = records.transactions, records.first_attempts()
     assert t.key is not None
+    if keys.matching(t.key, keys.TAG).any():
+        bare = replace(records, transactions=replace(t, key=keys.without_tags(t.key)))
+        stems = retired_stems(bare, nameless=nameless)
+        return pc.binary_join_element_wise(stems, keys.tags(t.key), "")
     moment = keys.moments(first, t.started)
     retired = keys.are_retired(t.key)
     hashed = ~retired & ~keys.are_timed(t.key)
@@ -93,6 +98,12 @@ def retired_stems(records: Records, *, nameless: bool = True) -> pa.Array:
     return pc.if_else(retired, keys.stems(t.key), stems)
 
 
+def are_bare(records: Records) -> Mask:
+    """Which transactions have no time and no score, so that only their people tell them apart."""
+    first = records.first_attempts()
+    return ~known(keys.moments(first, records.transactions.started)) & ~known(first.score)
+
+
 def _without(key: str, *names: str) -> bytes:
     for name in names:
         if name and name.lower() in key.lower():
@@ -106,8 +117,7 @@ def unlink(database: Database, records: Records, unlinked: Mask) -> tuple[Record
     Also returns the stand-in of each pseudonym that stands in the same place on the other side.
     """
     some = records.keep_transactions(unlinked)
-    assert some.transactions.key is not None
-    ids = lookup.stored_ids(database, some, some.transactions.key)
+    ids = lookup.stored_ids(database, some, some.keys)
     stored, stored_ids = load_with_ids(database, "original", ids.tolist())
     twins = stored_ids.searchsorted(ids)
     pairs = _same_people(some, stored, twins)

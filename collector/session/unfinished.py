@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.collector.audit.corrections import attempt_numbers, is_excluded
 from biotrial.collector.session.entries import AttemptEntry, TransactionEntry
 from biotrial.collector.session.rules import Result
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Columns, Mask, Records, Transactions, known
+from biotrial.schema.store.corrections import attempt_numbers, is_excluded
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.live import possibly_open, transaction_id
 from biotrial.schema.store.loading import load_records

@@ -10,6 +10,7 @@ from biotrial.schema.errors import Busy, DatabaseError, Displaced
 from biotrial.schema.store.database import OWNER_ONLY, Database, explained
 from biotrial.schema.store.inbox import INBOX, inbox_of, reclaim_inbox
 from biotrial.schema.store.lock import WriteLock
+from biotrial.schema.store.maintenance import rewriting
 from biotrial.schema.store.opening import (
     companion,
     discard_log,
@@ -90,9 +91,11 @@ def storing(path: Path | str, *, must_be_new: bool = False) -> Iterator[Database
                 return
         if must_be_new:
             raise DatabaseError(f"{path} already exists")
-        from biotrial.collector.audit.merge import merge
+        from biotrial.collector.audit.merge import merge_into
 
-        merge(path, draft)  # a station, which must not wait, has created the trial meanwhile
+        # A station, which must not wait, has created the trial meanwhile.
+        with read_trial(draft) as built, write_trial(path) as trial, rewriting(trial):
+            merge_into(trial, [built])
 
 
 def scratch_trial() -> AbstractContextManager[Database]:

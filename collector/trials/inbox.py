@@ -15,7 +15,7 @@ from biotrial.collector.audit.transfer import Transfer
 from biotrial.collector.ingest.writer import Writer
 from biotrial.schema import keys
 from biotrial.schema.errors import DatabaseError
-from biotrial.schema.store import lookup, provenance
+from biotrial.schema.store import lookup, provenance, rows
 from biotrial.schema.store.database import Database, explained
 from biotrial.schema.store.inbox import CHANGED_SUBJECTS, INBOX, InboxFile, inbox_of
 from biotrial.schema.store.loading import load_with_ids
@@ -37,9 +37,9 @@ class Inbox(InboxFile):
             self.note_origins(imported.tolist())
             own = Writer(self).put(records, np.where(imported, imported, UNKNOWN))[0]
             places = dict(zip(trial_ids.tolist(), own.tolist(), strict=True))
-            among = f"transaction_id IN ({', '.join(map(str, places))})"
+            own_rows = rows.rows_with(self.trial, "corrections", "transaction_id", places)
             merge_metadata.copy(
-                self, self.trial, "corrections", "uid", transactions=places, where=among
+                self, self.trial, "corrections", "uid", transactions=places, among=own_rows
             )
 
 
@@ -95,6 +95,6 @@ def _merge(trial: TrialFile, inbox: Inbox) -> None:
             diary.note(trial, text + problem.message, who="biotrial")
     transfer.find_the_rest()
     transfer.carry_annotations()
-    for row in merge_metadata.rows_of(inbox, "subjects", CHANGED_SUBJECTS):
+    for row in rows.rows_of(inbox, "subjects", CHANGED_SUBJECTS):
         merge_metadata.replace_member(trial, row)
     merge_metadata.copy(trial, inbox, "clock_offsets", "station", "measured")

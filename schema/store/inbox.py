@@ -10,7 +10,9 @@ from biotrial.schema.errors import DatabaseError
 from biotrial.schema.store import layout
 from biotrial.schema.store.database import Database, connect
 from biotrial.schema.store.opening import companion, is_open_elsewhere, is_writable
+from biotrial.schema.store.removal import IN_THE_CREW
 from biotrial.schema.store.trial_file import TrialFile, holds_anything
+from biotrial.schema.store.withdrawals import BY_OWN_KEY
 
 INBOX = ".inbox"  # after the name of its trial
 CHANGED_SUBJECTS = "id IN changed_subjects"
@@ -18,9 +20,9 @@ _COPIED = {
     "trial": "1 = 1",
     "plans": "1 = 1",
     "withdrawals": "1 = 1",
-    "erased_transactions": "uid < 'g'",  # those that know a transaction as it is logged
+    "erased_transactions": BY_OWN_KEY,
     "retentions": "1 = 1",
-    "subjects": "recruited IS NOT NULL OR consent IS NOT NULL OR demographics IS NOT NULL",
+    "subjects": IN_THE_CREW,
 }
 _OWN_LAYOUT = (
     "CREATE TABLE owner (inode TEXT, fetched_attempts INTEGER)",

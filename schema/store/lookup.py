@@ -40,6 +40,13 @@ def on_any_device(database: Database, keys: Sequence[str]) -> list[int]:
     return sorted({id_ for (id_,) in found})
 
 
+def has_tagged_keys(database: Database) -> bool:
+    """Whether a merge may have renamed a transaction; see `keys.TAG`."""
+    return bool(
+        database.value(f"SELECT 1 FROM transactions WHERE key GLOB '*@[a-f]{'[0-9a-f]' * 5}*'")
+    )
+
+
 def in_families(database: Database, starts: Sequence[str]) -> list[int]:
     """On any device. `starts` come from `keys.family`."""
     ranges = [(start, start + _LAST_SIGN * is_family(start)) for start in starts]

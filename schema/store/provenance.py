@@ -35,8 +35,33 @@ def origins(database: Database) -> tuple[Ints, dict[Origin, Ints]]:
     for rows in np.split(order, np.flatnonzero(np.diff(first[order])) + 1):
         if len(rows) and first[rows[0]]:
             parts[int(first[rows[0]])].append(rows)
-    parts[_uid(database)].append(np.flatnonzero(own))
+    parts[database.trial_uid()].append(np.flatnonzero(own))
     return ids, {origin: np.concatenate(some) for origin, some in parts.items()}
+
+
+def lineages(database: Database, owners: Ints) -> list[frozenset[str]]:
+    """For each transaction, its files' hashes and uids, and the uids of its live logs.
+
+    `owners` has the transaction of each attempt of the whole trial.
+    """
+    query = "SELECT id, uid, digest FROM sources"
+    marks = {id_: frozenset(own) for id_, *own in database.execute(query)}
+    found = [frozenset[str]()] * (int(owners.max(initial=-1)) + 1)
+    for origin, rows in origins(database)[1].items():
+        own = marks.get(origin, frozenset([str(origin)]))
+        for row in np.unique(owners[rows]).tolist():
+            found[row] = found[row] | own if found[row] else own
+    return found
+
+
+def first_imported(database: Database) -> tuple[Ints, Ints]:
+    """The ids of the transactions that were imported, and when each first was."""
+    query = (
+        "SELECT transaction_id, min(imported) FROM attempts a "
+        "JOIN sources s ON s.id = a.source_id GROUP BY transaction_id"
+    )
+    table = np.fromiter(database.execute(query), "i4, i8")
+    return table["f0"], table["f1"]
 
 
 def held_by(database: Database, source_id: int, attempt_ids: Ints) -> Mask:
@@ -59,7 +84,7 @@ def record(database: Database, origin: Origin, attempt_ids: Ints, newest: int) -
     if isinstance(origin, int):
         _add_runs(database, origin, ids[~held_by(database, origin, ids)])
         return
-    uid, live = _uid(database), first_imports(database, ids) == 0
+    uid, live = database.trial_uid(), first_imports(database, ids) == 0
     if origin == HERE:
         origin, ids = uid, ids[~live]
     else:
@@ -74,10 +99,6 @@ def forget_deleted(database: Database) -> None:
     last = database.value("SELECT coalesce(max(id), 0) FROM attempts")
     database.execute("DELETE FROM repeats WHERE first_attempt > ?", (last,))
     database.execute("UPDATE repeats SET last_attempt = ? WHERE last_attempt > ?", (last, last))
-
-
-def _uid(database: Database) -> str:
-    return str(database.value("SELECT uid FROM trial"))
 
 
 def _runs(database: Database) -> Iterator[tuple[Origin, Ints]]:

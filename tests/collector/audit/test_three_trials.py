@@ -44,6 +44,7 @@ class Fact:
                 "device": "gate",
                 "started": (started + timedelta(seconds=attempt)).isoformat(),
                 "decision": "match" if match else "non-match",
+                "score": 0.9 if match else 0.1,
                 "matching_time": number,
             }
             if self.searched:

@@ -117,8 +117,9 @@ def test_amendments_decide_whose_a_transaction_is(tmp_path):
 
 def test_a_slip_erases_nothing(tmp_path):
     trial = worked(tmp_path / "trial.db")
-    assert "Is it 'A'?" in refused("erase", trial, "--subject", "a", "--yes")
-    assert "5 transactions" in refused("erase", trial, "--subject", "A", status=2)
+    assert "Is it 'A'?" in refused("erase", trial, "--subject", "a", "--exact", "--yes")
+    assert "Is it 'A'?" in refused("erase", trial, "--subject", "A1", "--yes")
+    assert "5 transactions" in refused("erase", trial, "--subject", "a", status=2)
     assert "Would erase 5 transactions (9 attempts)" in ok(
         "erase", trial, "--subject", "A", "--dry-run"
     )
