@@ -4,7 +4,7 @@ Building the model takes some milliseconds, so only the live paths import this m
 """
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
@@ -18,9 +18,8 @@ from biotrial.schema.vocabulary import TERMS
 _MANGLED = re.compile(values.NO_IDENTIFIER)
 
 
-@lru_cache(maxsize=8192)
-def _checked(field: str, text: str) -> str | int | None:
-    if not (text := tidy(text)):
+def _checked(field: str, value: object) -> str | int | None:
+    if not (text := tidy(value if type(value) is str else values.as_text(value) or "")):
         return None
     try:
         if len(text.encode()) > LONGEST_VALUE or "\0" in text:
@@ -41,12 +40,9 @@ def _checked(field: str, text: str) -> str | int | None:
 
 
 def _text(field: str = "") -> PlainValidator:
-    """A number will do for text. Blank text is none."""
-
-    def read(value: object) -> str | int | None:
-        return _checked(field, value if type(value) is str else values.as_text(value) or "")
-
-    return PlainValidator(read, json_schema_input_type=str)
+    """A number will do for text, and blank text is none. A list raises `TypeError`."""
+    remembered = lru_cache(maxsize=4096, typed=True)(partial(_checked, field))
+    return PlainValidator(remembered, json_schema_input_type=str)
 
 
 def _word(field: str) -> Any:
@@ -61,7 +57,7 @@ Text = Annotated[str | None, _text()]
 _AS_ISO = WithJsonSchema({"type": "string", "format": "date-time"})
 Instant = Annotated[int, PlainValidator(times.read_iso), _AS_ISO] | None  # held as UTC microseconds
 Seconds = Annotated[float, Field(ge=0)] | None
-_STRICT = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
+_STRICT = ConfigDict(strict=True, allow_inf_nan=False)
 
 
 class CandidateRow(BaseModel):

@@ -22,7 +22,10 @@ COMPACT = r"^(\d{8})[T_ -]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)(Z|[+-][\d:]+)?$"
 NOT_A_TIME = "is not a date and time such as 2026-05-04 09:30:00"
 MIDNIGHT = r"[T ]0?0:00(:00(\.0+)?)?$"  # as spreadsheets and DataFrames hold dates
 COUNTED = r"^\d+(\.\d*)?$|^\d\.\d{8,}[eE]\+?\d+$"  # a rounded 1.77788E+12 has lost its minutes
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d(:\d\d(:\d\d(\.\d{1,6})?)?)?(Z|[+-]\d\d(:?[0-5]\d)?)")
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d[T ]\d\d(?::\d\d(?::\d\d(?:\.\d{1,6})?)?)?(?:Z|[+-]\d\d(?::?[0-5]\d)?)",
+    re.ASCII,
+)
 OUT_OF_RANGE = "is outside the years 1970 to 2200"
 EPOCH = date(1970, 1, 1)
 NUMERIC = re.compile(r"(\d{1,4})[-/. ]+(\d{1,2})[-/. ]+(\d{1,4})\.?")

@@ -94,6 +94,7 @@ class Listener:
             timeout_graceful_shutdown=PARTING_SECONDS,
         )
         gc.freeze()  # what is imported stays, and the collector need not look at it again
+        gc.set_threshold(50_000)  # a batch makes thousands of objects, and no cycles
         announce()
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([self.socket])

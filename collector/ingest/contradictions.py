@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from biotrial.schema.spelling import log_column, spell_cell
 from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Acquisition, Decision
 
 SLACK = MICROSECONDS  # transaction times are often logged in whole seconds
+_FAILED, _MATCH = Acquisition.FAILED.value, Decision.MATCH.value
+_NUMBERS = f"attempts are numbered from 1 to {MOST_ATTEMPTS:,} within their transaction"
+_UNSAID = (
+    "the row does not say how the attempt went: "
+    "give an acquisition, score, decision, outcome or candidates"
+)
 
 
 @dataclass(frozen=True)
@@ -35,36 +42,33 @@ def faults(transactions: Transactions, attempts: Attempts) -> Iterator[Contradic
             yield Contradiction(rows, columns, column, message)
 
 
+def is_sound(transaction: Any, attempt: Any) -> bool:
+    """Of one row, given as plain values in place of columns."""
+    return not any(rule[0] for rule in _rules(transaction, attempt))
+
+
 def _rules(t: Transactions, a: Attempts) -> Iterator[tuple[Mask, Columns, str | None, str]]:
-    said = np.maximum(np.maximum(a.acquisition, a.decision), np.maximum(a.returned, t.outcome))
-    yield (
-        (said == UNKNOWN) & np.isnan(a.score),
-        a,
-        None,
-        "the row does not say how the attempt went: "
-        "give an acquisition, score, decision, outcome or candidates",
-    )
-    yield (
-        (a.number == 0) | (a.number < UNKNOWN) | (a.number > MOST_ATTEMPTS),
-        a,
-        "number",
-        f"attempts are numbered from 1 to {MOST_ATTEMPTS:,} within their transaction",
-    )
-    if not is_blank(a.acquisition):
-        failed = a.acquisition == Acquisition.FAILED.value
-        matched = a.decision == Decision.MATCH.value
-        yield failed & matched, a, "decision", "a failed acquisition cannot be a match"
-        yield failed & (a.returned > 0), a, "acquisition", "a failed acquisition returns nobody"
+    """In operators alone, which take plain values as well as columns."""
+    unsaid = (a.acquisition == UNKNOWN) & (a.decision == UNKNOWN) & (a.returned == UNKNOWN)
+    yield unsaid & (t.outcome == UNKNOWN) & (a.score != a.score), a, None, _UNSAID
+    yield (a.number == 0) | (a.number < UNKNOWN) | (a.number > MOST_ATTEMPTS), a, "number", _NUMBERS
+    failed = a.acquisition == _FAILED
+    yield failed & (a.decision == _MATCH), a, "decision", "a failed acquisition cannot be a match"
+    yield failed & (a.returned > 0), a, "acquisition", "a failed acquisition returns nobody"
     for name in ("score", "quality", "duration", "matching_time"):
-        if not is_blank(column := getattr(a, name)):
-            yield np.isinf(column), a, name, "it must be a finite number"
+        if not _is_blank(column := getattr(a, name)):
+            yield abs(column) == np.inf, a, name, "it must be a finite number"
             if name in ("duration", "matching_time"):
                 yield column < 0, a, name, "a time cannot be negative"
     yield a.ended < a.started, a, "ended", "the attempt ends before it starts"
-    if not is_blank(t.started):
-        early = np.fmin(a.started, a.ended) < t.started - SLACK
+    if not _is_blank(t.started):
+        early = (a.started < t.started - SLACK) | (a.ended < t.started - SLACK)
         yield early, t, "started", "the transaction starts after its attempt"
-    if not is_blank(t.ended):
+    if not _is_blank(t.ended):
         yield t.ended < t.started, t, "ended", "the transaction ends before it starts"
-        late = np.fmax(a.started, a.ended) > t.ended + SLACK
-        yield late & ~(t.ended < t.started), t, "ended", "the transaction ends before its attempt"
+        late = (a.started > t.ended + SLACK) | (a.ended > t.ended + SLACK)
+        yield late, t, "ended", "the transaction ends before its attempt"
+
+
+def _is_blank(column: Any) -> bool:
+    return is_blank(column) if type(column) is np.ndarray else column != column

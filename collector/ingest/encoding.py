@@ -27,11 +27,11 @@ if TYPE_CHECKING:
     from biotrial.schema.attempt import AttemptRow
 
 _TEXT, _NOBODY = pa.string(), Candidates.of(0)
-_CODES = {
+CODES = {
     name: {None: UNKNOWN} | {term.word: term.value for term in terms}
     for name, terms in TERMS.items()
 }
-_COLUMN_OF = {
+COLUMN_OF = {
     log_column(kind.of(0), column): (kind, column, kind.coded().get(column))
     for kind in (Transactions, Attempts)
     for column in kind.dtypes()
@@ -117,7 +117,7 @@ def encode_attempts(rows: Sequence["AttemptRow"]) -> Records:
     devices = given["device"] = [device or "" for device in given.get("device", none)]
     given["caveats"] = [bits or 0 for bits in given.get("caveats", none)]
     if "factors" in given:
-        given["factors"] = [each and _levels_text(*each.items()) for each in given["factors"]]
+        given["factors"] = [each and levels_text(*each.items()) for each in given["factors"]]
     lists = given.get("candidates", ())
     if lists:
         given["candidates"] = [None if each is None else len(each) for each in lists]
@@ -131,11 +131,11 @@ def encode_attempts(rows: Sequence["AttemptRow"]) -> Records:
     columns: dict[type[Columns], dict[str, Any]] = {Transactions: {}, Attempts: {}}
     keys, given["transaction"] = given.get("transaction"), range(length)
     for field, values in given.items():
-        kind, name, table = _COLUMN_OF[field]
+        kind, name, table = COLUMN_OF[field]
         if table:
             values = coded(table, values)
-        elif field in _CODES:
-            values = [_CODES[field][word] for word in values]
+        elif field in CODES:
+            values = [CODES[field][word] for word in values]
         elif name in ("number", "returned"):
             values = [UNKNOWN if count is None else count for count in values]
         columns[kind][name] = values
@@ -153,7 +153,7 @@ def encode_attempts(rows: Sequence["AttemptRow"]) -> Records:
 
 
 @lru_cache(maxsize=4096)
-def _levels_text(*levels: tuple[str | None, str | None]) -> str | None:
+def levels_text(*levels: tuple[str | None, str | None]) -> str | None:
     stated = {name: level for name, level in levels if name and level}
     return factors_text(stated) if stated else None
 

@@ -17,7 +17,12 @@ from biotrial.schema.store.database import Database
 from biotrial.schema.store.lookup import attempt_times, stored_ids
 from biotrial.schema.vocabulary import UNKNOWN
 
-_OWN_KEY = re.compile(r"(?!\d+-\d).")  # not of format 1, whose keys are replaced
+_MAY_BE_MADE = re.compile(rf"\d+(~|-\d)|{keys.RETIRED}")
+
+
+def is_own_key(key: str) -> bool:
+    """Surely not one that biotrial made: from a time, in format 1 or by retention."""
+    return bool(key) and not _MAY_BE_MADE.match(key)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Keyless:
     def of(cls, records: Records) -> Self | None:
         transactions, given = records.transactions, records.transactions.key
         # Arrow's patterns would cost a live attempt more than its storing.
-        if given is not None and len(given) == 1 and _OWN_KEY.match(given[0].as_py() or ""):
+        if given is not None and len(given) == 1 and is_own_key(given[0].as_py() or ""):
             return None
         attempts, keyless = records.first_attempts(), np.ones(len(transactions), bool)
         if given is not None:

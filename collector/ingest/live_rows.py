@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from biotrial.collector.ingest.assembly import Assembled, assemble_records
+from biotrial.collector.ingest.direct import store_directly
 from biotrial.collector.ingest.encoding import encode_attempts
 from biotrial.collector.ingest.everyday import EverydayRow
 from biotrial.collector.ingest.ingestion import ingest
@@ -28,6 +29,7 @@ from biotrial.schema.store.plans import current_plan
 from biotrial.schema.values import as_text
 
 COLUMNS = frozenset([*LOG.names, "time"])
+_validate = AttemptRow.__pydantic_validator__.validate_python  # `model_validate`, less its call
 
 
 class LiveRows:
@@ -58,6 +60,14 @@ class LiveRows:
             raise BadInput(source, [*self.problems, *map(self._as_sent, assembled.problems)])
         return assembled
 
+    def store(self, database: Database, source: str, series: str, *, live: bool = False) -> Stored:
+        """Call within one write. `series` keys the rows that have no transaction and no time."""
+        alone = len(self.attempts) == 1 and not self.problems
+        if alone and (stored := store_directly(database, self.attempts[0])):
+            return stored
+        assembled = self.assembled(source)
+        return ingest(Writer(database), assembled, source, KeyMaker(series), live=live)[0].stored
+
     def _as_sent(self, problem: Problem) -> Problem:
         headers = EverydayRow(self._rows[(problem.line or 1) - 1], self._zone, {}).headers
         return as_headed(problem, headers)
@@ -71,12 +81,10 @@ class LiveRows:
             factors = self._kept({name: v for name, v in nested.items() if name not in COLUMNS})
             del row["factors"]
         if (others := _plain_factors(tuple(row))) is not None:
-            for name in others:
-                factors[name] = row[name]
             try:
-                return _validated(row, factors)
-            except ValidationError:
-                pass
+                return _validated(row, factors | {name: row[name] for name in others})
+            except (ValidationError, TypeError):
+                pass  # it holds something that must be put into the log's terms first
         read = EverydayRow(row, self._zone, self.notes)
         try:
             return _validated(read.fields, factors | self._kept(read.factors))
@@ -90,7 +98,7 @@ class LiveRows:
             if is_personal(name) and name not in self._planned:
                 self.notes[f"{quote(name)} looks like personal details, and is not stored."] = None
             else:
-                kept[" ".join(name.split())] = level
+                kept[" ".join(name.split())] = as_text(level)
         return kept
 
 
@@ -106,7 +114,7 @@ def _plain_factors(names: tuple[str, ...]) -> tuple[str, ...] | None:
 
 
 def _validated(fields: dict[str, Any], factors: dict[str, object]) -> AttemptRow:
-    attempt = AttemptRow.model_validate({**fields, "factors": factors or None})
+    attempt: AttemptRow = _validate({**fields, "factors": factors or None})
     if attempt.acquisition == "failed" and attempt.decision == "non-match":
         attempt.decision = None  # it is that failure, and no comparison
     return attempt
@@ -132,11 +140,11 @@ def store_row(
     """
     planned = () if row.keys() <= COLUMNS else current_plan(database).factors
     read = LiveRows([row], timezone, planned)
-    keyer = KeyMaker("" if read.attempts[0].transaction else uuid.uuid4().hex)
     with naming(row) as name:
-        written, _ = ingest(Writer(database), read.assembled(name), name, keyer, live=True)
-    written.stored.refuse_if_left_out(name)
-    return written.stored, [*read.notes]
+        series = "" if read.attempts[0].transaction else uuid.uuid4().hex
+        stored = read.store(database, name, series, live=True)
+    stored.refuse_if_left_out(name)
+    return stored, [*read.notes]
 
 
 @contextmanager

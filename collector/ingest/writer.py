@@ -11,6 +11,7 @@ from biotrial.collector.ingest.recognition import Recognised, recognise
 from biotrial.collector.privacy.erasure_filter import admit, expired
 from biotrial.schema.advice import Command, Option
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, quote
+from biotrial.schema.plan import Plan
 from biotrial.schema.records import (
     Attempts,
     Columns,
@@ -83,6 +84,12 @@ class Written:
                 *("with ", Option("keys_per_file"), "; to change a stored record, use "),
                 *(Command("amend"), "."),
             )
+
+
+def planned_policy(plan: Plan, device: str, kind: int) -> str | None:
+    """The text of the plan's policy for such a transaction, if it states one."""
+    policy = plan.policy_for(device, Kind(kind)) if plan.model_fields_set else None
+    return policy.text if policy and policy.stated else None
 
 
 class Writer:
@@ -203,17 +210,17 @@ class Writer:
         if not np.count_nonzero(transactions.policy == UNKNOWN):
             return records
         plan = current_plan(self.database)
-        if not plan.model_fields_set:
+        planned = [planned_policy(plan, device, kind) for device in names.devices for kind in Kind]
+        if not any(planned):
             return records
-        planned = [plan.policy_for(device, kind) for device in names.devices for kind in Kind]
         first = len(names.policies)
-        codes = np.array([first + i if p.stated else UNKNOWN for i, p in enumerate(planned)], "i4")
+        codes = np.array([first + i if p else UNKNOWN for i, p in enumerate(planned)], "i4")
         own = codes[transactions.device * len(Kind) + transactions.kind]
         policy = np.where(transactions.policy == UNKNOWN, own, transactions.policy)
         return replace(
             records,
             transactions=replace(transactions, policy=policy),
-            names=replace(names, policies=[*names.policies, *(p.text for p in planned)]),
+            names=replace(names, policies=[*names.policies, *(p or "{}" for p in planned)]),
         )
 
     def _rows(self, columns: Columns, records: Records) -> Rows:

@@ -1,10 +1,11 @@
 """The recorder, with which a test harness wraps its device calls."""
 
 import logging
+import secrets
 import time
-import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -45,7 +46,10 @@ class Stopwatch:
 
 def new_key(started: int) -> str:
     """Led by the time, so that keys sort in order and are cheap to index."""
-    return f"{started // 1000:x}-{uuid.uuid4().hex[:8]}"
+    return f"{started // 1000:x}-{secrets.token_hex(4)}"
+
+
+_overridden = lru_cache(Policy.over)  # a new policy would work out its text again
 
 
 class _LocalTrial(LiveTrial):
@@ -117,7 +121,7 @@ class Recorder:
             raise BiotrialError(f"mated must be True, False or None, not {quote(mated)}")
         policy = self.trial.plan().policy_for(device, kind)
         if kind != Kind.ENROL and self.policy.stated:
-            policy = self.policy.over(policy)
+            policy = _overridden(self.policy, policy)
         clock = Stopwatch()
         entry = TransactionEntry(
             key=new_key(clock.started) if key in (None, "") else str(key),

@@ -123,8 +123,7 @@ def _store(submission: Submission, read: LiveRows, database: Database) -> Receip
     if not all(attempt.transaction or _moment(attempt) for attempt in read.attempts):
         content = json.dumps([submission.sender, submission.rows], sort_keys=True)
         series = hashlib.sha256(content.encode()).hexdigest()
-    written, _ = ingest(Writer(database), read.assembled(NAME), NAME, KeyMaker(series))
-    return _receipt(read, written.stored)
+    return _receipt(read, read.store(database, NAME, series))
 
 
 def _receipt(read: LiveRows, stored: Stored) -> Receipt:

@@ -106,6 +106,17 @@ def alterations(database: Database) -> Any:
     ).fetchone()
 
 
+def is_untouched(database: Database, key: str) -> bool:
+    """Whether no erasure, retention or correction can bear on a transaction of this key."""
+    return not database.value(
+        "SELECT EXISTS (SELECT 1 FROM withdrawals) OR EXISTS (SELECT 1 FROM retentions) OR CASE "
+        "WHEN EXISTS (SELECT 1 FROM corrections) THEN EXISTS (SELECT 1 FROM devices d "
+        "CROSS JOIN transactions t CROSS JOIN corrections c "
+        "WHERE t.device_id = d.id AND t.key = ? AND c.transaction_id = t.id) ELSE 0 END",
+        (key,),
+    )
+
+
 def corrected_keys(database: Database, among: Sequence[int] | None = None) -> dict[int, str]:
     """Of the transactions that have corrections, by id."""
     query = (

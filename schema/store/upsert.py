@@ -98,6 +98,20 @@ def upsert(
     return Upserted(ids if fresh else find_ids(database, kind, rows), added, clashes)
 
 
+def upsert_row(
+    database: Database, kind: type[Columns], row: dict[str, Any]
+) -> tuple[int, bool] | None:
+    """As `upsert`, for plain values. Gives the id and whether it is new, or None for a clash."""
+    found = database.value(_by_key(kind), [row[column] for column in NATURAL_KEYS[kind]])
+    database.clashes.clear()
+    added = database.execute(_statement(kind, tuple(row), 1, None), [*row.values()]).lastrowid
+    if found:
+        return None if database.clashes else (found, False)
+    assert added
+    seal(database, kind, most=1)
+    return added, True
+
+
 def _values(rows: Rows, columns: tuple[str, ...], start: int) -> list[Any]:
     """Up to ROWS_AT_ONCE rows, flat.
 
@@ -147,13 +161,18 @@ def _statement(
         ELSE {" OR ".join(f"{name} IS NOT ({value})" for name, value in updates.items())} END"""
 
 
+@lru_cache
+def _by_key(kind: type[Columns]) -> str:
+    first, second = NATURAL_KEYS[kind]
+    return f"SELECT id FROM {kind.table} WHERE {sql_name(kind, first)} = ? AND {second} = ?"
+
+
 def find_ids(database: Database, kind: type[Columns], rows: Rows) -> Ints:
     """The id stored under each row's natural key, or UNKNOWN."""
     first, second = NATURAL_KEYS[kind]
-    match = f"t.{sql_name(kind, first)} = {{}} AND t.{second} = {{}}"
     if len(rows[first]) == 1:
         key = (rows[first].item(), rows[second].tolist()[0])
-        found = database.value(f"SELECT id FROM {kind.table} t WHERE {match.format('?', '?')}", key)
+        found = database.value(_by_key(kind), key)
         return np.array([found or UNKNOWN], np.int32)
     ids = np.full(len(rows[first]), UNKNOWN, np.int32)
     for start in range(0, len(ids), ROWS_PER_STATEMENT):
@@ -162,7 +181,7 @@ def find_ids(database: Database, kind: type[Columns], rows: Rows) -> Ints:
         found = database.execute(
             f"""SELECT v.column1, t.id FROM (VALUES {", ".join(["(?, ?, ?)"] * len(keys[0]))}) v
             CROSS JOIN {kind.table} t
-            ON {match.format("v.column2", "v.column3")}""",
+            ON t.{sql_name(kind, first)} = v.column2 AND t.{second} = v.column3""",
             list(chain.from_iterable(zip(range(start, end), *keys, strict=False))),
         ).fetchall()
         ids[[row for row, _ in found]] = [stored for _, stored in found]
