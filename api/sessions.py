@@ -12,7 +12,7 @@ from biotrial.collector.session.crew import (
 from biotrial.collector.session.open_transaction import INTERRUPTED, OpenTransaction
 from biotrial.collector.session.operator_session import OperatorSession
 from biotrial.collector.session.outbox import Outbox
-from biotrial.collector.session.rules import Result
+from biotrial.collector.session.rules import AttemptResult
 from biotrial.collector.session.schedule import FIRST_ATTACK, Step, each_visit, task_names
 from biotrial.schema.clock import now
 
@@ -20,11 +20,11 @@ __all__ = [
     "FIRST_ATTACK",
     "INTERRUPTED",
     "VISIT",
+    "AttemptResult",
     "Member",
     "OpenTransaction",
     "OperatorSession",
     "Outbox",
-    "Result",
     "Step",
     "each_visit",
     "fold",

@@ -7,12 +7,11 @@ from biotrial.collector.stations.notes import StationNote, StationUndo
 from biotrial.collector.stations.submissions import Receipt, Submission, Work, store_all
 from biotrial.collector.trials.access import create_if_absent, read_trial
 from biotrial.collector.trials.live_trial import LiveTrial
-from biotrial.schema.attempt import AttemptRow
+from biotrial.schema.attempt import StrictAttempt
 from biotrial.schema.clock import time_zone
 from biotrial.schema.output import private_output
 
 __all__ = [
-    "AttemptRow",
     "Clocks",
     "Conflict",
     "LiveTrial",
@@ -21,6 +20,7 @@ __all__ = [
     "StationSchedule",
     "StationUndo",
     "Stored",
+    "StrictAttempt",
     "Submission",
     "Work",
     "create_if_absent",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from biotrial.collector.trials.access import read_trial, storing, write_trial
+from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.plan import Plan, parse_plan
 from biotrial.schema.profiles import load_profile
@@ -20,9 +21,10 @@ from biotrial.schema.store.plans import (
 
 if TYPE_CHECKING:
     from biotrial.collector.files.options import ReadOptions
-    from biotrial.collector.session.crew import Member
-    from biotrial.collector.session.roster import Roster
-    from biotrial.collector.session.status import Status
+    from biotrial.collector.session.crew import Member as Member
+    from biotrial.collector.session.roster import Roster as Roster
+    from biotrial.collector.session.status import Debt as Debt
+    from biotrial.collector.session.status import Status as Status
 
 
 def _sound_plan(path: Path) -> str:
@@ -39,7 +41,7 @@ def _sound_plan(path: Path) -> str:
         if plan.profile:
             load_profile(plan.profile)
     except BiotrialError as error:
-        raise BiotrialError(f"{path}: {error}") from None
+        raise BiotrialError(f"{path}: ", error.message) from None
     return text
 
 
@@ -127,7 +129,8 @@ def import_crew(
             raise BiotrialError(
                 f"{roster.source} looks like a list of {size:,} people who are already in the "
                 "crew. Add newcomers to the key, with an empty pseudonym, and give that file "
-                "instead. If these are all new people, add --as-new."
+                "instead.",
+                Advice(" If these are all new people, add ", Option("as_new", True), "."),
             )
         for volunteer in roster.volunteers:
             store_member(database, volunteer.member)
@@ -136,12 +139,13 @@ def import_crew(
     return roster
 
 
-def crew(trial: Path | str) -> "list[Member]":
-    """Everyone whom the trial names, in order of arrival."""
-    from biotrial.collector.session.crew import members
+def crew(trial: Path | str, subject: str | None = None) -> "list[Member]":
+    """Everyone whom the trial names, in order of arrival; or the one meant by `subject`."""
+    from biotrial.collector.session.crew import members, named
 
     with read_trial(trial) as database, database.reading():
-        return members(database)
+        people = members(database)
+    return [named(subject, people)] if subject else people
 
 
 def status(trial: Path | str) -> "Status":

@@ -89,8 +89,8 @@ class Watched(ConsoleApp):
             self.painted.set()
 
 
-async def key_presses(desk: OperatorSession, subjects: list[str]) -> dict[str, list[float]]:
-    app, taken = Watched(desk), dict[str, list[float]]()
+async def key_presses(session: OperatorSession, subjects: list[str]) -> dict[str, list[float]]:
+    app, taken = Watched(session), dict[str, list[float]]()
     async with app.run_test(size=(80, 24)):
 
         async def press(key: str, what: str) -> None:
@@ -102,14 +102,14 @@ async def key_presses(desk: OperatorSession, subjects: list[str]) -> dict[str, l
             app.painted = asyncio.Event()
             app.parts["saving"].refresh()  # so that there is a frame even if nothing changed
             await asyncio.wait_for(app.painted.wait(), 10)
-            assert not desk.outbox.waiting
+            assert not session.outbox.waiting
             taken.setdefault(what, []).append(time.perf_counter() - start)
 
         for subject in subjects:
             for sign in subject:
                 await press(sign, "A character of a pseudonym")
             await press("enter", "Enter picks the subject")
-            while desk.step and len(desk.finished) < 15 * (subjects.index(subject) + 1):
+            while session.step and len(session.finished) < 15 * (subjects.index(subject) + 1):
                 await press("space", "Space starts an attempt")
                 await press("m", "M ends it: on disk, and the next step shown")
     return taken
@@ -133,9 +133,9 @@ def main() -> None:
         subprocess.run(simulate, check=True, capture_output=True)
         subjects = [api.recruit(trial, consent=True).pseudonym for _ in range(SUBJECTS_AT_CONSOLE)]
         start = time.perf_counter()
-        with OperatorSession(trial) as desk:
+        with OperatorSession(trial) as session:
             opening = Run(time.perf_counter() - start)
-            taken = asyncio.run(key_presses(desk, subjects))
+            taken = asyncio.run(key_presses(session, subjects))
         title = "From a key press to a painted screen, among a million attempts"
         heading(title, "Key", "Presses", "Median", "95th percentile", "Slowest", "Target")
         for what, times in taken.items():

@@ -1,6 +1,5 @@
 """The commands that keep the crew."""
 
-import csv
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
@@ -14,8 +13,7 @@ from biotrial.cli.terminal import console, harmless, print_json, say, table, war
 from biotrial.schema.errors import BiotrialError, UsageError, plural, quote
 
 if TYPE_CHECKING:
-    from biotrial.collector.session.crew import Member
-    from biotrial.collector.session.roster import Roster
+    from biotrial.api.trials import Member, Roster
 
 Consent = Annotated[
     bool | None, typer.Option("--consent/--no-consent", help="They gave it, or refused it.")
@@ -62,8 +60,7 @@ def recruit(
 
     Example: biotrial recruit trial.db volunteers.xlsx --key key.csv
     """
-    from biotrial.api import trials
-    from biotrial.collector.files.options import ReadOptions
+    from biotrial.api import ReadOptions, trials
 
     if not file:
         if key or columns:
@@ -87,7 +84,7 @@ def recruit(
         sheets=[sheet] if sheet else (),
         as_new=as_new,
     )
-    save = (lambda roster: _save_key(key, roster)) if key else None
+    save = (lambda roster: roster.save_key(key)) if key else None
     _tell(trials.import_crew(trial, file, read=read, before_commit=save), key, as_json)
 
 
@@ -97,7 +94,7 @@ def _tell(roster: "Roster", key: Path | None, as_json: bool) -> None:
         print_json([{"line": v.line, **_plain(v.member)} for v in roster.volunteers])
     elif not key:
         names = [header for header in roster.left_out if "name" in header.lower()]
-        _print(*_key(roster, names or roster.left_out[:2]))
+        _print(*roster.key(names or roster.left_out[:2]))
     new = sum(volunteer.generated for volunteer in roster.volunteers)
     warn(f"Took {plural(len(people), 'volunteer')}, and made {plural(new, 'pseudonym')}.")
     taken = (
@@ -110,24 +107,6 @@ def _tell(roster: "Roster", key: Path | None, as_json: bool) -> None:
         kept = f"{key} is" if key else "This output is"
         warn(f"{kept} the only record of who is who. Keep it safe, and apart from the trial.")
     _remind(people)
-
-
-def _key(roster: "Roster", headers: Sequence[str]) -> tuple[list[str], list[list[str]]]:
-    own = roster.stored.get("pseudonym")
-    headers = [header for header in headers if header != own]
-    rows = [[v.member.pseudonym, *(v.row[h] for h in headers)] for v in roster.volunteers]
-    if not headers:
-        return ["pseudonym", "line"], [[v.member.pseudonym, str(v.line)] for v in roster.volunteers]
-    return ["pseudonym", *headers], rows
-
-
-def _save_key(path: Path, roster: "Roster") -> None:
-    from biotrial.collector.export.formats import guarded
-    from biotrial.schema.output import private_output
-
-    headers, rows = _key(roster, roster.headers)
-    with private_output(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows(map(guarded, row) for row in (headers, *rows))
 
 
 def crew(
@@ -145,16 +124,14 @@ def crew(
     Example: biotrial crew trial.db P-7K3M-9XD2 --consent --set age_band=31-50
     """
     from biotrial.api import trials
-    from biotrial.collector.session.crew import named
 
-    people = trials.crew(trial)
-    if subject:
-        name = named(subject, [person.pseudonym for person in people])
-        people = [person for person in people if person.pseudonym == name]
+    people = trials.crew(trial, subject)
     if consent is not None or consent_date or traits:
         if not subject:
             raise UsageError("name the person to change: biotrial crew DB ID --consent")
-        people = [trials.recruit(trial, name, **_stated(consent, consent_date, traits))]
+        people = [
+            trials.recruit(trial, people[0].pseudonym, **_stated(consent, consent_date, traits))
+        ]
     if as_json:
         print_json([_plain(person) for person in people])
     elif not people:

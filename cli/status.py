@@ -10,7 +10,7 @@ from biotrial.cli.terminal import console, harmless, print_json, say, table
 from biotrial.schema.errors import plural
 
 if TYPE_CHECKING:
-    from biotrial.collector.session.status import Debt, Status
+    from biotrial.api.trials import Debt, Status
 
 SHOWN = 10
 BAR = 20

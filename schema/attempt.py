@@ -60,14 +60,14 @@ Seconds = Annotated[float, Field(ge=0)] | None
 _STRICT = ConfigDict(strict=True, allow_inf_nan=False)
 
 
-class CandidateRow(BaseModel):
+class StrictCandidate(BaseModel):
     model_config = _STRICT | ConfigDict(extra="forbid")
 
     id: Text
     score: float | None = None
 
 
-class AttemptRow(BaseModel):
+class StrictAttempt(BaseModel):
     """A row of the attempt log. Any other member is a factor."""
 
     model_config = _STRICT
@@ -104,7 +104,7 @@ class AttemptRow(BaseModel):
     outcome: _word("outcome") = _about(  # type: ignore[valid-type]
         "The transaction's end. It may come later, on a repeat of the last attempt."
     )
-    candidates: list[CandidateRow] | None = _about(
+    candidates: list[StrictCandidate] | None = _about(
         "What a search returned, best first.", max_length=MOST_CANDIDATES
     )
     attack: Annotated[str | None, _text("attack")] = _about("The species of a presentation attack.")

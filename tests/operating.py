@@ -47,8 +47,10 @@ class Operator:
 
     def __init__(self, trial, **options):
         self.time = now()
-        self.desk = OperatorSession(trial, who="tester", stopwatch=lambda: _Watch(self), **options)
-        self.keys = KeyHandler(self.desk)
+        self.session = OperatorSession(
+            trial, who="tester", stopwatch=lambda: _Watch(self), **options
+        )
+        self.keys = KeyHandler(self.session)
 
     def press(self, script, gap=1.0):
         for key in key_presses(script):
@@ -68,10 +70,10 @@ class _Watch:
 @contextmanager
 def operating(trial, **options):
     operator = Operator(trial, **options)
-    with operator.desk as desk:
+    with operator.session as session:
         yield operator
-        assert desk.outbox.drained(20)
-        assert not desk.outbox.refused
+        assert session.outbox.drained(20)
+        assert not session.outbox.refused
 
 
 def stored(trial, *columns):

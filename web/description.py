@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from biotrial.api.stations import AttemptRow
+from biotrial.api.stations import StrictAttempt
 from biotrial.web.bodies import LARGEST_BODY, MIB
 from biotrial.web.routes.attempts import LONGEST_BATCH, PATH
 
@@ -34,7 +34,7 @@ _REFUSALS = {
 def describe_attempts(description: Schema) -> None:
     problem = _object(row=_or_null(_COUNT), field=_or_null(_TEXT), value=_or_null(_TEXT))
     problem["properties"]["message"] = _TEXT
-    attempt = AttemptRow.model_json_schema(
+    attempt = StrictAttempt.model_json_schema(
         ref_template=_named("{model}")["$ref"], schema_generator=_Plain
     )
     moment = {"description": "The moment of an attempt that has no start and end."}

@@ -37,13 +37,13 @@ def console(
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("the console needs a terminal; scripts can use `biotrial log`")
-    with OperatorSession(trial, device=device, who=who) as desk:
-        app = ConsoleApp(desk, blind=blind)
+    with OperatorSession(trial, device=device, who=who) as session:
+        app = ConsoleApp(session, blind=blind)
         try:
             app.run()
         finally:
-            settle(desk.outbox)
-        say(f"{plural(len(desk.finished), 'transaction')} ended at this console. All is saved.")
+            settle(session.outbox)
+        say(f"{plural(len(session.finished), 'transaction')} ended at this console. All is saved.")
     if app.return_code:
         raise typer.Exit(app.return_code)
 

@@ -37,10 +37,10 @@ class ConsoleApp(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
 
-    def __init__(self, desk: OperatorSession, *, blind: bool = False) -> None:
+    def __init__(self, session: OperatorSession, *, blind: bool = False) -> None:
         super().__init__()
-        self.desk = desk
-        self.keys = KeyHandler(desk, blind=blind)
+        self.session = session
+        self.keys = KeyHandler(session, blind=blind)
         names = ("trial", "saving", "main", "side", "banner", "message", "totals", "hints")
         self.parts = {name: Static(id=name) for name in names}
         self._shown: dict[str, object] = {}
@@ -55,14 +55,14 @@ class ConsoleApp(App[None], inherit_bindings=False):
         yield from (parts[name] for name in ("banner", "message", "totals", "hints"))
 
     def on_mount(self) -> None:
-        self.desk.outbox.on_change = lambda: self.post_message(Saved())
+        self.session.outbox.on_change = lambda: self.post_message(Saved())
         self.set_interval(TICK_SECONDS, self.tick)
         self.draw()
         gc.freeze()  # a full collection would otherwise walk every library, in mid-attempt
 
     def on_unmount(self) -> None:
         gc.unfreeze()
-        self.desk.outbox.on_change = lambda: None
+        self.session.outbox.on_change = lambda: None
 
     async def on_event(self, event: events.Event) -> None:
         # Taken before Textual routes them, which would cost time and give Tab to the focus chain.
@@ -80,14 +80,14 @@ class ConsoleApp(App[None], inherit_bindings=False):
             await super().on_event(event)
 
     def press(self, key: str, character: str | None) -> None:
-        outbox = self.desk.outbox
+        outbox = self.session.outbox
         was_stuck = bool(outbox.waiting)
         self.keys.press(key, character)
         if not was_stuck:  # so that a result is on disk before it is shown, unless the disk fails
             outbox.drained(SAVING_SECONDS, unless_in_trouble=True)
 
     def leave(self) -> None:
-        if self.desk.sitting and not self._leaving:
+        if self.session.transaction and not self._leaving:
             self._leaving = True
             self.keys.alarm("A transaction is open. Quit again to leave it so; Esc ends it.")
         else:
@@ -100,9 +100,9 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self.draw_status()
 
     def tick(self) -> None:
-        sitting = self.desk.sitting
+        transaction = self.session.transaction
         self.keys.tick()
-        self.draw_status() if self.desk.sitting is sitting else self.draw()
+        self.draw_status() if self.session.transaction is transaction else self.draw()
 
     def draw(self) -> None:
         keys, height = self.keys, self.size.height - OTHER_ROWS
@@ -113,14 +113,14 @@ class ConsoleApp(App[None], inherit_bindings=False):
             if panel:
                 self.show(name, panel[1])
         self.parts["side"].set_class(keys.prompt is not None, "asking")
-        self.show("trial", views.conditions(self.desk))
+        self.show("trial", views.conditions(self.session))
         self.show("totals", views.totals(keys))
         self.show("hints", views.hints(keys))
         self.draw_status()
 
     def draw_status(self) -> None:
         """The parts that change with no key pressed."""
-        keys, outbox = self.keys, self.desk.outbox
+        keys, outbox = self.keys, self.session.outbox
         if not outbox.waiting:
             self._last_clear = time.monotonic()
         slow = time.monotonic() - self._last_clear > SLOW_SECONDS
@@ -129,7 +129,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
             styles = self.parts["banner"].styles  # a change of class would take longer
             styles.color, styles.background = MOODS[mood]
         self.show("banner", text)
-        self.show("saving", views.saving(self.desk, slow=slow))
+        self.show("saving", views.saving(self.session, slow=slow))
         self.show("message", views.message(keys, slow=slow))
         alarms = (mood == "alarm", bool(outbox.trouble), slow, len(outbox.refused))
         if keys.bell or any(a and a != b for a, b in zip(alarms, self._alarms, strict=False)):

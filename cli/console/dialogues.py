@@ -8,10 +8,10 @@ from biotrial.api.sessions import (
     FIRST_ATTACK,
     INTERRUPTED,
     VISIT,
+    AttemptResult,
     Member,
     OpenTransaction,
     OperatorSession,
-    Result,
     Step,
     each_visit,
     fold,
@@ -37,7 +37,7 @@ ENDINGS = {
 }
 
 
-def result_words(result: Result, kind: Kind, subject: str) -> str:
+def result_words(result: AttemptResult, kind: Kind, subject: str) -> str:
     if result.failed:
         return "failed to acquire"
     if kind == Kind.ENROL:
@@ -51,8 +51,8 @@ def result_words(result: Result, kind: Kind, subject: str) -> str:
 
 
 class Dialogues:
-    def __init__(self, desk: OperatorSession) -> None:
-        self.desk = desk
+    def __init__(self, session: OperatorSession) -> None:
+        self.session = session
         self.prompt: Prompt | None = None
         self.message = ""
         self.alarmed = False  # whether the message is about something wrong
@@ -74,40 +74,40 @@ class Dialogues:
     def alarm(self, message: str) -> None:
         self.message, self.alarmed, self.bell = message, True, True
 
-    def tell_ending(self, sitting: OpenTransaction, last: str = "") -> None:
-        ending = ENDINGS[sitting.outcome]
-        if sitting.step.kind == Kind.ENROL:
-            ending = "ENROLLED" if sitting.outcome == Outcome.ACCEPT else "NOT ENROLLED"
+    def tell_ending(self, transaction: OpenTransaction, last: str = "") -> None:
+        ending = ENDINGS[transaction.outcome]
+        if transaction.step.kind == Kind.ENROL:
+            ending = "ENROLLED" if transaction.outcome == Outcome.ACCEPT else "NOT ENROLLED"
         self.tell(f"{ending}. {last}")
         # More of the same needs no look at the screen; anything else does.
-        step = self.desk.step
-        same = step and replace(step, number=None) == replace(sitting.step, number=None)
-        self.bell |= not same or sitting.outcome == Outcome.TIMEOUT
+        step = self.session.step
+        same = step and replace(step, number=None) == replace(transaction.step, number=None)
+        self.bell |= not same or transaction.outcome == Outcome.TIMEOUT
 
     def pick(self, subject: str) -> None:
-        self.desk.pick(subject)
+        self.session.pick(subject)
         self.tell("")
-        self.bell |= bool(self.desk.warnings) or not self.desk.step
-        step, person = self.desk.step, self.desk.person
+        self.bell |= bool(self.session.warnings) or not self.session.step
+        step, person = self.session.step, self.session.person
         if step and person and not person.consent:
             self._ask_consent(person)
-        elif step and (why := self.desk.progress.too_soon(step)):
+        elif step and (why := self.session.progress.too_soon(step)):
             self.prompt = Menu(
                 f"{subject} is not due yet",
                 [(f"Begin visit {step.visit} anyway", lambda: None)],
                 detail=why,
                 alarming=True,
-                on_escape=self.desk.dismiss,
+                on_escape=self.session.dismiss,
             )
 
     def _ask_consent(self, person: Member) -> None:
-        desk, refused = self.desk, person.consent is False
+        session, refused = self.session, person.consent is False
 
         def record(given: bool) -> None:
-            day = today(desk.progress.plan)
-            desk.save_person(Member(person.pseudonym, given, day))
+            day = today(session.progress.plan)
+            session.save_person(Member(person.pseudonym, given, day))
             if not given:
-                desk.dismiss()
+                session.dismiss()
             self.tell(f"{person.pseudonym} has {'given' if given else 'refused'} consent.")
 
         self.prompt = Menu(
@@ -118,32 +118,32 @@ class Dialogues:
                 *([] if refused else [("Go on; it will be recorded later", lambda: None)]),
             ],
             alarming=True,
-            on_escape=desk.dismiss,
+            on_escape=session.dismiss,
         )
 
-    def ask_reason(self, sitting: OpenTransaction) -> None:
+    def ask_reason(self, transaction: OpenTransaction) -> None:
         def give(reason: str) -> None:
             if reason.strip():
-                sitting.give_reason(reason.strip())
+                transaction.give_reason(reason.strip())
 
         def other() -> None:
             self.prompt = TextPrompt("Why did the acquisition fail?", give)
 
-        reasons = self.desk.progress.plan.failure_reasons or USUAL_REASONS
+        reasons = self.session.progress.plan.failure_reasons or USUAL_REASONS
         options = [(reason, partial(give, reason)) for reason in reasons]
         self.prompt = Menu(
             "Why did it fail?", [*options, ("other…", other)], optional=True, escape="no reason"
         )
 
     def ask_ending(self) -> None:
-        desk = self.desk
-        at = desk.clock.now()
+        session = self.session
+        at = session.clock.now()
 
         def end(said: Outcome) -> None:
-            self.tell_ending(desk.end(said, at))
+            self.tell_ending(session.end(said, at))
 
         def discard(why: str) -> None:
-            desk.discard(why.strip() or "discarded at the console")
+            session.discard(why.strip() or "discarded at the console")
             self.tell("The transaction is discarded, and will be asked for again.")
 
         def ask_why() -> None:
@@ -169,7 +169,7 @@ class Dialogues:
 
         def save(text: str) -> None:
             if text.strip():
-                self.desk.note(text)
+                self.session.note(text)
                 self.tell("The note is in the diary.")
             restore()
 
@@ -177,41 +177,41 @@ class Dialogues:
 
     def ask_step(self) -> None:
         """What is owed comes first; then anything else that could be done."""
-        desk, progress = self.desk, self.desk.progress
-        assert desk.person
-        subject, visit = desk.person.pseudonym, desk.visit
-        owed = list(progress.steps(subject, desk.device, visit=visit))
+        session, progress = self.session, self.session.progress
+        assert session.person
+        subject, visit = session.person.pseudonym, session.visit
+        owed = list(progress.steps(subject, session.device, visit=visit))
         tasks = [
             t for t, count in enumerate(each_visit(progress.plan)) if count or t < FIRST_ATTACK
         ]
-        devices = progress.devices if desk.device is None else [desk.device]
+        devices = progress.devices if session.device is None else [session.device]
         listed = {(step.device, step.title) for step in owed}
         others = (progress.step(subject, name, task, visit) for name in devices for task in tasks)
         extra = [step for step in others if step and (step.device, step.title) not in listed]
 
         def option(step: Step) -> Option:
             label = f"{step.device}: {step.title}".removeprefix(": ")
-            return label + ("" if step.number else "  (not due)"), partial(desk.choose, step)
+            return label + ("" if step.number else "  (not due)"), partial(session.choose, step)
 
         self.prompt = Menu("Do another step", [option(step) for step in (*owed, *extra)])
 
     def ask_factors(self) -> None:
-        factors = self.desk.progress.plan.factors
+        factors = self.session.progress.plan.factors
         if not (asked := {n: levels for n, levels in factors.items() if fold(n) != VISIT}):
             raise BiotrialError("The plan lists no [factors].")
 
         def keep(levels: dict[str, str]) -> None:
-            self.desk.factors = levels
+            self.session.factors = levels
             self.tell("The conditions hold until you change them.")
 
         self._form("Conditions", list(asked.items()), {}, keep)
 
     def add_volunteer(self) -> None:
-        plan = self.desk.progress.plan
+        plan = self.session.progress.plan
 
         def save(traits: dict[str, str]) -> None:
             person = Member(new_pseudonym(), True, today(plan), traits)
-            self.desk.save_person(person)
+            self.session.save_person(person)
             self.alarm(f"Write {person.pseudonym} on their consent form: nothing else links them.")
 
         def go_on() -> None:
@@ -244,18 +244,18 @@ class Dialogues:
 
     def offer_interrupted(self) -> None:
         """The next of the transactions left open, if any. Nothing here happens by default."""
-        desk = self.desk
-        if desk.sitting or not desk.interrupted:
+        session = self.session
+        if session.transaction or not session.interrupted:
             return
-        found = desk.interrupted.pop(0)
+        found = session.interrupted.pop(0)
         entry = found.entry
         assert entry.subject
 
         def resume(then: Callable[[], object] | None, message: str) -> None:
-            sitting = desk.resume(found)
-            if then and desk.sitting:
+            transaction = session.resume(found)
+            if then and session.transaction:
                 then()
-            self.tell_ending(sitting) if sitting.ending else self.tell(message)
+            self.tell_ending(transaction) if transaction.ending else self.tell(message)
             self.offer_interrupted()
 
         def option(label: str, then: Callable[[], object] | None, message: str = "") -> Option:
@@ -270,15 +270,17 @@ class Dialogues:
             [
                 option("Resume it", None, "Resumed. Its time stays out of the figures."),
                 option(
-                    "Close it, outcome unknown: counts neither way", desk.close_unknown, "Closed."
+                    "Close it, outcome unknown: counts neither way",
+                    session.close_unknown,
+                    "Closed.",
                 ),
                 option(
                     "Close it, the person gave up: not accepted",
-                    partial(desk.end, Outcome.ABANDONED),
+                    partial(session.end, Outcome.ABANDONED),
                 ),
                 option(
                     "Discard it, and repeat the step",
-                    partial(desk.discard, INTERRUPTED),
+                    partial(session.discard, INTERRUPTED),
                     "Discarded.",
                 ),
             ],

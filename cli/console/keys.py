@@ -7,7 +7,7 @@ so that a badge scanned at any moment can set nothing off.
 import math
 from functools import partial
 
-from biotrial.api.sessions import OperatorSession, Result, fold, is_generated
+from biotrial.api.sessions import AttemptResult, OperatorSession, fold, is_generated
 from biotrial.cli.console.dialogues import Dialogues, result_words
 from biotrial.cli.console.prompts import Menu, Picker, TextPrompt, edited, moved
 from biotrial.schema.errors import BiotrialError, quote
@@ -19,8 +19,8 @@ SCAN_GAP = 150_000  # microseconds; a scanner's keys come closer than this, and 
 
 
 class KeyHandler(Dialogues):
-    def __init__(self, desk: OperatorSession, *, blind: bool = False) -> None:
-        super().__init__(desk)
+    def __init__(self, session: OperatorSession, *, blind: bool = False) -> None:
+        super().__init__(session)
         self.blind = blind
         self.show_totals = not blind
         self.score = ""
@@ -47,7 +47,7 @@ class KeyHandler(Dialogues):
 
     def paste(self, text: str) -> None:
         """Pasted text is a pseudonym or an answer, and never a run of commands."""
-        if isinstance(self.prompt, Menu) or (self.desk.sitting and not self.prompt):
+        if isinstance(self.prompt, Menu) or (self.session.transaction and not self.prompt):
             self.alarm("Nothing can be pasted here.")
             return
         typed = " ".join(text.split()) if isinstance(self.prompt, TextPrompt) else text.strip()
@@ -57,8 +57,8 @@ class KeyHandler(Dialogues):
 
     def tick(self) -> None:
         # Not under an open question, which may be about to end it otherwise.
-        if not self.modal and (sitting := self.desk.expire()):
-            self.tell_ending(sitting)
+        if not self.modal and (transaction := self.session.expire()):
+            self.tell_ending(transaction)
 
     def _toggle_totals(self) -> None:
         if self.blind:
@@ -66,25 +66,25 @@ class KeyHandler(Dialogues):
         self.show_totals = not self.show_totals
 
     def _at_desk(self, key: str, character: str | None) -> None:
-        desk = self.desk
+        session = self.session
         if key == "ctrl+z":
             self.score = ""
-            self.tell(desk.undo())
-        elif desk.sitting and self._is_stray(character):
+            self.tell(session.undo())
+        elif session.transaction and self._is_stray(character):
             return
         elif key == "escape":
-            self.ask_ending() if desk.sitting else desk.dismiss()
-        elif desk.running:
+            self.ask_ending() if session.transaction else session.dismiss()
+        elif session.running:
             self._in_attempt(key, (character or "").lower())
         elif key in ("space", "ctrl+l"):
             self._start(timed=key == "space")
-        elif desk.sitting:
+        elif session.transaction:
             self._refuse("Space starts the next attempt; Esc ends the transaction.", character)
         elif key == "ctrl+a":
             self.add_volunteer()
         elif key == "ctrl+f":
             self.ask_factors()
-        elif key == "tab" and desk.person:
+        elif key == "tab" and session.person:
             self.ask_step()
         elif character or key in ("up", "down"):
             self.prompt = picker = Picker("Who is next?")
@@ -92,15 +92,15 @@ class KeyHandler(Dialogues):
             self._in_picker(picker, key, character)
 
     def _start(self, *, timed: bool) -> None:
-        if not self.desk.step:
+        if not self.session.step:
             raise BiotrialError("Nothing was started. First type or scan a pseudonym.")
-        self.desk.start(timed=timed)
+        self.session.start(timed=timed)
         self.score = ""
         self.tell("")
 
     def _is_stray(self, character: str | None) -> bool:
         """Whether a key is the rest of a badge that was scanned in mid-transaction."""
-        now = self.desk.clock.now()
+        now = self.session.clock.now()
         stray = bool(character) and 0 < self._ignoring_until - now <= SCAN_GAP
         if stray:
             self._ignoring_until = now + SCAN_GAP
@@ -108,40 +108,40 @@ class KeyHandler(Dialogues):
 
     def _refuse(self, message: str, character: str | None) -> None:
         if character and character.strip() and character.lower() not in RESULT_KEYS:
-            self._ignoring_until = self.desk.clock.now() + SCAN_GAP
+            self._ignoring_until = self.session.clock.now() + SCAN_GAP
         raise BiotrialError(message)
 
     def _in_attempt(self, key: str, letter: str) -> None:
-        assert self.desk.step
-        step = self.desk.step
+        assert self.session.step
+        step = self.session.step
         if letter in SCORE_KEYS or (key == "backspace" and self.score):
-            self.desk.stop_clock()
+            self.session.stop_clock()
             self.score = edited(self.score, key, letter)[:20]
         elif letter == "f" or (letter == "n" and step.kind == Kind.ENROL):
-            self._record(Result(acquisition=Acquisition.FAILED))
+            self._record(AttemptResult(acquisition=Acquisition.FAILED))
         elif letter == "m" and step.kind == Kind.ENROL:
-            self._record(Result(acquisition=Acquisition.ACQUIRED))
+            self._record(AttemptResult(acquisition=Acquisition.ACQUIRED))
         elif step.kind == Kind.IDENTIFY and letter in ("m", "n", "w"):
             self._end_search(letter, step.subject if step.is_mated else None)
         elif letter in ("m", "n"):
             decision = Decision.MATCH if letter == "m" else Decision.NON_MATCH
-            self._record(Result(decision=decision, score=self._number()))
+            self._record(AttemptResult(decision=decision, score=self._number()))
         else:
             self._refuse("An attempt is running: end it with M, N or F.", letter)
 
     def _end_search(self, letter: str, mate: str | None) -> None:
         def returned(score: float | None, typed: str) -> None:
-            known = self.desk.progress.find(typed) if typed.strip() else []
+            known = self.session.progress.find(typed) if typed.strip() else []
             who = known[0] if len(known) == 1 and _is_meant(typed, known[0]) else typed.strip()
-            self._record(Result(decision=Decision.MATCH, candidates=[(who, score)]))
+            self._record(AttemptResult(decision=Decision.MATCH, candidates=[(who, score)]))
 
         score = self._number()
         if letter == "n":
-            self._record(Result(decision=Decision.NON_MATCH, candidates=[]))
+            self._record(AttemptResult(decision=Decision.NON_MATCH, candidates=[]))
         elif letter == "m" and mate:
             returned(score, mate)
         else:
-            self.desk.stop_clock()
+            self.session.stop_clock()
             detail = "Their pseudonym, or nothing if you do not know it."
             self.prompt = TextPrompt("Who was returned?", partial(returned, score), detail=detail)
 
@@ -155,22 +155,21 @@ class KeyHandler(Dialogues):
             raise BiotrialError(f"{quote(typed)} is not a number. Type the score again, or none.")
         return number
 
-    def _record(self, result: Result) -> None:
-        sitting = self.desk.record(result)
+    def _record(self, result: AttemptResult) -> None:
+        transaction = self.session.record(result)
         self.score = ""
-        kind, policy = sitting.entry.kind, sitting.entry.policy
-        words = (
-            f"Attempt {len(sitting.attempts)}: {result_words(result, kind, sitting.step.subject)}. "
-        )
-        self.tell_ending(sitting, words) if sitting.ending else self.tell(words)
-        by_score = Result(score=result.score).matched(kind, policy)
+        kind, policy = transaction.entry.kind, transaction.entry.policy
+        said = result_words(result, kind, transaction.step.subject)
+        words = f"Attempt {len(transaction.attempts)}: {said}. "
+        self.tell_ending(transaction, words) if transaction.ending else self.tell(words)
+        by_score = AttemptResult(score=result.score).matched(kind, policy)
         if result.score is not None and by_score not in (None, result.matched(kind, policy)):
             self.alarm(
                 f"{words}But {result.score:g} is on the other side of the threshold, "
                 f"{policy.threshold:g}. Ctrl+Z undoes it."
             )
         if result.failed:
-            self.ask_reason(sitting)
+            self.ask_reason(transaction)
 
     def _in_menu(self, menu: Menu, key: str, character: str | None) -> None:
         chosen = menu.cursor if key == "enter" else None
@@ -182,7 +181,7 @@ class KeyHandler(Dialogues):
             chosen = int(character) - 1
         if chosen is not None and character and menu.alarming:
             # Enter confirms, so that a numeric badge scanned twice gives nobody's consent.
-            menu.cursor, self._ignoring_until = chosen, self.desk.clock.now() + SCAN_GAP
+            menu.cursor, self._ignoring_until = chosen, self.session.clock.now() + SCAN_GAP
         elif chosen is not None:
             self._ignoring_until = 0
             self.prompt = None
@@ -214,7 +213,7 @@ class KeyHandler(Dialogues):
 
     def _in_picker(self, picker: Picker, key: str, character: str | None) -> None:
         # A result key pressed twice opens the picker, and must not swallow the next attempt.
-        slipped = self.desk.step and picker.typed and {*picker.typed.lower()} <= RESULT_KEYS
+        slipped = self.session.step and picker.typed and {*picker.typed.lower()} <= RESULT_KEYS
         if key in ("escape", "ctrl+a") or (slipped and key in ("space", "ctrl+z", "ctrl+l")):
             self.prompt = None
             if key != "escape":
@@ -226,7 +225,7 @@ class KeyHandler(Dialogues):
         else:
             picker.typed = edited(picker.typed, key, character)
             self._search(picker)
-            if self.desk.step and picker.typed.lower() in RESULT_KEYS:
+            if self.session.step and picker.typed.lower() in RESULT_KEYS:
                 self.alarm("Nothing was recorded: Space starts an attempt first.")
             elif key == "space":
                 self.alarm("Nothing was started. Enter picks the subject, and Esc goes back.")
@@ -234,7 +233,7 @@ class KeyHandler(Dialogues):
                 self.tell("")
 
     def _search(self, picker: Picker) -> None:
-        picker.found, picker.cursor = self.desk.progress.find(picker.typed), None
+        picker.found, picker.cursor = self.session.progress.find(picker.typed), None
 
     def _take(self, picker: Picker) -> None:
         found, typed = picker.found, picker.typed
@@ -244,7 +243,7 @@ class KeyHandler(Dialogues):
                 raise BiotrialError("That is not a whole pseudonym. Enter takes the one marked.")
             # Whoever was here before has gone, and must not get the newcomer's attempts.
             self.prompt = None
-            self.desk.dismiss()
+            self.session.dismiss()
             raise BiotrialError(f"Nobody is {quote(typed)}. Try again; Ctrl+A adds a volunteer.")
         self.prompt = None
         self.pick(found[picker.cursor or 0])

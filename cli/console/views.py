@@ -26,24 +26,24 @@ def lines(*rows: Text) -> Text:
 
 def main(keys: KeyHandler, height: int) -> tuple[Text, Text]:
     """The title and the content of the large panel."""
-    desk = keys.desk
+    session = keys.session
     if prompt := keys.modal:
-        return line((prompt.title, "bold")), _prompt(desk, prompt, height)
-    if not desk.person:
-        return line(("Who is next?", "bold")), _welcome(desk)
-    visits = desk.progress.plan.schedule.visits
-    visit = f" · visit {desk.visit} of {visits}" if visits > 1 else ""
-    content = _step(desk, desk.step) if desk.step else _nothing_due(desk)
-    if sitting := desk.sitting or desk.last_finished:
+        return line((prompt.title, "bold")), _prompt(session, prompt, height)
+    if not session.person:
+        return line(("Who is next?", "bold")), _welcome(session)
+    visits = session.progress.plan.schedule.visits
+    visit = f" · visit {session.visit} of {visits}" if visits > 1 else ""
+    content = _step(session, session.step) if session.step else _nothing_due(session)
+    if transaction := session.transaction or session.last_finished:
         content.append(line())
-        if sitting.ending:
-            content.append(line((f"Before: {sitting.step.title.lower()}", FAINT)))
-        content += list(_attempts(sitting))[-max(height - len(content), 1) :]
-    return line((desk.person.pseudonym, "bold"), visit), lines(*content)
+        if transaction.ending:
+            content.append(line((f"Before: {transaction.step.title.lower()}", FAINT)))
+        content += list(_attempts(transaction))[-max(height - len(content), 1) :]
+    return line((session.person.pseudonym, "bold"), visit), lines(*content)
 
 
-def _welcome(desk: OperatorSession) -> Text:
-    if not desk.progress.subjects:
+def _welcome(session: OperatorSession) -> Text:
+    if not session.progress.subjects:
         return lines(
             line(), line("The crew is empty."), line(("Ctrl+A", KEY), " adds a volunteer.")
         )
@@ -59,7 +59,7 @@ def _welcome(desk: OperatorSession) -> Text:
     )
 
 
-def _step(desk: OperatorSession, step: Step) -> list[Text]:
+def _step(session: OperatorSession, step: Step) -> list[Text]:
     count = f"{step.number} of {step.of}" if step.number else "extra"
     if step.kind == Kind.ENROL and step.number:
         count = f"try {count}" if step.number > 1 else ""
@@ -69,12 +69,12 @@ def _step(desk: OperatorSession, step: Step) -> list[Text]:
         line((step.title.upper(), "bold"), (f"  {count}", FAINT)),
         line((step.instruction, f"bold {WARY}" if unusual else "")),
     ]
-    return rows + [line((f"! {warning}", f"bold {BAD}")) for warning in desk.warnings]
+    return rows + [line((f"! {warning}", f"bold {BAD}")) for warning in session.warnings]
 
 
-def _attempts(sitting: OpenTransaction) -> Iterator[Text]:
-    entry = sitting.entry
-    for number, attempt in enumerate(sitting.attempts, 1):
+def _attempts(transaction: OpenTransaction) -> Iterator[Text]:
+    entry = transaction.entry
+    for number, attempt in enumerate(transaction.attempts, 1):
         result = attempt.result
         colour = (
             WARY if result.failed else GOOD if result.matched(entry.kind, entry.policy) else BAD
@@ -82,31 +82,34 @@ def _attempts(sitting: OpenTransaction) -> Iterator[Text]:
         timed = attempt.started and attempt.ended and attempt.ended - attempt.started
         yield line(
             (f"{number:>2}  ", FAINT),
-            (result_words(result, entry.kind, sitting.step.subject), colour),
+            (result_words(result, entry.kind, transaction.step.subject), colour),
             "" if result.score is None else f"  {result.score:g}",
             (f"  {timed / MICROSECONDS:.1f} s" if timed else "", FAINT),
             (f"  {attempt.reason or ''}", FAINT),
         )
 
 
-def _nothing_due(desk: OperatorSession) -> list[Text]:
-    assert desk.person
-    progress, subject = desk.progress, desk.person.pseudonym
-    left, visits = progress.left_in_visit(subject, desk.visit), progress.plan.schedule.visits
-    elsewhere = progress.next_step(subject, visit=desk.visit)
+def _nothing_due(session: OperatorSession) -> list[Text]:
+    assert session.person
+    progress, subject = session.progress, session.person.pseudonym
+    left, visits = progress.left_in_visit(subject, session.visit), progress.plan.schedule.visits
+    elsewhere = progress.next_step(subject, visit=session.visit)
     if elsewhere:
         news = [f"Done here. Send them to {elsewhere.device}."]
     elif left.any():
         news = ["Done for now.", "Non-mated transactions wait for others to enrol."]
     elif progress.left_in_visit(subject, visits).any():
-        news = [f"Visit {desk.visit} is complete.", f"They come back for visit {desk.visit + 1}."]
+        news = [
+            f"Visit {session.visit} is complete.",
+            f"They come back for visit {session.visit + 1}.",
+        ]
     else:
         news = ["They have finished the trial."]
     failed = (f"Failed to enrol{d and f' on {d}'}." for d in progress.failed_devices(subject))
     return [line(), line((news[0], f"bold {GOOD}")), *map(line, (*news[1:], *failed))]
 
 
-def _prompt(desk: OperatorSession, prompt: Prompt, height: int) -> Text:
+def _prompt(session: OperatorSession, prompt: Prompt, height: int) -> Text:
     top = [line((prompt.detail, FAINT)), line()] if prompt.detail else [line()]
     if isinstance(prompt, Menu):
         return lines(*top, *_options(prompt, height - len(top) - 1))
@@ -117,18 +120,18 @@ def _prompt(desk: OperatorSession, prompt: Prompt, height: int) -> Text:
     rows = [
         line(
             (f" {prompt.found[at]:<14}", "reverse" if at == prompt.cursor else ""),
-            (f"  {_state(desk, prompt.found[at])}", FAINT),
+            (f"  {_state(session, prompt.found[at])}", FAINT),
         )
         for at in _window(len(prompt.found), prompt.cursor, height - 2)
     ]
     return lines(typing, line(), *(rows or [line(("Nobody matches.", FAINT))]))
 
 
-def _state(desk: OperatorSession, subject: str) -> str:
-    progress = desk.progress
+def _state(session: OperatorSession, subject: str) -> str:
+    progress = session.progress
     if progress.member(subject).consent is False:
         return "refused consent"
-    if not len(progress.turns(subject)):
+    if not len(progress.completed(subject)):
         return "not started"
     left = int(progress.left_in_visit(subject, progress.plan.schedule.visits).sum())
     return f"{left:,} to do" if left else "finished"
@@ -152,16 +155,16 @@ def _window(length: int, cursor: int | None, height: int) -> range:
 
 
 def side(keys: KeyHandler, height: int) -> tuple[Text, Text] | None:
-    desk = keys.desk
+    session = keys.session
     if menu := keys.aside:
         return line((menu.title, "bold")), lines(*_options(menu, height - 1))
-    if keys.modal or not desk.person:
+    if keys.modal or not session.person:
         return None
-    progress, subject, rows = desk.progress, desk.person.pseudonym, []
-    left, tasks = progress.left_in_visit(subject, desk.visit), task_names(progress.plan)
-    for name in progress.device_order(subject, desk.visit):
+    progress, subject, rows = session.progress, session.person.pseudonym, []
+    left, tasks = progress.left_in_visit(subject, session.visit), task_names(progress.plan)
+    for name in progress.device_order(subject, session.visit):
         counts = left[progress.devices.index(name)].tolist()
-        here = desk.step is not None and desk.step.device == name
+        here = session.step is not None and session.step.device == name
         owed = [line(f"{n:>4} {tasks[task]}") for task, n in enumerate(counts) if n]
         # With many devices, only the present one has room for its detail.
         brief = not owed or (not here and len(progress.devices) > 2)
@@ -174,8 +177,8 @@ def side(keys: KeyHandler, height: int) -> tuple[Text, Text] | None:
 
 def banner(keys: KeyHandler) -> tuple[str, Text]:
     """A mood, whose colour can be seen from the corner of an eye, and the banner's text."""
-    desk = keys.desk
-    sitting, running, left = desk.sitting, desk.running, desk.seconds_left()
+    session = keys.session
+    transaction, running, left = session.transaction, session.running, session.seconds_left()
     if prompt := keys.modal:
         todo = "Choose by number" if isinstance(prompt, Menu) else "Type, then press Enter"
         return (
@@ -183,28 +186,28 @@ def banner(keys: KeyHandler) -> tuple[str, Text]:
             if prompt.alarming
             else ("asking", line(todo))
         )
-    if not desk.step:
+    if not session.step:
         return "asking", line("Type or scan the next pseudonym")
-    policy = sitting.entry.policy if sitting else None
-    policy = policy or desk.progress.plan.policy_for(desk.step.device, desk.step.kind)
-    number = (sitting.standing.used if sitting else 0) + 1
+    policy = transaction.entry.policy if transaction else None
+    policy = policy or session.progress.plan.policy_for(session.step.device, session.step.kind)
+    number = (transaction.state.used if transaction else 0) + 1
     attempt = f"attempt {number}{f' of {policy.max_attempts}' if policy.max_attempts else ''}"
     limit = "" if left is None else f"   {left:.0f} s left" if left > 0 else "   TIME IS UP"
     if not running:
-        settled = sitting and sitting.standing.outcome is not None
-        word = "TAKE EVERY ATTEMPT" if settled else "AGAIN" if sitting else "READY"
-        return "again" if sitting else "ready", line(f"{word}   Space starts {attempt}{limit}")
+        settled = transaction and transaction.state.outcome is not None
+        word = "TAKE EVERY ATTEMPT" if settled else "AGAIN" if transaction else "READY"
+        return "again" if transaction else "ready", line(f"{word}   Space starts {attempt}{limit}")
     time = "not timed"
     if running.started:
-        time = f"{((running.ended or desk.clock.now()) - running.started) / MICROSECONDS:.1f} s"
+        time = f"{((running.ended or session.clock.now()) - running.started) / MICROSECONDS:.1f} s"
     score = f"   score {keys.score}" if keys.score else ""
     mood = "alarm" if left is not None and left <= 0 else "running"
     return mood, line(f"{attempt.upper()}   {time}{score}{limit}")
 
 
-def saving(desk: OperatorSession, *, slow: bool) -> Text:
+def saving(session: OperatorSession, *, slow: bool) -> Text:
     """It says "saved" only when all that the operator has entered is on disk."""
-    outbox = desk.outbox
+    outbox = session.outbox
     waiting = len(outbox.waiting)
     if outbox.refused:
         return line((f" {len(outbox.refused)} NOT SAVED ", "bold #ffffff on #af0000"))
@@ -214,7 +217,7 @@ def saving(desk: OperatorSession, *, slow: bool) -> Text:
 
 
 def message(keys: KeyHandler, *, slow: bool) -> Text:
-    outbox = keys.desk.outbox
+    outbox = keys.session.outbox
     rows = [line((keys.message, f"bold {WARY}" if keys.alarmed else "bold"))] * bool(keys.message)
     if outbox.refused:
         rows.append(line((f"Not saved: {outbox.refused[-1][1]}", BAD)))
@@ -228,23 +231,23 @@ def message(keys: KeyHandler, *, slow: bool) -> Text:
 
 
 def totals(keys: KeyHandler) -> Text:
-    desk = keys.desk
+    session = keys.session
     if not keys.show_totals:
-        return line((f"{plural(len(desk.finished), 'transaction')} here; results hidden", FAINT))
-    counts = (f"{name} {errors}/{trials}" for name, (errors, trials) in desk.totals().items())
+        return line((f"{plural(len(session.finished), 'transaction')} here; results hidden", FAINT))
+    counts = (f"{name} {errors}/{trials}" for name, (errors, trials) in session.totals().items())
     return line((" · ".join(counts) or "No transactions at this console yet", FAINT))
 
 
-def conditions(desk: OperatorSession) -> Text:
-    levels = [f"{name}: {level}" for name, level in desk.factors.items()]
+def conditions(session: OperatorSession) -> Text:
+    levels = [f"{name}: {level}" for name, level in session.factors.items()]
     return line(
-        (" " + (desk.progress.plan.name or desk.database.path.name), "bold"),
+        (" " + (session.progress.plan.name or session.database.path.name), "bold"),
         *(f" · {each}" for each in levels),
     )
 
 
 def hints(keys: KeyHandler) -> Text:
-    desk, prompt = keys.desk, keys.prompt
+    session, prompt = keys.session, keys.prompt
     always = ["Ctrl+Z undo", "Ctrl+N note", *["Ctrl+T totals"] * (not keys.blind), "Ctrl+Q quit"]
     if keys.aside:
         return lines(_hints(["1-9 reason", "Space next attempt", "Esc no reason"]), _hints(always))
@@ -255,7 +258,7 @@ def hints(keys: KeyHandler) -> Text:
         return _hints(["Enter pick", "↑↓ move", "Ctrl+A new volunteer", "Esc back"])
     if prompt:
         return _hints(["Enter done", "Esc back"])
-    if desk.running and desk.step:
+    if session.running and session.step:
         first = {
             Kind.ENROL: ["M enrolled", "F failed"],
             Kind.IDENTIFY: [
@@ -265,15 +268,15 @@ def hints(keys: KeyHandler) -> Text:
                 "F failed",
                 "0-9 score",
             ],
-        }.get(desk.step.kind, ["M match", "N non-match", "F failed to acquire", "0-9 score"])
+        }.get(session.step.kind, ["M match", "N non-match", "F failed to acquire", "0-9 score"])
         first.append("Esc end")
-    elif desk.sitting:
+    elif session.transaction:
         first = ["Space start", "Ctrl+L missed the start", "Esc end the transaction"]
     else:
-        first = ["Space start", "Ctrl+L missed the start"] * bool(desk.step)
-        first += ["Tab other step"] * bool(desk.person)
-        first += ["↓ list the crew"] * (not desk.step) + ["Ctrl+A new volunteer"]
-        always[2:2] = ["Ctrl+F conditions"] * bool(desk.progress.plan.factors)
+        first = ["Space start", "Ctrl+L missed the start"] * bool(session.step)
+        first += ["Tab other step"] * bool(session.person)
+        first += ["↓ list the crew"] * (not session.step) + ["Ctrl+A new volunteer"]
+        always[2:2] = ["Ctrl+F conditions"] * bool(session.progress.plan.factors)
     return lines(_hints(first), _hints(always))
 
 

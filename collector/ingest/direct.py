@@ -13,7 +13,7 @@ from biotrial.collector.ingest.contradictions import is_sound
 from biotrial.collector.ingest.encoding import CODES, COLUMN_OF, levels_text
 from biotrial.collector.ingest.keyless import is_own_key
 from biotrial.collector.ingest.writer import Stored, planned_policy
-from biotrial.schema.attempt import AttemptRow
+from biotrial.schema.attempt import StrictAttempt
 from biotrial.schema.records import Attempts, Columns, Transactions, missing
 from biotrial.schema.store import provenance
 from biotrial.schema.store.database import Database
@@ -27,7 +27,7 @@ _KINDS = (Transactions, Attempts)
 _BLANKS = [{name: missing(dtype) for name, dtype in kind.dtypes().items()} for kind in _KINDS]
 
 
-def store_directly(database: Database, row: AttemptRow) -> Stored | None:
+def store_directly(database: Database, row: StrictAttempt) -> Stored | None:
     """None if the row must go the whole way. Call within one write."""
     key = row.transaction
     if not (key and row.attempt and is_own_key(key)) or row.candidates is not None:

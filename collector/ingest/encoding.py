@@ -24,7 +24,7 @@ from biotrial.schema.spelling import log_column
 from biotrial.schema.vocabulary import TERMS, UNKNOWN
 
 if TYPE_CHECKING:
-    from biotrial.schema.attempt import AttemptRow
+    from biotrial.schema.attempt import StrictAttempt
 
 _TEXT, _NOBODY = pa.string(), Candidates.of(0)
 CODES = {
@@ -109,7 +109,7 @@ def encode(rows: pa.Table) -> Records:
     return Records(transactions, attempts, candidates, names)
 
 
-def encode_attempts(rows: Sequence["AttemptRow"]) -> Records:
+def encode_attempts(rows: Sequence["StrictAttempt"]) -> Records:
     """As `encode`, for live rows. They are mostly few, and Arrow's calls would cost the most."""
     length, none = len(rows), (None,) * len(rows)
     fields = zip(vars(rows[0]), zip(*[vars(row).values() for row in rows]), strict=True)  # noqa: B905

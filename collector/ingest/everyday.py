@@ -35,7 +35,7 @@ _IN_ORDER += ["decision", "result"]
 
 
 class EverydayRow:
-    """`fields` and `factors` are ready for `AttemptRow`. `headers` says where each field was."""
+    """`fields` and `factors` are ready for `StrictAttempt`. `headers` says where each field was."""
 
     def __init__(self, row: Mapping[str, object], zone: tzinfo | None, notes: dict[str, None]):
         self.zone, self.notes = zone, notes

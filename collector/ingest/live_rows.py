@@ -18,10 +18,11 @@ from biotrial.collector.ingest.ingestion import ingest
 from biotrial.collector.ingest.keyless import KeyMaker
 from biotrial.collector.ingest.validation import as_headed
 from biotrial.collector.ingest.writer import Stored, Writer
-from biotrial.schema.attempt import AttemptRow
+from biotrial.schema.attempt import StrictAttempt
 from biotrial.schema.clock import time_zone
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, quote
 from biotrial.schema.headers import LOOSE, is_personal, key, understand
+from biotrial.schema.limits import MOST_COLUMNS
 from biotrial.schema.log import LOG
 from biotrial.schema.records import Records
 from biotrial.schema.store.database import Database
@@ -29,7 +30,7 @@ from biotrial.schema.store.plans import current_plan
 from biotrial.schema.values import as_text
 
 COLUMNS = frozenset([*LOG.names, "time"])
-_validate = AttemptRow.__pydantic_validator__.validate_python  # `model_validate`, less its call
+_validate = StrictAttempt.__pydantic_validator__.validate_python  # `model_validate`, less its call
 
 
 class LiveRows:
@@ -43,14 +44,14 @@ class LiveRows:
     ) -> None:
         self._rows, self._planned = rows, planned
         self._zone = time_zone(timezone) if timezone else None
-        self.attempts: list[AttemptRow] = []
+        self.attempts: list[StrictAttempt] = []
         self.problems: list[Problem] = []
         self.notes: dict[str, None] = {}
         for line, row in enumerate(rows, 1):
             try:
                 self.attempts.append(self._read(row))
             except BadInput as error:
-                self.attempts.append(AttemptRow.model_construct())
+                self.attempts.append(StrictAttempt.model_construct())
                 self.problems += [replace(problem, line=line) for problem in error.problems]
 
     def assembled(self, source: str) -> Assembled:
@@ -72,9 +73,11 @@ class LiveRows:
         headers = EverydayRow(self._rows[(problem.line or 1) - 1], self._zone, {}).headers
         return as_headed(problem, headers)
 
-    def _read(self, row: Any) -> AttemptRow:
+    def _read(self, row: Any) -> StrictAttempt:
         if type(row) is not dict:
             raise BadInput("", [Problem("is not an object with named fields", value=repr(row))])
+        if len(row) > MOST_COLUMNS:
+            raise BadInput("", [Problem(f"has over {MOST_COLUMNS:,} members, which is the limit")])
         factors: dict[str, object] = {}
         if type(nested := row.get("factors")) is dict:
             row = {name: nested[name] for name in COLUMNS.intersection(nested)} | row
@@ -93,7 +96,7 @@ class LiveRows:
             raise BadInput("", problems) from None
 
     def _kept(self, factors: Mapping[str, object]) -> dict[str, object]:
-        kept = {}
+        kept: dict[str, object] = {}
         for name, level in factors.items():
             if is_personal(name) and name not in self._planned:
                 self.notes[f"{quote(name)} looks like personal details, and is not stored."] = None
@@ -113,8 +116,8 @@ def _plain_factors(names: tuple[str, ...]) -> tuple[str, ...] | None:
     return None if any(doubtful) or {"time", "started"} <= {*names} else others
 
 
-def _validated(fields: dict[str, Any], factors: dict[str, object]) -> AttemptRow:
-    attempt: AttemptRow = _validate({**fields, "factors": factors or None})
+def _validated(fields: dict[str, Any], factors: dict[str, object]) -> StrictAttempt:
+    attempt: StrictAttempt = _validate({**fields, "factors": factors or None})
     if attempt.acquisition == "failed" and attempt.decision == "non-match":
         attempt.decision = None  # it is that failure, and no comparison
     return attempt
@@ -123,11 +126,14 @@ def _validated(fields: dict[str, Any], factors: dict[str, object]) -> AttemptRow
 def _problem(fault: Any) -> Problem:
     field, *within = fault["loc"]
     column = str(within[0] if field == "factors" and within else field)
-    value = (as_text(fault["input"]) or "").encode(errors="backslashreplace").decode()
-    return Problem(fault["msg"].removeprefix("Value error, "), column=column, value=value)
+    return Problem(
+        fault["msg"].removeprefix("Value error, "), None, column, as_text(fault["input"])
+    )
 
 
-def assemble_attempts(attempts: Sequence[AttemptRow], bad_lines: Collection[int] = ()) -> Assembled:
+def assemble_attempts(
+    attempts: Sequence[StrictAttempt], bad_lines: Collection[int] = ()
+) -> Assembled:
     return assemble_records(encode_attempts(attempts), np.arange(1, len(attempts) + 1), bad_lines)
 
 

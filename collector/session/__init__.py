@@ -1,1 +1,1 @@
-"""A live trial: its crew, their schedule, and the operator's desk."""
+"""A live trial: its crew, their schedule, and the sessions in which attempts are recorded."""

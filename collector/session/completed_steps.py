@@ -20,7 +20,7 @@ from biotrial.schema.store.plans import current_plan
 from biotrial.schema.vocabulary import UNKNOWN, Acquisition, Caveat, Kind, Outcome
 
 VISIT = "visit"  # the factor
-TURN = np.dtype(
+STEP_ROW = np.dtype(
     [
         *((name, np.int32) for name in ("subject", "claimed", "device", "task", "visit")),
         ("enrolled", np.bool_),  # by this transaction
@@ -31,11 +31,11 @@ UNSETTLED = 100  # of the latest transactions, which are likeliest to change and
 MOST_FOLLOWED = 20_000  # new transactions; past this, the sealed blocks are quicker to read
 MOST_WATCHED = 200  # of the latest open transactions
 
-Turns = NDArray[np.void]
+StepRows = NDArray[np.void]
 
 
 class CompletedSteps:
-    """A trial's turns. Subjects are coded by their place in the crew, devices as in `devices`."""
+    """A row for each. Subjects are coded by their place in the crew, devices as in `devices`."""
 
     def __init__(self, database: Database, device: str | None = None) -> None:
         """`device` is one to schedule besides those in the log, if the plan names none."""
@@ -43,7 +43,7 @@ class CompletedSteps:
         self._own = set() if device is None else {device}
         self._settled: tuple[object, ...] = ()
         self._last = 0
-        self._followed: Turns = np.empty(0, TURN)
+        self._followed: StepRows = np.empty(0, STEP_ROW)
         self._watched: list[int] = []
         self.refresh()
 
@@ -60,10 +60,10 @@ class CompletedSteps:
             self._recent = np.concatenate([self._followed, self._load(last)])
         self._unsaved: dict[str, tuple[Any, ...]] = {}
 
-    def _load(self, last: int) -> Turns:
+    def _load(self, last: int) -> StepRows:
         if ids := range(self._last + 1, last + 1):
-            return self._turns(load_records(self.database, transaction_ids=ids))
-        return np.empty(0, TURN)
+            return self._rows_of(load_records(self.database, transaction_ids=ids))
+        return np.empty(0, STEP_ROW)
 
     def _settle(self, last: int) -> None:
         """Stop reading transactions up to `last` again, and watch for changes to them instead."""
@@ -89,13 +89,13 @@ class CompletedSteps:
         self.codes: dict[str, int] = {}
         self._last_subject = 0
         self.meet_subjects()
-        self._base = self._turns(load_records(self.database))
-        # Sorted, so that one subject's turns are found without a pass over them all.
+        self._base = self._rows_of(load_records(self.database))
+        # Sorted, so that one subject's rows are found without a pass over them all.
         self._base = self._base[np.argsort(self._base["subject"], kind="stable")]
         self._owners = np.ascontiguousarray(self._base["subject"])
         self._enrolments = self._base[self._base["enrolled"]]
         self._claims = self._count_claims(self._base)
-        self._followed, self._watched = np.empty(0, TURN), []
+        self._followed, self._watched = np.empty(0, STEP_ROW), []
         self._watch(last, possibly_open(self.database))
 
     def meet_subjects(self) -> None:
@@ -114,7 +114,7 @@ class CompletedSteps:
             return self.devices.index(name)
         return 0 if not name and len(self.devices) == 1 else UNKNOWN
 
-    def _turns(self, records: Records) -> Turns:
+    def _rows_of(self, records: Records) -> StepRows:
         t, attempts, names = records.transactions, records.attempts, records.names
         subjects = [self.code(name) for name in names.subjects]
         visits = [visit_in(json.loads(levels)) for levels in names.factors]
@@ -122,17 +122,17 @@ class CompletedSteps:
         shown = known(attempts.acquisition) | known(attempts.score) | known(attempts.decision)
         acquired[attempts.transaction[shown & (attempts.acquisition != Acquisition.FAILED)]] = True
         first = np.flatnonzero(np.diff(attempts.transaction, prepend=UNKNOWN))
-        turns = np.empty(len(t), TURN)
-        turns["subject"] = recode(t.subject, subjects)
-        turns["claimed"] = recode(t.claimed, subjects)
-        turns["device"] = recode(t.device, [self._device(name) for name in names.devices])
-        turns["task"] = task = self._tasks(records)
-        turns["visit"] = recode(attempts.factors[first], visits)
+        taken = np.empty(len(t), STEP_ROW)
+        taken["subject"] = recode(t.subject, subjects)
+        taken["claimed"] = recode(t.claimed, subjects)
+        taken["device"] = recode(t.device, [self._device(name) for name in names.devices])
+        taken["task"] = task = self._tasks(records)
+        taken["visit"] = recode(attempts.factors[first], visits)
         succeeded = np.where(known(t.outcome), t.outcome == Outcome.ACCEPT, acquired)
-        turns["enrolled"] = succeeded & (task == ENROL)
-        turns["started"] = np.fmin(t.started, np.fmin(attempts.started, attempts.ended)[first])
+        taken["enrolled"] = succeeded & (task == ENROL)
+        taken["started"] = np.fmin(t.started, np.fmin(attempts.started, attempts.ended)[first])
         finished = known(t.outcome) | (t.caveats & Caveat.UNFINISHED == 0)
-        return turns.compress(finished & known(t.subject) & known(task) & known(turns["device"]))
+        return taken.compress(finished & known(t.subject) & known(task) & known(taken["device"]))
 
     def _tasks(self, records: Records) -> Ints:
         t, species = records.transactions, list(self.plan.schedule.attacks)
@@ -160,17 +160,17 @@ class CompletedSteps:
         claimed = self.code(step.claimed) if step.claimed else UNKNOWN
         enrolled = task == ENROL and outcome == Outcome.ACCEPT
         if (device := self._device(step.device)) != UNKNOWN:
-            turn = (self.code(step.subject), claimed, device, task, step.visit, enrolled, started)
-            self._unsaved[key] = turn
+            row = (self.code(step.subject), claimed, device, task, step.visit, enrolled, started)
+            self._unsaved[key] = row
 
     def forget(self, key: str) -> None:
         self._unsaved.pop(key, None)
 
-    def _new(self) -> Turns:
-        unsaved = np.array(list(self._unsaved.values()), TURN)
+    def _new(self) -> StepRows:
+        unsaved = np.array(list(self._unsaved.values()), STEP_ROW)
         return np.concatenate([self._recent, unsaved])
 
-    def turns(self, subject: str | None = None) -> Turns:
+    def completed(self, subject: str | None = None) -> StepRows:
         """One subject's, or everybody's."""
         new = self._new()
         if subject is None:
@@ -182,9 +182,9 @@ class CompletedSteps:
     def enrolled(self, device: str) -> Mask:
         """For each subject, whether they have a reference on this device."""
         found = np.zeros(len(self.subjects), bool)
-        for turns in (self._enrolments, self._new()):
-            here = turns["enrolled"] & (turns["device"] == self._device(device))
-            found[turns["subject"][here]] = True
+        for taken in (self._enrolments, self._new()):
+            here = taken["enrolled"] & (taken["device"] == self._device(device))
+            found[taken["subject"][here]] = True
         return found
 
     def claims(self, device: str) -> Ints:
@@ -193,10 +193,10 @@ class CompletedSteps:
         claims[: len(earlier)] += earlier
         return claims
 
-    def _count_claims(self, turns: Turns) -> dict[str, Ints]:
-        turns = turns[(turns["task"] == NON_MATED) & known(turns["claimed"])]
+    def _count_claims(self, taken: StepRows) -> dict[str, Ints]:
+        taken = taken[(taken["task"] == NON_MATED) & known(taken["claimed"])]
         return {
-            name: self.count(turns["claimed"][turns["device"] == device])
+            name: self.count(taken["claimed"][taken["device"] == device])
             for device, name in enumerate(self.devices)
         }
 

@@ -51,9 +51,10 @@ def fold(name: str) -> str:
     return key(name)
 
 
-def named(typed: str, pseudonyms: Sequence[str]) -> str:
-    """The one pseudonym that was meant."""
-    found = [typed] if typed in pseudonyms else [p for p in pseudonyms if fold(p) == fold(typed)]
+def named(typed: str, people: Sequence[Member]) -> Member:
+    """The one person who was meant."""
+    found = [person for person in people if person.pseudonym == typed]
+    found = found or [person for person in people if fold(person.pseudonym) == fold(typed)]
     if len(found) != 1:
         advice = Advice("; ", Command("crew"), " lists them")
         raise BiotrialError(f"the trial has no subject {quote(typed)}", advice)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from biotrial.collector.session.rules import Result
+from biotrial.collector.session.rules import AttemptResult
 from biotrial.schema.policy import Policy
 from biotrial.schema.spelling import spell
 from biotrial.schema.vocabulary import Kind, Outcome
@@ -32,7 +32,7 @@ class TransactionEntry:
 @dataclass(frozen=True, kw_only=True)
 class AttemptEntry:
     number: int
-    result: Result
+    result: AttemptResult
     started: int | None = None
     ended: int | None = None
     reason: str | None = None

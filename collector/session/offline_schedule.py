@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from biotrial.collector.session.progress import Progress
-from biotrial.collector.session.rules import Result, TransactionState
+from biotrial.collector.session.rules import AttemptResult, TransactionState
 from biotrial.collector.session.schedule import NON_MATED, Step
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError
@@ -17,9 +17,9 @@ MOST_STATES = 20_000
 MOST_STEPS = 200  # of one visit; a station asks again for the rest
 SUBJECT, CLAIMED = "{subject}", "{claimed}"  # for a station to fill in
 EVENTS = {
-    "match": Result(decision=Decision.MATCH),
-    "non-match": Result(decision=Decision.NON_MATCH),
-    "failed": Result(acquisition=Acquisition.FAILED),
+    "match": AttemptResult(decision=Decision.MATCH),
+    "non-match": AttemptResult(decision=Decision.NON_MATCH),
+    "failed": AttemptResult(acquisition=Acquisition.FAILED),
 }
 
 
@@ -43,38 +43,40 @@ class RuleTable:
 
 @lru_cache(maxsize=64)
 def rules_of(kind: Kind, policy: Policy) -> RuleTable:
-    """Every standing that `rules` can reach by decisions, and the ways between them."""
+    """Every state that `rules` can reach by decisions, and the ways between them."""
     found = [TransactionState(kind, policy)]
     places = {found[0]: 0}
     times = (0.0, 2 * (policy.time_limit or 0))
 
-    def place(standing: TransactionState) -> int:
+    def place(state: TransactionState) -> int:
         if policy.max_attempts is None:  # then one miss is as good as any number
-            standing = replace(standing, misses=min(standing.misses, 1))
-        if standing not in places:
-            places[standing] = len(found)
-            found.append(standing)
-        return places[standing]
+            state = replace(state, misses=min(state.misses, 1))
+        if state not in places:
+            places[state] = len(found)
+            found.append(state)
+        return places[state]
 
-    def endings(standing: TransactionState, said: Outcome | None) -> list[str | None]:
-        outcomes = (standing.closed(elapsed, said) for elapsed in times)
+    def endings(state: TransactionState, said: Outcome | None) -> list[str | None]:
+        outcomes = (state.closed(elapsed, said) for elapsed in times)
         return [None if outcome is None else outcome.word for outcome in outcomes]
 
     states = []
-    for standing in found:  # which grows as we go
+    for state in found:  # which grows as we go
         if len(found) > MOST_STATES:
             raise BiotrialError("the plan allows too many attempts for a station page to follow")
         following = {
-            event: [place(standing.after(replace(result, elapsed=t))) for t in times]
+            event: [place(state.after(replace(result, elapsed=t))) for t in times]
             for event, result in EVENTS.items()
-            if standing.wants_attempt
+            if state.wants_attempt
         }
-        closed, abandoned = endings(standing, None), endings(standing, Outcome.ABANDONED)
-        states.append(State(standing.used, following, closed, abandoned))
+        closed, abandoned = endings(state, None), endings(state, Outcome.ABANDONED)
+        states.append(State(state.used, following, closed, abandoned))
     return RuleTable(policy.text, policy.max_attempts, policy.time_limit, states)
 
 
-def itinerary(progress: Progress, subject: str, device: str | None) -> list[tuple[Step, list[str]]]:
+def steps_left(
+    progress: Progress, subject: str, device: str | None
+) -> list[tuple[Step, list[str]]]:
     """What is left of a subject's visit if they enrol at once, with each step's warnings.
 
     Their claims stay noted in `progress`, so that later itineraries impersonate other people.

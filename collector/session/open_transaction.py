@@ -7,7 +7,7 @@ from biotrial.collector.audit import corrections
 from biotrial.collector.ingest.live_rows import store_row
 from biotrial.collector.session.entries import AttemptEntry, TransactionEntry, as_row
 from biotrial.collector.session.outbox import Outbox
-from biotrial.collector.session.rules import Result, TransactionState, standing
+from biotrial.collector.session.rules import AttemptResult, TransactionState, state_after
 from biotrial.collector.session.schedule import Step
 from biotrial.schema.spelling import spell
 from biotrial.schema.store.database import Database
@@ -35,8 +35,8 @@ class OpenTransaction:
         self._filler: AttemptEntry | None = None
 
     @property
-    def standing(self) -> TransactionState:
-        return standing(self.entry.kind, self.entry.policy, (a.result for a in self.attempts))
+    def state(self) -> TransactionState:
+        return state_after(self.entry.kind, self.entry.policy, (a.result for a in self.attempts))
 
     @property
     def outcome(self) -> Outcome | None:
@@ -50,7 +50,9 @@ class OpenTransaction:
     def elapsed(self, at: int | None) -> float:
         return 0.0 if at is None else (at - self.entry.started) / MICROSECONDS
 
-    def add(self, result: Result, started: int | None, ended: int | None, factors: Factors) -> None:
+    def add(
+        self, result: AttemptResult, started: int | None, ended: int | None, factors: Factors
+    ) -> None:
         """Store an attempt and, in the same commit, the ending if the policy wants no more."""
         result = replace(result, elapsed=self.elapsed(ended))
         attempt = AttemptEntry(
@@ -58,7 +60,7 @@ class OpenTransaction:
         )
         self.attempts.append(attempt)
         self.next_number += 1
-        if not (so_far := self.standing).wants_attempt:
+        if not (so_far := self.state).wants_attempt:
             self.ending = self.entry.ending(so_far.closed(), attempt.ended)
         self._send(attempt, is_new=True)
 
@@ -68,10 +70,12 @@ class OpenTransaction:
         self.outbox.send(json.dumps(row), lambda db: store_row(db, row))
 
     def end(self, said: Outcome | None, at: int | None, factors: Factors) -> None:
-        self.ending = self.entry.ending(self.standing.closed(self.elapsed(at), said), at)
+        self.ending = self.entry.ending(self.state.closed(self.elapsed(at), said), at)
         if not self.attempts:
             # The log has a row per attempt, so a transaction with none gets a row of its own.
-            self._filler = AttemptEntry(number=self.next_number, result=Result(), factors=factors)
+            self._filler = AttemptEntry(
+                number=self.next_number, result=AttemptResult(), factors=factors
+            )
             self.next_number += 1
         self._send(self._filler or self.attempts[-1], is_new=not self.attempts)
 
@@ -83,7 +87,7 @@ class OpenTransaction:
                 store_row(database, as_row(ending or entry, attempt))
                 return
             id_ = self._id(database)
-            if is_new and attempt.result == Result():
+            if is_new and attempt.result == AttemptResult():
                 # A row that says nothing is only taken with an outcome; the correction outranks it.
                 stored = logged_outcome(database, id_)
                 outcome = ending.outcome if stored is None else Outcome(stored)
@@ -97,7 +101,7 @@ class OpenTransaction:
     def undo(self) -> AttemptEntry | None:
         """Take back the last attempt, which is returned, or an ending that came by itself."""
         ended = self.ending is not None
-        by_attempt = not ended or not self.standing.wants_attempt
+        by_attempt = not ended or not self.state.wants_attempt
         attempt = self.attempts.pop() if by_attempt and self.attempts else None
         row = attempt or self._filler
         self.ending = self._filler = None

@@ -1,4 +1,4 @@
-"""The operator's desk: who is at the device, what they do next, and what each action records."""
+"""An operator's session: who is at the device, what they do next, and what each action records."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from biotrial.collector.session.open_transaction import INTERRUPTED, OpenTransac
 from biotrial.collector.session.outbox import Outbox
 from biotrial.collector.session.progress import Progress
 from biotrial.collector.session.recorder import Stopwatch, new_key
-from biotrial.collector.session.rules import Result
+from biotrial.collector.session.rules import AttemptResult
 from biotrial.collector.session.schedule import Step
 from biotrial.collector.session.unfinished import Unfinished, unfinished
 from biotrial.collector.trials.access import read_trial
@@ -60,7 +60,7 @@ class OperatorSession:
         self.visit = 1
         self.step: Step | None = None
         self.warnings: list[str] = []
-        self.sitting: OpenTransaction | None = None
+        self.transaction: OpenTransaction | None = None
         self.running: Running | None = None
         self.finished: list[OpenTransaction] = []
         self.factors: dict[str, str] = {}
@@ -78,7 +78,7 @@ class OperatorSession:
     def pick(self, subject: str) -> None:
         """Turn to a subject, and catch up with what other stations have stored."""
         progress, earlier = self.progress, self.person
-        # Or else the trial lacks what this desk has counted.
+        # Or else the trial lacks whin this session has counted.
         if self.outbox.drained(0.02) and not self.outbox.trial.has_inbox:
             progress.refresh()
             earlier = None
@@ -127,7 +127,7 @@ class OperatorSession:
     def start(self, *, timed: bool = True) -> None:
         """Start an attempt, and with the first, its transaction."""
         assert self.step
-        if not self.sitting:
+        if not self.transaction:
             self.clock, step = self._new_stopwatch(), self.step
             entry = TransactionEntry(
                 key=new_key(self.clock.started),
@@ -136,27 +136,27 @@ class OperatorSession:
                 **{n: getattr(step, n) for n in ("device", "kind", "subject", "claimed", "mated")},
                 attack=step.attack,
             )
-            self.sitting = OpenTransaction(self.outbox, step, entry, self.who)
-        self.sitting.timed &= timed
+            self.transaction = OpenTransaction(self.outbox, step, entry, self.who)
+        self.transaction.timed &= timed
         self.running = Running(self._now())
 
     def _now(self) -> int | None:
-        return self.clock.now() if self.sitting and self.sitting.timed else None
+        return self.clock.now() if self.transaction and self.transaction.timed else None
 
     def stop_clock(self) -> None:
         """The attempt is over, though the operator has more to type about it."""
         if self.running and self.running.started and not self.running.ended:
             self.running.ended = self.clock.now()
 
-    def record(self, result: Result) -> OpenTransaction:
+    def record(self, result: AttemptResult) -> OpenTransaction:
         """End the running attempt."""
-        sitting, running = self.sitting, self.running
-        assert sitting
+        transaction, running = self.transaction, self.running
+        assert transaction
         assert running
         self.stop_clock()
-        sitting.add(result, running.started, running.ended, self._factors())
+        transaction.add(result, running.started, running.ended, self._factors())
         self.running = None
-        return self._settle(sitting)
+        return self._settle(transaction)
 
     def _factors(self) -> dict[str, object]:
         assert self.step
@@ -164,66 +164,66 @@ class OperatorSession:
 
     def end(self, said: Outcome | None, at: int | None = None) -> OpenTransaction:
         """End the transaction before the policy does. An attempt with no result is dropped."""
-        sitting = self.sitting
-        assert sitting
-        sitting.end(said, at if sitting.timed else None, self._factors())
+        transaction = self.transaction
+        assert transaction
+        transaction.end(said, at if transaction.timed else None, self._factors())
         self.running = None
-        return self._settle(sitting)
+        return self._settle(transaction)
 
-    def _settle(self, sitting: OpenTransaction) -> OpenTransaction:
-        if ending := sitting.ending:
-            self.progress.note(ending.key, sitting.step, ending.outcome, ending.started)
-            self.finished.append(sitting)
-            self.sitting = None
+    def _settle(self, transaction: OpenTransaction) -> OpenTransaction:
+        if ending := transaction.ending:
+            self.progress.note(ending.key, transaction.step, ending.outcome, ending.started)
+            self.finished.append(transaction)
+            self.transaction = None
             self._undoable += 1
             self._advance()
-        return sitting
+        return transaction
 
     def seconds_left(self) -> float | None:
-        sitting, running = self.sitting, self.running
-        if not (sitting and sitting.timed and sitting.entry.policy.time_limit):
+        transaction, running = self.transaction, self.running
+        if not (transaction and transaction.timed and transaction.entry.policy.time_limit):
             return None
         at = (running and running.ended) or self.clock.now()
-        return sitting.entry.policy.time_limit - sitting.elapsed(at)
+        return transaction.entry.policy.time_limit - transaction.elapsed(at)
 
     def expire(self) -> OpenTransaction | None:
         """End a transaction whose time is up. A running attempt first gets its result."""
         left = self.seconds_left()
-        if not self.sitting or self.running or left is None or left > 0:
+        if not self.transaction or self.running or left is None or left > 0:
             return None
-        entry = self.sitting.entry
+        entry = self.transaction.entry
         limit = entry.started + round((entry.policy.time_limit or 0) * MICROSECONDS)
-        return self.end(Outcome.TIMEOUT, max(limit, self.sitting.last_event))
+        return self.end(Outcome.TIMEOUT, max(limit, self.transaction.last_event))
 
     def undo(self) -> str:
         """Go back one action, and say which. An undone attempt keeps its times."""
         if self.running:
             self.running = None
-            if self.sitting and not self.sitting.attempts:
-                self.sitting = None
+            if self.transaction and not self.transaction.attempts:
+                self.transaction = None
             return "The attempt is cancelled."
-        if not self.sitting:
+        if not self.transaction:
             if not self._undoable:
                 raise BiotrialError("Nothing to undo for this subject.")
             self._undoable -= 1
-            self.sitting = self.finished.pop()
-            self.progress.forget(self.sitting.entry.key)
-            self.choose(self.sitting.step)
-        sitting = self.sitting
-        timed_out = sitting.ending and sitting.ending.outcome == Outcome.TIMEOUT
-        if timed_out or self.clock.now() - sitting.last_event > GRACE:
-            sitting.timed = False
-        if attempt := sitting.undo():
+            self.transaction = self.finished.pop()
+            self.progress.forget(self.transaction.entry.key)
+            self.choose(self.transaction.step)
+        transaction = self.transaction
+        timed_out = transaction.ending and transaction.ending.outcome == Outcome.TIMEOUT
+        if timed_out or self.clock.now() - transaction.last_event > GRACE:
+            transaction.timed = False
+        if attempt := transaction.undo():
             self.running = Running(attempt.started, attempt.ended)
             return "Undone. Give the right result, or undo again to drop the attempt."
-        if not sitting.attempts:
-            self.sitting = None
+        if not transaction.attempts:
+            self.transaction = None
         return "The ending is undone."
 
     def discard(self, why: str) -> None:
-        assert self.sitting
-        self.sitting.discard(why)
-        self.sitting = self.running = None
+        assert self.transaction
+        self.transaction.discard(why)
+        self.transaction = self.running = None
 
     def resume(self, found: Unfinished) -> OpenTransaction:
         """Take up an interrupted transaction. Nobody knows how long it really took."""
@@ -239,19 +239,19 @@ class OperatorSession:
         owed = self.progress.steps(entry.subject, entry.device, visit=self.visit)
         like = next((each for each in owed if each.title == step.title), step)
         self.choose(step := replace(step, number=like.number, of=like.of))
-        sitting = self.sitting = OpenTransaction(self.outbox, step, entry, self.who)
-        sitting.attempts, sitting.next_number = list(found.attempts), found.next_number
-        sitting.timed, sitting.amended_because = False, INTERRUPTED
-        return sitting if sitting.standing.wants_attempt else self.end(None)
+        transaction = self.transaction = OpenTransaction(self.outbox, step, entry, self.who)
+        transaction.attempts, transaction.next_number = list(found.attempts), found.next_number
+        transaction.timed, transaction.amended_because = False, INTERRUPTED
+        return transaction if transaction.state.wants_attempt else self.end(None)
 
     def close_unknown(self) -> None:
-        assert self.sitting
-        self.sitting.close_unknown()
-        self.sitting = None
+        assert self.transaction
+        self.transaction.close_unknown()
+        self.transaction = None
 
     def note(self, text: str) -> None:
         """A diary entry, tied to the subject's latest transaction if there is one."""
-        stored = self.sitting if self.sitting and self.sitting.attempts else None
+        stored = self.transaction if self.transaction and self.transaction.attempts else None
         about = stored or self.last_finished
         device = about.entry.device if about else self.step.device if self.step else self.device
         happened = self._new_stopwatch().started
@@ -263,10 +263,10 @@ class OperatorSession:
         self.outbox.send(f"note: {text}", apply)
 
     def totals(self) -> dict[str, tuple[int, int]]:
-        """Errors and trials among the transactions ended at this desk."""
+        """Errors and trials among the transactions ended in this session."""
         errors, trials = Counter[str](), Counter[str]()
-        for sitting in self.finished:
-            step, accepted = sitting.step, sitting.outcome == Outcome.ACCEPT
+        for transaction in self.finished:
+            step, accepted = transaction.step, transaction.outcome == Outcome.ACCEPT
             if step.kind == Kind.ENROL:
                 name, error = "enrolments failed", not accepted
             elif step.is_mated and not step.attack:

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from biotrial.collector.session import schedule
-from biotrial.collector.session.completed_steps import CompletedSteps, Turns
+from biotrial.collector.session.completed_steps import CompletedSteps, StepRows
 from biotrial.collector.session.crew import Member, fold, member
 from biotrial.collector.session.schedule import ENROL, FIRST_ATTACK, MATED, NON_MATED, Step
 from biotrial.schema.clock import now
@@ -56,16 +56,16 @@ class Progress(CompletedSteps):
             names = ", ".join(map(quote, self.devices))
             raise UsageError(f"the plan has no device {quote(device)}, only {names}")
 
-    def tally(self, turns: Turns, rows: Ints, length: int) -> tuple[Ints, Mask]:
+    def tally(self, taken: StepRows, rows: Ints, length: int) -> tuple[Ints, Mask]:
         """Transactions done, by row, device and task; and enrolment, by row and device."""
         shape = (length, len(self.devices), len(schedule.each_visit(self.plan)))
-        cells = np.ravel_multi_index((rows, turns["device"], turns["task"]), shape)
+        cells = np.ravel_multi_index((rows, taken["device"], taken["task"]), shape)
         enrolled = np.zeros(shape[:2], bool)
-        enrolled[rows[turns["enrolled"]], turns["device"][turns["enrolled"]]] = True
+        enrolled[rows[taken["enrolled"]], taken["device"][taken["enrolled"]]] = True
         return np.bincount(cells, minlength=np.prod(shape)).reshape(shape), enrolled
 
-    def _standing(self, turns: Turns) -> tuple[Ints, Mask]:
-        done, enrolled = self.tally(turns, np.zeros(len(turns), np.int32), 1)
+    def _own_tally(self, taken: StepRows) -> tuple[Ints, Mask]:
+        done, enrolled = self.tally(taken, np.zeros(len(taken), np.int32), 1)
         return done[0], enrolled[0]
 
     def next_step(
@@ -78,24 +78,24 @@ class Progress(CompletedSteps):
         self, subject: str, device: str | None = None, *, visit: int | None = None
     ) -> Iterator[Step]:
         """The next transaction of each sort that the subject can make in one visit, in order."""
-        turns = self.turns(subject)
+        taken = self.completed(subject)
         last = self.plan.schedule.visits
         for number in [visit] if visit else range(self.visit_of(subject), last + 1):
             # The next visit waits until this one is over on every device.
-            if visit or number == last or next(self._steps(subject, turns, number, None), None):
-                yield from self._steps(subject, turns, number, device)
+            if visit or number == last or next(self._steps(subject, taken, number, None), None):
+                yield from self._steps(subject, taken, number, device)
                 return
 
     def visit_of(self, subject: str) -> int:
         """The visit that they are in, or the one after it if they have since been away."""
-        turns = self.turns(subject)
-        turns = turns[turns["task"] != ENROL]  # which may have a day of its own
-        away = now() - np.nanmax(turns["started"], initial=0) > VISIT_ENDS_AFTER
-        latest = int(turns["visit"].max(initial=0))
+        taken = self.completed(subject)
+        taken = taken[taken["task"] != ENROL]  # which may have a day of its own
+        away = now() - np.nanmax(taken["started"], initial=0) > VISIT_ENDS_AFTER
+        latest = int(taken["visit"].max(initial=0))
         return min(max(latest + int(away), 1), self.plan.schedule.visits)
 
-    def _steps(self, subject: str, turns: Turns, visit: int, only: str | None) -> Iterator[Step]:
-        plan, (done, enrolled) = self.plan, self._standing(turns)
+    def _steps(self, subject: str, taken: StepRows, visit: int, only: str | None) -> Iterator[Step]:
+        plan, (done, enrolled) = self.plan, self._own_tally(taken)
         left = schedule.owed(plan, done, enrolled, visit)
         for name in self.device_order(subject, visit):
             device = self.devices.index(name)
@@ -113,11 +113,11 @@ class Progress(CompletedSteps):
 
     def left_in_visit(self, subject: str, visit: int) -> Ints:
         """By device and task."""
-        return schedule.owed(self.plan, *self._standing(self.turns(subject)), visit)
+        return schedule.owed(self.plan, *self._own_tally(self.completed(subject)), visit)
 
     def failed_devices(self, subject: str) -> list[str]:
         """Those on which the subject has failed to enrol."""
-        failed = schedule.failed_to_enrol(self.plan, *self._standing(self.turns(subject)))
+        failed = schedule.failed_to_enrol(self.plan, *self._own_tally(self.completed(subject)))
         return [name for name, flag in zip(self.devices, failed, strict=True) if flag]
 
     def device_order(self, subject: str, visit: int) -> list[str]:
@@ -139,7 +139,7 @@ class Progress(CompletedSteps):
 
     def _target(self, subject: str, device: str) -> str | None:
         """Someone enrolled: a new pair, the same on every device, and the least claimed so far."""
-        code, turns = self.code(subject), self.turns(subject)
+        code, taken = self.code(subject), self.completed(subject)
         self._index_subjects()
         eligible = self.enrolled(device) | (not self.plan.schedule.enrol)
         with self.database.reading():
@@ -147,9 +147,9 @@ class Progress(CompletedSteps):
         eligible[[code, *unwilling]] = False
         if not eligible.any():
             return None
-        turns = turns[(turns["task"] == NON_MATED) & known(turns["claimed"])]
-        here = self.count(turns["claimed"][turns["device"] == self.devices.index(device)])
-        preferences = [here, -self.count(turns["claimed"]), self.claims(device)]
+        taken = taken[(taken["task"] == NON_MATED) & known(taken["claimed"])]
+        here = self.count(taken["claimed"][taken["device"] == self.devices.index(device)])
+        preferences = [here, -self.count(taken["claimed"]), self.claims(device)]
         lots = self._prints * np.uint64(schedule.fingerprint(self.plan.schedule.seed, subject) | 1)
         candidates = np.flatnonzero(eligible)
         return self.subjects[schedule.choose_target(candidates, preferences, lots.view(np.int64))]
@@ -172,10 +172,10 @@ class Progress(CompletedSteps):
 
     def too_soon(self, step: Step) -> str | None:
         """Why a step should not begin a new visit yet, as after a badge is scanned twice."""
-        turns, days = self.turns(step.subject), self.plan.schedule.days_between_visits
-        if turns["visit"].max(initial=0) >= step.visit:
+        taken, days = self.completed(step.subject), self.plan.schedule.days_between_visits
+        if taken["visit"].max(initial=0) >= step.visit:
             return None
-        since = now() - np.nanmax(turns["started"][known(turns["visit"])], initial=0)
+        since = now() - np.nanmax(taken["started"][known(taken["visit"])], initial=0)
         # A week later is a week later, even if it is earlier in the day.
         least = (24 * days - min(12 * days, 12)) * HOUR if days else VISIT_ENDS_AFTER
         if since >= least:

@@ -14,7 +14,7 @@ import numpy as np
 
 from biotrial.collector.ingest.live_rows import COLUMNS, store_row
 from biotrial.collector.session.entries import AttemptEntry, TransactionEntry, as_row
-from biotrial.collector.session.rules import Result, TransactionState
+from biotrial.collector.session.rules import AttemptResult, TransactionState
 from biotrial.collector.trials.live_trial import LiveTrial
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError, quote
@@ -151,7 +151,7 @@ class Transaction:
         self.entry = entry
         self.clock = clock
         self.factors = factors
-        self.standing = TransactionState(entry.kind, entry.policy)
+        self.state = TransactionState(entry.kind, entry.policy)
         self._last: AttemptEntry | None = None
         self._open: Attempt | None = None
         self._raised = False  # whether the latest attempt ended in an exception
@@ -185,18 +185,16 @@ class Transaction:
         A policy with no limit calls for one, since an impostor would otherwise try for ever.
         """
         self._store_open()
-        policy, standing = self.entry.policy, self.standing
+        policy, state = self.entry.policy, self.state
         if self.entry.finished or (policy.time_limit and self.elapsed > policy.time_limit):
             return False
-        if not (policy.max_attempts or policy.time_limit) and standing.used >= (
-            policy.matches or 1
-        ):
+        if not (policy.max_attempts or policy.time_limit) and state.used >= (policy.matches or 1):
             return False
-        return standing.wants_attempt
+        return state.wants_attempt
 
     @property
     def outcome(self) -> Outcome | None:
-        return self.entry.outcome if self.entry.finished else self.standing.outcome
+        return self.entry.outcome if self.entry.finished else self.state.outcome
 
     @property
     def accepted(self) -> bool:
@@ -225,10 +223,10 @@ class Transaction:
         elif self._lost:
             return  # the missing attempt may have matched, so it stays unfinished
         else:
-            ending = self.standing.closed(self.elapsed, Outcome.ERROR if self._raised else None)
+            ending = self.state.closed(self.elapsed, Outcome.ERROR if self._raised else None)
         entry = self.entry.ending(ending, self.clock.now())
         # The log has a row per attempt, so a transaction with none gets a row of its own.
-        last = self._last or AttemptEntry(number=1, result=Result(), factors=self.factors)
+        last = self._last or AttemptEntry(number=1, result=AttemptResult(), factors=self.factors)
         explains = outcome is not None or ending != Outcome.ACCEPT
         self.recorder._store(entry, last.with_reason(reason if explains else None))
         self.entry = entry
@@ -246,7 +244,7 @@ class Transaction:
         self._refuse_if_finished()
         ended, lost = self.clock.now(), self._lost
         self._open, self._lost = None, True
-        result = Result(
+        result = AttemptResult(
             acquisition=_term(Acquisition, attempt.acquisition),
             decision=_term(Decision, attempt.decision),
             score=_number("score", attempt.score),
@@ -266,7 +264,7 @@ class Transaction:
         self.recorder._store(self.entry, entry)
         # Waiting for the disk is not the device's time and must not time it out.
         self.clock.set_back(ended)
-        self._last, self.standing = entry, self.standing.after(result)
+        self._last, self.state = entry, self.state.after(result)
         self._raised, self._lost = raised, lost
 
 

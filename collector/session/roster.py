@@ -1,5 +1,6 @@
 """A list of volunteers as staff keep it. Only consent and demographics are taken from it."""
 
+import csv
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +20,7 @@ from biotrial.collector.session.crew import Member, checked, fold, new_pseudonym
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, UsageError, quote
 from biotrial.schema.headers import is_personal, understand
+from biotrial.schema.output import private_output
 from biotrial.schema.plan import Plan
 from biotrial.schema.text import GUARDED
 from biotrial.schema.times import EPOCH
@@ -58,6 +60,24 @@ class Roster:
     @property
     def left_out(self) -> list[str]:
         return [header for header in self.headers if header not in self.stored.values()]
+
+    def key(self, headers: Sequence[str]) -> tuple[list[str], list[list[str]]]:
+        """Who got which pseudonym: the headers, and the rows."""
+        people = self.volunteers
+        if not (headers := [h for h in headers if h != self.stored.get("pseudonym")]):
+            return ["pseudonym", "line"], [[v.member.pseudonym, str(v.line)] for v in people]
+        rows = [[v.member.pseudonym, *(v.row[h] for h in headers)] for v in people]
+        return ["pseudonym", *headers], rows
+
+    def save_key(self, path: Path) -> None:
+        from biotrial.collector.export.formats import guarded
+
+        headers, rows = self.key(self.headers)
+        with (
+            private_output(path) as draft,
+            draft.open("w", encoding="utf-8-sig", newline="") as file,
+        ):
+            csv.writer(file).writerows(map(guarded, row) for row in (headers, *rows))
 
 
 def read_roster(path: Path, plan: Plan, options: ReadOptions) -> Roster:

@@ -12,7 +12,7 @@ from biotrial.schema.vocabulary import Acquisition, Decision, Kind, Outcome
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class AttemptResult:
     """How one attempt went."""
 
     acquisition: Acquisition | None = None
@@ -60,7 +60,7 @@ class TransactionState:
             return False
         return self.outcome is None or bool(self.policy.all_attempts and limit)
 
-    def after(self, result: Result) -> "TransactionState":
+    def after(self, result: AttemptResult) -> "TransactionState":
         policy, matched = self.policy, result.matched(self.kind, self.policy)
         matches = self.matches + (matched is True)
         misses = self.misses + (matched is False and not (result.failed and policy.free_fta))
@@ -90,7 +90,7 @@ class TransactionState:
         return Outcome.REJECT if self.used and not self.policy.max_attempts else Outcome.ABANDONED
 
 
-def standing(kind: Kind, policy: Policy, results: Iterable[Result]) -> TransactionState:
+def state_after(kind: Kind, policy: Policy, results: Iterable[AttemptResult]) -> TransactionState:
     so_far = TransactionState(kind, policy)
     for result in results:
         so_far = so_far.after(result)

@@ -8,7 +8,7 @@ from typing import Any
 
 from biotrial.collector.privacy.redaction import withdrawn_among
 from biotrial.collector.session.crew import fold
-from biotrial.collector.session.offline_schedule import CLAIMED, itinerary, rules_of, unscheduled
+from biotrial.collector.session.offline_schedule import CLAIMED, rules_of, steps_left, unscheduled
 from biotrial.collector.session.progress import Progress
 from biotrial.collector.session.schedule import Step
 from biotrial.schema.errors import BiotrialError, quote
@@ -87,7 +87,7 @@ def _person(progress: Progress, subject: str, device: str | None) -> Plain:
     visit, code = progress.visit_of(subject), progress.code(subject)
     anything = Step(subject=subject, device=progress.devices[0], kind=Kind.ENROL)
     lacking = [name for name in progress.devices if not progress.enrolled(name)[code]]
-    steps = [_step(s) | {"warnings": w} for s, w in itinerary(progress, subject, device)]
+    steps = [_step(s) | {"warnings": w} for s, w in steps_left(progress, subject, device)]
     return {
         "subject": subject,
         "visit": visit,

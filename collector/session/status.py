@@ -62,19 +62,19 @@ def status(database: Database) -> Status:
         progress, crew = Progress(database), members(database)
         withdrawn, _ = erasures(database)
         still_open = count_unfinished(database)
-    plan, turns = progress.plan, progress.turns()
+    plan, taken = progress.plan, progress.completed()
     if len(crew) * len(progress.devices) * len(schedule.each_visit(plan)) > MOST_CELLS:
         advice = Advice("; see ", Command("monitor"))
         raise BiotrialError("too many people and devices for a schedule", advice)
-    done, enrolled = progress.tally(turns, turns["subject"], len(crew))
-    begun = np.bincount(turns["subject"], minlength=len(crew)) > 0
+    done, enrolled = progress.tally(taken, taken["subject"], len(crew))
+    begun = np.bincount(taken["subject"], minlength=len(crew)) > 0
     # People whom the log only names, as claimed or returned, are not part of the crew.
     active = np.array([m.consent is not False for m in crew], bool)
     active &= begun | np.array([m.recruited is not None for m in crew], bool)
     left = schedule.owed(plan, done, enrolled, plan.schedule.visits) * active[:, None, None]
     failed = schedule.failed_to_enrol(plan, done, enrolled) & plan.schedule.enrol
     latest = np.zeros(len(crew), np.int32)
-    np.maximum.at(latest, turns["subject"], np.maximum(turns["visit"], 1))
+    np.maximum.at(latest, taken["subject"], np.maximum(taken["visit"], 1))
     owing = np.flatnonzero(left.any(axis=(1, 2)))
     owing = owing[np.argsort(~begun[owing], kind="stable")]
     people = [crew[code] for code in np.flatnonzero(active)]

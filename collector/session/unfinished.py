@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from biotrial.collector.session.entries import AttemptEntry, TransactionEntry
-from biotrial.collector.session.rules import Result
+from biotrial.collector.session.rules import AttemptResult
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Columns, Mask, Records, Transactions, known
 from biotrial.schema.store.corrections import attempt_numbers, is_excluded
@@ -72,7 +72,7 @@ def _attempt(records: Records, row: int, number: int, entry: TransactionEntry) -
     a, listed = _values(records, records.attempts, row), records.candidates
     returned = (_values(records, listed, int(at)) for at in np.flatnonzero(listed.attempt == row))
     candidates = [(each["subject"], each["score"]) for each in returned]
-    result = Result(
+    result = AttemptResult(
         candidates=None if a["returned"] is None else candidates,
         elapsed=((a["ended"] or entry.started) - entry.started) / MICROSECONDS,
         **{name: a[name] for name in ("acquisition", "decision", "score")},

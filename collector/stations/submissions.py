@@ -13,7 +13,7 @@ from biotrial.collector.ingest.ingestion import ingest
 from biotrial.collector.ingest.keyless import KeyMaker
 from biotrial.collector.ingest.live_rows import LiveRows, assemble_attempts
 from biotrial.collector.ingest.writer import Stored, Writer
-from biotrial.schema.attempt import AttemptRow
+from biotrial.schema.attempt import StrictAttempt
 from biotrial.schema.errors import DatabaseError
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.plans import current_plan
@@ -96,7 +96,7 @@ def _groups(pending: dict[Submission, LiveRows]) -> list[dict[Submission, LiveRo
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _moment(attempt: AttemptRow) -> int | None:
+def _moment(attempt: StrictAttempt) -> int | None:
     return attempt.started or attempt.ended or attempt.transaction_started or None
 
 

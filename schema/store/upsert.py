@@ -46,6 +46,10 @@ _OPEN: dict[type[Columns], set[str]] = {
     Attempts: {"reason"},
     Candidates: {"subject"},
 }
+_BY_KEY = {
+    kind: f"SELECT id FROM {kind.table} WHERE {first}_id = ? AND {second} = ?"
+    for kind, (first, second) in NATURAL_KEYS.items()
+}
 _NEVER_CLASH = {"policy", "caveats", "score_scale"}
 _CAVEATS = f"((caveats | excluded.caveats) & ~{GAPS:d}) | (caveats & excluded.caveats)"
 
@@ -102,9 +106,10 @@ def upsert_row(
     database: Database, kind: type[Columns], row: dict[str, Any]
 ) -> tuple[int, bool] | None:
     """As `upsert`, for plain values. Gives the id and whether it is new, or None for a clash."""
-    found = database.value(_by_key(kind), [row[column] for column in NATURAL_KEYS[kind]])
+    found = database.value(_BY_KEY[kind], [row[column] for column in NATURAL_KEYS[kind]])
     database.clashes.clear()
-    added = database.execute(_statement(kind, tuple(row), 1, None), [*row.values()]).lastrowid
+    statement = _statement(kind, tuple(row), 1, None)  # type: ignore[arg-type]
+    added = database.execute(statement, [*row.values()]).lastrowid
     if found:
         return None if database.clashes else (found, False)
     assert added
@@ -161,18 +166,12 @@ def _statement(
         ELSE {" OR ".join(f"{name} IS NOT ({value})" for name, value in updates.items())} END"""
 
 
-@lru_cache
-def _by_key(kind: type[Columns]) -> str:
-    first, second = NATURAL_KEYS[kind]
-    return f"SELECT id FROM {kind.table} WHERE {sql_name(kind, first)} = ? AND {second} = ?"
-
-
 def find_ids(database: Database, kind: type[Columns], rows: Rows) -> Ints:
     """The id stored under each row's natural key, or UNKNOWN."""
     first, second = NATURAL_KEYS[kind]
     if len(rows[first]) == 1:
         key = (rows[first].item(), rows[second].tolist()[0])
-        found = database.value(_by_key(kind), key)
+        found = database.value(_BY_KEY[kind], key)
         return np.array([found or UNKNOWN], np.int32)
     ids = np.full(len(rows[first]), UNKNOWN, np.int32)
     for start in range(0, len(ids), ROWS_PER_STATEMENT):

@@ -25,8 +25,8 @@ def on_screen(trial, scenario, **options):
     """Run `scenario(app, press, screen)` against the real screen at 80×24."""
 
     async def go():
-        with OperatorSession(trial, who="tester") as desk:
-            app = ConsoleApp(desk, **options)
+        with OperatorSession(trial, who="tester") as session:
+            app = ConsoleApp(session, **options)
             async with app.run_test(size=(80, 24)) as pilot:
 
                 async def press(script):
@@ -39,8 +39,8 @@ def on_screen(trial, scenario, **options):
                     return "\n".join(strip.text for strip in strips)
 
                 await scenario(app, press, screen)
-            assert desk.outbox.drained(20)
-            assert not desk.outbox.refused
+            assert session.outbox.drained(20)
+            assert not session.outbox.refused
 
     asyncio.run(go())
 
@@ -196,7 +196,7 @@ def test_slips_and_stray_scans_record_nothing(tmp_path):
         operator.press("P-FMN2-MMMM enter", gap=0.01)
         operator.press("1.2.3 n n space m")
         operator.press("S2 enter")
-        assert operator.desk.person.pseudonym == "S1"  # S2 is not S20
+        assert operator.session.person.pseudonym == "S1"  # S2 is not S20
         operator.press("escape S9 enter space m")
     assert stored(trial, "decision", "score") == [
         ("accept", ["match"]),
@@ -212,7 +212,7 @@ def test_it_warns_of_consent_enrolment_and_an_early_return(tmp_path):
         operator.press("1011 enter", gap=0.01)
         assert "no consent" in operator.keys.prompt.title
         operator.press("3 enter tab 2")
-        assert operator.desk.warnings == [
+        assert operator.session.warnings == [
             "S4 has no consent.",
             "S4 is not enrolled on this device.",
         ]
@@ -256,7 +256,7 @@ def test_a_full_disk_is_tried_again(tmp_path, monkeypatch):
             raise error
 
     with operating(trial) as operator:
-        operator.desk.outbox.send("", full)
+        operator.session.outbox.send("", full)
         operator.press("S1 enter space m")
     assert (failures, stored(trial)) == ([], [("accept", [""])])
 
@@ -264,7 +264,7 @@ def test_a_full_disk_is_tried_again(tmp_path, monkeypatch):
 def test_what_cannot_be_stored_is_printed_for_log(tmp_path, capsys):
     trial = make_trial(tmp_path, schedule=ENROLLED)
     with operating(trial) as operator:
-        box = operator.desk.outbox
+        box = operator.session.outbox
         with box.trial.writing():  # as a disk that hangs
             operator.press("S1 enter space f 1 space 0.7 m")
             waited, box.drained = box.drained, lambda _: (_ for _ in ()).throw(KeyboardInterrupt)
@@ -293,14 +293,17 @@ def test_whatever_is_pressed_the_trial_holds_what_the_screen_showed(tmp_path, ac
         for action in ["S1 enter", *actions]:
             operator.wait(30) if action == "wait" else operator.press(action)
             assert views.main(operator.keys, 13)[1].plain
-    desk = operator.desk
+    session = operator.session
     shown = [
         (
-            "" if sitting.outcome is None else sitting.outcome.word,
-            ["" if a.result.decision is None else a.result.decision.word for a in sitting.attempts]
+            "" if transaction.outcome is None else transaction.outcome.word,
+            [
+                "" if a.result.decision is None else a.result.decision.word
+                for a in transaction.attempts
+            ]
             or [""],
         )
-        for sitting in (*desk.finished, desk.sitting)
-        if sitting and (sitting.attempts or sitting.ending)
+        for transaction in (*session.finished, session.transaction)
+        if transaction and (transaction.attempts or transaction.ending)
     ]
     assert stored(trial, "decision") == shown

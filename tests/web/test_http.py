@@ -86,6 +86,8 @@ def test_a_refusal_names_the_row_and_stores_none_of_the_request(
         (b"[7]", 422, "not an object"),
         (b"[{}]", 422, "does not say how"),
         (b'{"subject": "P1"}', 422, "does not say how"),
+        (b'{"score": "\\ud800"}', 422, "not a number"),
+        (b'{"score": 1, "\\ud800": 1}', 422, "Unicode"),
         (b'{"score": 1e999}', 422, "finite"),
         (b'{"score": 1, "subject": "\\ud800"}', 422, "Unicode"),
         (b'{"score": 1, "time": "2026-05-04T09:00:00"}', 422, "time zone"),

@@ -1,7 +1,9 @@
 """`POST /api/attempts`."""
 
+import json
+
 from fastapi import HTTPException, Request
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
 
 from biotrial.api.stations import Conflict, Receipt, Stored, Submission
 from biotrial.schema.advice import options_in
@@ -17,7 +19,7 @@ INSTEAD_OF = {
 }
 
 
-async def post_attempts(request: Request) -> JSONResponse:
+async def post_attempts(request: Request) -> Response:
     """A plain Starlette route: solving FastAPI's dependencies would cost more than the storing."""
     receiver = await receive(request)
     async with receiver.bodies.parsed(request) as body:
@@ -41,7 +43,7 @@ async def post_attempts(request: Request) -> JSONResponse:
     return JSONResponse({**counts, "notes": notes})
 
 
-def _refusal(error: BadInput) -> JSONResponse:
+def _refusal(error: BadInput) -> Response:
     problems = [_plain(problem) for problem in error.problems[:PROBLEMS_LISTED]]
     first = problems[0]
     place = ", ".join(f"{n} {first[n]!r}" for n in ("row", "field", "value") if first[n])
@@ -49,7 +51,9 @@ def _refusal(error: BadInput) -> JSONResponse:
     more = f" ({count:,} problems in all)" if count > 1 else ""
     detail = f"{place}: {first['message']}{more}. Nothing of the request was stored."
     status = 409 if isinstance(error, Conflict) else 422
-    return JSONResponse({"detail": detail, "problems": problems}, status)
+    # Escaped, since a value may have been refused for being no valid Unicode.
+    body = json.dumps({"detail": detail, "problems": problems})
+    return Response(body, status, media_type="application/json")
 
 
 def _plain(problem: Problem) -> dict[str, object]:

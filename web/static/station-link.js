@@ -2,7 +2,7 @@
 // crew at hand for when the collector is out of reach.
 
 import { session } from "./session.js";
-import { paired } from "./station-desk.js";
+import { paired } from "./station-operator.js";
 import { all, kept, write } from "./station-store.js";
 
 const RETRY = 2_000;
@@ -57,7 +57,7 @@ export class Link {
     this.#stopped = true;
   }
 
-  /** Saves the desk and its mail together. */
+  /** Saves the session and its mail together. */
   async save(state, mail) {
     const person = this.crew.has(state.person?.subject) && structuredClone(state.person);
     const items = mail.map((item) => ({ ...item }));

@@ -1,4 +1,4 @@
-// What the station keeps on the tablet. IndexedDB, since it can change the desk and the outbox
+// What the station keeps on the tablet. IndexedDB, since it can change the session and the outbox
 // together, and says when they are on disk.
 
 const settled = (request) => new Promise((resolve, reject) => {

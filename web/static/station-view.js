@@ -1,6 +1,6 @@
 // Draws the station. Users' text reaches the page as text nodes only.
 
-import { resultWord } from "./station-desk.js";
+import { resultWord } from "./station-operator.js";
 
 export const RESULTS = ["match", "wrong", "non-match", "failed"];
 const CREW_SHOWN = 24;
@@ -58,9 +58,9 @@ export function drawCrew(people) {
   });
 }
 
-export function drawDesk(desk) {
-  const { phase, step, setup, settings } = desk;
-  const { person, open, last, totals } = desk.state;
+export function drawSession(session) {
+  const { phase, step, setup, settings } = session;
+  const { person, open, last, totals } = session.state;
   say($("place"), [settings.device, setup.name].filter(Boolean).join(" · "));
   $("work").hidden = !person;
   for (const id of ["choose", "ready", "running", "reason", "score", "interrupted"]) $(id).hidden = id !== phase;
@@ -68,7 +68,7 @@ export function drawDesk(desk) {
   $("leave").classList.toggle("primary", phase === "done");
   $("abandon").disabled = !open || !["ready", "running"].includes(phase);
   $("finish").hidden = open?.rules.max_attempts !== null;
-  $("undo").disabled = !desk.canUndo;
+  $("undo").disabled = !session.canUndo;
   $("settings").disabled = Boolean(open);
   const counts = Object.entries(OUTCOMES).map(([outcome, word]) => `${totals[outcome] ?? 0} ${word}`);
   say($("totals"), settings.showTotals ? `At this station: ${counts.join(", ")}` : "");
@@ -81,7 +81,7 @@ export function drawDesk(desk) {
   say($("step"), step ? heading(step, settings) : "");
   say($("instruction"), step?.instruction ?? (owed ? unpaired : "Nothing more is scheduled for them here in this visit."));
   list($("warnings"), step?.warnings ?? person.warnings, (warning) => element("li", {}, warning));
-  say($("standing"), step ? standing(desk) : "");
+  say($("attempt-line"), step ? attemptLine(session) : "");
   const possible = RESULTS.filter((result) => step && resultWord(result, step));
   for (const result of RESULTS) {
     $(result).hidden = !possible.includes(result);
@@ -95,17 +95,17 @@ export function drawDesk(desk) {
   });
 }
 
-export function drawTimer(desk, at) {
-  const open = desk.state.open;
+export function drawTimer(session, at) {
+  const open = session.state.open;
   if (!open || open.interrupted) return say($("timer"), "");
   const seconds = Math.floor(((open.attempt?.ended ?? at) - open.started) / 1000);
   say($("timer"), open.rules.time_limit ? `${seconds} of ${open.rules.time_limit} s` : `${seconds} s`);
-  $("timer").className = desk.late(open.attempt?.ended ?? at) ? "bad" : "";
+  $("timer").className = session.late(open.attempt?.ended ?? at) ? "bad" : "";
 }
 
 /** What a screen reader says after an act: only as much as has changed. */
-export function announce(desk) {
-  const ids = desk.state.open ? ["standing"] : ["latest", "subject", "step", "instruction", "warnings"];
+export function announce(session) {
+  const ids = session.state.open ? ["attempt-line"] : ["latest", "subject", "step", "instruction", "warnings"];
   const shown = ids.map($).filter((part) => part.offsetParent);
   $("announcement").textContent = shown.map((part) => part.innerText).join(". ");
 }
@@ -120,10 +120,10 @@ function ending({ open, outcome }) {
   return `Last: ${open.step.subject} ${enrolment || OUTCOMES[outcome]}`;
 }
 
-function standing(desk) {
-  const { open } = desk.state;
-  const limit = desk.rules.max_attempts;
-  const attempt = `Attempt ${desk.standing.used + 1}${limit ? ` of ${limit}` : ""}`;
+function attemptLine(session) {
+  const { open } = session.state;
+  const limit = session.rules.max_attempts;
+  const attempt = `Attempt ${session.ruleState.used + 1}${limit ? ` of ${limit}` : ""}`;
   const previous = open?.attempts.at(-1);
   return {
     ready: previous ? `${resultWord(previous.result, open.step)}. Next: ${attempt.toLowerCase()}` : attempt,
@@ -131,5 +131,5 @@ function standing(desk) {
     reason: `${attempt} failed. Why?`,
     score: `${attempt}: what was the score?`,
     interrupted: "This transaction was interrupted. Is the subject still here?",
-  }[desk.phase];
+  }[session.phase];
 }

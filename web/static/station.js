@@ -1,9 +1,9 @@
-// The station page: turns the operator's taps and keys into acts of the desk.
+// The station page: turns the operator's taps and keys into acts of the session.
 
-import { Desk, randomId } from "./station-desk.js";
+import { OperatorSession, randomId } from "./station-operator.js";
 import { Link } from "./station-link.js";
 import { kept, write } from "./station-store.js";
-import { $, RESULTS, announce, deviceName, drawCrew, drawDesk, drawLink, drawTimer, element, say } from "./station-view.js";
+import { $, RESULTS, announce, deviceName, drawCrew, drawSession, drawLink, drawTimer, element, say } from "./station-view.js";
 
 const INTERRUPTION = 120_000; // a page that is reopened later than this asks before going on
 const BOUNCE = 250; // a second tap this soon would land on a button that the first one put there
@@ -17,7 +17,7 @@ let acts = Promise.resolve();
 let keys = acts;
 let stranger = null;
 const link = new Link(() => settings, draw);
-const desk = () => new Desk(state, link.setup, settings);
+const session = () => new OperatorSession(state, link.setup, settings);
 
 // Within a transaction, time runs on the monotonic clock, so that a clock that steps cannot bend a
 // duration. That one may stop while the tablet sleeps, so it is set again on waking.
@@ -32,7 +32,7 @@ function act(phases, change) {
   if (!state?.open) setClock();
   const at = now();
   acts = acts.then(async () => {
-    const next = new Desk(structuredClone(state), link.setup, settings);
+    const next = new OperatorSession(structuredClone(state), link.setup, settings);
     if (superseded || (phases && !phases.includes(next.phase))) return;
     change(next, Math.max(at, next.latest));
     await link.save(next.state, next.mail);
@@ -64,8 +64,8 @@ function draw() {
   $("setup").hidden = !setting;
   $("tools").hidden = setting;
   if (setting) return ["choose", "work", "latest", "totals"].forEach((id) => ($(id).hidden = true));
-  const current = desk();
-  drawDesk(current);
+  const current = session();
+  drawSession(current);
   drawTimer(current, now());
   if (current.phase === "choose") drawCrew(link.search($("typed").value));
 }
@@ -135,7 +135,7 @@ function offerOther() {
   const offered = settings.device === null ? devices : [settings.device];
   $("other-step").replaceChildren(...unscheduled.map((step, place) => new Option(step.title, place)));
   $("other-device").replaceChildren(...offered.map((device) => new Option(deviceName(device), device)));
-  $("other-device").value = desk().step?.device ?? offered[0];
+  $("other-device").value = session().step?.device ?? offered[0];
   $("claimed").value = "";
   askClaimed();
   $("other-dialog").showModal();
@@ -246,7 +246,7 @@ function pressed(event) {
   });
 }
 
-/** Two tabs would overwrite each other's desk, so the newer takes over. */
+/** Two tabs would overwrite each other's session, so the newer takes over. */
 function beAlone() {
   const tabs = new BroadcastChannel("biotrial-station");
   tabs.postMessage("opened");
@@ -261,12 +261,12 @@ function beAlone() {
 await link.open();
 beAlone();
 listen();
-if (state?.open && now() - desk().latest > INTERRUPTION) await act(null, (next) => next.interrupt());
+if (state?.open && now() - session().latest > INTERRUPTION) await act(null, (next) => next.interrupt());
 draw();
 link.run();
 setInterval(() => {
   if (!state?.open || superseded) return;
-  const current = desk();
+  const current = session();
   drawTimer(current, now());
   if (current.phase === "ready" && current.late(now())) act(["ready"], (next, at) => next.tick(at));
 }, 200);

@@ -12,7 +12,7 @@ from biotrial.analysis.measures.timing import times
 from biotrial.analysis.replay.replay import replay
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.ingest.validation import Validation
-from biotrial.collector.session.rules import Result, standing
+from biotrial.collector.session.rules import AttemptResult, state_after
 from biotrial.schema.policy import Policy
 from biotrial.schema.vocabulary import Acquisition, Kind, Outcome
 
@@ -115,9 +115,11 @@ def test_live_rules_agree_with_replay(tries, policy):
     for score, tenths in tries:
         tenths_so_far += tenths
         acquisition = Acquisition.FAILED if score is None else None
-        results.append(Result(acquisition=acquisition, score=score, elapsed=tenths_so_far / 10))
+        results.append(
+            AttemptResult(acquisition=acquisition, score=score, elapsed=tenths_so_far / 10)
+        )
 
-    live = standing(Kind.VERIFY, policy, results).outcome
+    live = state_after(Kind.VERIFY, policy, results).outcome
     replayed = replay(sample_of([(tries, None)], distance=False), policy)
 
     assert replayed.outcome[0] == (-1 if live is None else Outcome(live))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from biotrial.collector.session.offline_schedule import EVENTS, rules_of
-from biotrial.collector.session.rules import Result, TransactionState
+from biotrial.collector.session.rules import AttemptResult, TransactionState
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.policy import Policy
 from biotrial.schema.vocabulary import Kind, Outcome
@@ -22,17 +22,17 @@ POLICIES = st.builds(
 
 @given(POLICIES, st.lists(st.sampled_from(list(EVENTS)), max_size=8))
 def test_walking_the_table_equals_applying_the_rules(policy, events):
-    states, standing = rules_of(Kind.VERIFY, policy).states, TransactionState(Kind.VERIFY, policy)
+    states, so_far = rules_of(Kind.VERIFY, policy).states, TransactionState(Kind.VERIFY, policy)
     state = states[0]
     for elapsed, event in enumerate(events, 1):
         late = elapsed > (policy.time_limit or 100)
-        assert bool(state.next) == standing.wants_attempt
-        assert state.closed[late] == standing.closed(elapsed).word
-        assert state.abandoned[late] == standing.closed(elapsed, Outcome.ABANDONED).word
+        assert bool(state.next) == so_far.wants_attempt
+        assert state.closed[late] == so_far.closed(elapsed).word
+        assert state.abandoned[late] == so_far.closed(elapsed, Outcome.ABANDONED).word
         if not state.next:
             break
         state = states[state.next[event][late]]
-        standing = standing.after(Result(**vars(EVENTS[event]) | {"elapsed": elapsed}))
+        so_far = so_far.after(AttemptResult(**vars(EVENTS[event]) | {"elapsed": elapsed}))
 
 
 def test_a_policy_with_too_many_standings_is_refused(monkeypatch):

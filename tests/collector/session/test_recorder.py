@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from operating import make_trial, stored
+from serving import query
 from support import analyze_json, counts
 
 from biotrial import api
@@ -158,3 +159,13 @@ def test_live_rules_agree_with_replay(tmp_path, policy, runs):
                             attempt.failed() if score is None else setattr(attempt, "score", score)
             outcomes.append(transaction.accepted)
     assert replay(api.load(trial), policy).verdict.tolist() == outcomes
+
+
+def test_it_meets_the_checks_of_a_posted_attempt(trial, recorder, caplog):
+    present(recorder, 0.1, 0.9, factors={"email": "ann@example.org", "status": "ok"})
+    assert query(trial, "SELECT name FROM factors") == [('{"status":"ok"}',)]
+    assert caplog.text.count("'email' looks like personal details") == 1
+    with pytest.raises(BiotrialError, match="longer than 10,000 bytes"):
+        recorder.transaction(subject="x" * 200_000).finish("error")
+    with pytest.raises(BiotrialError, match="not a factor"):
+        present(recorder, 0.9, factors={"quality": "poor"})

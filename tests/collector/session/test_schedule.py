@@ -122,7 +122,9 @@ def test_following_agrees_with_loading_afresh(tmp_path, monkeypatch, seed):
             if chance.random() < 0.1:
                 exclude(database, [chance.randint(1, count)], why="test")
             following.refresh()
-            assert sorted(following.turns().tolist()) == sorted(Progress(database).turns().tolist())
+            assert sorted(following.completed().tolist()) == sorted(
+                Progress(database).completed().tolist()
+            )
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-// The operator's desk: a subject, their steps and the open transaction. It knows nothing of the
+// An operator's session: a subject, their steps and the open transaction. It knows nothing of the
 // page or the network. What each result leads to is looked up in the collector's tables.
 
 const GRACE = 1000; // a timeout that the tablet slept through still ends about at its limit
@@ -12,7 +12,7 @@ export function randomId(bytes = 16) {
 
 const newKey = (started) => `${started.toString(16)}-${randomId(4)}`;
 
-export class Desk {
+export class OperatorSession {
   /** `state` is plain data, saved after each act along with what the act put in `mail`. */
   constructor(state, setup, settings) {
     this.state = { person: null, open: null, last: null, totals: {}, ...state };
@@ -40,7 +40,7 @@ export class Desk {
     return this.state.open?.rules ?? setup.rules[setup.devices.indexOf(step.device)][step.kind];
   }
 
-  get standing() {
+  get ruleState() {
     return this.rules.states[this.state.open?.attempts.at(-1)?.standing ?? 0];
   }
 
@@ -99,11 +99,11 @@ export class Desk {
     const open = this.state.open;
     const attempt = { ...open.attempt, ...details, number: open.attempts.length + 1 };
     const event = attempt.result === "wrong" ? "match" : attempt.result;
-    attempt.standing = this.standing.next[event][this.late(attempt.ended)];
+    attempt.standing = this.ruleState.next[event][this.late(attempt.ended)];
     open.attempts.push(attempt);
     open.attempt = null;
-    if (this.standing.next.match) this.#post(attempt);
-    else this.#finish(this.standing.closed[0], attempt.ended, { byAttempt: true });
+    if (this.ruleState.next.match) this.#post(attempt);
+    else this.#finish(this.ruleState.closed[0], attempt.ended, { byAttempt: true });
   }
 
   tick(at) {
@@ -111,16 +111,16 @@ export class Desk {
     if (!open || this.phase !== "ready" || !this.late(at)) return;
     const limit = open.started + Math.round(open.rules.time_limit * 1000);
     const ended = Math.max(Math.min(at, limit + GRACE), this.latest);
-    this.#finish(this.standing.closed[1], ended, { byAttempt: true });
+    this.#finish(this.ruleState.closed[1], ended, { byAttempt: true });
   }
 
   /** Where the policy sets no limit, it is for the operator to stop. */
   finish(at) {
-    this.#finish(this.standing.closed[this.late(at)], at, { byAttempt: false });
+    this.#finish(this.ruleState.closed[this.late(at)], at, { byAttempt: false });
   }
 
   abandon(at) {
-    this.#finish(this.standing.abandoned[this.late(at)], at, { byAttempt: false });
+    this.#finish(this.ruleState.abandoned[this.late(at)], at, { byAttempt: false });
   }
 
   interrupt() {
