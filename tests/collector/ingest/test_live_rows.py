@@ -5,19 +5,18 @@ import random
 from contextlib import suppress
 
 import pytest
+from reading import read_objects
 from support import open_or_create
 
-from biotrial.collector.files.convert import Converter
-from biotrial.collector.files.objects import from_objects
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.ingest import live_rows
 from biotrial.collector.ingest.fingerprints import of_attempts
 from biotrial.collector.ingest.live_rows import LiveRows, read_value, store_row
-from biotrial.collector.ingest.source import Source
 from biotrial.collector.ingest.validation import Validation
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.store.plans import store_plan
 
+ASKS = "a file's owner can be asked, where a device cannot"
 ZONE = "Europe/London"
 NINE = 1_777_885_200_000_000  # 2026-05-04T09:00:00Z
 NUMBERS = [0.5, 1, -3, " 0,5 ", "1,234", "1.234,5", "91%", "1e3", "n/a", None, "inf", "FTA", True]
@@ -49,17 +48,15 @@ def odd_row(chance):
     return row
 
 
-def as_cells(row):
-    """By the file readers' conversion, without the questions that they ask about a whole file."""
-    chunk = Converter(ReadOptions(timezone=ZONE)).convert(from_objects([row], [1]))
-    return Validation(Source(name="", digest="", format="simulated", chunks=[chunk])).records()
+def as_a_file(row):
+    return Validation(read_objects([row], ReadOptions(timezone=ZONE), name="")).records()
 
 
 def content(read):
     try:
         records = read()
-    except BiotrialError:
-        return None
+    except BiotrialError as error:
+        return ASKS if getattr(error, "questions", ()) else None
     t = records.transactions
     return of_attempts(records).tolist(), t.caveats.tolist(), t.key and t.key.to_pylist()[0]
 
@@ -69,8 +66,8 @@ def test_an_odd_row_is_read_as_the_only_row_of_a_file_would_be():
     for _ in range(600):
         row = odd_row(chance)
         live = content(lambda row=row: LiveRows([row], ZONE).assembled("").records)
-        filed = content(lambda row=row: as_cells(row))
-        assert live == filed, row
+        filed = content(lambda row=row: as_a_file(row))
+        assert filed in (live, ASKS), row
         taken += live is not None
     assert 200 < taken < 500
 
