@@ -16,7 +16,7 @@ from biotrial.analysis.measures.timing import Times, timed
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.results import Counts, PolicyInForce
 from biotrial.analysis.sections import AnalysisOptions, Sections
-from biotrial.analysis.serialize import Result
+from biotrial.analysis.serialize import Serializable
 from biotrial.analysis.uncertainty.differences import (
     mean_difference,
     rate_difference,
@@ -51,7 +51,7 @@ class Contrast:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison(Result):
+class Comparison(Serializable):
     by: str | None  # None where two sources are compared
     first: Side
     second: Side

@@ -10,7 +10,7 @@ from biotrial.analysis.measures.habituation import Habituation
 from biotrial.analysis.measures.table import Enrolment, Identification, Scores, Verification
 from biotrial.analysis.measures.timing import Throughput, Times
 from biotrial.analysis.requirements import MET, Verdict
-from biotrial.analysis.serialize import Result, figures_in, flat_frame, to_plain
+from biotrial.analysis.serialize import Serializable, figures_in, flat_frame, to_plain
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.records import Ledger
 
@@ -44,7 +44,7 @@ class Counts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figures(Result):
+class Figures(Serializable):
     """The figures of a whole data set, or of one group."""
 
     policy: PolicyInForce

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _AS_THEY_ARE = {int, str, bool}
 
 
-class Result:
+class Serializable:
     """What a command prints as JSON."""
 
     def to_dict(self) -> dict[str, Any]:

@@ -29,8 +29,8 @@ def compare(
     """The first less the second, paired by subject as far as the same people are in both.
 
     It compares two levels of `by` (by default the device or, with only one, the score scale);
-    `between` chooses them where there are
-    more. Given two sources and neither option, it compares the sources.
+    `between` chooses them where there are more. Given two sources and neither option, it
+    compares the sources.
     """
     policy, confidence = policy or Policy(), as_confidence(confidence)
     if compares_sources(sources, by, between):
@@ -38,11 +38,8 @@ def compare(
         return compare_sources(sources, loaded, policy, confidence)
     dataset = as_dataset(sources, policy, where, keys=by == "transaction")
     if by is None:
-        by = (
-            "device"
-            if len(dataset.records.names.devices) > 1
-            else dividing_column(score_scales(dataset))
-        )
+        several = len(dataset.records.names.devices) > 1
+        by = "device" if several else dividing_column(score_scales(dataset))
     datasets = two_levels(dataset, by, between)
     if policy.threshold is not None:  # it must suit both sides at once
         check_scores(select(dataset, {by: list(datasets)}), policy)
@@ -55,22 +52,12 @@ def compare_sources(
     """`loaded` holds the data set of each of the two sources."""
     datasets = dict(zip(source_names(sources), loaded, strict=True))
     if policy.threshold is not None:
-        _check_shared_scale(datasets)
+        scales = [scale for each in loaded for scale in score_scales(each)]
+        if reason := no_common_threshold(scales):
+            cause = f"One threshold cannot judge both {' and '.join(datasets)}, because {reason}."
+            instead = " to compare their own decisions, or their EERs."
+            raise BiotrialError(cause, Advice(" Leave out ", Option("threshold"), instead))
     return compare_datasets(datasets, policy, confidence)
-
-
-def _check_shared_scale(datasets: dict[str, Dataset]) -> None:
-    if reason := no_common_threshold(
-        [scale for each in datasets.values() for scale in score_scales(each)]
-    ):
-        raise BiotrialError(
-            f"One threshold cannot judge both {' and '.join(datasets)}, because {reason}.",
-            Advice(
-                " Leave out ",
-                Option("threshold"),
-                " to compare their own decisions, or their EERs.",
-            ),
-        )
 
 
 def compares_sources(sources: Sequence[object], by: str | None, between: object) -> bool:

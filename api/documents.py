@@ -1,25 +1,5 @@
-"""Results as documents for a terminal, and the blocks that those are made of."""
+"""The blocks that documents are made of, for an interface that renders them."""
 
-from biotrial.analysis.report.cells import INDENT
-from biotrial.analysis.report.document import (
-    Aside,
-    Block,
-    Bullets,
-    Cell,
-    Document,
-    Heading,
-    Paragraph,
-    Table,
-)
+from biotrial.analysis.report import document as blocks
 
-__all__ = [
-    "INDENT",
-    "Aside",
-    "Block",
-    "Bullets",
-    "Cell",
-    "Document",
-    "Heading",
-    "Paragraph",
-    "Table",
-]
+__all__ = ["blocks"]

@@ -91,12 +91,14 @@ def _opened(path: Path) -> Iterator[Database]:
 def _logs(
     paths: list[Path], frames: "list[pd.DataFrame]", options: ReadOptions
 ) -> Iterator[Source]:
-    from biotrial.collector.files.objects import read_frame
-    from biotrial.collector.importing.sources import read_files
-
+    """The readers are slow to import, and a trial needs none of them."""
     if paths:
+        from biotrial.collector.importing.sources import read_files
+
         yield from read_files(paths, options)
     for frame in frames:
+        from biotrial.collector.files.objects import read_frame
+
         yield read_frame(frame, options)
 
 

@@ -25,28 +25,27 @@ NOT_MET = 3  # exit status
 
 _option, _required = partial(option, panel="Figures"), partial(option, panel="Requirements")
 Rank = Annotated[
-    int, _option("--rank", "R", "A search must return the mate within this rank; by default, 1.")
+    int, _option("R", "A search must return the mate within this rank; by default, 1.")
 ]
 
 
 @dataclass(frozen=True)
 class Measuring:
-    at_fmr: Annotated[
-        list[str] | None, _option("--at-fmr", "RATE", "Give FNMR at this FMR. Repeatable.")
-    ] = None
+    at_fmr: Annotated[list[str] | None, _option("RATE", "Give FNMR at this FMR. Repeatable.")] = (
+        None
+    )
     rank: Rank = 1
     gallery_size: Annotated[
-        int | None, _option("--gallery-size", "N", "The size of the gallery that was searched.")
+        int | None, _option("N", "The size of the gallery that was searched.")
     ] = None
     predict: Annotated[
-        list[int] | None,
-        _option("--predict", "N", "Predict FNIR and FPIR for this gallery size. Repeatable."),
+        list[int] | None, _option("N", "Predict FNIR and FPIR for this gallery size. Repeatable.")
     ] = None
     profile: Annotated[
-        str | None, _required("--profile", "NAME", "Judge by fido-1, fido-2+ or a .toml file.")
+        str | None, _required("NAME", "Judge by fido-1, fido-2+ or a .toml file.")
     ] = None
     require: Annotated[
-        list[str] | None, _required("--require", "FIGURE=LIMIT", "Such as frr=5%. Repeatable.")
+        list[str] | None, _required("FIGURE=LIMIT", "Such as frr=5%. Repeatable.")
     ] = None
 
     def settings(self) -> dict[str, Any]:

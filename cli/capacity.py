@@ -11,7 +11,7 @@ from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import print_json
 from biotrial.schema.errors import UsageError, quote
 
-_option = partial(option, "", panel="Demand", show_default=True)
+_option = partial(option, panel="Demand", default=True)
 
 
 @dataclass(frozen=True)

@@ -15,18 +15,18 @@ from biotrial.cli.terminal import warn
 from biotrial.schema.advice import Message
 from biotrial.schema.errors import UsageError, plural, quote
 
-_flag = partial(option, panel="Other curves", show_default=True)
+_flag = partial(option, panel="Other curves", default=True)
 
 
 @dataclass(frozen=True)
 class CurveChoice:
     transactions: Annotated[
-        bool, _flag("--transactions", None, "FRR against FAR, for each attempt limit.")
+        bool, _flag(None, "FRR against FAR, for each attempt limit.", "--transactions")
     ] = False
     searches: Annotated[
-        bool, _flag("--searches", None, "The open-set DET: FNIR against FPIR, likewise.")
+        bool, _flag(None, "The open-set DET: FNIR against FPIR, likewise.", "--searches")
     ] = False
-    cmc: Annotated[bool, _flag("--cmc", None, "The share of mates found by each rank.")] = False
+    cmc: Annotated[bool, _flag(None, "The share of mates found by each rank.", "--cmc")] = False
 
     def chosen(self) -> Any:
         names = [name for name, given in vars(self).items() if given]

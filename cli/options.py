@@ -69,37 +69,28 @@ def parse_rate(text: str) -> float:
         raise UsageError(f"{quote(text)} is not a number such as 0.05 or 5%") from None
 
 
-def option(
-    names: str, metavar: str | None, help: str, *, panel: str, show_default: bool = False
-) -> Any:
+def option(metavar: str | None, help: str, *flags: str, panel: str, default: bool = False) -> Any:
+    """With no `flags`, it is named after its field. `default` shows the default in the help."""
     return typer.Option(
-        *names.split(), metavar=metavar, help=help, rich_help_panel=panel, show_default=show_default
+        *flags, metavar=metavar, help=help, rich_help_panel=panel, show_default=default
     )
 
 
-_policy, _records, _intervals = (
-    partial(option, panel=p) for p in ("Policy", "Records", "Intervals")
-)
+_policy = partial(option, panel="Policy")
+_records = partial(option, panel="Records")
+_intervals = partial(option, panel="Intervals")
 
 
 @dataclass(frozen=True)
 class Replaying:
-    max_attempts: Annotated[
-        int | None, _policy("--max-attempts", "N", "Allow this many attempts.")
-    ] = None
-    threshold: Annotated[
-        float | None, _policy("--threshold", "T", "Judge scores by this; equal matches.")
-    ] = None
-    matches: Annotated[
-        int | None, _policy("--matches", "K", "Require K of the N attempts to match.")
-    ] = None
+    max_attempts: Annotated[int | None, _policy("N", "Allow this many attempts.")] = None
+    threshold: Annotated[float | None, _policy("T", "Judge scores by this; equal matches.")] = None
+    matches: Annotated[int | None, _policy("K", "Require K of the N attempts to match.")] = None
     free_fta: Annotated[
         bool | None,
-        _policy("--free-fta/--count-fta", None, "A failed acquisition uses no attempt."),
+        _policy(None, "A failed acquisition uses no attempt.", "--free-fta/--count-fta"),
     ] = None
-    time_limit: Annotated[
-        float | None, _policy("--time-limit", "SECONDS", "Reject after this long.")
-    ] = None
+    time_limit: Annotated[float | None, _policy("SECONDS", "Reject after this long.")] = None
 
     def policy(self) -> "api.Policy":
         return api.Policy(**vars(self))
@@ -108,15 +99,12 @@ class Replaying:
 @dataclass(frozen=True)
 class Selecting:
     where: Annotated[
-        list[str] | None,
-        _records("--where", "NAME=VALUE", "Keep these, or with != drop them. Repeatable."),
+        list[str] | None, _records("NAME=VALUE", "Keep these, or with != drop them. Repeatable.")
     ] = None
     distance: Annotated[
-        bool | None, _records("--distance/--similarity", None, "Lower scores match.")
+        bool | None, _records(None, "Lower scores match.", "--distance/--similarity")
     ] = None
-    plan: Annotated[
-        Path | None, _records("--plan", "FILE", "Use this plan, not the stored one.")
-    ] = None
+    plan: Annotated[Path | None, _records("FILE", "Use this plan, not the stored one.")] = None
 
     def conditions(self) -> dict[str, list[str]]:
         conditions: dict[str, list[str]] = {}
@@ -149,15 +137,13 @@ class Selecting:
 
 @dataclass(frozen=True)
 class Estimating:
-    confidence: Annotated[str, _intervals("--confidence", "LEVEL", "By default, 0.95.")] = "0.95"
+    confidence: Annotated[str, _intervals("LEVEL", "By default, 0.95.")] = "0.95"
     one_sided: Annotated[
-        bool, _intervals("--one-sided", None, "Make each end a bound at that level.")
+        bool, _intervals(None, "Make each end a bound at that level.", "--one-sided")
     ] = False
-    bootstrap: Annotated[bool, _intervals("--bootstrap", None, "Use the nested bootstrap.")] = False
-    replicates: Annotated[
-        int, _intervals("--replicates", "N", "Of the bootstrap; by default, 1000.")
-    ] = 1000
-    seed: Annotated[int, _intervals("--seed", "N", "Of the bootstrap; by default, 0.")] = 0
+    bootstrap: Annotated[bool, _intervals(None, "Use the nested bootstrap.", "--bootstrap")] = False
+    replicates: Annotated[int, _intervals("N", "Of the bootstrap; by default, 1000.")] = 1000
+    seed: Annotated[int, _intervals("N", "Of the bootstrap; by default, 0.")] = 0
 
     def settings(self) -> "api.Confidence":
         return api.Confidence(

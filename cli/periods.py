@@ -14,14 +14,10 @@ _option = partial(option, panel="Period")
 class Dating:
     at: Annotated[
         str | None,
-        _option("--at", "TIME", "Its end, such as 2026-03-09T14:30; `last` for the last record."),
+        _option("TIME", "Its end, such as 2026-03-09T14:30; `last` for the last record."),
     ] = None
-    period: Annotated[
-        str | None, _option("--period", "LENGTH", "Its length, such as 8h, 7d or 4w.")
-    ] = None
-    since: Annotated[str | None, _option("--since", "TIME", "Its start, in place of a length.")] = (
-        None
-    )
+    period: Annotated[str | None, _option("LENGTH", "Its length, such as 8h, 7d or 4w.")] = None
+    since: Annotated[str | None, _option("TIME", "Its start, in place of a length.")] = None
 
     def when(self, timezone: str | None = None) -> "api.When":
         return api.When(**vars(self), timezone=timezone)

@@ -43,19 +43,15 @@ def parse_list(texts: Sequence[str] | None) -> list[float]:
 class Trying:
     thresholds: Annotated[
         list[str] | None,
-        _tried("--thresholds --threshold", "LIST", "Such as 0.4,0.5 or 0.3:0.7:0.05."),
+        _tried("LIST", "Such as 0.4,0.5 or 0.3:0.7:0.05.", "--thresholds", "--threshold"),
     ] = None
-    max_attempts: Annotated[
-        list[str] | None, _tried("--max-attempts", "LIST", "Such as 1,3 or 1:5.")
-    ] = None
+    max_attempts: Annotated[list[str] | None, _tried("LIST", "Such as 1,3 or 1:5.")] = None
     time_limits: Annotated[
-        list[str] | None, _tried("--time-limits --time-limit", "LIST", "In seconds.")
+        list[str] | None, _tried("LIST", "In seconds.", "--time-limits", "--time-limit")
     ] = None
-    matches: Annotated[
-        int | None, _tried("--matches", "K", "Require K of the N attempts to match.")
-    ] = None
+    matches: Annotated[int | None, _tried("K", "Require K of the N attempts to match.")] = None
     free_fta: Annotated[
-        bool | None, _tried("--free-fta/--count-fta", None, "A failed acquisition uses no attempt.")
+        bool | None, _tried(None, "A failed acquisition uses no attempt.", "--free-fta/--count-fta")
     ] = None
 
     def settings(self) -> dict[str, Any]:
@@ -73,14 +69,14 @@ class Trying:
 def policies(
     sources: Sources,
     target_far: Annotated[
-        str | None, _choice("", "RATE", "Recommend the lowest FRR whose FAR bound meets this.")
+        str | None, _choice("RATE", "Recommend the lowest FRR whose FAR bound meets this.")
     ] = None,
     holdout: Annotated[
-        str | None, _choice("", "SHARE", "Measure the choice on this share of the crew.")
+        str | None, _choice("SHARE", "Measure the choice on this share of the crew.")
     ] = None,
-    seed: Annotated[int, _choice("", "N", "Draws who is held out.")] = 0,
+    seed: Annotated[int, _choice("N", "Draws who is held out.")] = 0,
     confidence: Annotated[
-        str, _choice("", "LEVEL", "Of the one-sided bounds; by default, 0.95.")
+        str, _choice("LEVEL", "Of the one-sided bounds; by default, 0.95.")
     ] = "0.95",
     rank: Rank = 1,
     every: Annotated[bool, typer.Option("--all", help="Show every policy tried.")] = False,

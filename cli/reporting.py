@@ -24,25 +24,22 @@ def _output(help: str) -> Any:
 
 @dataclass(frozen=True)
 class Presenting:
-    min_group: Annotated[
-        int, _option("--min-group", "N", "Pool groups of fewer people; by default, 5.")
-    ] = 5
+    min_group: Annotated[int, _option("N", "Pool groups of fewer people; by default, 5.")] = 5
     identifiers: Annotated[
-        bool, _option("--identifiers", None, "Name subjects, and quote the diary.")
+        bool, _option(None, "Name subjects, and quote the diary.", "--identifiers")
     ] = False
-    axes: Annotated[
-        str, _option("--axes", "deviate|log", "Of DET curves; by default, normal-deviate.")
-    ] = "deviate"
+    axes: Annotated[str, _option("deviate|log", "Of DET curves; by default, normal-deviate.")] = (
+        "deviate"
+    )
 
 
 def report(
     sources: Sources,
     output: Annotated[Path, _output("An .html, .pdf, .docx or .xlsx file.")],
     by: By = None,
-    title: Annotated[str | None, _option("--title", "TEXT", "In place of the plan's name.")] = None,
+    title: Annotated[str | None, _option("TEXT", "In place of the plan's name.")] = None,
     kind: Annotated[
-        str | None,
-        _option("--kind", "KIND", "scenario or operational; by default, as the data suggests."),
+        str | None, _option("KIND", "scenario or operational; by default, as the data suggests.")
     ] = None,
     as_json: AsJson = False,
     force: Force = False,

@@ -10,10 +10,15 @@ from prometheus_client.registry import Collector
 
 from biotrial.api.views import SITE, Operations, Performance, Watched
 
+SUFFIXES = {"rate": "_ratio", "share": "_ratio", "seconds": "_time_seconds"}  # by unit
+
 
 def _values(of: Performance) -> dict[tuple[str, str], float | None]:
     """By name and help. Gauges all, since the period moves and corrections can lower a count."""
-    values = {(each.metric, each.meaning): each.of(of).value for each in SITE if each.metric}
+    values = {
+        (m.field.removesuffix("_rate") + SUFFIXES.get(m.unit, ""), m.meaning): m.of(of).value
+        for m in SITE
+    }
     seen = of.last_seen.timestamp() if of.last_seen else None
     return values | {("last_seen_timestamp_seconds", "Start of the last transaction"): seen}
 

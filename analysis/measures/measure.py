@@ -41,9 +41,8 @@ class Measure:
     higher_is_better: bool = False
     unit: Unit = "rate"
     shown: Shown = EVERYWHERE
-    heading: str = ""  # for a narrow column, where the name has no abbreviation
+    heading: str = ""  # for a narrow column, where the name is too long
     saying: tuple[str, str] | None = None  # what is counted and what befell it, for a sentence
-    metric: str = ""  # a site's, for Prometheus
     instead_of: tuple[str, ...] = ()  # short lists show it only if none of these is measurable
     usually: str = ""  # lists leave it out where it counts the same trials as this one
     # A family has a figure for each of its members, such as each rank. This names one.

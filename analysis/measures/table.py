@@ -116,7 +116,10 @@ class Verification:
         saying=("impostor transaction", "accepted"),
     )
     far_acquired: Figure = minor(
-        "FAR, where acquired", "Of those that gave a sample", NON_MATED, usually="verification.far"
+        "FAR, where acquired",
+        "Of impostor transactions that gave a sample",
+        NON_MATED,
+        usually="verification.far",
     )
     gfrr: Figure = minor("Generalised FRR (GFRR)", "FRR, counting those who could not enrol", MATED)
     gfar: Figure = minor(
@@ -210,12 +213,7 @@ class Identification:
     predictions: list[Prediction] = field(default_factory=list)
 
 
-_SECTIONS = {
-    Enrolment: Kind.ENROL,
-    Verification: Kind.VERIFY,
-    Scores: Kind.VERIFY,
-    Identification: Kind.IDENTIFY,
-}
+_KIND_OF = {Enrolment: Kind.ENROL, Identification: Kind.IDENTIFY}
 _ATTACKS = [
     AttackMeasure(
         "IAPAR",
@@ -236,8 +234,8 @@ ALIASES = {"iapar": "attacks", "worst_attack.iapar": "attacks"}
 
 # By key, in the order of the JSON.
 MEASURES: dict[str, Measure] = {
-    key: replace(each.metadata["measure"], key=key, kind=kind)
-    for section, kind in _SECTIONS.items()
+    key: replace(each.metadata["measure"], key=key, kind=_KIND_OF.get(section, Kind.VERIFY))
+    for section in (Enrolment, Verification, Scores, Identification)
     for each in fields(section)
     if each.metadata and (key := f"{section.__name__.lower()}.{each.name}")
 } | {each.key: each for each in _ATTACKS}
@@ -256,50 +254,30 @@ TIMES = {
 }
 
 
-def _site(key: str, heading: str, unit: Unit, metric: str, name: str) -> Measure:
+def _site(key: str, name: str, unit: Unit, heading: str, **more: Any) -> Measure:
     """Its name says all that it means. With no heading, it is only a metric."""
     shown = EVERYWHERE if heading else DETAIL
-    return Measure(name, name, key=key, unit=unit, heading=heading, metric=metric, shown=shown)
+    return Measure(name, name, key=key, unit=unit, heading=heading, shown=shown, **more)
 
 
 # Of a site's verifications and searches together. Each key is a path in a `Performance`.
 SITE = [
-    _site("transactions", "Volume", "count", "transactions", "Biometric transactions"),
-    _site("attempts", "", "count", "attempts", "Attempts in biometric transactions"),
-    _site("fallbacks", "", "count", "fallbacks", "Card or PIN transactions"),
-    replace(
-        MEASURES["verification.rejection_rate"], key="rejection_rate", metric="rejection_ratio"
-    ),
-    replace(MEASURES["verification.fta"], key="fta", metric="fta_ratio"),
-    Measure(
-        "Accepted first time",
-        "Transactions accepted at once",
-        GENUINE_OR_UNKNOWN,
-        key="first_attempt_success",
-        higher_is_better=True,
-        heading="First try",
-        metric="first_attempt_success_ratio",
-    ),
+    _site("transactions", "Biometric transactions", "count", "Volume"),
+    _site("attempts", "Attempts in biometric transactions", "count", ""),
+    _site("fallbacks", "Card or PIN transactions", "count", ""),
+    replace(MEASURES["verification.rejection_rate"], key="rejection_rate"),
+    replace(MEASURES["verification.fta"], key="fta"),
     _site(
-        "attempts_per_transaction",
-        "Attempts",
-        "number",
-        "attempts_per_transaction",
-        "Attempts per transaction",
+        "first_attempt_success", "Accepted first time", "rate", "First try", higher_is_better=True
     ),
-    _site("fallback_rate", "Fallback", "rate", "fallback_ratio", "By card or PIN"),
-    _site("time.median", "Median", "seconds", "median_time_seconds", "Median time"),
-    _site("time.p95", "p95", "seconds", "p95_time_seconds", "95th percentile of time"),
-    _site(
-        "throughput.observed_per_hour",
-        "Per hour",
-        "per hour",
-        "observed_per_hour",
-        "Observed per hour",
-    ),
-    _site("throughput.peak_per_hour", "Peak hour", "per hour", "peak_per_hour", "Peak per hour"),
-    _site("utilisation", "Busy", "share", "utilisation_ratio", "Time occupied, in hours of use"),
-    _site("peak_utilisation", "At peak", "share", "", "In use at peak"),
+    _site("attempts_per_transaction", "Attempts per transaction", "number", "Attempts"),
+    _site("fallback_rate", "By card or PIN", "rate", "Fallback"),
+    _site("time.median", "Median time", "seconds", "Median"),
+    _site("time.p95", "95th percentile of time", "seconds", "p95"),
+    _site("throughput.observed_per_hour", "Observed per hour", "per hour", "Per hour"),
+    _site("throughput.peak_per_hour", "Peak per hour", "per hour", "Peak hour"),
+    _site("utilisation", "Time occupied, in hours of use", "share", "Busy"),
+    _site("peak_utilisation", "In use at peak", "share", "At peak"),
 ]
 
 

@@ -20,7 +20,7 @@ from biotrial.analysis.monitoring.queueing import (
 from biotrial.analysis.monitoring.sitetime import SiteClock
 from biotrial.analysis.monitoring.traffic import RECOGNITION
 from biotrial.analysis.replay.replay import Replay
-from biotrial.analysis.serialize import Result
+from biotrial.analysis.serialize import Serializable
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.records import Floats, Mask, known
@@ -66,7 +66,7 @@ class Demand:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Capacity(Result):
+class Capacity(Serializable):
     demand: Demand
     arrivals: str  # where they come from, in words
     peak_per_hour: float

@@ -18,7 +18,7 @@ from biotrial.analysis.uncertainty import intervals
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Ints, known, spans
-from biotrial.schema.vocabulary import MICROSECONDS
+from biotrial.schema.vocabulary import MICROSECONDS, Kind
 
 NO_TRAFFIC = Figure.not_measurable("there are no verifications or searches in this period")
 NO_FALLBACKS = Figure.not_measurable("the log records no card or PIN transactions")
@@ -68,7 +68,7 @@ class Meter:
             spans(runs.first[rows], runs.last[rows] - runs.first[rows] + 1)
         )
         replayed = replay(dataset, Policy())
-        estimator = Recognitions.of(replayed, self.confidence)
+        estimator = Recognitions(replayed, Kind.VERIFY, self.confidence)
         users, used = estimator.genuine_or_unknown, dataset.attempts.number[replayed.ending]
         retried = users & estimator.grouped
         at_once = np.where(used > 1, np.int8(REJECTED), replayed.verdict)

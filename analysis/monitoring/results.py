@@ -10,7 +10,7 @@ from typing import Literal
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.timing import Spread, Throughput
-from biotrial.analysis.serialize import Result
+from biotrial.analysis.serialize import Serializable
 
 Watched = Literal["rejection_rate", "fta", "time", "score", "silence"]
 Against = Literal["history", "limit"]  # the device's own, or the plan's
@@ -110,7 +110,7 @@ class Struggler:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Operations(Period, Result):
+class Operations(Period, Serializable):
     name: str | None  # the plan's
     timezone: str
     simulated: bool

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from biotrial.analysis.dataset.limits import REJECTED
 from biotrial.analysis.measures.rates import RateEstimator
 from biotrial.analysis.measures.timing import timed
 from biotrial.analysis.replay.replay import Replay
-from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.records import Floats, Ints, Mask, known
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
 
@@ -20,10 +19,6 @@ RECOGNITION = (Kind.VERIFY, Kind.IDENTIFY)
 
 class Recognitions(RateEstimator):
     """Counts verifications and searches together, since a site may have both."""
-
-    @classmethod
-    def of(cls, replay: Replay, confidence: Confidence) -> Self:
-        return cls(replay, Kind.VERIFY, confidence)
 
     @cached_property
     def logged(self) -> Mask:
@@ -72,7 +67,7 @@ class Traffic:
 
 
 def traffic_of(replay: Replay) -> Traffic:
-    dataset, estimator = replay.dataset, Recognitions.of(replay, Confidence())
+    dataset, estimator = replay.dataset, Recognitions(replay, Kind.VERIFY)
     kind, first, counted = (
         dataset.transactions.kind,
         dataset.runs.first,

@@ -6,7 +6,7 @@ from datetime import date, datetime
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.measure import Measure
-from biotrial.analysis.report.document import Aside, Cell, Table, Tile
+from biotrial.analysis.report.document import INDENT, Aside, Cell, Table, Tile
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.wording import (
     NOT_MEASURABLE,
@@ -22,7 +22,6 @@ from biotrial.schema.advice import Message
 
 NOT_RECORDED = Cell("not recorded", tone="muted")
 UNMEASURED = Cell(NOT_MEASURABLE, tone="muted")
-INDENT = "\u00a0" * 4
 FEWEST_DRAWN = 10  # transactions or scores; fewer make no chart worth its place
 LISTED = 10  # of causes and reasons
 # Not from the locale, which would make a report depend on the machine.
@@ -72,6 +71,16 @@ def rate_columns(figure: Figure) -> list[Cell]:
         return [UNMEASURED, Cell(""), Cell("")]
     value = Cell(rate_text(figure), value=figure.value, tone="strong")
     return [value, Cell(counts_text(figure)), Cell(interval_text(figure))]
+
+
+def rate_rows(
+    title: str, headings: Sequence[str], rates: Mapping[str, Figure], confidence: Confidence
+) -> Table:
+    """The `headings` are those of the names and of the rates."""
+    rows = [[Cell(name), *rate_columns(figure)] for name, figure in rates.items()]
+    return Table(
+        title, [*headings, "Count", confidence_text(confidence)], rows, notes=remarks(rates.items())
+    )
 
 
 def rate_tile(label: str, figure: Figure, confidence: Confidence) -> Tile:

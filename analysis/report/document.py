@@ -21,6 +21,7 @@ COLOURS = {
 ACCENT, TINT, WARNING_TINT = "#12456b", "#f0f4f8", "#fff3d6"
 COLOURS |= {"accent": ACCENT, "tint": TINT, "warning": WARNING_TINT}
 LINE, WIDEST = 96, 52  # characters across a page, and across one column
+INDENT = "\u00a0" * 4  # before the name of a row that is a part of the row above
 Part = TypeVar("Part")
 
 

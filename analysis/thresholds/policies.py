@@ -27,7 +27,7 @@ from biotrial.analysis.measures.rates import (
 )
 from biotrial.analysis.measures.timing import HOUR, NO_DURATIONS, NO_RECOGNITION
 from biotrial.analysis.replay.replay import replay
-from biotrial.analysis.serialize import Result, flat_frame
+from biotrial.analysis.serialize import Serializable, flat_frame
 from biotrial.analysis.thresholds.sweep import Sweep
 from biotrial.analysis.thresholds.tradeoff import score_sign, scores_in
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -76,7 +76,7 @@ class Tried:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policies(Result):
+class Policies(Serializable):
     rates: tuple[str, str]  # what `frr` and `far` hold
     simulated: bool
     confidence: Confidence  # one-sided: each figure's `high` is its upper bound

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scipy.special import betainc, gammaincinv
 
-from biotrial.analysis.serialize import Result
+from biotrial.analysis.serialize import Serializable
 from biotrial.analysis.uncertainty.clusters import small_sample_factor, worth
 from biotrial.analysis.uncertainty.intervals import Confidence, error_free_bound, upper_bound
 from biotrial.schema.errors import UsageError
@@ -48,7 +48,7 @@ class Claim:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Size(Result):
+class Size(Serializable):
     claim: Claim
     subjects: int
     transactions_each: int

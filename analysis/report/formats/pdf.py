@@ -12,11 +12,7 @@ import matplotlib
 import typst
 
 from biotrial.analysis.plots.chart import Chart
-from biotrial.analysis.report.document import (
-    COLOURS,
-    Block,
-    Document,
-)
+from biotrial.analysis.report.document import COLOURS, Block, Document
 
 
 def render(document: Document) -> bytes:

@@ -12,7 +12,6 @@ from biotrial.analysis.report.study import Study
 from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.wording import (
     NOT_MEASURABLE,
-    confidence_text,
     percent,
     rate_text,
     search_text,
@@ -129,10 +128,10 @@ def identification(study: Study) -> Iterator[Block]:
     if len(found.by_attempts) > 1:
         yield from drawable(charts.attempts(study, Kind.IDENTIFY))
     if found.by_rank:
-        rows = [[Cell(rank), *cells.rate_columns(at)] for rank, at in found.by_rank.items()]
-        headings = ["Rank", "Found", "Count", confidence_text(confidence)]
-        notes = [cells.sentence(found.cmc_note)] if found.cmc_note else []
-        yield Table("The right person by rank", headings, rows, notes=notes)
+        table = cells.rate_rows(
+            "The right person by rank", ["Rank", "Found"], found.by_rank, confidence
+        )
+        yield replace(table, notes=[cells.sentence(found.cmc_note)] if found.cmc_note else [])
     if len(found.cmc) > 1:
         yield from drawable(charts.cmc(study))
     yield from drawable(charts.transaction_det(study, Kind.IDENTIFY))
@@ -152,9 +151,10 @@ def attacks(study: Study) -> Iterator[Block]:
     if worst.iapar.value and len(analysis.attacks) > 1:
         said += f" The worst here is {worst.species}, at {rate_text(worst.iapar)}."
     yield Paragraph(said)
-    rows = [[Cell(name), *cells.rate_columns(it)] for name, it in analysis.attacks.items()]
-    headings = ["Species", "IAPAR", "Count", confidence_text(analysis.confidence)]
-    yield Table("Attacks accepted", headings, rows, notes=cells.remarks(analysis.attacks.items()))
+    table = cells.rate_rows(
+        "Attacks accepted", ["Species", "IAPAR"], analysis.attacks, analysis.confidence
+    )
+    yield table
     devices: dict[str, Figures] = {n: own for n, own in analysis.devices.items() if own.attacks}
     if len(devices) > 1:
         rows = [
@@ -162,4 +162,4 @@ def attacks(study: Study) -> Iterator[Block]:
             for name, own in devices.items()
             for place, (species, figure) in enumerate(own.attacks.items())
         ]
-        yield Table("Attacks accepted by each device", ["Device", *headings], rows, left=2)
+        yield Table("Attacks accepted by each device", ["Device", *table.headings], rows, left=2)

@@ -13,7 +13,7 @@ from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, Til
 from biotrial.analysis.report.sections import requirements, timing
 from biotrial.analysis.report.sections.summary import cautions
 from biotrial.analysis.report.study import Study
-from biotrial.analysis.wording import confidence_text, percent, rate_text, seconds_text
+from biotrial.analysis.wording import percent, rate_text, seconds_text
 from biotrial.schema.errors import plural
 
 ALERTS_ON_FIRST_PAGE = 4
@@ -144,9 +144,7 @@ def volumes(study: Study, done: Operations) -> Iterator[Block]:
 
 def rejections(study: Study, done: Operations) -> Iterator[Block]:
     rates = {each.name: each.of(done.site) for each in RATES}
-    rows = [[Cell(name), *cells.rate_columns(figure)] for name, figure in rates.items()]
-    headings = ["Measure", "Rate", "Count", confidence_text(study.analysis.confidence)]
-    yield Table("Rates", headings, rows, notes=cells.remarks(rates.items()))
+    yield cells.rate_rows("Rates", ["Measure", "Rate"], rates, study.analysis.confidence)
     yield from drawable(charts.rejections(study))
     yield from cells.causes(done.site.causes, study.public_reasons(done.site.fta_reasons))
     if done.re_enrol:
