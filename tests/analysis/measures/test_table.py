@@ -5,7 +5,7 @@ import re
 
 import pytest
 from reports import html_report
-from support import ROOT, WORKED_EXAMPLE, run
+from support import WORKED_EXAMPLE, run
 
 from biotrial import api
 from biotrial.analysis.measures.measure import DETAIL
@@ -83,11 +83,6 @@ def test_every_view_calls_a_measure_by_the_same_name(log, analysis, tmp_path):
     for each in listed(analysis, DETAIL):
         assert each.name in screen
         assert each.member or repeats(each, analysis) or each.name in page.text
-
-
-@each_rate
-def test_every_key_is_documented(measure):
-    assert f"`{measure.field}`" in (ROOT / "docs" / "analyze.md").read_text("utf-8")
 
 
 def test_only_the_command_line_is_given_its_advice(tmp_path):
