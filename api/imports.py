@@ -6,6 +6,7 @@ from biotrial.analysis.serialize import to_plain as to_plain
 from biotrial.collector.audit.corrections import signature, stated
 from biotrial.collector.importing import imports
 from biotrial.collector.trials.access import read_trial, write_trial
+from biotrial.schema.advice import Option
 from biotrial.schema.store import import_history
 from biotrial.schema.store.import_history import ImportRecord, Withdrawn
 from biotrial.schema.store.maintenance import leave_no_trace, rewriting
@@ -26,7 +27,7 @@ def withdraw_import(
     trial: Path | str, number: int, *, why: str, who: str | None = None
 ) -> Withdrawn:
     """Remove the attempts that only this import brought. Its record stays."""
-    who, why = signature(who), stated(why, "--why")
+    who, why = signature(who), stated(why, Option("why"))
     with write_trial(trial) as database:
         if import_history.find_import(database, number).withdrawn:
             leave_no_trace(database)  # the first run may have been cut short

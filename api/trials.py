@@ -70,7 +70,7 @@ def amend_plan(
     """Put a plan file in force. None if it is the plan already."""
     from biotrial.collector.audit.corrections import signature, stated
 
-    text, who, why = _sound_plan(Path(plan)), signature(who), stated(why, "--why")
+    text, who, why = _sound_plan(Path(plan)), signature(who), stated(why, Option("why"))
     with write_trial(trial) as database, database.writing():
         if text == plan_text(database):
             return None

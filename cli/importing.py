@@ -1,4 +1,4 @@
-"""The `import` command, and the account of how a file was read."""
+"""The `import` command."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from biotrial.cli.asking import asking
+from biotrial.cli.how_read import tell_how_read
 from biotrial.cli.options import Trial
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import say, warn
@@ -17,10 +18,9 @@ from biotrial.schema.advice import Message
 from biotrial.schema.errors import PROBLEMS_SHOWN, BiotrialError, plural
 
 if TYPE_CHECKING:
-    from biotrial.api.importing import Imported, Source
+    from biotrial.api.importing import Imported
 
 LONG_IMPORT = 8 * 2**20  # bytes
-COLUMNS_SHOWN = 30
 
 
 def import_(
@@ -115,27 +115,6 @@ def _progress_bar(files: list[Path]) -> Iterator[Callable[[int], None] | None]:
         task = bar.add_task("Importing", total=size)
         # Storing trails reading, so the bar must not look finished before it is.
         yield lambda read: bar.update(task, completed=min(read, size) * 0.95)
-
-
-def tell_how_read(source: "Source") -> None:
-    """Quiet when every column had its standard name, and there is nothing to note."""
-    from biotrial.api.reading import FIELDS
-
-    renamed = [f"{header} → {name}" for name, header in source.headers.items() if header != name]
-    factors = [name for name, header in source.headers.items() if header == name not in FIELDS]
-    lines = [f"columns: {_listed(renamed)}"] if renamed else []
-    if factors:
-        lines.append(f"factors: {_listed(factors)}")
-    lines += source.notes
-    if lines:
-        warn(f"{source.name}, read as {source.format}:")
-    for line in lines:
-        warn(Message("  ", line))
-
-
-def _listed(names: list[str]) -> str:
-    more = f", and {len(names) - COLUMNS_SHOWN} more" if len(names) > COLUMNS_SHOWN else ""
-    return ", ".join(name[:100] for name in names[:COLUMNS_SHOWN]) + more
 
 
 def tell_stored(imported: "Imported") -> None:

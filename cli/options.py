@@ -122,7 +122,7 @@ class Selecting:
     ) -> T:
         """A function of the API that loads sources, after any questions on how to read them."""
         from biotrial.cli.asking import asking
-        from biotrial.cli.importing import tell_how_read
+        from biotrial.cli.how_read import tell_how_read
 
         settings |= vars(self) | {"where": self.conditions(), "on_read": tell_how_read}
 

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
-from biotrial.collector.files.comparisons import places
+from biotrial.collector.files.comparisons import EVERY_NUMBER, places, several_columns
 from biotrial.collector.files.inputs import Input, check_document, check_unpacked, most_unpacked
-from biotrial.collector.files.lists import EVERY_NUMBER, several_columns
 from biotrial.collector.files.questions import NO_FORMAT, Question, advise, mapped
 from biotrial.schema import limits
 from biotrial.schema.errors import quote

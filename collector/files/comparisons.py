@@ -12,6 +12,7 @@ from biotrial.collector.files.cells import Cells, Unreadable, by_level, nulled
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.failures import translated_scores
 from biotrial.collector.files.numbers import Numbers
+from biotrial.collector.files.questions import Question, advise, mapped
 from biotrial.schema import limits
 from biotrial.schema.advice import Advice, Message
 from biotrial.schema.errors import Problem
@@ -20,6 +21,7 @@ from biotrial.schema.values import NO_NUMBER, PERCENTAGES
 from biotrial.schema.vocabulary import Caveat
 from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 
+EVERY_NUMBER = "all"  # mapped as the score
 FAILURES = NOT_ACQUIRED | {"nan", "-nan", "none", ""}
 
 
@@ -121,3 +123,17 @@ def as_comparisons(batches: Iterable[Cells]) -> Iterator[Cells]:
     while waiting:
         yield marked(waiting.popleft(), caveats)
     yield from (marked(cells, caveats) for cells in batches)
+
+
+def several_columns(names: Sequence[str]) -> Unreadable:
+    choices = {
+        "each column is another matcher": f"score={','.join(names)}",
+        "they are all one matcher's scores": f"score={EVERY_NUMBER}",
+        **{f"only column {name} is the score": f"score={name}" for name in names[:10]},
+    }
+    return Unreadable(
+        f"it has {len(names):,} columns of scores",
+        advise(". If each is another matcher, add {}", mapped("score", ",".join(names[:10]))),
+        advise("; if they are all one list, {map:score=all}; or name one column."),
+        Question("What do the columns of scores hold?", choices),
+    )

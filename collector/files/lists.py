@@ -9,8 +9,17 @@ import numpy as np
 import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
+from biotrial.collector.files.arrays import only_list
 from biotrial.collector.files.cells import Cells, Unreadable, mask
-from biotrial.collector.files.comparisons import FAILURES, ScoreReader, fitting, listed, places
+from biotrial.collector.files.comparisons import (
+    EVERY_NUMBER,
+    FAILURES,
+    ScoreReader,
+    fitting,
+    listed,
+    places,
+    several_columns,
+)
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.fields import (
     SCORE,
@@ -24,7 +33,7 @@ from biotrial.collector.files.fields import (
 )
 from biotrial.collector.files.headers import position
 from biotrial.collector.files.inputs import Input
-from biotrial.collector.files.questions import Question, advise, mapped
+from biotrial.collector.files.questions import advise
 from biotrial.collector.files.scales import is_mated_name
 from biotrial.collector.files.words import LABELS
 from biotrial.schema.advice import Option
@@ -33,15 +42,12 @@ from biotrial.schema.headers import key, understand
 from biotrial.schema.records import spans
 from biotrial.schema.words import plain
 
-EVERY_NUMBER = "all"  # mapped as the score
 NO_LIST = advise(". Leave out {format}, or name the columns with {map}.")
 
 
 def read_list(file: Input, converter: Converter, *, mated: bool, scale: str) -> Iterator[Cells]:
     origin = PurePath(file.name).name
     if file.array_kind:
-        from biotrial.collector.files.arrays import only_list
-
         columns = only_list(file, converter.score_columns)
         batches = (
             listed(scores, places(len(scores)), mated=mated, scale=scale + name, origin=origin)
@@ -50,20 +56,6 @@ def read_list(file: Input, converter: Converter, *, mated: bool, scale: str) -> 
         return map(ScoreReader(converter), batches)
     lines = _text_list(file, converter, mated, scale, origin)
     return fitting(map(ScoreReader(converter), lines), "a list of scores", NO_LIST)
-
-
-def several_columns(names: Sequence[str]) -> Unreadable:
-    choices = {
-        "each column is another matcher": f"score={','.join(names)}",
-        "they are all one matcher's scores": f"score={EVERY_NUMBER}",
-        **{f"only column {name} is the score": f"score={name}" for name in names[:10]},
-    }
-    return Unreadable(
-        f"it has {len(names):,} columns of scores",
-        advise(". If each is another matcher, add {}", mapped("score", ",".join(names[:10]))),
-        advise("; if they are all one list, {map:score=all}; or name one column."),
-        Question("What do the columns of scores hold?", choices),
-    )
 
 
 def _is_score(field: str) -> bool:

@@ -1,0 +1,32 @@
+"""The account of how a file was read."""
+
+from typing import TYPE_CHECKING
+
+from biotrial.cli.terminal import warn
+from biotrial.schema.advice import Message
+
+if TYPE_CHECKING:
+    from biotrial.api import Source
+
+COLUMNS_SHOWN = 30
+
+
+def tell_how_read(source: "Source") -> None:
+    """Quiet when every column had its standard name, and there is nothing to note."""
+    from biotrial.api.reading import FIELDS
+
+    renamed = [f"{header} → {name}" for name, header in source.headers.items() if header != name]
+    factors = [name for name, header in source.headers.items() if header == name not in FIELDS]
+    lines = [f"columns: {_listed(renamed)}"] if renamed else []
+    if factors:
+        lines.append(f"factors: {_listed(factors)}")
+    lines += source.notes
+    if lines:
+        warn(f"{source.name}, read as {source.format}:")
+    for line in lines:
+        warn(Message("  ", line))
+
+
+def _listed(names: list[str]) -> str:
+    more = f", and {len(names) - COLUMNS_SHOWN} more" if len(names) > COLUMNS_SHOWN else ""
+    return ", ".join(name[:100] for name in names[:COLUMNS_SHOWN]) + more
