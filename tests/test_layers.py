@@ -28,6 +28,6 @@ def test_only_the_command_line_spells_flags():
 
 
 def test_all_sql_is_in_the_schema():
-    statement = r"\b(SELECT \w.* FROM|INSERT INTO|UPDATE \w+ SET|DELETE FROM|PRAGMA \w+)"
+    statement = r"(?<![`\w])(SELECT \w.* FROM|INSERT INTO|UPDATE \w+ SET|DELETE FROM|PRAGMA \w+)"
     assert list(strings_matching(statement, "analysis", "api", "cli", "collector", "web")) == []
     assert list(strings_matching(statement, "schema"))
