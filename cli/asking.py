@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import harmless, warn
@@ -61,15 +61,16 @@ def _spelt(answer: Answer) -> str:
 
 def _with(reading: Reading, answers: Sequence[Answer]) -> Reading:
     for name, value in answers:
-        if name == "map":
-            target = value.rpartition("=")[0]
-            others = [pair for pair in reading.map or () if pair.rpartition("=")[0] != target]
-            reading = replace(reading, map=[*others, value])
-        elif name == "header":
-            reading = replace(reading, header=value == "yes")
-        else:
-            reading = replace(reading, **{name: value})  # type: ignore[arg-type]
+        setting: Any = value == "yes" if name == "header" else value
+        if name in ("map", "set"):
+            others = [p for p in getattr(reading, name) or () if _target(p) != _target(value)]
+            setting = [*others, value]
+        reading = replace(reading, **{name: setting})
     return reading
+
+
+def _target(pair: str) -> str:
+    return pair.rpartition("=")[0]
 
 
 def _answers(questions: Sequence["Question"]) -> list[Answer]:
@@ -77,18 +78,18 @@ def _answers(questions: Sequence["Question"]) -> list[Answer]:
     for question in questions:
         warn(f"\n{question.text}")
         # A field has one column, so one that is taken is not offered again.
-        taken = {value.rpartition("=")[0] for name, value in answers if name == "map"}
+        taken = {_target(value) for name, value in answers if name == "map"}
         choices = {
-            shown: value
+            shown: (question.option, value) if isinstance(value, str) else value
             for shown, value in question.choices.items()
-            if value is None or value.rpartition("=")[0] not in taken
+            if not (isinstance(value, str) and _target(value) in taken)
         }
-        if value := _chosen(choices) if choices else _typed(question.option):
-            answers.append((question.option, value))
+        if answer := _chosen(choices) if choices else _typed(question.option):
+            answers.append(answer)
     return answers
 
 
-def _chosen(choices: dict[str, str | None]) -> str | None:
+def _chosen(choices: dict[str, Answer | None]) -> Answer | None:
     """There is no default: Enter must not give a wrong figure."""
     by_reply = {shown.casefold(): value for shown, value in choices.items()}
     for number, (shown, value) in enumerate(choices.items(), 1):
@@ -99,12 +100,12 @@ def _chosen(choices: dict[str, str | None]) -> str | None:
     return by_reply[reply]
 
 
-def _typed(option: str) -> str:
+def _typed(option: str) -> Answer:
     while True:
         try:
             if reply := _reply(f"--{option}"):
                 _with(Reading(), [(option, reply)]).options()
-                return reply
+                return option, reply
         except UsageError as error:
             warn(error.message)
 

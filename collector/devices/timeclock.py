@@ -24,11 +24,12 @@ from biotrial.collector.devices.sheets import (
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.dates import Dates
-from biotrial.collector.files.headers import TELLING, position
+from biotrial.collector.files.headers import TELLING, numbered, position
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import Question, advise, mapped
 from biotrial.collector.files.times import Clock
+from biotrial.collector.files.words import LABELS
 from biotrial.schema.advice import Message
 from biotrial.schema.errors import quote
 from biotrial.schema.headers import LOOSE, field_named, is_personal, understand
@@ -73,7 +74,12 @@ def meaning_of(code: str) -> Meaning | None:
 def is_time_clock(sheets: list[Sheet], options: ReadOptions) -> bool:
     """Asks where nothing but a column of successes suggests it."""
     table = find_table(sheets, partial(_fitting, options))
-    if table is None or _result_column(table, options):
+    if table is None:
+        # Without a clock's header for the person, it can only be read as an ordinary log.
+        if table := find_table(sheets, _timed_results):
+            _doubt_successes(table, options, "set", "decision=match")
+        return False
+    if _result_column(table, options):
         return False
     punch = table.place(HEADERS["punch"])
     words = table.sample(punch)
@@ -82,17 +88,34 @@ def is_time_clock(sheets: list[Sheet], options: ReadOptions) -> bool:
     in_and_out = {*map(plain, words)} == {"in", "out"} and table.place("status") in (None, punch)
     if in_and_out or len(_time_columns(table, options)) > 1:
         return True
+    _doubt_successes(table, options, "format", "time-clock")
+    return False
+
+
+def _timed_results(table: DeviceTable) -> DeviceTable | None:
+    """A table of times and results. A trial's sheet has attempts side by side, or the truth."""
+    if RESULT_HEADERS.isdisjoint(table.keys) or any(map(numbered, table.headers)):
+        return None
+    has_truth = any(plain(cell) in LABELS for row in table.body for cell in row)
+    return None if has_truth or not any(map(table.count_times, range(len(table.keys)))) else table
+
+
+def _doubt_successes(table: DeviceTable, options: ReadOptions, option: str, value: str) -> None:
+    """Ask about a list in which all passed. `option` and `value` say that it omits failures."""
     fields = {understand(name).field for name in (*table.headers, *options.map, *options.set)}
+    if not fields <= PLAIN or "result" in options.set:
+        return
     passing = (h for at, h in enumerate(table.headers) if _only_passes(table, at))
-    if fields <= PLAIN and (header := next(passing, None)):
-        advice = " If so, add {format:time-clock}; if failures are logged too, {}."
-        choices = {"yes": "csv" if table.sheet.is_text else "excel", "no": "time-clock"}
+    if (header := next(passing, None)) and not _result_column(table, options):
+        advice = " If so, add {}; if failures are logged too, {}."
         raise Unreadable(
             f"the column {quote(header)} shows no failure, so it may list successes only.",
-            advise(advice, mapped("result", header)),
-            Question("Would it show a failed attempt?", choices, "format"),
+            advise(advice, advise(f"{{{option}:{value}}}"), mapped("result", header)),
+            Question(
+                "Would it show a failed attempt?",
+                {"yes": f"result={header}", "no": (option, value)},
+            ),
         )
-    return False
 
 
 def read_time_clock(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
@@ -174,8 +197,8 @@ def _unfolded(days: Cells, punches: dict[str, pa.Array], options: ReadOptions) -
 
 def _fitting(options: ReadOptions, table: DeviceTable) -> DeviceTable | None:
     table = table.unpadded(HEADERS["time"])
-    numbered = any(map(position, _mapped(options).get("time", "").split(",")))
-    if numbered and any(cell.isdecimal() or MOMENT.search(cell) for cell in table.headers):
+    by_number = any(map(position, _mapped(options).get("time", "").split(",")))
+    if by_number and any(cell.isdecimal() or MOMENT.search(cell) for cell in table.headers):
         # The row is data, so there is no header.
         width = mode(len(row) for row in table.sheet.top if len(row) > 1)
         table = DeviceTable(table.sheet, -1, [f"#{place + 1}" for place in range(width)])
@@ -184,7 +207,7 @@ def _fitting(options: ReadOptions, table: DeviceTable) -> DeviceTable | None:
         return None
     # Numbers fit any row, so a title is told from the header by what stands under it.
     below = table.sample(places["time"])[: 1 if table.header_row >= 0 else None]
-    return table if not numbered or re.search(r"\d\d", " ".join(below)) else None
+    return table if not by_number or re.search(r"\d\d", " ".join(below)) else None
 
 
 def _mapped(options: ReadOptions) -> dict[str, str]:

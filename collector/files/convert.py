@@ -16,7 +16,7 @@ from biotrial.collector.files.continuation import fill_down, has_gaps
 from biotrial.collector.files.dates import Dates
 from biotrial.collector.files.failures import SentinelScores, translated_scores
 from biotrial.collector.files.layout import RESULTS, Layout
-from biotrial.collector.files.names import NameReader
+from biotrial.collector.files.names import NameReader, refuse_lookalikes
 from biotrial.collector.files.numbers import Numbers, Parsed, floats
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.results import read_words
@@ -120,6 +120,8 @@ class Converter:
             log["transaction"] = names.keys(given["transaction"], self.key_prefix)
         if not self.layout.exact:
             names.note_slips(log)
+        elif self.holds_scores:
+            refuse_lookalikes(log)
         unacquired = self._quantities(given, log)
         self._times(given, log)
         log |= read_words(given, unacquired, self._fault)

@@ -22,7 +22,7 @@ from biotrial.collector.files.fields import (
 )
 from biotrial.collector.files.header_row import numbers_its_columns
 from biotrial.collector.files.inputs import Input
-from biotrial.collector.files.questions import advise
+from biotrial.collector.files.questions import Question, advise
 from biotrial.collector.files.tables import SUMMARY
 from biotrial.schema import limits
 from biotrial.schema.errors import BadInput, plural, quote
@@ -32,6 +32,8 @@ from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 NO_MATRIX = advise(" If it is a table with a column of scores, leave out {format}.")
 ITSELF = "The diagonal compares each sample with itself, and is left out."
 NOT_COMPARED = ["", "-", "--", "NA"]  # the usual ones, which are kept off the slow path
+FEWEST_SAMPLES = 4  # of a set that is compared with itself: two each of two people
+MATED_DIAGONAL = advise(" If each mate is another sample, add {set:diagonal=mated}.")
 LABEL_THEM = advise(
     " Label its rows and columns with the people's ids, or label its pairs with {key}."
 )
@@ -141,11 +143,44 @@ def _without_self_comparisons(
             "it seems to compare one set of samples with itself, so that its diagonal holds no "
             "mated scores.",
             LABEL_THEM,
-            ""
-            if is_plain
-            else advise(" If each mate is another sample, add {set:diagonal=mated}."),
+            "" if is_plain else MATED_DIAGONAL,
+        )
+    if _is_unlabelled(matrix) and _diagonal_stands_apart(matrix):
+        raise Unreadable(
+            "its diagonal stands far apart from every other score, so it may hold the mates of a "
+            "faultless system, or each sample compared with itself.",
+            MATED_DIAGONAL,
+            advise(" If not, label its rows and columns with the people's ids, or add {key:FILE}."),
+            Question(
+                "What does its diagonal compare?",
+                {"two samples of one person": "diagonal=mated", "a sample with itself": None},
+                "set",
+            ),
         )
     return matrix
+
+
+def _is_unlabelled(matrix: Matrix) -> bool:
+    """pandas' 0, 1, 2… name nobody."""
+    if matrix.probes is None or matrix.references is None:
+        return True
+    numbers = list(map(str, range(len(matrix.scores))))
+    return bool(matrix.probes.to_pylist() == matrix.references.to_pylist() == numbers)
+
+
+def _diagonal_stands_apart(matrix: Matrix) -> bool:
+    """Whether it is the best of every row, and mostly clears the rest by more than they vary."""
+    scores = matrix.scores
+    if matrix.compared is not None:
+        scores = np.where(matrix.compared, scores, np.nan)
+    if len(scores) < FEWEST_SAMPLES or not _diagonal_is_best(scores):
+        return False
+    scored, on_diagonal = ~np.isnan(scores), np.eye(len(scores), dtype=bool)
+    diagonal, rest = scores[scored & on_diagonal], scores[scored & ~on_diagonal]
+    if not (len(diagonal) and len(rest)):
+        return False
+    usual = np.median(diagonal)
+    return bool(max(usual - rest.max(), rest.min() - usual) > rest.std())
 
 
 def _is_nearly_mirrored(scores: Floats) -> bool:

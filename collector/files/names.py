@@ -7,7 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from biotrial.collector.files.cells import each_row, levels, mask, matching, nulled, trimmed
+from biotrial.collector.files.cells import (
+    Unreadable,
+    each_row,
+    levels,
+    mask,
+    matching,
+    nulled,
+    trimmed,
+)
 from biotrial.collector.files.results import Fault
 from biotrial.schema.errors import quote
 from biotrial.schema.limits import LONGEST_VALUE
@@ -57,13 +65,33 @@ class NameReader:
         """Note likely typing slips: a missing transaction id, or P1 beside P01."""
         if "transaction" in log and 0 < log["transaction"].null_count < len(log["transaction"]):
             self.note("Some rows have an empty `transaction`: each is a transaction by itself.")
-        if people := [log[name].dictionary for name in ("subject", "claimed") if name in log]:
-            names = pa.concat_arrays(people).unique()
-            folded = pc.replace_substring_regex(pc.utf8_lower(names), r"(^|\D)0+(\d)", r"\1\2")
-            codes = folded.dictionary_encode().indices.to_numpy()
-            if len(codes) and (counts := np.bincount(codes)).max() > 1:
-                one, other = names.filter(codes == counts.argmax()).to_pylist()[:2]
-                self.note(f"{quote(one)} and {quote(other)} are read as different people.")
+        names = _people(log)
+        folded = pc.utf8_lower(pc.utf8_normalize(names, "NFKD"))
+        if pair := _alike(names, pc.replace_substring_regex(folded, r"(^|\D)0+(\d)", r"\1\2")):
+            self.note(f"{pair} are read as different people.")
+
+
+def refuse_lookalikes(log: Mapping[str, pa.Array]) -> None:
+    """Where equal names make a score mated, full-width digits would make a mate an impostor."""
+    names = _people(log)
+    if pair := _alike(names, pc.utf8_normalize(names, "NFKD")):
+        raise Unreadable(
+            f"{pair} differ only in the form of their characters, such as full-width digits, and "
+            "would be read as different people. Write each id in one way."
+        )
+
+
+def _people(log: Mapping[str, pa.Array]) -> pa.Array:
+    people = [log[name].dictionary for name in ("subject", "claimed") if name in log]
+    return pa.chunked_array(people, pa.string()).unique()
+
+
+def _alike(names: pa.Array, folded: pa.Array) -> str | None:
+    """Two names that are the same once folded, for a message."""
+    codes = folded.dictionary_encode().indices.to_numpy()
+    if not len(codes) or (counts := np.bincount(codes)).max() == 1:
+        return None
+    return " and ".join(map(quote, names.filter(codes == counts.argmax()).to_pylist()[:2]))
 
 
 def _unfit(values: pa.Array) -> Mask:

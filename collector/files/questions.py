@@ -13,7 +13,8 @@ class Question:
     """An answer is the value of a reading option. It is typed freely if there are no `choices`."""
 
     text: str
-    choices: Mapping[str, str | None]  # as it is shown: the option's value, or None for no option
+    # As it is shown: the option's value, another option and its value, or None for no option.
+    choices: Mapping[str, str | tuple[str, str] | None]
     option: str = "map"
 
 

@@ -45,3 +45,11 @@ def test_a_first_line_of_zero_is_asked_about(tmp_path):
     for reply, count in (("yes", 3), ("no", 5)):
         status, printed = on_a_terminal(["y", reply, ""], "import", tmp_path / reply, *pair)
         assert (status, f"{count} attempts added" in printed) == (0, True)
+
+
+def test_an_answer_may_set_a_value(tmp_path):
+    log = tmp_path / "door.csv"
+    log.write_text("Time,User,Result\n2026-03-20T07:00Z,4,Granted\n2026-03-20T07:01Z,5,Granted\n")
+    for reply, has_rate in (("yes", True), ("no", False)):
+        status, printed = on_a_terminal(["y", reply, ""], "analyze", log)
+        assert (status, "0/2" in printed) == (0, has_rate)

@@ -197,6 +197,8 @@ def test_every_zkteco_method_is_stored():
         CASES / "zk-methods_attlog.dat", timezone="UTC", values={"code": {"200": "fallback"}}
     )
     assert told["kind"] == ["identify"] * 9 + ["fallback"]
+    advised = read(CASES / "zk-methods_attlog.dat", timezone="UTC", map={"code:200": "fallback"})
+    assert advised["kind"] == told["kind"]
 
 
 @pytest.mark.parametrize("more", ["\t0\t0", "\t0\t0\t", "\t0\t0\t0\t255\t0\t0\t7"])

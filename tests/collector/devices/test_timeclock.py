@@ -123,3 +123,28 @@ def test_times_that_are_not_read_are_noted(typed):
     log = table("Emp ID,Date,Ein,Aus", *DAYS[:2])
     got = typed(log, timezone="UTC", format="time-clock", map={"time": "Ein"})
     assert "'Aus' are not read. If they are punches, add --map time=Ein,Aus." in got.notes[1]
+
+
+@pytest.mark.parametrize("person", ["User", "Name"])
+def test_successes_are_asked_about_without_a_clocks_header(saved, person):
+    log = saved(table(f"Time,{person},Result", "@,ab,Granted", "@,cd,Granted"))
+    said = run("analyze", log, "--timezone", "UTC")
+    assert (said.exit_code, "--set decision=match" in said.stderr) == (1, True)
+    listed = analyze_json(log, "--timezone", "UTC", "--set", "decision=match")
+    assert "successes only" in listed["verification"]["rejection_rate"]["reason"]
+    told = analyze_json(log, "--timezone", "UTC", "--map", "result=Result")
+    assert counts(told["verification"]["rejection_rate"]) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        table("Time,User,Result", "@,4,Granted", "@,5,Denied"),
+        table("Time,Subject,Claimed,Result", "@,4,4,Granted"),
+        table("Time,User,Type,Result", "@,4,genuine,Granted"),
+        table("Time,User,Attempt 1,Attempt 2,Result", "@,4,0.2,0.9,Pass"),
+    ],
+    ids=range(4),
+)
+def test_a_failure_or_a_trials_own_columns_need_no_question(typed, log):
+    assert typed(log, timezone="UTC").format == "csv"

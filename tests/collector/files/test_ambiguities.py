@@ -242,3 +242,31 @@ def test_a_status_of_0_and_1_is_asked_about(typed):
     assert typed(log.format("status"), set={"decision": "match"})["decision"] == ["match"] * 2
     for header in ("result", "success", "pass/fail"):
         assert typed(log.format(header))["decision"] == both
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_unlabelled_diagonal_far_from_the_rest_is_asked_about(typed, sign):
+    scores = SAMPLES * 100
+    np.fill_diagonal(scores, [480, 350, 520, 410])
+    for content in (npy(scores * sign), labelled("0123", scores * sign)):
+        with refused("stands far apart.*--set diagonal=mated"):
+            typed(content, format="matrix")
+    told = typed(npy(scores), format="matrix", set={"diagonal": "mated"})
+    named = typed(labelled("ABCD", scores), format="matrix")
+    assert sides(told)[0] == sides(named)[0] == [480, 350, 520, 410]
+
+
+def test_a_diagonal_that_only_just_wins_is_mated(typed):
+    scores = SAMPLES.copy()
+    np.fill_diagonal(scores, [0.9, 0.85, 0.7, 0.95])
+    assert sides(typed(npy(scores), format="matrix"))[0] == [0.9, 0.85, 0.7, 0.95]
+
+
+def test_full_width_digits_make_no_other_person(typed):
+    wide = "P\uff12"
+    with refused("differ only in the form"):
+        typed(f",P1,P2\nP1,0.9,0.1\n{wide},0.2,0.8\n", format="matrix")
+    with refused("differ only in the form"):
+        typed(f"P1 P1 a 0.9\nP2 {wide} b 0.8\nP1 P2 c 0.1\n")
+    log = typed(f"subject,claimed,decision\nP2,{wide},match\n")
+    assert any("read as different people" in note for note in log.notes)
