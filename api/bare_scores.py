@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from biotrial.analysis.measures.scores import Comparisons, score_figures
 from biotrial.analysis.results import Analysis
@@ -80,6 +79,8 @@ class BareScores:
 
 
 def _is_bare(chunk: Chunk) -> bool:
+    import pyarrow.compute as pc  # slow to import, and a trial does not need it
+
     rows = chunk.rows
     return (
         not chunk.problems

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
@@ -117,8 +119,11 @@ def _columns(heading: str, cells: Sequence[blocks.Cell], *, left: bool) -> list[
 
 
 def _joined(columns: list[Column]) -> Text:
-    rows = []
-    for first, *others in zip(*columns, strict=True):
-        rows.append(Text.assemble(first, *((GAP + text, style) for text, style in others)))
-        rows[-1].rstrip()
-    return Text("\n").join(rows)
+    text = Text()
+    for row in zip(*columns, strict=True):
+        # One span for each run of a style, since Rich takes time over every span.
+        runs = [(GAP.join(cell for cell, _ in run), s) for s, run in groupby(row, itemgetter(1))]
+        for place, (cells, style) in enumerate(runs, 1):
+            text.append(cells + GAP if place < len(runs) else cells.rstrip() + "\n", style)
+    text.rstrip()
+    return text

@@ -4,7 +4,7 @@ To add a rate, add a field to its section below, with the trials that it counts 
 """
 
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from biotrial.analysis.figure import Figure
@@ -289,6 +289,7 @@ def measure_at(path: str) -> Measure:
     return MEASURES.get(path) or TIMES[path]
 
 
+@cache
 def of_section(section: str) -> list[Measure]:
     return [each for each in MEASURES.values() if each.section == section and not each.naming]
 
@@ -304,7 +305,7 @@ def counted(section: str, estimator: RateEstimator) -> dict[str, Any]:
 
 def absent(section: str, reason: str) -> dict[str, Any]:
     """The figures of a section where none can be measured."""
-    return {each.field: Figure.not_measurable(reason) for each in of_section(section)}
+    return dict.fromkeys((m.field for m in of_section(section)), Figure.not_measurable(reason))
 
 
 def listed(results: Any, shown: Shown) -> list[Measure]:
