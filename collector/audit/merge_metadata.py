@@ -10,9 +10,9 @@ from biotrial.schema.errors import Problem, quote
 from biotrial.schema.records import factors_text
 from biotrial.schema.store import withdrawals
 from biotrial.schema.store.corrections import keys_of
+from biotrial.schema.store.crew import IN_THE_CREW
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.names import id_of, name_of
-from biotrial.schema.store.removal import IN_THE_CREW
 from biotrial.schema.store.rows import Values, distinct, insert, rows_of, rows_with, update
 
 _GROWING = (

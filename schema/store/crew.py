@@ -4,6 +4,7 @@ from typing import Any
 
 from biotrial.schema.store.database import Database
 
+IN_THE_CREW = "coalesce(recruited, consent, consent_date, demographics) IS NOT NULL"
 _MEMBERS = "SELECT name, consent, consent_date, demographics, recruited FROM subjects"
 
 

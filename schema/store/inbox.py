@@ -8,9 +8,9 @@ from pathlib import Path
 
 from biotrial.schema.errors import DatabaseError
 from biotrial.schema.store import layout
+from biotrial.schema.store.crew import IN_THE_CREW
 from biotrial.schema.store.database import Database, connect
 from biotrial.schema.store.opening import companion, is_open_elsewhere, is_writable
-from biotrial.schema.store.removal import IN_THE_CREW
 from biotrial.schema.store.trial_file import TrialFile, holds_anything
 from biotrial.schema.store.withdrawals import BY_OWN_KEY
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from biotrial.schema.records import Ints, Records
 from biotrial.schema.store import provenance
+from biotrial.schema.store.crew import IN_THE_CREW
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.maintenance import listed
 from biotrial.schema.store.names import names_in
 from biotrial.schema.store.series import forget_people
 
 NAMING = "field IN ('subject', 'claimed', 'candidates')"  # the amendments that hold pseudonyms
-IN_THE_CREW = "coalesce(recruited, consent, consent_date, demographics) IS NOT NULL"
 _ROLES = (
     ("transactions", "subject_id"),
     ("transactions", "claimed_id"),
