@@ -10,7 +10,6 @@ from biotrial.schema.errors import Busy, DatabaseError, Displaced
 from biotrial.schema.store.database import OWNER_ONLY, Database, explained
 from biotrial.schema.store.inbox import INBOX, inbox_of, reclaim_inbox
 from biotrial.schema.store.lock import WriteLock
-from biotrial.schema.store.maintenance import rewriting
 from biotrial.schema.store.opening import (
     companion,
     discard_log,
@@ -92,6 +91,7 @@ def storing(path: Path | str, *, must_be_new: bool = False) -> Iterator[Database
         if must_be_new:
             raise DatabaseError(f"{path} already exists")
         from biotrial.collector.audit.merge import merge_into
+        from biotrial.schema.store.maintenance import rewriting
 
         # A station, which must not wait, has created the trial meanwhile.
         with read_trial(draft) as built, write_trial(path) as trial, rewriting(trial):

@@ -19,6 +19,7 @@ from support import run, spawn
 from biotrial import api
 from biotrial.collector.session.crew import Member, store_member
 from biotrial.collector.session.live_log import LiveLog
+from biotrial.collector.session.outbox import Outbox
 from biotrial.collector.trials import live_trial
 from biotrial.collector.trials.access import storing, write_trial
 from biotrial.schema.errors import BiotrialWarning
@@ -270,6 +271,19 @@ def test_a_station_that_cannot_deliver_its_inbox_says_so(trial, held):
     said = leave_an_inbox(trial, held)
     assert said.startswith(f"3 attempts wait in {trial}.inbox")
     assert f"`biotrial merge TRIAL {trial}.inbox`" in said
+
+
+def test_the_consoles_writer_says_so_too(trial, held):
+    outbox = Outbox(trial)
+    outbox.send("a recruit", lambda database: store_member(database, Member("S9")))
+    assert outbox.drained(60)
+    with pytest.warns(BiotrialWarning, match="The latest changes wait in"):
+        outbox.close()
+
+
+def test_opening_a_trial_imports_nothing_heavy():
+    code = "import sys, biotrial.collector.trials.access; sys.exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_renamed_trial_finds_its_inbox_and_a_copy_does_not(trial, held, tmp_path):
