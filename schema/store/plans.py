@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from biotrial.schema.advice import Advice, Command
+from biotrial.schema.advice import Advice, Command, Option
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import LONGEST_PLAN, Plan, parse_plan
@@ -30,7 +30,7 @@ def read_plan_file(path: Path) -> str:
     """The text of a sound plan."""
     text = read_settings(path)
     if not parse_plan(text, str(path)).model_fields_set:
-        advice = Advice("; ", Command("init", "--write-plan"), " writes a plan")
+        advice = Advice("; ", Command("init"), " writes a plan with ", Option("write_plan"))
         raise BiotrialError(f"{path} holds no settings", advice)
     return text
 
