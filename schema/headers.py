@@ -63,6 +63,7 @@ TIMES = ("transaction_started", "started", "time", "ended", "transaction_ended")
 SPANS = ("duration", "matching_time", "transaction_duration")
 
 
+@lru_cache(maxsize=4096)
 def key(header: str) -> str:
     """A header without its case, spacing and punctuation."""
     return re.sub(r"[\W_]", "", header.casefold())
@@ -101,6 +102,7 @@ def understand(header: str) -> Header:
     return Header(None if field in SPANS else field, False, unit)
 
 
+@lru_cache(maxsize=4096)
 def is_personal(header: str) -> bool:
     return re.fullmatch(_PERSONAL, key(header)) is not None
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from unicodedata import normalize
 
 from biotrial.schema.vocabulary import TERMS, Acquisition, Decision, Kind, Mated, Outcome, Term
@@ -54,6 +55,7 @@ _SYNONYMS: dict[str, dict[Term, str]] = {
 }
 
 
+@lru_cache(maxsize=4096)
 def plain(word: str) -> str:
     """A value without its case, spacing and joining marks. A minus sign stays."""
     return re.sub(

@@ -84,8 +84,11 @@ class LiveRows:
             factors = self._kept({name: v for name, v in nested.items() if name not in COLUMNS})
             del row["factors"]
         if (others := _plain_factors(tuple(row))) is not None:
+            given = factors.copy()
+            for name in others:
+                given[name] = row[name]
             try:
-                return _validated(row, factors | {name: row[name] for name in others})
+                return _validated(row, given)
             except (ValidationError, TypeError):
                 pass  # it holds something that must be put into the log's terms first
         read = EverydayRow(row, self._zone, self.notes)

@@ -26,7 +26,7 @@ from biotrial.schema.store import provenance
 from biotrial.schema.store.blocks import Rows, last_id
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.lookup import attempt_ids_of
-from biotrial.schema.store.names import id_of, name_of
+from biotrial.schema.store.names import id_of, ids_of, name_of
 from biotrial.schema.store.plans import current_plan
 from biotrial.schema.store.upsert import Clash, remove_caveats, upsert
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
@@ -98,7 +98,6 @@ class Writer:
     def __init__(self, database: Database, *, as_logged: bool = False) -> None:
         self.database = database
         self.as_logged = as_logged  # in another trial, of whose collection this plan says nothing
-        self._ids: dict[tuple[str, str], int] = {}
 
     def write(
         self,
@@ -200,9 +199,7 @@ class Writer:
 
     def id_of(self, table: str, name: str) -> int:
         """The id of a device, subject, label, policy or factor combination, added if new."""
-        if (table, name) not in self._ids:
-            self._ids[table, name] = id_of(self.database, table, name)
-        return self._ids[table, name]
+        return id_of(self.database, table, name)
 
     def _under_plan(self, records: Records) -> Records:
         """Transactions that bring no collection policy take the plan's as it stands now."""
@@ -231,8 +228,9 @@ class Writer:
                 names = getattr(records.names, table)
                 ids = np.zeros(len(names) + 1, np.int32)
                 ids.put(codes, 1)  # only names in use are stored; UNKNOWN marks the spare
-                for code in ids.nonzero()[0].tolist():
-                    ids[code] = self.id_of(table, names[code]) if code < len(names) else UNKNOWN
+                used = ids[:-1].nonzero()[0]
+                ids[used] = ids_of(self.database, table, [names[code] for code in used.tolist()])
+                ids[-1] = UNKNOWN
                 rows[column] = ids.take(codes)
         return rows
 

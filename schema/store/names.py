@@ -1,5 +1,8 @@
 """The tables that give a name an id: devices, subjects, labels, policies and factors."""
 
+import json
+from collections.abc import Sequence
+
 from biotrial.schema.store.database import Database
 
 
@@ -14,6 +17,13 @@ def id_of(database: Database, table: str, name: str) -> int:
     found = find_id(database, table, name) or database.execute(insert, (name,)).lastrowid
     assert found
     return found
+
+
+def ids_of(database: Database, table: str, names: Sequence[str]) -> list[int]:
+    """As `id_of`, with one look-up for those that are there already."""
+    query = f"SELECT name, id FROM {table} WHERE name IN (SELECT value FROM json_each(?))"
+    found = dict(database.execute(query, (json.dumps(names),))) if len(names) > 1 else {}
+    return [found.get(name) or id_of(database, table, name) for name in names]
 
 
 def name_of(database: Database, table: str, id_: object) -> str | None:
