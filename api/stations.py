@@ -7,11 +7,12 @@ from biotrial.collector.stations.notes import StationNote, StationUndo
 from biotrial.collector.stations.submissions import Receipt, Submission, Work, store_all
 from biotrial.collector.trials.access import create_if_absent, read_trial
 from biotrial.collector.trials.live_trial import LiveTrial
-from biotrial.schema.attempt import StrictAttempt
+from biotrial.schema.attempt import ATTEMPT
 from biotrial.schema.clock import time_zone
 from biotrial.schema.output import private_output
 
 __all__ = [
+    "ATTEMPT",
     "Clocks",
     "Conflict",
     "LiveTrial",
@@ -20,7 +21,6 @@ __all__ = [
     "StationSchedule",
     "StationUndo",
     "Stored",
-    "StrictAttempt",
     "Submission",
     "Work",
     "create_if_absent",

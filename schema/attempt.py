@@ -1,13 +1,24 @@
 """One row of the attempt log, exactly as documented. Every live attempt is checked against it.
 
-Building the model takes some milliseconds, so only the live paths import this module.
+It is a `TypedDict`, which costs a large batch a third less than a `BaseModel`. Building its
+validator takes some milliseconds, so only the live paths import this module.
 """
 
 import re
 from functools import lru_cache, partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
+from pydantic import (
+    AliasChoices,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    PlainValidator,
+    TypeAdapter,
+    WithJsonSchema,
+    with_config,
+)
+from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12
 
 from biotrial.schema import times, values
 from biotrial.schema.limits import LONGEST_VALUE, MOST_CANDIDATES, MOST_COLUMNS
@@ -45,77 +56,95 @@ def _text(field: str = "") -> PlainValidator:
     return PlainValidator(remembered, json_schema_input_type=str)
 
 
-def _word(field: str) -> Any:
-    return Literal[tuple(term.word for term in TERMS[field])] | None
-
-
 def _about(description: str, **rules: Any) -> Any:
-    return Field(None, description=description, **rules)
+    return Field(description=description, **rules)
 
 
 Text = Annotated[str | None, _text()]
+Word = str | None
 _AS_ISO = WithJsonSchema({"type": "string", "format": "date-time"})
 Instant = Annotated[int, PlainValidator(times.read_iso), _AS_ISO] | None  # held as UTC microseconds
 Seconds = Annotated[float, Field(ge=0)] | None
-_STRICT = ConfigDict(strict=True, allow_inf_nan=False)
 
 
-class StrictCandidate(BaseModel):
-    model_config = _STRICT | ConfigDict(extra="forbid")
+def _word(field: str) -> GetPydanticSchema:
+    words: Any = tuple(term.word for term in TERMS[field])
+    return GetPydanticSchema(lambda _, handler: handler(Literal[words] | None))
 
+
+@with_config(ConfigDict(strict=True, allow_inf_nan=False, extra="forbid"))
+class StrictCandidate(TypedDict):
     id: Text
-    score: float | None = None
+    score: NotRequired[float | None]
 
 
-class StrictAttempt(BaseModel):
+@with_config(ConfigDict(strict=True, allow_inf_nan=False))
+class StrictAttempt(TypedDict, total=False):
     """A row of the attempt log. Any other member is a factor."""
 
-    model_config = _STRICT
+    transaction: Annotated[
+        Text,
+        _text("transaction"),
+        _about("Shared by a transaction's attempts; unique on its device."),
+    ]
+    attempt: Annotated[
+        int | None, _about("1, 2, 3… within the transaction.", ge=1, le=MOST_ATTEMPTS)
+    ]
+    kind: Annotated[Word, _word("kind"), _about("By default, verify.")]
+    subject: Annotated[
+        Text, _text("subject"), _about("The pseudonym of the person who really presented.")
+    ]
+    claimed: Annotated[Text, _text("claimed"), _about("The identity claimed in a verification.")]
+    mated: Annotated[
+        Word, _word("mated"), _about("Ground truth, where subject and claimed do not give it.")
+    ]
+    device: Annotated[Text, _text("device"), _about("The system or lane under test.")]
+    started: Annotated[
+        Instant, _about("When the attempt began.", validation_alias=AliasChoices("started", "time"))
+    ]
+    ended: Annotated[Instant, _about("When the attempt ended.")]
+    duration: Annotated[Seconds, _about("Seconds, where there are no clock times.")]
+    transaction_started: Annotated[Instant, _about("For a transaction that includes walking up.")]
+    transaction_ended: Annotated[
+        Instant, _about("For a transaction that includes walking through.")
+    ]
+    acquisition: Annotated[
+        Word,
+        _word("acquisition"),
+        _about("By default, acquired where there is a score or a decision."),
+    ]
+    reason: Annotated[
+        Text, _text("reason"), _about("Why the acquisition or the transaction failed.")
+    ]
+    quality: Annotated[float | None, _about("Sample quality.")]
+    score: Annotated[float | None, _about("The comparison score.")]
+    decision: Annotated[Word, _word("decision"), _about("The device's word on this attempt.")]
+    outcome: Annotated[
+        Word,
+        _word("outcome"),
+        _about("The transaction's end. It may come later, on a repeat of the last attempt."),
+    ]
+    candidates: Annotated[
+        list[StrictCandidate] | None,
+        _about("What a search returned, best first.", max_length=MOST_CANDIDATES),
+    ]
+    attack: Annotated[Text, _text("attack"), _about("The species of a presentation attack.")]
+    matching_time: Annotated[Seconds, _about("Seconds that the comparison took.")]
+    collection_policy: Annotated[
+        Text,
+        _text("collection_policy"),
+        _about("The policy that was in force, as JSON text. By default, the plan's."),
+    ]
+    caveats: Annotated[
+        int | None, _text("caveats"), _about("`unfinished` while more attempts may follow.")
+    ]
+    score_scale: Annotated[
+        Text, _about("A name for the scale of its scores. Two scales are never pooled.")
+    ]
+    factors: Annotated[
+        dict[Text, Text] | None,
+        _about("Factors whose names might be taken for fields.", max_length=MOST_COLUMNS),
+    ]
 
-    transaction: Annotated[str | None, _text("transaction")] = _about(
-        "Shared by the attempts of one transaction; unique on its device."
-    )
-    attempt: int | None = _about("1, 2, 3… within the transaction.", ge=1, le=MOST_ATTEMPTS)
-    kind: _word("kind") = _about("By default, verify.")  # type: ignore[valid-type]
-    subject: Annotated[str | None, _text("subject")] = _about(
-        "The pseudonym of the person who really presented."
-    )
-    claimed: Annotated[str | None, _text("claimed")] = _about(
-        "The identity claimed in a verification."
-    )
-    mated: _word("mated") = _about("Ground truth, where subject and claimed do not give it.")  # type: ignore[valid-type]
-    device: Annotated[str | None, _text("device")] = _about("The system or lane under test.")
-    started: Instant = _about(
-        "When the attempt began.", validation_alias=AliasChoices("started", "time")
-    )
-    ended: Instant = _about("When the attempt ended.")
-    duration: Seconds = _about("Seconds, where there are no clock times.")
-    transaction_started: Instant = _about("For a transaction that includes walking up.")
-    transaction_ended: Instant = _about("For a transaction that includes walking through.")
-    acquisition: _word("acquisition") = _about(  # type: ignore[valid-type]
-        "By default, acquired where there is a score or a decision."
-    )
-    reason: Annotated[str | None, _text("reason")] = _about(
-        "Why the acquisition or the transaction failed."
-    )
-    quality: float | None = _about("Sample quality.")
-    score: float | None = _about("The comparison score.")
-    decision: _word("decision") = _about("The device's word on this attempt.")  # type: ignore[valid-type]
-    outcome: _word("outcome") = _about(  # type: ignore[valid-type]
-        "The transaction's end. It may come later, on a repeat of the last attempt."
-    )
-    candidates: list[StrictCandidate] | None = _about(
-        "What a search returned, best first.", max_length=MOST_CANDIDATES
-    )
-    attack: Annotated[str | None, _text("attack")] = _about("The species of a presentation attack.")
-    matching_time: Seconds = _about("Seconds that the comparison took.")
-    collection_policy: Annotated[str | None, _text("collection_policy")] = _about(
-        "The policy that was in force, as JSON text. By default, the plan's."
-    )
-    caveats: Annotated[int | None, _text("caveats")] = _about(
-        "`unfinished` while more attempts may follow."
-    )
-    score_scale: Text = _about("A name for the scale of its scores. Two scales are never pooled.")
-    factors: dict[Text, Text] | None = _about(
-        "Factors whose names might be taken for fields.", max_length=MOST_COLUMNS
-    )
+
+ATTEMPT = TypeAdapter(StrictAttempt)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from biotrial.api.stations import StrictAttempt
+from biotrial.api.stations import ATTEMPT
 from biotrial.web.bodies import LARGEST_BODY, MIB
 from biotrial.web.routes.attempts import LONGEST_BATCH, PATH
 
@@ -34,9 +34,7 @@ _REFUSALS = {
 def describe_attempts(description: Schema) -> None:
     problem = _object(row=_or_null(_COUNT), field=_or_null(_TEXT), value=_or_null(_TEXT))
     problem["properties"]["message"] = _TEXT
-    attempt = StrictAttempt.model_json_schema(
-        ref_template=_named("{model}")["$ref"], schema_generator=_Plain
-    )
+    attempt = ATTEMPT.json_schema(ref_template=_named("{model}")["$ref"], schema_generator=_Plain)
     moment = {"description": "The moment of an attempt that has no start and end."}
     attempt["properties"]["time"] = attempt["properties"]["started"] | moment
     description["components"].setdefault("schemas", {}).update(
@@ -65,12 +63,10 @@ def describe_attempts(description: Schema) -> None:
 
 
 class _Plain(GenerateJsonSchema):
-    """Every field may be left out, which need not be said of each."""
+    """Any field may be null, which need not be said of each."""
 
-    def default_schema(self, schema: Any) -> Schema:
+    def nullable_schema(self, schema: Any) -> Schema:
         return self.generate_inner(schema["schema"])
-
-    nullable_schema = default_schema
 
 
 def _object(**members: Schema) -> Schema:

@@ -29,8 +29,8 @@ _BLANKS = [{name: missing(dtype) for name, dtype in kind.dtypes().items()} for k
 
 def store_directly(database: Database, row: StrictAttempt) -> Stored | None:
     """None if the row must go the whole way. Call within one write."""
-    key = row.transaction
-    if not (key and row.attempt and is_own_key(key)) or row.candidates is not None:
+    key = row.get("transaction")
+    if not (key and row.get("attempt") and is_own_key(key)) or row.get("candidates") is not None:
         return None
     transaction: dict[str, Any] = {
         "key": key,
@@ -39,7 +39,8 @@ def store_directly(database: Database, row: StrictAttempt) -> Stored | None:
         "caveats": 0,
     }
     attempt: dict[str, Any] = {}
-    for field, value in vars(row).items():
+    value: Any
+    for field, value in row.items():
         if value is not None:
             kind, column, _ = COLUMN_OF[field]
             values = attempt if kind is Attempts else transaction
@@ -47,9 +48,9 @@ def store_directly(database: Database, row: StrictAttempt) -> Stored | None:
     both = SimpleNamespace(**_BLANKS[0] | transaction), SimpleNamespace(**_BLANKS[1] | attempt)
     if database.is_partial or not (is_sound(*both) and is_untouched(database, key)):
         return None
-    if row.factors:
-        attempt["factors"] = levels_text(*row.factors.items())
-    if not row.collection_policy:
+    if levels := row.get("factors"):
+        attempt["factors"] = levels_text(*levels.items())
+    if "policy" not in transaction:
         transaction["policy"] = planned_policy(
             current_plan(database), transaction["device"], transaction["kind"]
         )

@@ -112,8 +112,9 @@ def encode(rows: pa.Table) -> Records:
 def encode_attempts(rows: Sequence["StrictAttempt"]) -> Records:
     """As `encode`, for live rows. They are mostly few, and Arrow's calls would cost the most."""
     length, none = len(rows), (None,) * len(rows)
-    fields = zip(vars(rows[0]), zip(*[vars(row).values() for row in rows]), strict=True)  # noqa: B905
-    given: dict[str, Any] = {name: column for name, column in fields if column != none}
+    present = set[str]().union(*rows)
+    given: dict[str, Any] = {f: [row.get(f) for row in rows] for f in COLUMN_OF if f in present}
+    given = {field: column for field, column in given.items() if column.count(None) < length}
     devices = given["device"] = [device or "" for device in given.get("device", none)]
     given["caveats"] = [bits or 0 for bits in given.get("caveats", none)]
     if "factors" in given:
@@ -142,7 +143,7 @@ def encode_attempts(rows: Sequence["StrictAttempt"]) -> Records:
     candidates = _NOBODY
     if listed := [(at, *c) for at, each in enumerate(lists) for c in enumerate(each or (), 1)]:
         owners, ranks, found = zip(*listed, strict=True)
-        who, scores = coded("subjects", [c.id for c in found]), [c.score for c in found]
+        who, scores = coded("subjects", [c["id"] for c in found]), [c.get("score") for c in found]
         candidates = Candidates.of(len(who), attempt=owners, rank=ranks, subject=who, score=scores)
     return Records(
         Transactions.of(length, key=keys and pa.array(keys, _TEXT), **columns[Transactions]),

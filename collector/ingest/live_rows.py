@@ -18,7 +18,7 @@ from biotrial.collector.ingest.ingestion import ingest
 from biotrial.collector.ingest.keyless import KeyMaker
 from biotrial.collector.ingest.validation import as_headed
 from biotrial.collector.ingest.writer import Stored, Writer
-from biotrial.schema.attempt import StrictAttempt
+from biotrial.schema.attempt import ATTEMPT, StrictAttempt
 from biotrial.schema.clock import time_zone
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, quote
 from biotrial.schema.headers import LOOSE, is_personal, key, understand
@@ -30,7 +30,6 @@ from biotrial.schema.store.plans import current_plan
 from biotrial.schema.values import as_text
 
 COLUMNS = frozenset([*LOG.names, "time"])
-_validate = StrictAttempt.__pydantic_validator__.validate_python  # `model_validate`, less its call
 
 
 class LiveRows:
@@ -51,7 +50,7 @@ class LiveRows:
             try:
                 self.attempts.append(self._read(row))
             except BadInput as error:
-                self.attempts.append(StrictAttempt.model_construct())
+                self.attempts.append({})
                 self.problems += [replace(problem, line=line) for problem in error.problems]
 
     def assembled(self, source: str) -> Assembled:
@@ -120,9 +119,11 @@ def _plain_factors(names: tuple[str, ...]) -> tuple[str, ...] | None:
 
 
 def _validated(fields: dict[str, Any], factors: dict[str, object]) -> StrictAttempt:
-    attempt: StrictAttempt = _validate({**fields, "factors": factors or None})
-    if attempt.acquisition == "failed" and attempt.decision == "non-match":
-        attempt.decision = None  # it is that failure, and no comparison
+    attempt: StrictAttempt = ATTEMPT.validator.validate_python(
+        {**fields, "factors": factors or None}
+    )
+    if attempt.get("acquisition") == "failed" and attempt.get("decision") == "non-match":
+        del attempt["decision"]  # it is that failure, and no comparison
     return attempt
 
 
@@ -150,7 +151,7 @@ def store_row(
     planned = () if row.keys() <= COLUMNS else current_plan(database).factors
     read = LiveRows([row], timezone, planned)
     with naming(row) as name:
-        series = "" if read.attempts[0].transaction else uuid.uuid4().hex
+        series = "" if read.attempts[0].get("transaction") else uuid.uuid4().hex
         stored = read.store(database, name, series, live=True)
     stored.refuse_if_left_out(name)
     return stored, [*read.notes]

@@ -57,7 +57,7 @@ class Forwarder:
         with naming(row) as name:
             read.assembled(name)  # here, where the harness can still hear of a fault
         if "factors" in row:
-            row = row | {"factors": read.attempts[0].factors or {}}  # without personal details
+            row = row | {"factors": read.attempts[0]["factors"] or {}}  # without personal details
         self.spool.add(self._told.get("trial"), row)
         self._wake.set()
         return [*read.notes]

@@ -88,7 +88,7 @@ def _groups(pending: dict[Submission, LiveRows]) -> list[dict[Submission, LiveRo
     for submission, read in pending.items():
         if read.problems or len(read.attempts) > MOST_SHARED:
             continue
-        claims = {(a.device, a.transaction or _moment(a)) for a in read.attempts}
+        claims = {(a.get("device"), a.get("transaction") or _moment(a)) for a in read.attempts}
         kinds = {type(claim) for _, claim in claims}
         if kinds in ({str}, {int}) and claimed.isdisjoint(claims):
             groups.setdefault(str in kinds, {})[submission] = read
@@ -97,7 +97,9 @@ def _groups(pending: dict[Submission, LiveRows]) -> list[dict[Submission, LiveRo
 
 
 def _moment(attempt: StrictAttempt) -> int | None:
-    return attempt.started or attempt.ended or attempt.transaction_started or None
+    return (
+        attempt.get("started") or attempt.get("ended") or attempt.get("transaction_started") or None
+    )
 
 
 def _store_together(
@@ -120,7 +122,7 @@ def _store_together(
 
 def _store(submission: Submission, read: LiveRows, database: Database) -> Receipt:
     series = ""
-    if not all(attempt.transaction or _moment(attempt) for attempt in read.attempts):
+    if not all(attempt.get("transaction") or _moment(attempt) for attempt in read.attempts):
         content = json.dumps([submission.sender, submission.rows], sort_keys=True)
         series = hashlib.sha256(content.encode()).hexdigest()
     return _receipt(read, read.store(database, NAME, series))
@@ -128,5 +130,7 @@ def _store(submission: Submission, read: LiveRows, database: Database) -> Receip
 
 def _receipt(read: LiveRows, stored: Stored) -> Receipt:
     untimed = (attempt for attempt in read.attempts if not _moment(attempt))
-    vague = stored.repeated and any(not (each.transaction and each.attempt) for each in untimed)
+    vague = stored.repeated and any(
+        not (each.get("transaction") and each.get("attempt")) for each in untimed
+    )
     return Receipt(stored, [*read.notes, VAGUE] if vague else [*read.notes])

@@ -80,19 +80,19 @@ def test_neighbours_settle_nothing():
     problems = LiveRows(rows, ZONE).problems
     assert [(problem.line, problem.column) for problem in problems] == [(2, "time"), (2, "score")]
     enrolment, blue = LiveRows([{"type": "enrol"}, {"type": "blue"}]).attempts
-    assert (enrolment.kind, blue.kind, blue.factors) == ("enrol", None, {"type": "blue"})
+    assert (enrolment["kind"], blue) == ("enrol", {"factors": {"type": "blue"}})
 
 
 def test_a_policy_changes_nothing_about_how_a_row_is_read():
     row = {"user": "P1", "result": "pass", "email": "a@b.org", "collection_policy": '{"matches":1}'}
     (attempt,) = LiveRows([row]).attempts
-    assert (attempt.subject, attempt.decision, attempt.factors) == ("P1", "match", None)
+    assert (attempt["subject"], attempt["decision"], attempt["factors"]) == ("P1", "match", None)
 
 
 def test_nested_factors_stay_factors_and_planned_ones_are_not_personal():
     row = {"score": 1, "factors": {"mode": "enrol", "phone": "Pixel", "name": "Ann"}}
     (attempt,) = LiveRows([row], planned=["phone"]).attempts
-    assert (attempt.kind, attempt.factors) == (None, {"mode": "enrol", "phone": "Pixel"})
+    assert attempt == {"score": 1, "factors": {"mode": "enrol", "phone": "Pixel"}}
 
 
 def test_one_value_is_read_under_exactly_its_name():
