@@ -23,6 +23,7 @@ from biotrial.schema.store.plans import current_plan
 from biotrial.schema.store.upsert import upsert_row
 from biotrial.schema.vocabulary import Kind
 
+_DEFAULTS = {"device": "", "kind": Kind.VERIFY.value, "caveats": 0}
 _KINDS = (Transactions, Attempts)
 _BLANKS = [{name: missing(dtype) for name, dtype in kind.dtypes().items()} for kind in _KINDS]
 
@@ -32,12 +33,7 @@ def store_directly(database: Database, row: StrictAttempt) -> Stored | None:
     key = row.get("transaction")
     if not (key and row.get("attempt") and is_own_key(key)) or row.get("candidates") is not None:
         return None
-    transaction: dict[str, Any] = {
-        "key": key,
-        "device": "",
-        "kind": Kind.VERIFY.value,
-        "caveats": 0,
-    }
+    transaction: dict[str, Any] = {"key": key, **_DEFAULTS}
     attempt: dict[str, Any] = {}
     value: Any
     for field, value in row.items():

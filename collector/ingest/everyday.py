@@ -64,6 +64,8 @@ class EverydayRow:
         for header, text in texts.items():
             if field := _claim(header, text):
                 claims.setdefault(PLACE.get(field, field), []).append((field, header))
+            elif understand(header).field in VOCABULARY and text.casefold() not in MISSING:
+                self._note(f"{quote(header)} is a factor where its word is not known. {OWN_NAMES}.")
         for place, rivals in claims.items():
             field, header = rivals[0] if len(rivals) == 1 else self._choose(place, rivals)
             headers[field] = header

@@ -26,7 +26,7 @@ from biotrial.schema.store import provenance
 from biotrial.schema.store.blocks import Rows, last_id
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.lookup import attempt_ids_of
-from biotrial.schema.store.names import id_of, ids_of, name_of
+from biotrial.schema.store.names import ids_of, name_of
 from biotrial.schema.store.plans import current_plan
 from biotrial.schema.store.upsert import Clash, remove_caveats, upsert
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
@@ -196,10 +196,6 @@ class Writer:
     def close_gaps(self, attempt_ids: Ints, gaps: Caveat) -> None:
         """Take these caveats off the attempts' transactions."""
         remove_caveats(self.database, attempt_ids, gaps)
-
-    def id_of(self, table: str, name: str) -> int:
-        """The id of a device, subject, label, policy or factor combination, added if new."""
-        return id_of(self.database, table, name)
 
     def _under_plan(self, records: Records) -> Records:
         """Transactions that bring no collection policy take the plan's as it stands now."""

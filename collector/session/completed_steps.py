@@ -35,7 +35,7 @@ StepRows = NDArray[np.void]
 
 
 class CompletedSteps:
-    """A row for each. Subjects are coded by their place in the crew, devices as in `devices`."""
+    """One row each. Subjects are coded by their place in the crew, devices as in `devices`."""
 
     def __init__(self, database: Database, device: str | None = None) -> None:
         """`device` is one to schedule besides those in the log, if the plan names none."""

@@ -20,6 +20,7 @@ from biotrial.schema.store.crew import member_rows, update_member
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.names import id_of
 from biotrial.schema.store.plans import current_plan
+from biotrial.schema.words import NOBODY
 
 # No vowels, so no words; nothing that is read as another sign; no Y or Z, which a scanner swaps
 # on a German keyboard. Eight of these make 78 billion pseudonyms.
@@ -117,7 +118,8 @@ def trait_level(name: str, value: str, plan: Plan) -> str:
 
 def checked(person: Member, plan: Plan) -> Member:
     name = person.pseudonym.strip()
-    if not fold(name) or len(name) > LONGEST_ID or not name.isprintable() or "@" in name:
+    is_nobody = not fold(name) or name.lower() in NOBODY  # its attempts would have no subject
+    if is_nobody or len(name) > LONGEST_ID or not name.isprintable() or "@" in name:
         raise BiotrialError(f"{quote(name)} cannot be a pseudonym; use a short code such as S001")
     # A day's grace, since a trial with no zone goes by UTC.
     if person.consent_date and (person.consent_date - today(plan)).days > 1:

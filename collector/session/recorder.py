@@ -124,7 +124,7 @@ class Recorder:
             policy = _overridden(self.policy, policy)
         clock = Stopwatch()
         entry = TransactionEntry(
-            key=new_key(clock.started) if key in (None, "") else str(key),
+            key=tidy("" if key is None else str(key)) or new_key(clock.started),
             device=device,
             kind=kind,
             subject=subject,

@@ -51,7 +51,6 @@ def store_all(database: Database, works: Sequence[Work], timezone: str | None) -
     plan = current_plan(database)
     results: dict[Submission, Any] = {}
     pending: dict[Submission, LiveRows] = {}
-
     for work in works:
         if isinstance(work, Submission):
             try:

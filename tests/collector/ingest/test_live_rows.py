@@ -83,6 +83,11 @@ def test_neighbours_settle_nothing():
     assert (enrolment["kind"], blue) == ("enrol", {"factors": {"type": "blue"}})
 
 
+def test_a_device_hears_of_a_result_that_was_not_understood():
+    (note,) = LiveRows([{"score": 1, "result": "E17"}]).notes
+    assert "'result' is a factor" in note
+
+
 def test_a_policy_changes_nothing_about_how_a_row_is_read():
     row = {"user": "P1", "result": "pass", "email": "a@b.org", "collection_policy": '{"matches":1}'}
     (attempt,) = LiveRows([row]).attempts
