@@ -11,6 +11,9 @@ from biotrial.schema.errors import UsageError, quote
 if TYPE_CHECKING:
     from biotrial.api.reading import ReadOptions
 
+# The options with one value, which takes the place of a saved one.
+_SINGLE = ("format", "encoding", "timezone", "date_order", "decimal", "header", "retry_window")
+
 
 def _option(name: str, metavar: str | None, help: str) -> Any:
     return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Reading files")
@@ -102,18 +105,9 @@ class Reading:
         from biotrial.api.reading import ReadOptions, load_mapping
 
         saved = load_mapping(self.mapping) if self.mapping else ReadOptions()
-        plain = (
-            "format",
-            "encoding",
-            "timezone",
-            "date_order",
-            "decimal",
-            "header",
-            "retry_window",
-        )
         return replace(
             saved,
-            **{name: value for name in plain if (value := getattr(self, name)) is not None},
+            **{name: value for name in _SINGLE if (value := getattr(self, name)) is not None},
             key=str(self.key) if self.key else saved.key,
             list_unknown_words=not self.skip_bad,
             sheets=self.sheet or saved.sheets,

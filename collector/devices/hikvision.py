@@ -10,7 +10,7 @@ from biotrial.collector.devices.codes import NO_ATTEMPT, Meaning
 from biotrial.collector.devices.events import NO_EVENTS, DeviceEvent, event_cells
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.inputs import Input, named_errors
-from biotrial.collector.files.jsonfiles import documents
+from biotrial.collector.files.jsonfiles import json_items
 from biotrial.collector.files.options import ReadOptions
 from biotrial.schema.advice import Advice, Message
 from biotrial.schema.errors import BiotrialError
@@ -116,7 +116,7 @@ def _has_pages(file: Input) -> bool:
 def read_hikvision(
     file: Input, options: ReadOptions, notes: list[str], count: PageCount | None = None
 ) -> Cells:
-    found = [item for d in documents(file) for item in (d if isinstance(d, list) else [d])]
+    found = json_items(file)
     if any(isinstance(item, dict) and "minor" in item for item in found):
         return decode(found)
     count = count or PageCount()

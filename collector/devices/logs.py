@@ -13,7 +13,7 @@ from biotrial.collector.devices.codes import Decoder, overruled
 from biotrial.collector.devices.events import AttemptEvents, attempts_in
 from biotrial.collector.devices.grids import refuse_grid
 from biotrial.collector.devices.retries import join_retries
-from biotrial.collector.devices.sheets import WORKBOOKS, find_table, sheets_of
+from biotrial.collector.devices.sheets import find_table, sheets_of
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.inputs import Input, named_errors
@@ -45,21 +45,20 @@ DEVICES = {
 
 def recognise_device(file: Input, options: ReadOptions) -> str | None:
     """The format of a device's log. Any file may be asked about, a workbook too."""
-    is_workbook = file.head.startswith(WORKBOOKS)
-    if file.head.startswith(b"PAR1") or (is_workbook and file.size > LARGEST_GUESSED):
+    if file.binary_format == "parquet" or (file.is_workbook and file.size > LARGEST_GUESSED):
         return None
     try:
         sheets = list(sheets_of(file, options))
     except Unreadable:
         return None  # for the reader of its own kind to explain
-    if not is_workbook and file.is_json:
+    if not file.is_workbook and file.is_json:
         text = "\n".join(file.head_lines)
         is_bare = all(f'"{name}"' in text for name in ("major", "minor", "serialNo"))
         if is_bare or '"AcsEvent"' in text[:1000]:
             return "hikvision"
         from_api = '"EventCollection"' in text[:1000] or '"event_type_id"' in text
         return "suprema" if from_api or ('"eventCode"' in text and '"deviceID"' in text) else None
-    if not is_workbook and zkteco.is_zkteco(file):
+    if not file.is_workbook and zkteco.is_zkteco(file):
         return "zkteco"
     if find_table(sheets, suprema.EVENT_TABLE):
         return "suprema"
@@ -72,7 +71,7 @@ def recognise_device(file: Input, options: ReadOptions) -> str | None:
 
 
 def read_device_log(
-    file: Input, format: str, options: ReadOptions, pages: hikvision.PageCount | None = None
+    file: Input, format: str, options: ReadOptions, pages: hikvision.PageCount | None
 ) -> Source:
     notes: list[str] = []
     if format == "hikvision":

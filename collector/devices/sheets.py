@@ -1,9 +1,7 @@
 """The tables that terminals and their programs export, as text or as workbooks."""
 
 import csv
-import io
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +17,7 @@ from biotrial.collector.devices.events import REPEAT, repeats
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.headers import position
-from biotrial.collector.files.inputs import Input, check_document
+from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import advise
 from biotrial.schema import limits
@@ -28,7 +26,6 @@ from biotrial.schema.headers import key
 from biotrial.schema.text import SPACE
 from biotrial.schema.values import as_text
 
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 LONGEST_ROW = 5_000  # characters; no terminal writes more
 MOMENT = re.compile(r"\d:\d\d")
 
@@ -46,7 +43,7 @@ class Sheet:
 
 def sheets_of(file: Input, options: ReadOptions) -> Iterator[Sheet]:
     """Each way to see the file as a table."""
-    if file.head.startswith(WORKBOOKS):
+    if file.is_workbook:
         yield from _workbook(file, options)
         return
     lines = [line[:LONGEST_ROW] for line in file.first_lines]
@@ -74,24 +71,13 @@ def _split(lines: list[str], mark: str) -> Rows:
 
 
 def _workbook(file: Input, options: ReadOptions) -> Iterator[Sheet]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     from biotrial.collector.files.workbooks import log_sheets
 
     def rows(sheet: Any, most: int | None = None) -> Rows:
         found = sheet.to_python(skip_empty_area=False, nrows=most)
         return [[(as_text(cell) or "").strip(SPACE) for cell in row] for row in found]
 
-    content = io.BytesIO(file.whole())
-    try:
-        if zipfile.is_zipfile(content):
-            with zipfile.ZipFile(content) as archive:
-                check_document(sum(member.file_size for member in archive.infolist()))
-        content.seek(0)
-        names = options.sheets or CalamineWorkbook.from_filelike(content).sheet_names
-    except (CalamineError, zipfile.BadZipFile):
-        return
-    for sheet in log_sheets(file, replace(options, sheets=names)).values():
+    for sheet in log_sheets(file, options, every=True).values():
         yield Sheet(rows(sheet, limits.HEADER_WITHIN), partial(rows, sheet), is_text=False)
 
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from biotrial.collector.devices.codes import NO_ATTEMPT, Meaning
 from biotrial.collector.devices.events import NO_EVENTS, DeviceEvent, event_cells
-from biotrial.collector.devices.sheets import WORKBOOKS, headed, sole_table
+from biotrial.collector.devices.sheets import headed, sole_table
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.inputs import Input
-from biotrial.collector.files.jsonfiles import documents
+from biotrial.collector.files.jsonfiles import json_items
 from biotrial.collector.files.options import ReadOptions
 
 
@@ -76,7 +76,7 @@ def meaning_of(code: str) -> Meaning | None:
 
 def read_suprema(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
     """In JSON, an event's `line` is its place in the file, from 1."""
-    if not file.head.startswith(WORKBOOKS) and file.is_json:
+    if not file.is_workbook and file.is_json:
         return decode(enumerate(_json_entries(file, notes), 1))
     if not (table := sole_table(file, options, EVENT_TABLE)):
         raise Unreadable(f"it is not Suprema's events, which have {', '.join(COLUMNS)}")
@@ -99,18 +99,16 @@ def decode(entries: Iterable[tuple[int, Any]]) -> Cells:
 
 
 def _json_entries(file: Input, notes: list[str]) -> list[Any]:
-    entries, answered = [], False
-    for document in documents(file):
-        for page in document if isinstance(document, list) else [document]:
-            listed = None
-            if isinstance(page, dict) and isinstance(reply := page.get("EventCollection"), dict):
-                listed = reply.get("rows") or []
-            elif isinstance(page, dict):
-                listed = page.get("rows", page.get("events"))
-            entries += listed if isinstance(listed, list) else [page]
-            answered = True
-    if not answered:
+    if not (pages := json_items(file)):
         raise Unreadable("it holds no events")
+    entries = []
+    for page in pages:
+        listed = None
+        if isinstance(page, dict) and isinstance(reply := page.get("EventCollection"), dict):
+            listed = reply.get("rows") or []
+        elif isinstance(page, dict):
+            listed = page.get("rows", page.get("events"))
+        entries += listed if isinstance(listed, list) else [page]
     notes += [NO_EVENTS] * (not entries)
     return entries
 

@@ -14,7 +14,6 @@ from biotrial.collector.devices import zkteco
 from biotrial.collector.devices.codes import Meaning, method_named
 from biotrial.collector.devices.sheets import (
     MOMENT,
-    WORKBOOKS,
     DeviceTable,
     Sheet,
     find_table,
@@ -120,7 +119,7 @@ def _doubt_successes(table: DeviceTable, options: ReadOptions, option: str, valu
 
 def read_time_clock(file: Input, options: ReadOptions, notes: list[str]) -> Cells:
     table = sole_table(file, options, partial(_fitting, options))
-    is_bare = (table is None or table.header_row < 0) and not file.head.startswith(WORKBOOKS)
+    is_bare = (table is None or table.header_row < 0) and not file.is_workbook
     if is_bare and zkteco.is_pushed(file):
         return zkteco.read_pushed(file)
     if table is None:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from biotrial.collector.files.questions import Question, Refused, advise
-from biotrial.schema.advice import Part
+from biotrial.schema.advice import Message, Part
 from biotrial.schema.errors import Problem
 from biotrial.schema.limits import MIB, MOST_COLUMNS
 from biotrial.schema.log import CANDIDATES
@@ -43,6 +43,10 @@ class Cells:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def located(self, message: str) -> Message:
+        """A problem's message, with the file if that is in doubt."""
+        return Message(message, f" (in {self.origin})" if self.origin else "")
+
     def take(self, rows: Ints) -> Self:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
@@ -59,9 +63,9 @@ class Cells:
         return blank
 
 
-def from_table(table: pa.Table, lines: Ints, problems: Sequence[Problem] = ()) -> Cells:
+def from_table(table: pa.Table, lines: Ints) -> Cells:
     columns = (column.combine_chunks() for column in table.columns)
-    return Cells(dict(zip(distinct(table.column_names), columns, strict=True)), lines, problems)
+    return Cells(dict(zip(distinct(table.column_names), columns, strict=True)), lines)
 
 
 def from_rows(
@@ -247,9 +251,3 @@ def _native_list(column: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(
         offsets.astype(np.int32), entries, CANDIDATES, mask=column.is_null()
     )
-
-
-def content(values: pa.Array) -> bytes:
-    """Text with no nulls, end to end, for a hash."""
-    whole = pa.LargeListArray.from_arrays([0, len(values)], values)
-    return bytes(pc.binary_join(whole, "\x1f")[0].as_buffer())

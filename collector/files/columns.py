@@ -1,5 +1,7 @@
 """How users and messages name a column: by its header, or by its number from 1."""
 
+from collections.abc import Sequence
+
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.headers import position
@@ -43,6 +45,10 @@ def described(cells: Cells, header: str) -> str:
         return quote(header)
     values = raw.trimmed(cells.columns[header][:100]).drop_null()
     return f"{shown(header)} ({quote(values[0]) if len(values) else 'empty'})"
+
+
+def quoted(names: Sequence[str]) -> str:
+    return ", ".join(map(quote, names[:LISTED]))
 
 
 def listed(cells: Cells) -> str:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +11,9 @@ from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, by_level, nulled
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.failures import translated_scores
-from biotrial.collector.files.numbers import Numbers
 from biotrial.collector.files.questions import Question, advise, mapped
 from biotrial.schema import limits
-from biotrial.schema.advice import Advice, Message
+from biotrial.schema.advice import Advice
 from biotrial.schema.errors import Problem
 from biotrial.schema.records import Ints, Mask
 from biotrial.schema.values import NO_NUMBER, PERCENTAGES
@@ -40,15 +39,12 @@ def places(length: int) -> Ints:
     return np.arange(1, length + 1, dtype=np.int32)
 
 
-@dataclass
 class ScoreReader:
     """Reads the `score` column of one file, in which `nan` is a failed acquisition."""
 
-    converter: Converter
-    numbers: Numbers = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.numbers = self.converter.new_numbers()
+    def __init__(self, converter: Converter) -> None:
+        self.converter = converter
+        self.numbers = converter.new_numbers()
 
     def __call__(self, cells: Cells) -> Cells:
         """A row whose score is bad becomes a problem."""
@@ -66,13 +62,12 @@ class ScoreReader:
         elif failed.any():
             bad = parsed.faults.get("is not a finite number", bad)
         unexplained = bad.copy()
-        origin = f" (in {cells.origin})" if cells.origin else ""
         for message, rows in (*parsed.faults.items(), (NO_NUMBER, bad)):
             found = np.flatnonzero(rows & unexplained)[: limits.MOST_BAD_ROWS + 1]
             unexplained[found] = False
             values = raw.text(written.take(found)).to_pylist()
             problems += [
-                Problem(Message(message, origin), line, "score", value, value)
+                Problem(cells.located(message), line, "score", value, value)
                 for line, value in zip(cells.lines[found].tolist(), values, strict=True)
             ]
         columns = {

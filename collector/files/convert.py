@@ -250,7 +250,6 @@ class Converter:
     def _problems(self, cells: Cells, given: dict[str, pa.Array]) -> Iterator[Problem]:
         kept = [c for header, c in cells.columns.items() if header not in self.layout.left_out]
         places = self.layout.fields | self.layout.factors
-        origin = f" (in {cells.origin})" if cells.origin else ""
         for name, message, flags in self._faults:
             rows = np.flatnonzero(flags)
             texts = [raw.text(column.take(rows)).fill_null("") for column in kept]
@@ -259,7 +258,7 @@ class Converter:
             column = places.get(name, name)
             lines = cells.lines[rows].tolist()
             for line, value, row in zip(lines, values, whole.to_pylist(), strict=True):
-                yield Problem(Message(message, origin), line, column, value, row)
+                yield Problem(cells.located(message), line, column, value, row)
 
 
 def _span_transactions(log: dict[str, pa.Array]) -> None:

@@ -71,9 +71,8 @@ def _under(delimiter: str, lines: Sequence[str], options: ReadOptions) -> Dialec
     rows = [_split(line[:100_000], delimiter) for line in lines]
     index, strength, headless = table_start(rows, options)
     if headless:
-        return Dialect(
-            delimiter, index + 1, [""] * _usual_width(lines[index:], delimiter)[0], 0, True
-        )
+        width, _ = _usual_width(lines[index:], delimiter)
+        return Dialect(delimiter, index + 1, [""] * width, 0, headless=True)
     return Dialect(delimiter, index + 1, _split(lines[index], delimiter), strength)
 
 
@@ -109,10 +108,8 @@ def read_delimited(source: Input, dialect: Dialect) -> Iterator[Cells]:
             # The header is read again, as a cell of it may hold a line break.
             reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True)
             again = next(reader, [])
-            headers, line = (
-                headers if dialect.delimiter == SPACES else again,
-                line + reader.line_num,
-            )
+            headers = headers if dialect.delimiter == SPACES else again
+            line += reader.line_num
         headers = raw.distinct(headers)
         for block in source.blocks(stream):
             if dialect.delimiter == SPACES:

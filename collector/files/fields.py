@@ -102,18 +102,12 @@ def has_decimal_commas(lines: Sequence[str], options: ReadOptions) -> bool | Non
         or any(map(str.isdecimal, lines[1:]))
     ):
         return True
+    example, meanings = pairs[0][0], {"one number": "comma", "an id and a score": "point"}
     raise Unreadable(
-        f"a line such as {quote(pairs[0][0])} could be one number or two",
+        f"a line such as {quote(example)} could be one number or two",
         advise(". For a decimal comma, add {decimal:comma}; if the score is the second number, "),
         advise("{map:score=2}" + "; for a thousands mark, {decimal:point}" * thousands + "."),
-        *[
-            Question(
-                f"What is {pairs[0][0]}?",
-                {"one number": "comma", "an id and a score": "point"},
-                "decimal",
-            )
-        ]
-        * (not thousands),
+        "" if thousands else Question(f"What is {example}?", meanings, "decimal"),
     )
 
 

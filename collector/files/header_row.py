@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from biotrial.collector.files.headers import find_header, header_strength, position
+from biotrial.collector.files.headers import numbered, position
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.words import ANY_WORD, COMMENT, LABELS
-from biotrial.schema.headers import is_personal
+from biotrial.schema.headers import LOOSE, is_personal, key, understand
 from biotrial.schema.words import MISSING, NOT_ACQUIRED, plain
 
 Row = Sequence[str]
@@ -26,20 +26,46 @@ class Start(NamedTuple):
 
 def table_start(rows: Sequence[Row], options: ReadOptions) -> Start:
     """The header is the row with the most known names, or else the first, unless that is data."""
-    strength, best = find_header(rows, options)
+    strength, best = _find_header(rows, options)
     filled = [index for index, row in enumerate(rows) if any(row)]
     first = filled[0] if filled else 0
     if sum(sum(map(bool, rows[index])) > 1 for index in filled) * 2 > len(filled):
         first = next((index for index in filled if not _is_title(rows[index])), first)
     if options.header is not None:
-        return (
-            Start(best, strength)
-            if options.header and strength
-            else Start(first, 0, not options.header)
-        )
+        named = options.header and strength
+        return Start(best, strength) if named else Start(first, 0, not options.header)
     if not filled or (strength and not _is_data(rows, best, options)):
         return Start(best, strength)
     return Start(first, 0, _is_data(rows, first, options))
+
+
+def _find_header(rows: Sequence[Row], options: ReadOptions) -> tuple[int, int]:
+    """The strength and the index of the header. Where nothing is known, it is the first row."""
+    found = (0, -1)
+    for index, row in enumerate(rows):
+        if not any(row):
+            continue
+        strength = _strength(row, options)
+        if strength > found[0] or found[1] < 0:
+            found = (strength, index)
+        if strength >= max(4, len(row) / 2):
+            break
+    return found[0], max(found[1], 0)
+
+
+def _strength(row: Row, options: ReadOptions) -> int:
+    """How many of a row's cells name a column. The header is the strongest of the first rows."""
+    mapped = {key(name) for name in options.map.values() if not position(name)}
+    names = {key(cell): cell for cell in row if cell and len(cell) < 200}
+    return sum(
+        name in mapped
+        or (
+            not re.search(r"\d[-/:.]\d\d[-/:.]|\d{4}", cell)  # a time or a number
+            and plain(cell) not in ANY_WORD
+            and bool(understand(cell).field or name in LOOSE or numbered(cell))
+        )
+        for name, cell in names.items()
+    )
 
 
 def _is_title(row: Row) -> bool:
@@ -57,7 +83,7 @@ def _is_data(rows: Sequence[Row], index: int, options: ReadOptions) -> bool:
     row = [cell.strip() for cell in row[:COMPARED]]
     if numbers_its_columns(row, below):
         return False
-    data, header = 0, header_strength(row, options) + sum(map(is_personal, row))
+    data, header = 0, _strength(row, options) + sum(map(is_personal, row))
     for cell, *column in zip_longest(row, *below, fillvalue=""):
         kind, kinds = _kind(cell), [kind for value in column if (kind := _kind(value))]
         measured = sum(kind in ("number", "time") for kind in kinds) * 2 > len(kinds)

@@ -1,12 +1,10 @@
-"""Finding a file's header row, and the columns that are named by a number."""
+"""What a table's headers tell: a column of results, the number of an attempt, or an export."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from biotrial.collector.files.options import ReadOptions
-from biotrial.collector.files.words import ANY_WORD
 from biotrial.schema.headers import LOOSE, SECONDS_IN, key, understand
-from biotrial.schema.words import plain
 
 TELLING = {"acquisition", "fta", "score", "decision", "result", "outcome", "candidates"}
 
@@ -40,21 +38,6 @@ def numbered(header: str) -> tuple[int, str] | None:
     return int(found["a"] or found["b"] or found["c"]), what
 
 
-def header_strength(row: Sequence[str], options: ReadOptions) -> int:
-    """How many of a row's cells name a column. The header is the strongest of the first rows."""
-    mapped = {key(name) for name in options.map.values() if not position(name)}
-    names = {key(cell): cell for cell in row if cell and len(cell) < 200}
-    return sum(
-        name in mapped
-        or (
-            not re.search(r"\d[-/:.]\d\d[-/:.]|\d{4}", cell)  # a time or a number
-            and plain(cell) not in ANY_WORD
-            and bool(understand(cell).field or name in LOOSE or numbered(cell))
-        )
-        for name, cell in names.items()
-    )
-
-
 def tells_results(headers: Sequence[str], options: ReadOptions) -> bool:
     """Whether a header row looks like a log's: it has a column for how attempts went."""
     mapped = {key(c) for name, c in options.map.items() if name in TELLING}
@@ -65,20 +48,6 @@ def tells_results(headers: Sequence[str], options: ReadOptions) -> bool:
         or numbered(header)
         for header in headers
     )
-
-
-def find_header(rows: Iterable[Sequence[str]], options: ReadOptions) -> tuple[int, int]:
-    """The strength and the index of the header. Where nothing is known, it is the first row."""
-    found = (0, -1)
-    for index, row in enumerate(rows):
-        if not any(row):
-            continue
-        strength = header_strength(row, options)
-        if strength > found[0] or found[1] < 0:
-            found = (strength, index)
-        if strength >= max(4, len(row) / 2):
-            break
-    return found[0], max(found[1], 0)
 
 
 def names_a_result(header: str) -> bool:

@@ -7,8 +7,9 @@ from biotrial.collector.files.cells import Cells, Unreadable, matching
 from biotrial.collector.files.columns import LISTED, described, has_header, listed, shown
 from biotrial.collector.files.header_row import NUMBER, TIME
 from biotrial.collector.files.questions import Question, advise, mapped
+from biotrial.collector.files.words import RESULT_WORDS
 from biotrial.schema.advice import Option
-from biotrial.schema.words import WORDS, plain
+from biotrial.schema.words import plain
 
 ROLES = {
     "the result of each attempt": "decision",
@@ -72,19 +73,16 @@ def _is_numeric(values: pa.Array) -> bool:
     return len(values) > 0 and bool(matching(values, f"(?i)^({NUMBER.pattern}|nan)$").all())
 
 
+def _is_time(values: pa.Array) -> bool:
+    return len(values) > 0 and bool(matching(values, rf"({TIME.pattern}).*\d:\d\d").all())
+
+
 def _is_result(values: pa.Array) -> bool:
-    """Not yes and no, or 1 and 0, which may as well be the truth."""
-    words = {*map(plain, values.to_pylist())}
-    return bool(words & WORDS["decision"].keys() - WORDS["mated"].keys())
+    return not RESULT_WORDS.isdisjoint(map(plain, values.to_pylist()))
 
 
 def _suggestions(samples: dict[str, pa.Array]) -> list[Option]:
-    tests = {
-        "time": lambda values: (
-            len(values) and matching(values, rf"({TIME.pattern}).*\d:\d\d").all()
-        ),
-        "decision": _is_result,
-    }
+    tests = {"time": _is_time, "decision": _is_result}
     found = {
         name: [h for h, values in samples.items() if test(values)] for name, test in tests.items()
     }

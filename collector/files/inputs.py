@@ -103,6 +103,10 @@ class Input:
     def binary_format(self) -> str | None:
         return self.array_kind or SIGNATURES.get(self.head[:4])
 
+    @property
+    def is_workbook(self) -> bool:
+        return self.binary_format == "excel"
+
     @cached_property
     def encoding(self) -> str:
         if self._is_binary:

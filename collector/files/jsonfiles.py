@@ -30,8 +30,7 @@ def read_json_lines(source: Input) -> Iterator[Cells]:
             if table is not None and len(table) == count:
                 yield raw.from_table(table, np.arange(line, line + count))
             else:
-                objects, lines, problems = parse_lines(block, line)
-                yield from_objects(objects, lines, problems)
+                yield _parse_slowly(block, line)
             line += count
 
 
@@ -56,7 +55,7 @@ def _parse(block: bytes) -> pa.Table | None:
         return None
 
 
-def parse_lines(block: str, first_line: int) -> tuple[list[Any], list[int], list[Problem]]:
+def _parse_slowly(block: str, first_line: int) -> Cells:
     objects, lines, problems = [], [], []
     for line, text in enumerate(block.split("\n"), first_line):
         if not (text := text.strip().lstrip("\ufeff")):
@@ -66,7 +65,7 @@ def parse_lines(block: str, first_line: int) -> tuple[list[Any], list[int], list
             lines.append(line)
         except (ValueError, RecursionError) as error:
             problems.append(Problem(f"is not JSON: {_why(error)}", line, value=text, row=text))
-    return objects, lines, problems
+    return from_objects(objects, lines, problems)
 
 
 def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -95,7 +94,7 @@ def _check_values(text: str) -> None:
         )
 
 
-def documents(source: Input) -> list[Any]:
+def _documents(source: Input) -> list[Any]:
     """The JSON values of a file: one, or several end to end, as pages are saved."""
     text = source.whole().decode(source.encoding).lstrip("\ufeff")
     _check_values(text)
@@ -110,9 +109,14 @@ def documents(source: Input) -> list[Any]:
     return found
 
 
+def json_items(source: Input) -> list[Any]:
+    """The same values, with the items of a list in its place."""
+    return [item for d in _documents(source) for item in (d if isinstance(d, list) else [d])]
+
+
 def read_json(source: Input) -> Iterator[Cells]:
     """A list of objects, bare or as the one list in an object. `line` is the place in the list."""
-    objects = [entry for document in documents(source) for entry in _attempts(document)]
+    objects = [entry for document in _documents(source) for entry in _attempts(document)]
     return raw.in_batches(from_objects(objects, range(1, len(objects) + 1)), limits.CHUNK_ROWS)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable, mask
-from biotrial.collector.files.columns import described, find_column, is_nameless, shown
+from biotrial.collector.files.columns import described, find_column, is_nameless, quoted, shown
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.labels import is_fractional, label_words, score_columns
@@ -61,7 +61,7 @@ def read_keyed(scores: Cells, key: Cells, key_name: str, converter: Converter) -
     lines = scores.lines
     others = [h for h in scores.columns if h not in (*wanted, *pairs) and not is_nameless(h)]
     if others:
-        converter.note(f"Not stored: {', '.join(map(quote, others[:20]))}.")
+        converter.note(f"Not stored: {quoted(others)}.")
     if pairs:
         converter.note(
             f"Joined to {key_name} on "

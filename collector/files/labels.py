@@ -13,7 +13,7 @@ from biotrial.collector.files.columns import described, find_column, shown
 from biotrial.collector.files.fields import SCORE
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import Question, advise, mapped
-from biotrial.collector.files.words import BONA_FIDE_LABEL, LABELS, SPOOF
+from biotrial.collector.files.words import BONA_FIDE_LABEL, LABELS, RESULT_WORDS, SPOOF
 from biotrial.schema.advice import Advice
 from biotrial.schema.headers import key, understand
 from biotrial.schema.words import WORDS, plain
@@ -51,8 +51,7 @@ def label_words(column: pa.Array) -> set[str]:
 def is_event(column: pa.Array) -> bool:
     """Whether it holds times or results, as a log does."""
     values = _sample(column)[:50].to_pylist()
-    results = WORDS["decision"].keys() - WORDS["mated"].keys()
-    return any(re.search(r"\d:\d\d", value) or plain(value) in results for value in values)
+    return any(re.search(r"\d:\d\d", value) or plain(value) in RESULT_WORDS for value in values)
 
 
 def is_flag(column: pa.Array) -> bool:
@@ -86,7 +85,7 @@ def score_columns(cells: Cells, wanted: Sequence[str], but: Collection[str] = ()
     )
 
 
-def label_column(cells: Cells, but: Collection[str] = ()) -> str | None:
+def label_column(cells: Cells, but: Collection[str]) -> str | None:
     """The column of label words or of flags. One that only names attacks may say `bonafide`."""
     columns = {h: column for h, column in cells.columns.items() if h not in but}
     words = {header: label_words(column) for header, column in columns.items()}

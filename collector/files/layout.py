@@ -41,6 +41,7 @@ from biotrial.schema.words import (
 )
 
 SAMPLE = 2_000  # rows that show what a column holds
+UNNAMED = re.compile(r"#\d+|Unnamed: \d+")
 RESULTS = {"decision", "outcome", "result"}
 
 
@@ -203,9 +204,8 @@ class Layout:
             suspect = key(header) in ("match", "ismatch", "status", "success")
             if not (suspect and _only(cells.columns[header], VAGUE)):
                 continue
-            truth = self.fields.keys() & {"mated", "impostor"} or {"subject", "claimed"} <= {
-                *self.fields
-            }
+            placed = self.fields.keys()
+            truth = placed & {"mated", "impostor"} or {"subject", "claimed"} <= placed
             if key(header) in ("match", "ismatch") and not truth:
                 raise _either(header, {"the device's decision": "decision", "the truth": "mated"})
             if key(header) in ("status", "success"):
@@ -275,9 +275,7 @@ class Layout:
             self.left_out.add(header)
             cause = f"{quote(header)} looks like personal details, and is not stored."
             self._note(cause, "If it holds pseudonyms", mapped("subject", header))
-        elif re.fullmatch(r"#\d+|Unnamed: \d+", header) or STANDARD.get(key(header)) in {
-            *self.fields
-        }:
+        elif UNNAMED.fullmatch(header) or STANDARD.get(key(header)) in self.fields:
             self.left_out.add(header)
             if filled(column).any():
                 cause = f"Column {quote(header)} has no name of its own, and is not stored."

@@ -35,7 +35,7 @@ from biotrial.collector.files.headers import position
 from biotrial.collector.files.inputs import Input
 from biotrial.collector.files.questions import advise
 from biotrial.collector.files.scales import is_mated_name
-from biotrial.collector.files.words import LABELS
+from biotrial.collector.files.words import LABELS, has_both_labels
 from biotrial.schema.advice import Option
 from biotrial.schema.errors import quote
 from biotrial.schema.headers import key, understand
@@ -72,15 +72,11 @@ def _text_list(
     header, rows = rows[titles - 1] if titles else [], rows[titles:]
     width = max(sorted({*map(len, rows)})[::-1], key=[*map(len, rows)].count, default=1)
     full = [row for row in rows if len(row) == width]
-    if any(all(plain(cell) in LABELS for cell in column) for column in zip(*full, strict=True)):
-        said = {LABELS[word] for row in full for word in map(plain, row) if word in LABELS}
-        if len(said) > 1:
-            raise Unreadable("its lines have labels of their own", advise(": leave out {format}"))
-    if (
-        width == 1
-        and file.first_lines[0].endswith(",")
-        and is_counter([r[0].strip(",") for r in rows])
-    ):
+    labelled = any(all(plain(c) in LABELS for c in column) for column in zip(*full, strict=True))
+    if labelled and has_both_labels(full):
+        raise Unreadable("its lines have labels of their own", advise(": leave out {format}"))
+    lacks_last = width == 1 and file.first_lines[0].endswith(",")
+    if lacks_last and is_counter([row[0].strip(",") for row in rows]):
         raise Unreadable("it holds only the numbers of its rows: the scores after them are empty")
     numeric = [n for n in range(width) if all(_is_score(row[n]) for row in full)]
     in_a_row = (

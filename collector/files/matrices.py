@@ -255,7 +255,7 @@ def load_matrix(file: Input, converter: Converter) -> Matrix:
                 raise BadInput(file.name, cells.problems)
             scores = cells.columns["score"].to_numpy().reshape(scores.shape)
         return Matrix(scores, places(len(scores)))
-    if file.binary_format == "excel":
+    if file.is_workbook:
         from biotrial.collector.files.workbooks import sheet_as_text
 
         file = Input(file.name, sheet_as_text(file, converter.options).encode(), "utf-8")

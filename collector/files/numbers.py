@@ -106,9 +106,8 @@ class Numbers:
             return parsed
         self.has_percentages = True
         parsed = self.parse(pc.utf8_rtrim(column, " %"))
-        parsed.values = np.round(
-            parsed.values / 100, 12
-        )  # so that 57.3% meets a threshold of 0.573
+        # Rounded, so that 57.3% meets a threshold of 0.573.
+        parsed.values = np.round(parsed.values / 100, 12)
         return parsed
 
     def _written(self, column: pa.Array, grouping: bool) -> Parsed:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
@@ -17,24 +18,22 @@ from biotrial.collector.files.tables import attempt_rows, source_of
 from biotrial.collector.ingest.source import Source
 from biotrial.schema import limits
 from biotrial.schema.errors import Problem
-from biotrial.schema.limits import CHUNK_ROWS
 from biotrial.schema.values import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def read_frame(
-    frame: "pd.DataFrame", options: ReadOptions, *, name: str = "the DataFrame"
-) -> Source:
+def read_frame(frame: "pd.DataFrame", options: ReadOptions) -> Source:
     """One source of a DataFrame's rows. A named index counts as columns."""
+    name = "the DataFrame"
     frame = frame.reset_index(drop=not any(n and n not in frame for n in frame.index.names))
     with named_errors(name):
         headers = raw.distinct(list(map(str, frame.columns)))
         columns = {h: _from_series(frame.iloc[:, n]) for n, h in enumerate(headers)}
         cells = Cells(columns, np.arange(1, len(frame) + 1))
     converter = Converter(options)
-    batches = attempt_rows(raw.in_batches(cells, CHUNK_ROWS), converter)
+    batches = attempt_rows(raw.in_batches(cells, limits.CHUNK_ROWS), converter)
     return source_of(batches, converter, name=name, digest=_digest(cells), format="frame")
 
 
@@ -85,5 +84,7 @@ def _flattened(entry: dict[str, Any]) -> dict[str, Any]:
 def _digest(cells: Cells) -> str:
     digest = hashlib.sha256(json.dumps(sorted(cells.columns)).encode())
     for header in sorted(cells.columns):
-        digest.update(raw.content(raw.text(cells.columns[header]).fill_null("")))
+        values = raw.text(cells.columns[header]).fill_null("")
+        whole = pa.LargeListArray.from_arrays([0, len(values)], values)
+        digest.update(pc.binary_join(whole, "\x1f")[0].as_buffer())
     return digest.hexdigest()

@@ -23,13 +23,9 @@ def system_in(name: str) -> str:
     return re.sub(r"([-_. ])[-_. ]+", r"\1", word.sub("", name)).strip("-_. ")
 
 
-def stem(file: Input) -> str:
-    return re.sub(r"(\.[a-zA-Z]{2,4})?(\.gz)?$", "", Path(file.name).name)
-
-
 def scale_of(file: Input) -> str:
     """The scale's name includes the folder, since many matchers write a `genuine.txt`."""
     if file.is_stream:
         return f"scores {file.digest[:8]}"
-    name = system_in(stem(file))
+    name = system_in(re.sub(r"(\.[a-zA-Z]{2,4})?(\.gz)?$", "", Path(file.name).name))
     return f"{Path(file.name).resolve().parent.name}/{name}".strip("/") or "scores"

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
-from biotrial.collector.files.columns import find_column, has_header, is_nameless, shown
+from biotrial.collector.files.columns import find_column, has_header, is_nameless, quoted, shown
 from biotrial.collector.files.columns import listed as listed_columns
 from biotrial.collector.files.comparisons import FAILURES, ScoreReader, clear_of_problems, listed
 from biotrial.collector.files.convert import Converter
@@ -226,5 +226,5 @@ def _lists(
         whole = listed(scores, lines, mated=mated, scale=scale, origin=header)
         parts += map(ScoreReader(converter), raw.in_batches(whole, limits.CHUNK_LINES))
     if others := [h for h in cells.columns if h not in pairs and not is_nameless(h)]:
-        converter.note(f"Left out: {', '.join(map(quote, others[:20]))}.")
+        converter.note(f"Left out: {quoted(others)}.")
     return clear_of_problems(parts)

@@ -61,11 +61,8 @@ def recognise_scores(file: Input) -> str | None:
         # Someone must be both claimed and real, or the columns could be anything.
         spread = [f for f in first_rows(file.head_lines[::7], mark) + sample if len(f) == width]
         people = {f[0] for f in spread} & {f[-3] for f in spread}
-        return (
-            "bob"
-            if people and not any(_is_no_bob_line(f) for f in sample if len(f) == width)
-            else None
-        )
+        misfits = (_is_no_bob_line(f) for f in sample if len(f) == width)
+        return "bob" if people and not any(misfits) else None
     return "score-lists" if width == 1 else None
 
 

@@ -35,13 +35,7 @@ BARE_TOTAL = "has only numbers, unlike the rows above: if it sums them up, write
 
 
 def source_of(
-    batches: Iterable[Cells],
-    converter: Converter,
-    *,
-    name: str,
-    digest: str,
-    format: str,
-    damage_is_routine: bool = False,
+    batches: Iterable[Cells], converter: Converter, *, name: str, digest: str, format: str
 ) -> Source:
     def chunks() -> Iterator[Chunk]:
         with named_errors(name):
@@ -61,7 +55,6 @@ def source_of(
         chunks=chunks(),
         headers=converter.headers,
         notes=converter.notes,
-        damage_is_routine=damage_is_routine,
         as_new=converter.options.as_new,
     )
 

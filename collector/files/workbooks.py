@@ -22,6 +22,7 @@ from python_calamine import (
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
+from biotrial.collector.files.columns import quoted
 from biotrial.collector.files.header_row import table_start
 from biotrial.collector.files.headers import is_export, tells_results
 from biotrial.collector.files.inputs import Input, check_document, check_unpacked
@@ -35,8 +36,8 @@ FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})\d')
 LAST_ROW = re.compile(rb' r="[A-Z]*(\d{1,10})')
 
 
-def log_sheets(file: Input, options: ReadOptions) -> dict[str, CalamineSheet]:
-    """The sheets that the user named, or else the one that holds a log."""
+def log_sheets(file: Input, options: ReadOptions, every: bool = False) -> dict[str, CalamineSheet]:
+    """The sheets that the user named, or else `every` one, or the one that holds a log."""
     content = io.BytesIO(file.whole())
     with _explained():
         _check_size(content)
@@ -45,17 +46,18 @@ def log_sheets(file: Input, options: ReadOptions) -> dict[str, CalamineSheet]:
         names = workbook.sheet_names
         for wanted in options.sheets:
             if wanted not in names:
-                raise Unreadable(f"it has no sheet {quote(wanted)}, only {_listed(names)}")
+                raise Unreadable(f"it has no sheet {quote(wanted)}, only {quoted(names)}")
         shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = {name: _sheet(workbook, name) for name in options.sheets or shown}
-        if options.sheets or len(sheets) == 1:
+        chosen = options.sheets or (names if every else shown)
+        sheets = {name: _sheet(workbook, name) for name in chosen}
+        if options.sheets or every or len(sheets) == 1:
             return sheets
         headers = {name: _header(sheet, options)[1] for name, sheet in sheets.items()}
     logs = [name for name in sheets if tells_results(headers[name], options)]
     # An export runs on to further sheets when one is full.
     if len(logs) != 1 and not (logs and all(is_export(headers[n]) for n in logs)):
         raise Unreadable(
-            f"any of the sheets {_listed(logs or shown)} could be the log",
+            f"any of the sheets {quoted(logs or shown)} could be the log",
             advise(". Name each one to read with {sheets}."),
         )
     return {name: sheets[name] for name in logs}
@@ -66,10 +68,6 @@ def _sheet(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
         return workbook.get_sheet_by_name(name, load_merged_cells=True)
     except MergedCellsNotSupported:  # OpenDocument
         return workbook.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(quote, names[:20]))
 
 
 @contextmanager

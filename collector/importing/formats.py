@@ -13,10 +13,9 @@ from biotrial.collector.files.inputs import KINDS_READ, Input
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import NO_FORMAT, advise
 from biotrial.collector.files.scales import is_mated_name
-from biotrial.collector.files.words import LABELS
+from biotrial.collector.files.words import has_both_labels
 from biotrial.schema.advice import Command, Message, Option
 from biotrial.schema.headers import LOOSE, key, understand
-from biotrial.schema.words import plain
 
 TABLES = {"\t": "tsv", SPACES: "spaces"}
 PICKLE = "it is a Python pickle, which is never loaded, since that can run code. Use numpy.save."
@@ -116,8 +115,8 @@ def _is_unlabelled(file: Input, dialect: Dialect) -> bool:
         return False
     rows = first_rows(file.first_lines, separator(file.first_lines))
     rows = [[field for field in row if field] for row in rows[-20:]]
-    labels = {LABELS[word] for row in rows for word in map(plain, row) if word in LABELS}
-    return len(labels) < 2 and sum(bool(SCORE.fullmatch(row[-1])) for row in rows) * 2 >= len(rows)
+    scored = sum(bool(SCORE.fullmatch(row[-1])) for row in rows)
+    return not has_both_labels(rows) and scored * 2 >= len(rows)
 
 
 def _is_json_lines(lines: list[str]) -> bool:

@@ -70,9 +70,8 @@ def _sources(
         path, file = files.pop(0)
         with named_errors(file.name):
             format = format_of(file, options)
-            if named_partner(file, files) is not None and is_list_with_header(
-                file, format, options
-            ):
+            has_partner = named_partner(file, files) is not None
+            if has_partner and is_list_with_header(file, format, options):
                 format = "score-lists"
         sources: Iterable[Source]
         if key:
@@ -203,9 +202,8 @@ def _table(file: Input, format: str, converter: Converter) -> Iterable[Cells]:
     dialect = find_dialect(file.first_lines, converter.options)
     if dialect.delimiter == ";":
         converter.expect_continental()
-    if above := sum(
-        bool(line.strip(" ,;\t")) for line in file.first_lines[: dialect.header_line - 1]
-    ):
+    titles = file.first_lines[: dialect.header_line - 1]
+    if above := sum(bool(line.strip(" ,;\t")) for line in titles):
         converter.notes.append(
             f"The {'first row' if dialect.headless else 'header'} is line {dialect.header_line}; "
             f"{above} above it {'is' if above == 1 else 'are'} left out."
