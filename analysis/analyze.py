@@ -14,6 +14,7 @@ from biotrial.analysis.dataset.levels import split
 from biotrial.analysis.dataset.scales import check_one_scale, systems, why_not_pooled
 from biotrial.analysis.measures.groups import disparities, worst_subjects
 from biotrial.analysis.measures.habituation import habituation
+from biotrial.analysis.measures.rates import NONE_STATED
 from biotrial.analysis.measures.scoring import scores_of
 from biotrial.analysis.measures.table import MEASURES, Scores
 from biotrial.analysis.measures.timing import throughput
@@ -176,6 +177,9 @@ def _notes(dataset: Dataset, whole: Figures) -> Iterator[str]:
         "People who withdrew": ledger.withdrawals,
     }
     yield from (f"{what}: {count:,}." for what, count in tallies.items() if count)
+    ftas = (whole.verification.fta, whole.identification.fta)
+    if any(fta.errors == 0 for fta in ftas) and not known(dataset.attempts.acquisition).any():
+        yield NONE_STATED
     if ledger.retentions > 1 and any(
         map(_FORMAT_1_STAND_IN.fullmatch, dataset.records.names.subjects)
     ):

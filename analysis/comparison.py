@@ -91,7 +91,7 @@ def two_levels(dataset: Dataset, by: str, between: Sequence[str] | None) -> dict
             raise UsageError(
                 f"{by} has {len(between):,} levels ({names}"
                 f"{', …' if len(between) > LEVELS_LISTED else ''})",
-                Advice("; choose two with ", Option("between", "A B")),
+                Advice("; choose two with ", Option("between", ["A", "B"])),
             )
     if isinstance(between, str) or len(between) != 2 or between[0] == between[1]:
         raise UsageError("a comparison takes two different levels")

@@ -224,7 +224,9 @@ def _still_consistent(
         if column in stated:
             continue
         one, other = (
-            Option("set", (column, word)) if amending or column == "mated" else Option(column, word)
+            Option("changes", (column, word))
+            if amending or column == "mated"
+            else Option(column, word)
             for word in (("accept", "reject") if column == "outcome" else ("yes", "no"))
         )
         raise BiotrialError(

@@ -14,9 +14,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
-_REPEATED = {"clock_resets": "clock_reset", "sheets": "sheet"}  # a flag for each item of a list
 # The flags that mean False.
 _OPPOSITES = {"distance": "similarity", "free_fta": "count-fta", "header": "no-header"}
+_FLAGS = {"clock_resets": "clock_reset", "sheets": "sheet", "factors": "factor", "changes": "set"}
+_OF_READING = {"format", "encoding", "date_order", "decimal", "header", "key", "sheets", "map"}
+_OF_READING |= {"set", "ignore", "retry_window", "clock_resets", "keys_per_file", "as_new"}
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ def on_the_command_line(part: Option | Command) -> str:
     if part.value is False and part.name in _OPPOSITES:
         return f"--{_OPPOSITES[part.name]}"
     value = shlex.quote("=".join(part.value)) if isinstance(part.value, tuple) else part.value
-    flag = "--" + _REPEATED.get(part.name, part.name).replace("_", "-")
+    value = " ".join(value) if isinstance(value, list) else value
+    flag = "--" + _FLAGS.get(part.name, part.name).replace("_", "-")
     return flag if value is None or value is True else f"{flag} {value}"
 
 
@@ -96,4 +99,8 @@ def in_python(part: Option | Command) -> str:
     if isinstance(part, Command):
         return f"`api.{part.function or part.name.replace('-', '_')}`"
     value = dict([part.value]) if isinstance(part.value, tuple) else part.value
+    if part.name in _OF_READING:
+        return (
+            f"ReadOptions.{part.name}" if value is None else f"ReadOptions({part.name}={value!r})"
+        )
     return part.name if value is None else f"{part.name}={value!r}"

@@ -27,6 +27,9 @@ NO_SEARCH_TRUTH = (
     "log subject, and mated or the enrolments"
 )
 SUCCESSES_ONLY = "the log records successes only; export the device's failures too"
+NONE_STATED = (
+    "No attempt states its acquisition. If failed ones go unlogged, the rates are too low."
+)
 UNKNOWN_CODES = Message(
     "the log has event codes of unknown meaning",
     Advice("; read it again with ", Option("map", ("code:CODE", "MEANING"))),

@@ -10,7 +10,7 @@ import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.levels import natural
-from biotrial.analysis.measures.rates import UNKNOWN_CODES
+from biotrial.analysis.measures.rates import NONE_STATED, UNKNOWN_CODES
 from biotrial.analysis.monitoring.alert_lifecycle import follow
 from biotrial.analysis.monitoring.alerts import find_alerts, history_start
 from biotrial.analysis.monitoring.people import strugglers
@@ -23,6 +23,7 @@ from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.policy import Policy
+from biotrial.schema.records import known
 from biotrial.schema.vocabulary import Caveat
 
 WEEK = 7 * DAY
@@ -166,5 +167,7 @@ class Site:
             yield Message("Some readers have no rates: ", UNKNOWN_CODES, ".")
         if (dataset.has(Caveat.NO_ACQUISITIONS)[within.row] & within.counted).any():
             yield "Some logs cannot show a failed acquisition. They give no FTA."
+        elif within.presentations.any() and not known(dataset.attempts.acquisition).any():
+            yield NONE_STATED
         if unclocked := len(dataset.transactions) - len(self.traffic):
             yield f"Transactions with no clock time or a reset clock, left out: {unclocked:,}."

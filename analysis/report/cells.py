@@ -160,7 +160,8 @@ def cause_of(figure: Figure) -> str:
 
 
 def sentence(phrase: str) -> str:
-    return f"{phrase[:1].upper()}{phrase[1:]}."
+    named = any(map(str.isdigit, phrase.partition(" ")[0]))  # as in gate-1
+    return f"{phrase if named else phrase[:1].upper() + phrase[1:]}."
 
 
 def joined(words: Sequence[str], most: int = 6) -> str:

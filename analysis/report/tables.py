@@ -195,7 +195,7 @@ def differences(name: str, summary: Disparities, measures: Sequence[Measure]) ->
     gaps = {
         SUMMARISED[key].column: gap
         for key, gap in summary.rates.items()
-        if SUMMARISED[key] in measures and gap.worst
+        if SUMMARISED[key] in measures and gap.worst != gap.best
     }
     rows = [
         [

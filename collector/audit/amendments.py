@@ -10,7 +10,7 @@ from biotrial.schema.advice import Advice, Option
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.headers import FIELDS as READ_AS_FIELDS
-from biotrial.schema.headers import field_named
+from biotrial.schema.headers import field_named, is_personal
 from biotrial.schema.store.corrector import FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.names import names_in
@@ -36,17 +36,19 @@ def read_changes(
             hint = f" Is it {near[0]}?" if near else ""
             raise UsageError(
                 f"{quote(typed)} cannot be amended.{hint}",
-                Advice(" A new factor needs ", Option("factor"), "."),
+                Advice(" A new factor needs ", Option("factors"), "."),
             )
         named[name] = value
     for name, level in factors.items():
         if field_named(name) in READ_AS_FIELDS or not name.strip():
             raise UsageError(f"{quote(name)} cannot name a factor")
+        if is_personal(name) and name.strip() not in _factor_names(database):
+            raise BiotrialError(f"{quote(name)} looks like personal details, which are not stored")
         named[name.strip()] = level
     if "kind" in named and not named["kind"]:
         raise BiotrialError("kind cannot be empty")
     if not named:
-        raise UsageError("say what to change, as in ", Option("set", ("decision", "match")))
+        raise UsageError("say what to change, as in ", Option("changes", ("decision", "match")))
     return {name: _read(database, name, value, timezone) for name, value in named.items()}
 
 

@@ -91,7 +91,11 @@ def check_first_zeros(first: Input, second: Input, options: ReadOptions) -> bool
     if options.header is None:
         raise Unreadable(
             f"like {second.name}, it begins with 0, which could be a score or pandas' header",
-            advise(". If it is a header, add {header}; if not, {}.", Option("header", False)),
+            advise(
+                ". If it is a header, add {}; if not, {}.",
+                Option("header", True),
+                Option("header", False),
+            ),
             Question("Is the first line a header?", {"yes": "yes", "no": "no"}, "header"),
         )
     return True

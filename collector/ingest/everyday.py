@@ -32,6 +32,7 @@ OWN_NAMES = "Use the names of the attempt log's fields"
 # Later fields depend on earlier ones.
 _IN_ORDER = [*TIMES, "kind", "mated", "impostor", "acquisition", "fta", "outcome", "score"]
 _IN_ORDER += ["decision", "result"]
+_PASSED_WITH_NO_SAMPLE = (Decision.MATCH, Acquisition.FAILED)
 
 
 class EverydayRow:
@@ -171,6 +172,8 @@ class EverydayRow:
             if code == Decision.MATCH and "outcome" not in self.headers:
                 fields["outcome"] = Outcome.ACCEPT
             fields.setdefault("acquisition", code)
+        elif field == "result" and (code, fields.get("acquisition")) == _PASSED_WITH_NO_SAMPLE:
+            self._add("outcome", Outcome.ACCEPT)  # which must be by another attempt
         else:
             fields["decision"] = code
 

@@ -82,6 +82,9 @@ class LiveRows:
             row = {name: nested[name] for name in COLUMNS.intersection(nested)} | row
             factors = self._kept({name: v for name, v in nested.items() if name not in COLUMNS})
             del row["factors"]
+        if "collection_policy" in row and not row.keys() <= COLUMNS:  # a row of an export
+            factors |= self._kept({name: v for name, v in row.items() if name not in COLUMNS})
+            row = {name: value for name, value in row.items() if name in COLUMNS}
         if (others := _plain_factors(tuple(row))) is not None:
             given = factors.copy()
             for name in others:

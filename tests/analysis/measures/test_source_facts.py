@@ -206,3 +206,8 @@ def test_stored_rows_show_the_facts_that_an_import_states(saved, matchers, tmp_p
         connection.execute("UPDATE transactions SET caveats = 0, score_scale_id = NULL")
         state_facts(connection)
         assert connection.execute(query).fetchall() == stated
+
+
+def test_a_live_log_that_never_states_an_acquisition_is_cautioned(tmp_path):
+    run("log", trial := tmp_path / "trial.db", "--subject", "A", "--decision", "match")
+    assert any("states its acquisition" in note for note in analyze_json(trial)["notes"])

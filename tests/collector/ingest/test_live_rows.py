@@ -88,10 +88,16 @@ def test_a_device_hears_of_a_result_that_was_not_understood():
     assert "'result' is a factor" in note
 
 
-def test_a_policy_changes_nothing_about_how_a_row_is_read():
-    row = {"user": "P1", "result": "pass", "email": "a@b.org", "collection_policy": '{"matches":1}'}
-    (attempt,) = LiveRows([row]).attempts
-    assert (attempt["subject"], attempt["decision"], attempt["factors"]) == ("P1", "match", None)
+def test_an_exported_rows_factors_stay_factors():
+    row = {"claimed": "S1", "score": 0.9, "user": "operator-3", "label": "impostor"}
+    (attempt,) = LiveRows([row | {"collection_policy": '{"max_attempts": 1}'}]).attempts
+    assert attempt["factors"] == {"user": "operator-3", "label": "impostor"}
+    assert (attempt.get("subject"), attempt.get("mated")) == (None, None)
+
+
+def test_a_pass_beside_a_failed_acquisition_is_the_transactions():
+    (attempt,) = LiveRows([{"acquisition": "failed", "result": "pass"}]).attempts
+    assert (attempt.get("decision"), attempt["outcome"]) == (None, "accept")
 
 
 def test_nested_factors_stay_factors_and_planned_ones_are_not_personal():
