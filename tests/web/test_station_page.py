@@ -159,7 +159,8 @@ def test_over_plain_http_a_lost_answer_an_undo_and_a_note_are_each_stored_once(o
     page.keyboard.press("Enter")
     operator.sees("attempt-line", "Next: attempt 2")
     operator.keys(" m")
-    page.get_by_label("Score", exact=True).press("Enter")
+    expect(page.get_by_label("Score", exact=True)).to_be_focused()  # keys wait their turn
+    page.keyboard.press("Enter")
     operator.sees("step", "Mated verification 2 of 2")
     operator.keys("uf")  # it was no match, but a failure
     operator.sees("attempt-line", "Why?")
