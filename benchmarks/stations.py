@@ -53,7 +53,7 @@ def attempt(device: str, number: int, *, keyed: bool = True) -> dict[str, object
         "claimed": f"P{number // 2 % 500}",
         "started": started.isoformat(),
         "ended": (started + timedelta(seconds=2.5)).isoformat(),
-        "score": number * 0.618 % 1,
+        "score": (number * 0.618 % 1 + number % 2) / 2,  # as the decision has it
         "decision": "match" if number % 2 else "non-match",
         "quality": number,
         "finger": ("left", "right")[number % 2],

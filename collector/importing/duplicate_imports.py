@@ -140,6 +140,21 @@ class Keyer:
                 )
                 raise LooksRepeated(self.source, likeness, found.number)
 
+    def refuse_presumed(self, presumed: Sequence[Ints]) -> None:
+        """Another laptop's file may have the same numbers and results, for other people."""
+        if self.keys.series or "collection_policy" in self.source.headers:
+            return  # its series or its being an export has shown what it is
+        for ids in filter(len, presumed):
+            found = first_of_any(self.database, ids)
+            if found and _stem(found.log) != _stem(self.source.file_name):
+                raise BiotrialError(
+                    f"{self.source.name} has transactions with the names and results of some in "
+                    f"import {found.number}, {quote(found.name)}. They have no time or score, and "
+                    "retention has removed their people, so they cannot be told apart. Nothing "
+                    "was stored. If they are the same, give the file that import's name.",
+                    Advice(" If they are new, add ", Option("keys_per_file", True), "."),
+                )
+
 
 def _compared(series: RowSeries, hashes: Hashes) -> tuple[Hashes, bool]:
     """The series' sample as far as `hashes` reach, and whether they hold it in the same places."""

@@ -65,6 +65,8 @@ def import_source(
         writer.close_gaps(provenance.first_from(database, source_id), Caveat.NO_ACQUISITIONS)
     series = keyer.finish()
     keyer.refuse_edits(ingestion.lookalikes)
+    if not (twin or resumed):
+        keyer.refuse_presumed(ingestion.presumed)
     seal_all(database)
     problems = sorted(ingestion.intake.skipped.values(), key=lambda problem: problem.line or 0)
     if twin and not stored.added:

@@ -56,6 +56,7 @@ class Ingestion:
         self.intake = Validation(source, skip_bad=skip_bad)
         self.wanted: Callable[[Ints], Mask] | None = None  # picks the lines not read before
         self.lookalikes: list[Ints] = []  # see `Recognised`
+        self.presumed: list[Ints] = []
 
     def store(
         self,
@@ -80,6 +81,7 @@ class Ingestion:
             written, _ = write(assembled, name, keyer)
             if len(written.lookalikes):
                 self.lookalikes.append(written.lookalikes)
+            self.presumed.append(written.presumed)
             own.append(written.attempt_ids[known(written.attempt_ids)])
             stored += written.stored
         for ids in own if self.intake.closed_gaps else ():

@@ -31,6 +31,8 @@ class Recognised:
     unlinked: Mask  # the people cannot be compared, since one side has stand-ins
     # The first attempts of stored rows with the time, device and person of a row that is new.
     lookalikes: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    # Those of retired rows that a row was taken for, with no time or score to go by.
+    presumed: Ints = field(default_factory=lambda: np.empty(0, np.int32))
     stand_ins: dict[str, str] = field(default_factory=dict)  # by pseudonym, where both were seen
 
 
@@ -55,6 +57,10 @@ def recognise(database: Database, records: Records, is_own: IsOwn = None) -> Rec
         if (latest := int(np.nanmax(moments, initial=0))) >= (horizon or 0):
             withdrawals.add_retention(database, latest + 1, 0, merged=True)
     if seen.unlinked.any():
+        if (bare := seen.unlinked & ~retired & stand_ins.are_bare(records)).any():
+            some = seen.records.keep_transactions(bare)
+            ids = lookup.stored_ids(database, some, some.keys)
+            seen.presumed = lookup.first_attempt_ids(database, ids)
         seen.records, seen.stand_ins = stand_ins.unlink(database, seen.records, seen.unlinked)
     return seen
 

@@ -73,6 +73,7 @@ class Written:
     # Attempts that are stored in another form, by the rows of their transactions and their ids.
     other_forms: tuple[Ints, Ints] = (_NONE, _NONE)
     lookalikes: Ints = field(default_factory=lambda: _NONE)  # see `Recognised`
+    presumed: Ints = field(default_factory=lambda: _NONE)
     stand_ins: dict[str, str] = field(default_factory=dict)
 
     def refuse_conflicts(self, source: str) -> None:
@@ -130,6 +131,7 @@ class Writer:
             records, too_old = expired(database, records)
         written.newest = last_id(database, Attempts)  # only now, as an inbox has fetched some
         written.lookalikes, written.stand_ins = seen.lookalikes, seen.stand_ins
+        written.presumed = seen.presumed
         if (settled := known(seen.settled)).any():
             written.transaction_ids[transaction_rows[settled]] = seen.settled[settled]
             places, ids = attempt_ids_of(database, seen.settled[settled])

@@ -38,6 +38,17 @@ def test_other_peoples_transactions_of_the_same_name_are_asked_about(tmp_path, w
         assert len({row["subject"] for row in log_of(a)}) == len(log_of(a)) == 4
 
 
+def test_another_laptops_file_is_asked_about_and_a_grown_one_is_not(tmp_path):
+    header, trial = "transaction,subject,decision\n", tmp_path / "trial.db"
+    (own := tmp_path / "a.csv").write_text(header + "1,AA11,match\n")
+    (other := tmp_path / "b.csv").write_text(header + "1,BB11,match\n2,BB22,match\n")
+    ok("import", trial, own)
+    assert "--keys-per-file" in refused("import", retained(trial), other)
+    assert "2 attempts added" in ok("import", trial, other, "--keys-per-file")
+    own.write_text(header + "1,AA11,match\n2,AA22,match\n")
+    assert "1 attempt added, 1 already stored" in ok("import", trial, own)
+
+
 def test_a_copy_is_known_by_the_file_that_it_came_from(tmp_path):
     a = laptop(tmp_path / "a.db", ["AA11", "AA22"])
     shutil.copy(a, copy := tmp_path / "copy.db")
