@@ -19,7 +19,6 @@ from biotrial.schema.clock import now, to_instant
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.store import alerts
 from biotrial.schema.store.database import Database
-from biotrial.schema.store.facts import trial_uid
 from biotrial.schema.store.plans import site_timezone
 
 NEWS_FOR = timedelta(days=1)  # an alert cleared longer ago is neither stored nor sent
@@ -97,7 +96,7 @@ def _deliver(database: Database, webhook: Webhook, result: Operations, clock: Si
     """In order, and at least once: a receiver can drop repeats by their `id`."""
     with database.reading():
         pending = alerts.undelivered(database, now() - NEWS_FOR // timedelta(microseconds=1))
-        trial = trial_uid(database)
+        trial = database.trial_uid()
     for id_, delivered, fields in pending:
         alert = _alert(fields, clock)
         for step in range(delivered + 1, (CLEARED if alert.cleared else RAISED) + 1):

@@ -188,7 +188,7 @@ def _find(database: Database, which: Selection) -> list[int]:
     if any(name.rstrip("!") == "transaction" for name in where):
         raise UsageError("name transactions directly, not with ", Option("where"))
     # The ids take the keys' place, so that they stay with the transactions selected.
-    records = replace(records, transactions=replace(records.transactions, key=pa.array(ids)))
+    records = records.with_keys(pa.array(ids))
     dataset = select(prepare(records, current_plan(database)), where)
     ids = np.asarray(dataset.transactions.key)
     wanted = np.ones(len(ids), bool)

@@ -78,9 +78,8 @@ def _repeat_retention(restored: Database, old: Database) -> Iterator[str]:
     if horizon := max((run["horizon"] for run in deletions), default=None):
         due = retention.due(restored, horizon, delete=True)[0]
         records, ids = load_with_ids(restored, "original", due.tolist())
-        assert records.transactions.key is not None
         # Retention may have spared one for the sake of newer records, which the backup lacks.
-        ids = ids[~known(lookup.stored_ids(old, records, records.transactions.key))]
+        ids = ids[~known(lookup.stored_ids(old, records, records.keys))]
         if len(ids):
             _record_ground_truth(restored)
         retention.delete(restored, ids, horizon)

@@ -1,6 +1,7 @@
 """The names that people give to the log's columns."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -115,3 +116,8 @@ PLACE = {"time": "started", "impostor": "mated", "fta": "acquisition"}
 def field_named(name: str) -> str:
     """The field that the user means in an option, or else the name of a factor."""
     return STANDARD.get(key(name), name.strip())
+
+
+def is_export(headers: Collection[str]) -> bool:
+    """Every export has this column, even if empty. Nothing about such a table is guessed."""
+    return "collection_policy" in headers

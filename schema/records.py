@@ -126,6 +126,20 @@ class Transactions(Columns):
         return replace(super().take(rows), key=None if self.key is None else self.key.take(rows))
 
 
+# Of a transaction's columns, those that a log may give on any of its rows.
+ON_ANY_ROW = (
+    "subject",
+    "claimed",
+    "mated",
+    "attack",
+    "started",
+    "ended",
+    "outcome",
+    "policy",
+    "score_scale",
+)
+
+
 @dataclass(frozen=True)
 class Attempts(Columns):
     table = "attempts"

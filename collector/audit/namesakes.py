@@ -44,12 +44,7 @@ def under_stored_names(
     stems = [side.keys for side in sides]
     if not all(each.all() for each in named):
         stems = [stand_ins.retired_stems(side) for side in sides]
-    these, those = (
-        name + fingerprints.of_columns(side, side.transactions, ["device"])
-        for side, name in zip(
-            sides, fingerprints.of_texts(*map(keys.without_tags, stems)), strict=True
-        )
-    )
+    these, those = fingerprints.of_places(*zip(sides, map(keys.without_tags, stems), strict=True))
     contents = [
         fingerprints.of_attempts(side, ending=False)[fingerprints.first_rows(side)]
         for side in sides

@@ -63,14 +63,12 @@ def _naming_only(records: Records, own: Sequence[int]) -> Records:
     kept = [names.subjects[code] for code in own]
     others = [name for name in names.subjects if name not in kept]
     redactor = Redactor(map(Trace.of, others), lambda _: OTHER, lambda: kept)
-    assert t.key is not None
-    keys = t.key.to_pylist()
+    keys = records.keys.to_pylist()
     renamed = {row: f"{key} ({row + 1})" for row, key in redactor.labels(keys).items()}
     # The conditions of an impostor's attempt are about the impostor.
     by_another = (known(t.subject) & ~np.isin(t.subject, own))[attempts.transaction]
     return replace(
-        records,
-        transactions=replace(t, key=pa.array(changed(keys, renamed), pa.string())),
+        records.with_keys(pa.array(changed(keys, renamed), pa.string())),
         attempts=replace(attempts, factors=np.where(by_another, UNKNOWN, attempts.factors)),
         names=replace(
             names,

@@ -17,12 +17,12 @@ from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells
 from biotrial.collector.files.columns import is_nameless
 from biotrial.collector.files.header_row import NUMBER, table_start
-from biotrial.collector.files.headers import is_export, numbered
+from biotrial.collector.files.headers import numbered
 from biotrial.collector.files.inputs import Input, count_lines, next_line
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.words import COMMENT
 from biotrial.schema.errors import Problem
-from biotrial.schema.headers import is_personal, understand
+from biotrial.schema.headers import is_export, is_personal, understand
 from biotrial.schema.limits import LONGEST_LINE
 from biotrial.schema.text import GUARDED
 

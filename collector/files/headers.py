@@ -1,7 +1,7 @@
 """What a table's headers tell: a column of results, the number of an attempt, or an export."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from biotrial.collector.files.options import ReadOptions
 from biotrial.schema.headers import LOOSE, SECONDS_IN, key, understand
@@ -53,8 +53,3 @@ def tells_results(headers: Sequence[str], options: ReadOptions) -> bool:
 def names_a_result(header: str) -> bool:
     field = understand(header).field
     return field in ("result", "decision") or "result" in LOOSE.get(key(header), ())
-
-
-def is_export(headers: Collection[str]) -> bool:
-    """Every export has this column, even if empty. Nothing about such a table is guessed."""
-    return "collection_policy" in headers

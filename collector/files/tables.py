@@ -14,7 +14,6 @@ from biotrial.collector.files.cells import Cells, Unreadable, mask, matching, tr
 from biotrial.collector.files.comparisons import as_comparisons
 from biotrial.collector.files.convert import Converter
 from biotrial.collector.files.failures import with_return_codes
-from biotrial.collector.files.headers import is_export
 from biotrial.collector.files.inputs import named_errors
 from biotrial.collector.files.numbers import plain_numbers
 from biotrial.collector.files.questions import advise
@@ -23,7 +22,7 @@ from biotrial.collector.files.wide import find_wide
 from biotrial.collector.ingest.source import Chunk, Source
 from biotrial.schema import limits
 from biotrial.schema.errors import Problem, quote
-from biotrial.schema.headers import key
+from biotrial.schema.headers import is_export, key
 
 SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum|average|mean):?\s*$"
 TOTAL = r"(?i)^(grand )?totals?:?$"  # all that is no level in a program's rows

@@ -24,12 +24,13 @@ from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
 from biotrial.collector.files.columns import quoted
 from biotrial.collector.files.header_row import table_start
-from biotrial.collector.files.headers import is_export, tells_results
+from biotrial.collector.files.headers import tells_results
 from biotrial.collector.files.inputs import Input, check_document, check_unpacked
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import advise
 from biotrial.schema import limits
 from biotrial.schema.errors import quote
+from biotrial.schema.headers import is_export
 from biotrial.schema.values import as_text
 
 FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})\d')

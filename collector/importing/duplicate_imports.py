@@ -17,6 +17,7 @@ from biotrial.collector.ingest.source import Source
 from biotrial.schema import keys
 from biotrial.schema.advice import Advice, Command, Option
 from biotrial.schema.errors import BiotrialError, quote
+from biotrial.schema.headers import is_export
 from biotrial.schema.keys import Hashes
 from biotrial.schema.records import Ints, Mask, Records, known
 from biotrial.schema.store import lookup, provenance
@@ -142,7 +143,7 @@ class Keyer:
 
     def refuse_presumed(self, presumed: Sequence[Ints]) -> None:
         """Another laptop's file may have the same numbers and results, for other people."""
-        if self.keys.series or "collection_policy" in self.source.headers:
+        if self.keys.series or is_export(self.source.headers):
             return  # its series or its being an export has shown what it is
         for ids in filter(len, presumed):
             found = first_of_any(self.database, ids)

@@ -12,6 +12,7 @@ from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import Problem, quote
 from biotrial.schema.policy import MOST_ATTEMPTS
 from biotrial.schema.records import (
+    ON_ANY_ROW,
     Attempts,
     Floats,
     Ints,
@@ -36,18 +37,7 @@ _NAMELESS_RETRY = Message(
     Advice("; if each row is a transaction of its own, add ", Option("ignore")),
     Advice(" with this column's name"),
 )
-_SHARED = (
-    "kind",
-    "subject",
-    "claimed",
-    "mated",
-    "attack",
-    "started",
-    "ended",
-    "outcome",
-    "policy",
-    "score_scale",
-)
+_SHARED = ("kind", *ON_ANY_ROW)
 
 
 @dataclass(frozen=True)

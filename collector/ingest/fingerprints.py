@@ -59,6 +59,15 @@ def of_texts(*columns: pa.Array) -> list[Hashes]:
     return np.split(mix(codes + np.uint64(1)), np.cumsum([len(c) for c in columns])[:-1])
 
 
+def of_places(*sides: tuple[Records, pa.Array]) -> list[Hashes]:
+    """For each side's transactions, a hash of their device and of the text given."""
+    texts = of_texts(*(text for _, text in sides))
+    return [
+        own + of_columns(records, records.transactions, ["device"])
+        for (records, _), own in zip(sides, texts, strict=True)
+    ]
+
+
 def first_rows(records: Records) -> Ints:
     """The row of each transaction's first attempt."""
     return np.flatnonzero(np.diff(records.attempts.transaction, prepend=UNKNOWN))

@@ -77,7 +77,7 @@ class KeyMaker:
             places = pa.array(self._placed + 1 + np.arange(count))
             self._placed += count
             given = pc.replace_with_mask(given, keyless.placed, keys.placed(self.series, places))
-        return replace(keyless.records, transactions=replace(transactions, key=given))
+        return keyless.records.with_keys(given)
 
 
 def number_after_stored(

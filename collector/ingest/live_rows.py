@@ -21,7 +21,7 @@ from biotrial.collector.ingest.writer import Stored, Writer
 from biotrial.schema.attempt import ATTEMPT, StrictAttempt
 from biotrial.schema.clock import time_zone
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, quote
-from biotrial.schema.headers import LOOSE, is_personal, key, understand
+from biotrial.schema.headers import LOOSE, is_export, is_personal, key, understand
 from biotrial.schema.limits import MOST_COLUMNS
 from biotrial.schema.log import LOG
 from biotrial.schema.records import Records
@@ -82,7 +82,7 @@ class LiveRows:
             row = {name: nested[name] for name in COLUMNS.intersection(nested)} | row
             factors = self._kept({name: v for name, v in nested.items() if name not in COLUMNS})
             del row["factors"]
-        if "collection_policy" in row and not row.keys() <= COLUMNS:  # a row of an export
+        if is_export(row) and not row.keys() <= COLUMNS:
             factors |= self._kept({name: v for name, v in row.items() if name not in COLUMNS})
             row = {name: value for name, value in row.items() if name in COLUMNS}
         if (others := _plain_factors(tuple(row))) is not None:

@@ -72,15 +72,6 @@ def _rekey(seen: Recognised, rows: Ints, new: pa.Array) -> None:
     seen.records = seen.records.with_keys(pc.replace_with_mask(seen.records.keys, changed, new))
 
 
-def _places(*sides: tuple[Records, pa.Array]) -> list[Hashes]:
-    """For each side's transactions, a hash of their device and of the text given."""
-    texts = fingerprints.of_texts(*(text for _, text in sides))
-    return [
-        own + fingerprints.of_columns(records, records.transactions, ["device"])
-        for (records, _), own in zip(sides, texts, strict=True)
-    ]
-
-
 def _some(records: Records, rows: Ints) -> Records:
     wanted = np.zeros(len(records.transactions), bool)
     wanted[rows] = True
@@ -107,7 +98,7 @@ def _among_namesakes(database: Database, seen: Recognised, rows: Ints, is_own: I
     stored, stored_ids = load_with_ids(database, "original", ids)
     sides = (coming, stored)
     stems = [keys.stems(side.keys) for side in sides]
-    families = _places(*zip(sides, stems, strict=True))
+    families = fingerprints.of_places(*zip(sides, stems, strict=True))
     these, those = (family + _details(side) for side, family in zip(sides, families, strict=True))
     free = _free(database, stored_ids, is_own)
     twins = np.append(free, UNKNOWN)[keys.paired(these, those[free])]
@@ -116,7 +107,7 @@ def _among_namesakes(database: Database, seen: Recognised, rows: Ints, is_own: I
     new = ~known(twins)
     lacked = _unpaired(free, twins)
     if new.any() and len(lacked):
-        moments = _places((coming, instants), (stored, keys.instants(stored.keys)))
+        moments = fingerprints.of_places((coming, instants), (stored, keys.instants(stored.keys)))
         these, those = (at + _who(side) for side, at in zip(sides, moments, strict=True))
         alike = lacked[np.isin(those[lacked], these[new])]
         seen.lookalikes = lookup.first_attempt_ids(database, stored_ids[alike])
@@ -128,7 +119,7 @@ def _with_free_numbers(coming: Records, stored: Records, twins: Ints) -> pa.Arra
         return stored.keys.take(twins)
     sides = (coming, stored)
     stems = [keys.stems(side.keys) for side in sides]
-    ours, theirs = _places(*zip(sides, stems, strict=True))
+    ours, theirs = fingerprints.of_places(*zip(sides, stems, strict=True))
     numbers, taken = (keys.numbers(side.keys) for side in sides)
     numbers = np.where(known(twins), np.append(taken, 0)[twins], numbers)
     in_use = np.isin(ours + numbers.astype(np.uint64), theirs + taken.astype(np.uint64))
@@ -166,7 +157,7 @@ def _paired_without_names(
     Namesakes are paired by how they went. A transaction that had a name of its own is paired even
     if it differs, since it may have grown, and if not, that is a conflict.
     """
-    these, those = _places((coming, stems), (stored, stored_stems))
+    these, those = fingerprints.of_places((coming, stems), (stored, stored_stems))
     twins = np.append(free, UNKNOWN)[
         keys.paired(
             these + fingerprints.of_results(coming), (those + fingerprints.of_results(stored))[free]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from biotrial.collector.ingest.source import Source
+from biotrial.schema.headers import is_export
 from biotrial.schema.records import Mask, Records
 from biotrial.schema.vocabulary import Acquisition, Caveat, Kind
 
@@ -46,7 +47,7 @@ class SourceFacts:
         failed = attempts.acquisition == Acquisition.FAILED.value
         if not own_word[attempts.transaction[failed]].all():
             return True
-        if "collection_policy" in headers:  # an export has the column if it can tell
+        if is_export(headers):  # which has the column if it can tell
             return "acquisition" in headers
         # A score file has no such column: its reader makes one from the scores.
         bare = (records.transactions.caveats & Caveat.COMPARISONS.value).all()

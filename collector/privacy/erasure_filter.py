@@ -64,9 +64,7 @@ def withdrawn_in(
 
 def redacted_names(database: Database, records: Records) -> Records:
     """With keys, devices, reasons and levels as erasure leaves them."""
-    transactions, names = records.transactions, records.names
-    given = transactions.key
-    assert given is not None
+    given, names = records.keys, records.names
     redactor = Redactor.of_withdrawals(database, names.subjects)
     if new := redactor.keys(given):
         given = pa.array(changed(given.to_pylist(), new), pa.string())
@@ -76,7 +74,7 @@ def redacted_names(database: Database, records: Records) -> Records:
         labels=changed(names.labels, redactor.labels(names.labels)),
         factors=changed(names.factors, redactor.factors(names.factors)),
     )
-    return replace(records, transactions=replace(transactions, key=given), names=names)
+    return replace(records.with_keys(given), names=names)
 
 
 def expired(
@@ -92,8 +90,7 @@ def expired(
     old = (dates() if dates else keys.clock_moments(records)) < horizon
     if not old.any():
         return records, old
-    assert t.key is not None
-    old &= ~known(stored_ids(database, records, t.key))
+    old &= ~known(stored_ids(database, records, records.keys))
     return with_searches_mated(records, old), old
 
 

@@ -72,15 +72,13 @@ def retired_stems(records: Records, *, nameless: bool = True) -> pa.Array:
     pseudonyms in it. With no time to tell it from others, the whole old key counts. The tag that
     a merge gave it stays.
     """
+    if keys.matching(given := records.keys, keys.TAG).any():
+        stems = retired_stems(records.with_keys(keys.without_tags(given)), nameless=nameless)
+        return pc.binary_join_element_wise(stems, keys.tags(given), "")
     t, first = records.transactions, records.first_attempts()
-    assert t.key is not None
-    if keys.matching(t.key, keys.TAG).any():
-        bare = replace(records, transactions=replace(t, key=keys.without_tags(t.key)))
-        stems = retired_stems(bare, nameless=nameless)
-        return pc.binary_join_element_wise(stems, keys.tags(t.key), "")
     moment = keys.moments(first, t.started)
-    retired = keys.are_retired(t.key)
-    hashed = ~retired & ~keys.are_timed(t.key)
+    retired = keys.are_retired(given)
+    hashed = ~retired & ~keys.are_timed(given)
     rows = np.flatnonzero(hashed)
     facts = np.column_stack([first.started, first.ended, first.duration, first.score])[rows]
     packed = (np.nan_to_num(facts) + 0.0).astype("<f8").view("V32").ravel().tolist()
@@ -92,10 +90,10 @@ def retired_stems(records: Records, *, nameless: bool = True) -> pa.Array:
     hashes = [
         keys.RETIRED
         + hashlib.blake2b(fact + _without(key, names[a], names[b]), digest_size=10).hexdigest()
-        for key, fact, a, b in zip(t.key.take(rows).to_pylist(), packed, *people, strict=True)
+        for key, fact, a, b in zip(given.take(rows).to_pylist(), packed, *people, strict=True)
     ]
     stems = pc.replace_with_mask(timed_stems(records), hashed, pa.array(hashes, pa.string()))
-    return pc.if_else(retired, keys.stems(t.key), stems)
+    return pc.if_else(retired, keys.stems(given), stems)
 
 
 def are_bare(records: Records) -> Mask:

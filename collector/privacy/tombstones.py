@@ -85,11 +85,10 @@ def marked(database: Database, records: Records, origin: Database | None) -> tup
     The records are all those of the trial `origin`, or else they come from a file or a station.
     """
     t = records.transactions
-    assert t.key is not None
     theirs = np.zeros(len(t), bool)
     if withdrawals.has_marks_by_own_key(database):
         theirs = _stored(database, _as_logged(records, {}))
-    if not (nameless := keys.are_retired(t.key) | belonging_to(records, [NAMELESS])).any():
+    if not (nameless := keys.are_retired(records.keys) | belonging_to(records, [NAMELESS])).any():
         return theirs, []
     old = records.keep_transactions(nameless)
     stems = retired_stems(old)
@@ -138,8 +137,7 @@ def _marks(records: Records, texts: pa.Array, role: str) -> list[str]:
 def _as_logged(records: Records, redacted_keys: dict[int, str]) -> list[str]:
     """By the key; among namesakes, whose numbers differ between copies, by the subject too."""
     t, names = records.transactions, [*records.names.subjects, ""]
-    assert t.key is not None
-    texts = changed(t.key.to_pylist(), redacted_keys)
-    for row in np.flatnonzero(keys.are_timed(t.key)).tolist():
+    texts = changed(records.keys.to_pylist(), redacted_keys)
+    for row in np.flatnonzero(keys.are_timed(records.keys)).tolist():
         texts[row] = f"{texts[row].partition('@')[0]}\0{names[t.subject[row]]}"
     return _marks(records, pa.array(texts, pa.string()), "")

@@ -52,9 +52,8 @@ def unfinished(database: Database, device: str | None = None) -> Iterator[Unfini
 
 def _rebuilt(database: Database, records: Records) -> Unfinished | None:
     t = _values(records, records.transactions, 0)
-    assert records.transactions.key is not None
     entry = TransactionEntry(
-        key=records.transactions.key[0].as_py(),
+        key=records.keys[0].as_py(),
         policy=Policy.from_text(t["policy"] or "{}"),
         mated=None if t["mated"] is None else bool(t["mated"]),
         **{n: t[n] for n in ("device", "kind", "started", "subject", "claimed", "attack")},

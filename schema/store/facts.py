@@ -5,10 +5,6 @@ from collections import defaultdict
 from biotrial.schema.store.database import Database
 
 
-def trial_uid(database: Database) -> str:
-    return str(database.value("SELECT uid FROM trial"))
-
-
 def has_attempts(database: Database) -> bool:
     return bool(database.value("SELECT 1 FROM attempts LIMIT 1"))
 

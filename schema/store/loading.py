@@ -57,9 +57,8 @@ def load_with_ids(
         # The ids ride with the keys, so that they lose the same rows.
         rows["key"] = pa.StructArray.from_arrays([rows["key"], rows["id"].copy()], ["key", "id"])
         records = records_of(database, rows, attempts, candidates, version=version, acts=acts)
-    assert records.transactions.key is not None
-    keys, ids = records.transactions.key.flatten()
-    return replace(records, transactions=replace(records.transactions, key=keys)), ids.to_numpy()
+    keys, ids = records.keys.flatten()
+    return records.with_keys(keys), ids.to_numpy()
 
 
 def _read(database: Database, ids: Sequence[int] | None, keys: bool) -> tuple[Rows, Rows, Rows]:

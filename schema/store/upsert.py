@@ -11,7 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.schema.records import Attempts, Candidates, Columns, Ints, Transactions, is_blank
+from biotrial.schema.records import (
+    ON_ANY_ROW,
+    Attempts,
+    Candidates,
+    Columns,
+    Ints,
+    Transactions,
+    is_blank,
+)
 from biotrial.schema.store.blocks import Rows, last_id, seal, sql_name
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.layout import BLOCK_ROWS, TRIGGERS
@@ -32,17 +40,7 @@ NATURAL_KEYS: dict[type[Columns], tuple[str, str]] = {
 # A missing value is no clash in these: the log may give them on any row of a transaction, the
 # reason for abandoning comes after the attempt, and a candidate who withdrew has no name.
 _OPEN: dict[type[Columns], set[str]] = {
-    Transactions: {
-        "subject",
-        "claimed",
-        "mated",
-        "attack",
-        "started",
-        "ended",
-        "outcome",
-        "policy",
-        "score_scale",
-    },
+    Transactions: {*ON_ANY_ROW},
     Attempts: {"reason"},
     Candidates: {"subject"},
 }
