@@ -49,14 +49,17 @@ def under_stored_names(
         fingerprints.of_attempts(side, ending=False)[fingerprints.first_rows(side)]
         for side in sides
     ]
+    # Only these can change, and the thousands of keyless rows of one day need not be compared.
+    at_stake = [these[bare | keys.matching(given, keys.TAG)], those[keys.matching(held, keys.TAG)]]
+    wanted = np.intersect1d(np.concatenate(at_stake), np.intersect1d(these, those))
     alike: dict[int, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(np.isin(those, these)).tolist():
+    for row in np.flatnonzero(np.isin(those, wanted)).tolist():
         alike[int(those[row])].append(row)
     ours, theirs = _lineages(target, stored), _lineages(source, records)
     timed, found = known(keys.clock_moments(records)), np.zeros(len(given), bool)
     their_tags, tags = keys.tags(held).to_pylist(), keys.tags(given).to_pylist()
     own_tag = _tag(source)
-    for row in np.flatnonzero(np.isin(these, those)).tolist():
+    for row in np.flatnonzero(np.isin(these, wanted)).tolist():
         ranks = {}
         for twin in alike[int(these[row])]:
             kin, unlinked = bool(ours[twin] & theirs[row]), not (named[0][row] and named[1][twin])

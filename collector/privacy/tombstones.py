@@ -6,6 +6,7 @@ made again with each file or live log that it came from.
 """
 
 from dataclasses import replace
+from functools import cache
 from itertools import compress
 
 import numpy as np
@@ -61,7 +62,10 @@ def erect(
     # A mark must not also fit a transaction that stays.
     moment = keys.moments(first, t.started)
     near = records.keep_transactions(~theirs & np.isin(moment, moment[theirs]))
-    lineages = [*compress(provenance.lineages(origin, records.attempts.transaction), theirs)]
+    owners = records.attempts.transaction
+    lineages = cache(
+        lambda: [*compress(provenance.lineages(origin, owners), theirs)]
+    )  # a full scan
     records = records.keep_transactions(theirs)
     found = {role: np.isin(codes, people) for role, codes in roles(records).items()}
     found[_AMENDED] = ~np.any(list(found.values()), axis=0)
@@ -69,11 +73,12 @@ def erect(
     for stems_of in (retired_stems, named_stems):
         staying, stems = set(_marks(near, stems_of(near), "")), stems_of(records)
         alone = np.array([mark not in staying for mark in _marks(records, stems, "")])
+        common = alone & ~_unique(records, stems)
         for role, rows in found.items():
             own = _marks(records, stems, role)
             marks += compress(own, rows & alone)
-            for row in np.flatnonzero(rows & alone & ~_unique(records, stems)).tolist():
-                marks += _with_lineage(own[row], lineages[row])
+            for row in np.flatnonzero(rows & common).tolist():
+                marks += _with_lineage(own[row], lineages()[row])
     amended = records.keep_transactions(found[_AMENDED])
     marks += _as_logged(amended, redactor.keys(amended.transactions.key))
     return withdrawals.add_marks(database, marks)
