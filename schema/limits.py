@@ -1,4 +1,4 @@
-"""The stated limits, set well above what a trial produces. docs/files.md lists them."""
+"""The stated limits, set well above what a trial produces. docs/reference/files.md lists them."""
 
 MIB = 2**20
 

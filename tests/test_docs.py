@@ -20,7 +20,7 @@ from biotrial import api
 from biotrial.cli.main import COMMANDS
 from biotrial.schema.log import LOG
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
 NAMES = [name for panel in COMMANDS.values() for name in panel]
 BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -75,19 +75,19 @@ def test_every_command_is_documented_and_has_help(name):
 
 
 def test_every_python_name_is_documented_and_loads():
-    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference" / "python.md").read_text("utf-8")
     assert [name for name in api.__all__ if not (getattr(api, name) and f"`{name}" in page)] == []
 
 
 def test_every_table_and_column_is_documented(start):
-    page = (ROOT / "docs" / "database.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference" / "database.md").read_text("utf-8")
     with closing(sqlite3.connect(start / "demo" / "trial.db")) as connection:
         found = connection.execute(
             "SELECT m.name, c.name FROM sqlite_master m, pragma_table_info(m.name) c "
             "WHERE m.type = 'table'"
         ).fetchall()
     assert [pair for pair in found if not all(f"`{name}`" in page for name in pair)] == []
-    page = (ROOT / "docs" / "attempt-log.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference" / "attempt-log.md").read_text("utf-8")
     assert [name for name in LOG.names if f"`{name}`" not in page] == []
 
 
@@ -97,4 +97,4 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
     readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"{page.relative_to(ROOT)}" not in readme] == []

@@ -77,7 +77,7 @@ def finger_name(instance: str | None) -> str:
 
 
 class Fprintd:
-    """`reader` chooses among several by name. The rest are in docs/fprintd.md."""
+    """`reader` chooses among several by name. The rest are in docs/tasks/fprintd.md."""
 
     def __init__(
         self,
