@@ -31,8 +31,8 @@ BATCH = 200_000
 BAD_ROWS = (("skipped_rows", "text"), ("skipped_rows", "problem"))
 # Every other column of text is swept, so that one added later is not forgotten.
 _NAME_NOBODY = {"uid", "digest", "folded", "action", "of_table", "format", "series", "consent_date"}
-_NAME_NOBODY |= {"file_uid", "logged_in", "timezone", "measure", "against", "ending"}
-_NAME_NOBODY |= {"code", "search", "covered_by", "profile", "reopens", "reach", "cause"}
+_NAME_NOBODY |= {"file_uid", "logged_in", "timezone", "measure", "against", "ending", "hub"}
+_NAME_NOBODY |= {"code", "search", "covered_by", "profile", "reopens", "reach", "cause", "token"}
 _SWEPT_APART = {("subjects", "name"), ("corrections", "value"), ("policies", "name"), *BAD_ROWS}
 _PROSE = {"text", "why", "problem", "withdrawn_why"}
 _LABELS = {("labels", "name"), ("sources", "name"), ("sources", "withdrawn_by")}

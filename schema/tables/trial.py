@@ -32,6 +32,16 @@ class PlanRevisionRow(Row, table=True):
     late: bool | None = None  # the trial already held records
 
 
+class SyncRow(Row, table=True):
+    """A mark that `sync` leaves, by which the hub tells this file from an older copy."""
+
+    __tablename__ = "syncs"
+
+    hub: str  # its uid
+    token: str = Field(unique=True)
+    recorded: int = Field(sa_type=BigInteger)
+
+
 class DeviceRow(Row, table=True):
     __tablename__ = "devices"
 

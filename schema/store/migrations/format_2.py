@@ -78,6 +78,8 @@ _LAYOUT = (
     """CREATE TABLE heartbeats (id INTEGER NOT NULL PRIMARY KEY, device VARCHAR NOT NULL,
         site VARCHAR, since BIGINT NOT NULL, until BIGINT NOT NULL, reach VARCHAR NOT NULL,
         problem VARCHAR, UNIQUE (device, since))""",
+    """CREATE TABLE syncs (id INTEGER NOT NULL PRIMARY KEY, hub VARCHAR NOT NULL,
+        token VARCHAR NOT NULL, recorded BIGINT NOT NULL, UNIQUE (token))""",
     "UPDATE sources SET series_sample = NULL, series = NULL WHERE withdrawn IS NOT NULL",
 )
 _NAMES = {
