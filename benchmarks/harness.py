@@ -18,20 +18,22 @@ BIOTRIAL = [sys.executable, "-m", "biotrial.cli"]
 class Run:
     seconds: float
     mebibytes: float | None = None
+    processor: float | None = None  # seconds, on all cores together
 
     def __str__(self) -> str:
         memory = f", {self.mebibytes:,.0f} MiB" if self.mebibytes else ""
         time_taken = (
             f"{self.seconds:.2f} s" if self.seconds >= 0.1 else f"{self.seconds * 1e3:.2f} ms"
         )
-        return time_taken + memory
+        processor = f" ({self.processor:.2f} s of CPU)" if self.processor else ""
+        return time_taken + processor + memory
 
 
 def measure(
     command: Sequence[object], *, repeats: int = 3, before: Callable[[], object] | None = None
 ) -> Run:
     """The median time and the greatest peak memory of a command. `before` is not timed."""
-    times, peaks = [], []
+    times, peaks, busy = [], [], []
     for _ in range(repeats):
         if before:
             before()
@@ -47,7 +49,8 @@ def measure(
                 errors.seek(0)
                 raise SystemExit(f"{command} failed:\n{errors.read().decode()}")
         peaks.append(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
-    return Run(statistics.median(times), max(peaks))
+        busy.append(usage.ru_utime + usage.ru_stime)
+    return Run(statistics.median(times), max(peaks), statistics.median(busy))
 
 
 def peer(name: str, *requirements: str) -> Path:
