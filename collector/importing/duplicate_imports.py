@@ -5,14 +5,16 @@ Such a file takes the keys of its earlier import where that is sure, and is refu
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.ingest.keyless import Keyless, KeyMaker
+from biotrial.collector.ingest.series_index import Likeness, SeriesIndex
 from biotrial.collector.ingest.source import Source
 from biotrial.schema import keys
 from biotrial.schema.advice import Advice, Command, Option
@@ -26,7 +28,6 @@ from biotrial.schema.store.imports import ImportedFile, first_of_any
 from biotrial.schema.store.series import (
     RowSeries,
     deleted_length,
-    imported_series,
     row_hashes,
     sampled_places,
 )
@@ -52,6 +53,7 @@ class Keyer:
     database: Database
     source: Source
     source_id: int
+    earlier: SeriesIndex
     sure: bool  # the source is known to be new, or known to continue a series
     keys: KeyMaker = field(default_factory=lambda: KeyMaker(""))
     deleted: int = 0  # attempts that were kept out; see `without_deleted`
@@ -99,12 +101,11 @@ class Keyer:
         if not self._placed:
             return None
         hashes = np.concatenate(self._placed)
-        for number, name, _, series in () if self.sure or self._recognised else self._earlier():
-            sample, in_place = _compared(series, hashes)
-            if in_place or (self._telling(name, sample) and _share(sample, hashes.ravel()) >= 0.5):
-                likeness = f"has rows like those of import {number}, {quote(name)}"
+        for like in () if self.sure or self._recognised else self._likenesses(hashes):
+            if like.in_place or self._telling(like):
+                likeness = f"has rows like those of import {like.number}, {quote(like.file)}"
                 raise LooksRepeated(
-                    self.source, f"{likeness}, and no times or keys to tell them apart", number
+                    self.source, f"{likeness}, and no times or keys to tell them apart", like.number
                 )
         # A sample must not bring back what is known of deleted rows' people.
         own = hashes[sampled_places(len(hashes)), 1 if self.deleted else 0]
@@ -112,23 +113,27 @@ class Keyer:
 
     def _series_for(self, hashes: Hashes) -> str:
         """That of an earlier import, if its rows surely open this file too."""
-        for number, name, digest, series in () if self.sure else self._earlier():
-            sample, in_place = _compared(series, hashes)
-            if digest == self.source.digest or (in_place and self._telling(name, sample)):
-                self._recognised = number
-                return series.name
+        for like in () if self.sure else self._likenesses(hashes):
+            if like.same_bytes or (like.in_place and self._telling(like)):
+                self._recognised = like.number
+                return like.series
         if self.source.as_new:
             return hashlib.sha256(f"{self.source.digest}{self.source_id}".encode()).hexdigest()
         return self.source.digest
 
-    def _telling(self, name: str, sample: Hashes) -> bool:
+    def _telling(self, like: Likeness) -> bool:
         """Whether it would be more than chance for these rows of that file to be here too."""
-        varied = len(np.unique(sample)) >= max(TELLING_ROWS, 0.8 * len(sample))
-        return (self._measured and varied) or _stem(name) == _stem(self.source.file_name)
+        if _stem(like.file) == self._stem:
+            return True
+        enough = max(TELLING_ROWS, 0.8 * len(like.sample))
+        return self._measured and len({*like.sample.tolist()}) >= enough
 
-    def _earlier(self) -> list[tuple[int, str, str, RowSeries]]:
-        """Any of the same bytes come first."""
-        return sorted(imported_series(self.database), key=lambda one: one[2] != self.source.digest)
+    @cached_property
+    def _stem(self) -> str:
+        return _stem(self.source.file_name)
+
+    def _likenesses(self, hashes: Hashes) -> Iterator[Likeness]:
+        return self.earlier.like(hashes, self.source.digest)
 
     def refuse_edits(self, lookalikes: Sequence[Ints]) -> None:
         """A stored row that the file lacks, with a new one in its place: same moment and person."""
@@ -147,7 +152,7 @@ class Keyer:
             return  # its series or its being an export has shown what it is
         for ids in filter(len, presumed):
             found = first_of_any(self.database, ids)
-            if found and _stem(found.log) != _stem(self.source.file_name):
+            if found and _stem(found.log) != self._stem:
                 raise BiotrialError(
                     f"{self.source.name} has transactions with the names and results of some in "
                     f"import {found.number}, {quote(found.name)}. They have no time or score, and "
@@ -155,19 +160,6 @@ class Keyer:
                     "was stored. If they are the same, give the file that import's name.",
                     Advice(" If they are new, add ", Option("keys_per_file", True), "."),
                 )
-
-
-def _compared(series: RowSeries, hashes: Hashes) -> tuple[Hashes, bool]:
-    """The series' sample as far as `hashes` reach, and whether they hold it in the same places."""
-    places = sampled_places(series.length)
-    shared = places < len(hashes)
-    sample = np.frombuffer(series.sample, np.uint64)[shared]
-    return sample, bool((hashes[places[shared]] == sample[:, None]).any(axis=1).all())
-
-
-def _share(sample: Hashes, hashes: Hashes) -> float:
-    found = pc.is_in(pa.array(hashes), pa.array(sample))  # far quicker than the other way round
-    return float(np.isin(sample, hashes[np.asarray(found)]).mean())
 
 
 def _stem(name: str) -> str:

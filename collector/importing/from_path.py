@@ -39,11 +39,11 @@ class PathPattern:
         self._loose = "{}" in folders and {*folders} <= {"{}", "*"}  # any folders would fit it
 
     def applied_to_each(self, sources: Iterable[Source], paths: Sequence[Path]) -> Iterator[Source]:
+        named = {str(path): path for path in paths}
         for source in sources:
-            own = [path for path in paths if source.name.partition(", sheet ")[0] == str(path)]
-            if not own:
+            if not (own := named.get(source.name.partition(", sheet ")[0])):
                 raise UsageError(OPTION, f" cannot be used with {source.name}")
-            yield self.applied(source, own[0])
+            yield self.applied(source, own)
 
     def reading(self, options: ReadOptions, path: Path) -> ReadOptions:
         """Times are read before the path's names are put in, so their zone must be told of them."""

@@ -50,7 +50,7 @@ def import_source(
     database = writer.database
     twin = None if resumed or source.as_new else _twin(database, source)
     source_id = resumed.earlier.number if resumed else record_import(database, source)
-    keyer = Keyer(database, source, source_id, sure=source.as_new)
+    keyer = Keyer(database, source, source_id, writer.series, sure=source.as_new)
     ingestion = Ingestion(source, skip_bad=skip_bad)
     if resumed:
         _resume(database, resumed, keyer, ingestion)

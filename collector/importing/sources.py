@@ -1,5 +1,6 @@
 """From paths to sources: which format a file is in, and which reader takes it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -62,7 +63,7 @@ def read_files(
 def _sources(
     files: list[tuple[Path, Input]], key: Input | None, options: ReadOptions
 ) -> Iterator[Source]:
-    paths, scales = [path for path, _ in files], dict[str, Path]()
+    shared, scales = _shared_names([path for path, _ in files]), dict[str, Path]()
     pages = PageCount(unread=files)
     for _, file in files if len(files) == 2 and not key else ():
         with named_errors(file.name):
@@ -80,7 +81,7 @@ def _sources(
         elif format == "score-lists":
             sources = [read_pair(file, take_partner(file, files), options)]
         else:
-            sources = read_input(file, format, options, _label(path, paths, file), pages)
+            sources = read_input(file, format, options, _label(path, shared, file), pages)
         if (key or format in BARE) and "score_scale" not in options.set:
             _check_scale(scale_of(file), path, scales)
         for source in sources:
@@ -118,12 +119,19 @@ def _opened(
         yield path, file
 
 
-def _label(path: Path, paths: Sequence[Path], file: Input) -> str:
+def _shared_names(paths: Sequence[Path]) -> set[str]:
+    """The names that files in different folders have."""
+    counts = Counter(name for name, _ in {(path.name, path.resolve()) for path in paths})
+    return {name for name, count in counts.items() if count > 1}
+
+
+def _label(path: Path, shared: set[str], file: Input) -> str:
     """What sets a file's keys apart: its name, with its folder if another file has that name."""
     if str(path) == "-":
         return file.digest[:12]
-    shared = len({other.resolve() for other in paths if other.name == path.name}) > 1
-    return "/".join(path.resolve().parts[-2:]) if shared else path.name.removesuffix(".gz")
+    if path.name in shared:
+        return "/".join(path.resolve().parts[-2:])
+    return path.name.removesuffix(".gz")
 
 
 def read_input(

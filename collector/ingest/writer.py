@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from biotrial.collector.ingest.recognition import Recognised, recognise
+from biotrial.collector.ingest.series_index import SeriesIndex
 from biotrial.collector.privacy.erasure_filter import admit, expired
 from biotrial.collector.privacy.tally import count_erased
 from biotrial.schema.advice import Command, Option
@@ -121,6 +122,7 @@ class Writer:
     def __init__(self, database: Database, *, as_logged: bool = False) -> None:
         self.database = database
         self.as_logged = as_logged  # in another trial, of whose collection this plan says nothing
+        self.series = SeriesIndex(database)
 
     def write(
         self,

@@ -4,6 +4,7 @@ The import's record keeps hashes of a sample of them, which show when another fi
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,13 +29,21 @@ class RowSeries:
     sample: bytes
 
 
-def imported_series(database: Database) -> list[tuple[int, str, str, RowSeries]]:
-    """Each after its import's number, name and digest; the latest first."""
+class ImportedSeries(NamedTuple):
+    number: int  # of its import
+    file: str
+    digest: str
+    series: RowSeries
+
+
+def imported_series(database: Database, after: int = 0) -> list[ImportedSeries]:
+    """Those of the imports after that number, in order."""
     rows = database.execute(
         "SELECT id, name, digest, series, series_length, series_sample FROM sources "
-        "WHERE series NOT NULL AND withdrawn IS NULL ORDER BY id DESC"
+        "WHERE series NOT NULL AND withdrawn IS NULL AND id > ? ORDER BY id",
+        (after,),
     )
-    return [(number, name, digest, RowSeries(*series)) for number, name, digest, *series in rows]
+    return [ImportedSeries(id_, name, digest, RowSeries(*own)) for id_, name, digest, *own in rows]
 
 
 def deleted_length(database: Database, series: str, horizon: int) -> int:
