@@ -58,10 +58,13 @@ class Converter:
             if field_named(name) == "score" or key(name) in map(key, self.score_columns)
             for pair in words.items()
         )
-        self._unknown, self._sentinels = UnknownWords(), SentinelScores()
+        kept = ({} if options.settled is None else options.settled).setdefault
+        self._unknown = UnknownWords()
+        self._sentinels: SentinelScores = kept("sentinels", SentinelScores())
         self.key_prefix = f"{label}:" if label and options.keys_per_file else ""
-        self._clock = Clock(options.zone(), Dates(options.date_order))
-        self._numbers = {name: Numbers(options.decimal) for name in (*FIELDS, PAD_SCORE)}
+        self._clock = Clock(options.zone(), kept("dates", Dates(options.date_order)))
+        numbers = {name: Numbers(options.decimal) for name in (*FIELDS, PAD_SCORE)}
+        self._numbers: dict[str, Numbers] = kept("numbers", numbers)
         # A result that the user gave to every row is no record of which attempts failed.
         self._successes_only = bool(RESULTS & options.set.keys())
         self._patient = False

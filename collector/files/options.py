@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from typing import Any
 
 from biotrial.schema.advice import Option
 from biotrial.schema.clock import time_zone
@@ -42,6 +43,8 @@ class ReadOptions:
     keys_per_file: bool = False  # each file numbers its transactions afresh
     list_unknown_words: bool = False  # refuse a file for all of them at once, and not row by row
     as_new: bool = False  # its rows are new attempts, however like an earlier import they look
+    # For a file that is read in parts: the readers keep here what its rows have settled so far.
+    settled: dict[str, Any] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

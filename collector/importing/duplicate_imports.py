@@ -55,9 +55,9 @@ class Keyer:
     source_id: int
     earlier: SeriesIndex
     sure: bool  # the source is known to be new, or known to continue a series
+    placed: bytearray  # the `row_hashes` of the rows that were keyed by place so far
     keys: KeyMaker = field(default_factory=lambda: KeyMaker(""))
     deleted: int = 0  # attempts that were kept out; see `without_deleted`
-    _placed: list[Hashes] = field(default_factory=list)
     _measured: bool = False
     _recognised: int = 0  # the import whose series it continues
     _batch: Records = field(init=False)  # the latest, with its keys
@@ -65,13 +65,18 @@ class Keyer:
     def __call__(self, records: Records) -> Records:
         keyless = Keyless.of(records)
         if keyless and keyless.placed.any():
-            self._placed.append(row_hashes(records, keyless.attempts)[keyless.placed])
+            hashes = row_hashes(records, keyless.attempts)[keyless.placed]
+            self.placed += hashes.tobytes()
             # Two trials would not share measurements by chance.
             first = keyless.attempts
             self._measured |= bool(known(first.score).any() or known(first.duration).any())
-            self.keys.series = self.keys.series or self._series_for(self._placed[0])
+            self.keys.series = self.keys.series or self._series_for(hashes)
         self._batch = self.keys.given_to(keyless) if keyless else records
         return self._batch
+
+    def go_on_with(self, series: str) -> None:
+        """Its rows follow those in `placed`."""
+        self.keys, self.sure = KeyMaker(series, len(self.placed) // 16), True
 
     def without_deleted(self, horizon: int, twin: ImportedFile | None) -> Callable[[Ints], Mask]:
         """Picks each batch's lines, but for those that retention has deleted by the time of their
@@ -98,9 +103,9 @@ class Keyer:
 
     def finish(self) -> RowSeries | None:
         """The series of the rows that were keyed by place, if they are like no other's."""
-        if not self._placed:
+        if not self.placed:
             return None
-        hashes = np.concatenate(self._placed)
+        hashes = np.frombuffer(self.placed, np.uint64).reshape(-1, 2)
         for like in () if self.sure or self._recognised else self._likenesses(hashes):
             if like.in_place or self._telling(like):
                 likeness = f"has rows like those of import {like.number}, {quote(like.file)}"

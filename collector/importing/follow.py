@@ -1,7 +1,7 @@
 """Keeps importing a growing file, or the files that arrive in a folder.
 
-A changed file is read again from its start, so that it means just what a plain import would make
-of it, and only its new lines are stored.
+A file's new lines mean just what a plain import would make of them. They are read with a `Tail` of
+the file where that is enough, and otherwise the file is read again from its start.
 """
 
 import hashlib
@@ -19,14 +19,18 @@ from biotrial.collector.importing.from_path import DeviceFolders, PathPattern
 from biotrial.collector.importing.importer import Imported, Resumed, import_source
 from biotrial.collector.importing.rotation import Place, Rotations, Seen, header_of
 from biotrial.collector.importing.sources import read_input
+from biotrial.collector.importing.tail import HEAD, NeedsWhole, Tail, lines_in, whole_lines
+from biotrial.collector.ingest.source import Source
 from biotrial.collector.ingest.writer import Writer
 from biotrial.schema.advice import Advice, Command, Message, Option
 from biotrial.schema.errors import BiotrialError, DatabaseError, UsageError
 from biotrial.schema.store import imports
+from biotrial.schema.store.imports import ImportedFile
 from biotrial.schema.store.plans import current_plan
 from biotrial.schema.store.trial_file import TrialFile
 
 POLL_SECONDS = 1.0
+MOST_TAILS = 500  # those of the files that grew last are kept
 # A last line with no line break may be half-written. It is taken once its file has been still for
 # this long: briefly if the file arrived whole, or its writer has moved on to a new one.
 STILL_SECONDS = {"dropped": 5.0, "left": 8.0, "grown": 600.0}
@@ -59,6 +63,7 @@ class Follower:
     skip_bad: bool = False
     from_path: PathPattern | None = None
     _seen: dict[Path, Seen] = field(default_factory=dict)
+    _tails: dict[tuple[Path, int], Tail] = field(default_factory=dict)  # by path and inode
 
     def __post_init__(self) -> None:
         self._rotations = Rotations(self.database)
@@ -142,6 +147,18 @@ class Follower:
         options = in_site_zone(self.options, current_plan(self.database))
         if self.from_path:
             options = self.from_path.reading(options, seen.log or place.path)
+        if tail := self._tails.pop((place.path, seen.stamp[0]), None):
+            try:
+                return self._take_tail(tail, place, seen, options)
+            except DatabaseError:
+                raise
+            except (BiotrialError, OSError):
+                pass  # the whole file settles it, or shows what is wrong
+        return self._take_whole(place, seen, options, still=still)
+
+    def _take_whole(
+        self, place: Place, seen: Seen, options: ReadOptions, *, still: bool
+    ) -> list[Imported]:
         with named_errors(str(place.path)):
             whole = Input.at(place.path, options.encoding)
             if whole.is_packed and not (still or place.beside):
@@ -175,30 +192,84 @@ class Follower:
             if not (by_line or still):
                 return []  # it may be half-copied
             if by_line and not (whole.is_packed or self._is_finished(seen)):
-                file = Input(file.name, _whole_lines(content, file.encoding), options.encoding)
+                file = Input(file.name, whole_lines(content, file.encoding), options.encoding)
             seen.held, seen.done = file.size < len(content), file.size == len(content)
             if file.size <= (earlier.size if earlier else len(opening)):
                 del self._rotations.refused[place.path]
                 return []
             resumed = earlier and Resumed(earlier, _lines(file, earlier.size, format))
+            tail = None
+            if format in ROW_A_LINE and not (whole.is_packed or seen.log or options.clock_resets):
+                offset = len(found) - (len(content) - file.size)
+                tail = Tail.of(file, name, format, found[:HEAD], offset)
             header = header_of(file, options) if format in TABLES else ""
         # A log begun afresh is new, however like the last it looks.
-        options = replace(options, as_new=afresh)
+        options = replace(options, as_new=afresh, settled=tail and tail.settled)
         with self.database.writing():
             imported, writer = [], Writer(self.database)
             for source in read_input(file, format, options, name):
                 if source.station_actions:
                     raise BiotrialError(f"{name} holds a station's undos or notes: import it once")
                 source = replace(source, label=name, timezone=options.timezone)
-                if self.from_path:
-                    source = self.from_path.applied(source, seen.log or place.path, place.folder)
-                elif "device" not in options.set and "/" in name:
-                    source = replace(source, chunks=self._folders.checked(source, name))
-                imported += [import_source(writer, source, skip_bad=self.skip_bad, resumed=resumed)]
+                source = self._placed(tail.watching(source) if tail else source, place, seen)
+                carried = tail and tail.carried
+                imported += [
+                    import_source(
+                        writer, source, skip_bad=self.skip_bad, resumed=resumed, carried=carried
+                    )
+                ]
             start = opening.decode(file.encoding, "replace") or header
             imports.set_opening(self.database, name, file.digest, start)
         del self._rotations.refused[place.path]
+        if tail and tail.can_go_on:
+            self._keep(tail, place, seen)
         return imported
+
+    def _take_tail(
+        self, tail: Tail, place: Place, seen: Seen, options: ReadOptions
+    ) -> list[Imported]:
+        unread = tail.unread(place.path)
+        new, lines = whole_lines(unread, tail.encoding), tail.lines
+        if len(new) < len(unread) and self._is_finished(seen):
+            raise NeedsWhole("the last line has no line break")
+        imported = []
+        if new:
+            digest, source = tail.digest, self._placed(tail.advance(new, options), place, seen)
+            with self.database.writing():
+                resumed = Resumed(self._standing(tail.name, digest), lines, in_part=True)
+                one = import_source(
+                    Writer(self.database),
+                    source,
+                    skip_bad=self.skip_bad,
+                    resumed=resumed,
+                    carried=tail.carried,
+                )
+                if any((problem.line or 0) <= lines for problem in one.problems):
+                    raise NeedsWhole("an earlier row of a transaction is bad")
+            imported.append(one)
+        seen.held, seen.done = len(new) < len(unread), len(new) == len(unread)
+        self._keep(tail, place, seen)
+        return imported
+
+    def _standing(self, name: str, digest: str) -> ImportedFile:
+        """Another program may have withdrawn the import, or gone on with it."""
+        for earlier in imports.with_digest(self.database, digest):
+            if earlier.name == name and not self._rotations.has_ended(name):
+                return earlier
+        raise NeedsWhole("its import has changed")
+
+    def _keep(self, tail: Tail, place: Place, seen: Seen) -> None:
+        self._tails[place.path, seen.stamp[0]] = tail
+        if len(self._tails) > MOST_TAILS:
+            del self._tails[next(iter(self._tails))]
+
+    def _placed(self, source: Source, place: Place, seen: Seen) -> Source:
+        """With what its path says, or else checked against the other folders' devices."""
+        if self.from_path:
+            return self.from_path.applied(source, seen.log or place.path, place.folder)
+        if "device" not in self.options.set and "/" in source.file_name:
+            return replace(source, chunks=self._folders.checked(source, source.file_name))
+        return source
 
 
 def _by_age(paths: list[Path]) -> list[Path]:
@@ -210,13 +281,6 @@ def _by_age(paths: list[Path]) -> list[Path]:
     return sorted(ages, key=lambda path: (ages[path], path))
 
 
-def _whole_lines(content: bytes, encoding: str) -> bytes:
-    end = content.rfind(b"\n") + 1
-    width = len("\n\n".encode(encoding)) - len("\n".encode(encoding))
-    return content[: end + -end % width]
-
-
 def _lines(file: Input, size: int, format: str) -> int:
     """How many whole lines the first bytes hold. Other formats are stored again in full."""
-    with Input(file.name, file.whole()[:size], file.encoding).text("replace") as stream:
-        return stream.read().count("\n") if format in ROW_A_LINE else 0
+    return lines_in(file.whole()[:size], file.encoding) if format in ROW_A_LINE else 0

@@ -1,13 +1,14 @@
 """Imports a source into a trial, and records where its attempts came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from biotrial.collector.importing.duplicate_imports import AS_NEW, Keyer, LooksRepeated
 from biotrial.collector.ingest.ingestion import Ingestion
 from biotrial.collector.ingest.source import Source
+from biotrial.collector.ingest.source_facts import SourceFacts
 from biotrial.collector.ingest.writer import Conflict, Stored, Writer
 from biotrial.collector.privacy.erasure_filter import admit_bad_rows
 from biotrial.collector.privacy.redaction import Redactor, changed
@@ -41,17 +42,34 @@ class Resumed:
 
     earlier: ImportedFile
     lines: int  # how many of them were read then
+    in_part: bool = False  # the source holds only the new lines, and their transactions' others
+
+
+@dataclass
+class Carried:
+    """What an import needs of a file's earlier lines, if it is given only the later ones."""
+
+    placed: bytearray = field(default_factory=bytearray)  # see `Keyer`
+    gaps: Caveat = SourceFacts.gaps
+    skipped: int = 0
 
 
 def import_source(
-    writer: Writer, source: Source, *, skip_bad: bool = False, resumed: Resumed | None = None
+    writer: Writer,
+    source: Source,
+    *,
+    skip_bad: bool = False,
+    resumed: Resumed | None = None,
+    carried: Carried | None = None,
 ) -> Imported:
-    """Call within one write, which must roll back if this raises."""
-    database = writer.database
+    """Call within one write, which must roll back if this raises. It updates `carried`."""
+    database, carried = writer.database, carried or Carried()
     twin = None if resumed or source.as_new else _twin(database, source)
     source_id = resumed.earlier.number if resumed else record_import(database, source)
-    keyer = Keyer(database, source, source_id, writer.series, sure=source.as_new)
+    keyer = Keyer(database, source, source_id, writer.series, source.as_new, carried.placed)
     ingestion = Ingestion(source, skip_bad=skip_bad)
+    facts = ingestion.intake.facts
+    facts.gaps = carried.gaps
     if resumed:
         _resume(database, resumed, keyer, ingestion)
     elif horizon := deletion_horizon(database):
@@ -60,12 +78,10 @@ def import_source(
         stored = ingestion.store(writer, source_id=source_id, keyer=keyer)
     except Conflict as conflict:
         raise BadInput(source.name, conflict.problems, _remedy(keyer)) from None
-    stored += Stored(expired=keyer.deleted)
-    if (
-        resumed
-        and "caveats" not in source.headers
-        and Caveat.NO_ACQUISITIONS not in ingestion.intake.facts.gaps
-    ):
+    stored += Stored(skipped=carried.skipped, expired=keyer.deleted)
+    closed = carried.gaps & ~facts.gaps
+    carried.gaps, carried.skipped = facts.gaps, stored.skipped
+    if resumed and "caveats" not in source.headers and Caveat.NO_ACQUISITIONS in closed:
         # A new line may show that the file can tell more than its earlier lines did.
         writer.close_gaps(provenance.first_from(database, source_id), Caveat.NO_ACQUISITIONS)
     if stored.added and is_export(source.headers):
@@ -89,7 +105,7 @@ def import_source(
         likeness = f"is import {twin.number} again, but these options make other records of it"
         raise LooksRepeated(source, likeness, twin.number)
     imports.finish(database, source_id, source.digest, source.size, stored.added, series)
-    trail.drop_remarks(database, source_id)  # a file that has grown was read again, whole
+    trail.drop_remarks(database, source_id)  # those of a grown file speak for all of it
     trail.add_remarks(database, source_id, source.remarks)
     if stored.repeated and not resumed:
         trail.cover_remarks(database, source_id)
@@ -120,8 +136,8 @@ def record_import(database: Database, source: Source) -> int:
 
 def _resume(database: Database, resumed: Resumed, keyer: Keyer, ingestion: Ingestion) -> None:
     """Pass over what is stored, and try again the rows that were set aside."""
-    keyer.keys.series, keyer.sure = resumed.earlier.series or "", True
-    skipped = imports.take_skipped(database, resumed.earlier.number)
+    keyer.go_on_with(resumed.earlier.series or "")
+    skipped = [] if resumed.in_part else imports.take_skipped(database, resumed.earlier.number)
     if resumed.lines:
         ingestion.wanted = lambda lines: (lines > resumed.lines) | np.isin(lines, skipped)
 

@@ -64,6 +64,9 @@ class Rotations:
     def note(self, path: Path, inode: int) -> None:
         self._inodes.setdefault(path, set()).add(inode)
 
+    def has_ended(self, name: str) -> bool:
+        return name in self._ended
+
     def continued(
         self, place: Place, seen: Seen, content: bytes, options: ReadOptions
     ) -> tuple[bytes, ImportedFile | None]:
