@@ -46,14 +46,16 @@ WITH scores AS (
            count_if(subject = claimed) AS mated, count_if(subject <> claimed) AS non_mated
     FROM attempts WHERE kind = 'verify' AND score IS NOT NULL GROUP BY ALL
 ), curve AS (
-    SELECT grp, device,
+    SELECT grp, device, score,
            (sum(mated) OVER rising - mated) / sum(mated) OVER scale AS fnmr,
            1 - (sum(non_mated) OVER rising - non_mated) / sum(non_mated) OVER scale AS fmr
     FROM scores
     WINDOW scale AS (PARTITION BY grp, device),
            rising AS (PARTITION BY grp, device ORDER BY score ROWS UNBOUNDED PRECEDING)
 ), points AS (
-    SELECT grp, device, arg_min((fnmr + fmr) / 2, abs(fnmr - fmr)) AS eer FROM curve GROUP BY ALL
+    SELECT grp, device, least(arg_max(fnmr + fmr, score) FILTER (fnmr <= fmr),
+                              arg_min(fnmr + fmr, score) FILTER (fnmr >= fmr)) / 2 AS eer
+    FROM curve GROUP BY ALL
 )
 SELECT grp, map(list(device), list(eer)) AS eer FROM points GROUP BY grp
 """

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.rates import ALL, GENUINE_OR_UNKNOWN, UNGROUPED
-from biotrial.analysis.monitoring.groups import Groups
 from biotrial.analysis.monitoring.traffic import Recognitions
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.uncertainty import intervals

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.rates import ALL
 from biotrial.analysis.measures.timing import (
@@ -21,7 +22,6 @@ from biotrial.analysis.measures.timing import (
 )
 from biotrial.analysis.measures.verification import cause_of_each
 from biotrial.analysis.monitoring.group_rates import GroupRates, Intervals, Rates, replay_of
-from biotrial.analysis.monitoring.groups import Groups
 from biotrial.analysis.monitoring.results import Performance
 from biotrial.analysis.monitoring.traffic import RECOGNITION, Recognitions, Traffic
 from biotrial.schema.records import Ints, known

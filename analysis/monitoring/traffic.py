@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.dataset.limits import REJECTED
 from biotrial.analysis.measures.rates import RateEstimator
 from biotrial.analysis.measures.timing import timed
-from biotrial.analysis.monitoring.groups import Groups
 from biotrial.analysis.replay.replay import Replay
 from biotrial.schema.records import Floats, Ints, Mask, known
 from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.distributions import percentile
-from biotrial.analysis.monitoring.groups import Groups
 from biotrial.analysis.monitoring.results import HeatMap, Series, Trend
 from biotrial.analysis.monitoring.sitetime import DAY, HOUR, SiteClock, weekday
 from biotrial.analysis.monitoring.traffic import Traffic
