@@ -160,7 +160,7 @@ from biotrial.collector.session.roster import Volunteer as Volunteer
 from biotrial.collector.session.schedule import Step as Step
 from biotrial.collector.session.status import Debt as Debt
 from biotrial.collector.session.status import Status as Status
-from biotrial.collector.session.status import Work as Work
+from biotrial.collector.session.work_sums import Work as Work
 from biotrial.collector.simulation.fleet import FleetFault as FleetFault
 from biotrial.collector.simulation.fleet import FleetScenario as FleetScenario
 from biotrial.collector.simulation.gate import GateScenario as GateScenario

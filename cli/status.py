@@ -1,7 +1,7 @@
 """The `status` command."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import starmap
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,15 +12,16 @@ from biotrial.cli.terminal import console, harmless, print_json, say, table
 from biotrial.schema.errors import plural
 
 if TYPE_CHECKING:
-    from biotrial.api.trials import Debt, Status
+    from biotrial.api.trials import Debt, Status, Work
 
 SHOWN = 10
+MOST_DEVICES = 50
 BAR = 20
 
 
 def status(
     trial: Trial,
-    everyone: Annotated[bool, typer.Option("--all", help="List everyone who owes.")] = False,
+    everyone: Annotated[bool, typer.Option("--all", help="List all people and devices.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show progress against the plan, who still owes what, and the crew's make-up.
@@ -33,11 +34,13 @@ def status(
 
     found = trials.status(trial)
     if as_json:
-        print_json(asdict(found))
+        # Not `asdict`, which would copy every debt on every device.
+        lists = {"work": [*map(vars, found.work)], "owing": [*map(vars, found.owing)]}
+        print_json(vars(found) | lists)
         return
     most = None if everyone else SHOWN
     _headline(found, most)
-    _work(found)
+    _work(found, most and MOST_DEVICES)
     _owing(found, most)
     _make_up(found)
 
@@ -71,10 +74,15 @@ def _headline(found: "Status", most: int | None) -> None:
         say(f"{plural(found.open_transactions, 'transaction')} left open; see `biotrial console`.")
 
 
-def _work(found: "Status") -> None:
+def _work(found: "Status", most: int | None) -> None:
+    devices = [*dict.fromkeys(work.device for work in found.work)]
+    shown = {*devices[:most]}
+    rows = [work for work in found.work if work.device in shown]
+    if hidden := len(devices) - len(shown):
+        rows += _of_all_devices(found.work)
     listing = table("Device", "Task", "", "Done", "Planned", "", left=3)
     device = None
-    for work in found.work:
+    for work in rows:
         share = work.done / work.planned if work.planned else 0
         listing.add_row(
             harmless(work.device) if work.device != device else "",
@@ -86,6 +94,17 @@ def _work(found: "Status") -> None:
         )
         device = work.device
     console().print("", listing)
+    if hidden:
+        say(f"The table leaves out {plural(hidden, 'device')}; --all lists them.")
+
+
+def _of_all_devices(rows: list["Work"]) -> Iterator["Work"]:
+    tasks: dict[str, list[Work]] = {}
+    for work in rows:
+        tasks.setdefault(work.title, []).append(work)
+    for own in tasks.values():
+        done, planned = sum(work.done for work in own), sum(work.planned for work in own)
+        yield replace(own[0], device="All devices", done=done, planned=planned)
 
 
 def _owing(found: "Status", most: int | None) -> None:
@@ -95,25 +114,29 @@ def _owing(found: "Status", most: int | None) -> None:
     listing.columns[0].no_wrap = listing.columns[1].no_wrap = True
     for debt in found.owing[:most]:
         visit = f"{debt.visit} of {found.visits}" if debt.visit else "none yet"
-        listing.add_row(harmless(debt.subject), visit, harmless(_debts(debt)))
+        listing.add_row(harmless(debt.subject), visit, harmless(_debts(debt, most)))
     console().print("", listing)
     if most and len(found.owing) > most:
         say(f"and {len(found.owing) - most:,} more; --all lists them.")
 
 
-def _debts(debt: "Debt") -> str:
+def _debts(debt: "Debt", most: int | None) -> str:
     def words(task: str, count: int) -> str:
         return task if task.startswith("enrolment") else f"{count} {task}"
 
-    return by_device({on: starmap(words, tasks.items()) for on, tasks in debt.owes.items()})
+    return by_device({on: starmap(words, own.items()) for on, own in debt.owes.items()}, most)
 
 
-def by_device(lists: Mapping[str, Iterable[str]]) -> str:
+def by_device(lists: Mapping[str, Iterable[str]], most: int | None = None) -> str:
     """Devices with the same list share a line."""
     devices: dict[str, list[str]] = {}
     for device, listed in lists.items():
         devices.setdefault(", ".join(listed), []).append(device)
-    return "\n".join(f"{', '.join(on)}: {what}".removeprefix(": ") for what, on in devices.items())
+    lines = []
+    for what, on in devices.items():
+        more = f" and {len(on) - most:,} more" if most and len(on) > most else ""
+        lines.append(f"{', '.join(on[:most])}{more}: {what}".removeprefix(": "))
+    return "\n".join(lines)
 
 
 def _make_up(found: "Status") -> None:

@@ -1,5 +1,6 @@
 """A site's results as a terminal shows them, the most urgent first."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -115,11 +116,10 @@ def _cleared(result: Operations) -> list[str]:
 
 def _sites(result: Operations) -> Iterator[Block]:
     measures = [wording.COLUMNS[key] for key in OF_A_SITE]
-    rows = []
+    rows, sizes = [], Counter(device.site for device in result.devices.values())
     for name, own in result.sites.items():
         alerts = [alert for alert in result.alerts if alert.site == name]
-        failing = len({alert.device for alert in alerts})
-        devices = sum(device.site == name for device in result.devices.values())
+        failing, devices = len({alert.device for alert in alerts}), sizes[name]
         texts = [name, f"{failing} of {devices}" if failing else ""]
         texts += [
             *(wording.cell_text(m, own) for m in measures),

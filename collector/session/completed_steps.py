@@ -104,7 +104,7 @@ class CompletedSteps:
         self._base = self._base[np.argsort(self._base["subject"], kind="stable")]
         self._owners = np.ascontiguousarray(self._base["subject"])
         self._enrolments = self._base[self._base["enrolled"]]
-        self._claims = self._count_claims(self._base)
+        self._claims: dict[str, Ints] = {}  # those in `_base`, on the devices that were asked about
         self._followed, self._watched = np.empty(0, STEP_ROW), []
         self._watch(last, possibly_open(self.database))
 
@@ -172,16 +172,15 @@ class CompletedSteps:
 
     def claims(self, device: str) -> Ints:
         """For each subject, how often someone else has claimed to be them on this device."""
-        claims, earlier = self._count_claims(self._new())[device], self._claims[device]
+        if device not in self._claims:
+            self._claims[device] = self._count_claims(self._base, device)
+        claims, earlier = self._count_claims(self._new(), device), self._claims[device]
         claims[: len(earlier)] += earlier
         return claims
 
-    def _count_claims(self, taken: StepRows) -> dict[str, Ints]:
-        taken = taken[(taken["task"] == NON_MATED) & known(taken["claimed"])]
-        return {
-            name: self.count(taken["claimed"][taken["device"] == device])
-            for device, name in enumerate(self.devices)
-        }
+    def _count_claims(self, taken: StepRows, device: str) -> Ints:
+        here = (taken["task"] == NON_MATED) & (taken["device"] == self.workload.device(device))
+        return self.count(taken["claimed"][here & known(taken["claimed"])])
 
     def count(self, subjects: Ints) -> Ints:
         return np.bincount(subjects, minlength=len(self.subjects))

@@ -1,45 +1,24 @@
 """Progress against the plan, who still owes what, and the crew's make-up."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from biotrial.collector.session import schedule
 from biotrial.collector.session.crew import Member, members
 from biotrial.collector.session.progress import Progress
-from biotrial.collector.session.schedule import ENROL
 from biotrial.collector.session.unfinished import count_unfinished
-from biotrial.collector.session.workload import Tally
+from biotrial.collector.session.work_sums import Work, WorkSums, tallies
 from biotrial.schema.advice import Advice, Command
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import Plan
-from biotrial.schema.records import Ints, Mask
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.live import erasures
 from biotrial.schema.store.plans import current_plan
 
 NOT_RECORDED = "not recorded"
 MOST_CELLS = 20_000_000  # subjects times devices times characteristics times tasks
-
-Cell = tuple[int, int, int]  # a device, a characteristic and a task
-
-
-@dataclass(frozen=True)
-class Work:
-    """One task on one device. Enrolment is counted in people, and the rest in transactions."""
-
-    device: str
-    task: str
-    done: int
-    planned: int  # for the whole planned crew, less what failures to enrol have ruled out
-    modality: str | None = None  # where the task is owed for each by itself
-    instance: str | None = None
-
-    @property
-    def title(self) -> str:
-        presented = schedule.characteristic_name(self.modality, self.instance)
-        return f"{self.task} ({presented})" if presented else self.task
 
 
 @dataclass(frozen=True)
@@ -75,22 +54,20 @@ def status(database: Database) -> Status:
         withdrawn, _ = erasures(database)
         still_open = count_unfinished(database)
     plan, taken, workload = progress.plan, progress.completed(), progress.workload
-    if len(crew) * workload.listed.size * len(workload.each_visit) > MOST_CELLS:
-        advice = Advice("; see ", Command("monitor"))
-        raise BiotrialError("too many people and devices for a schedule", advice)
-    tally = progress.tally(taken, taken["subject"], len(crew))
     begun = np.bincount(taken["subject"], minlength=len(crew)) > 0
     # People whom the log only names, as claimed or returned, are not part of the crew.
-    active = np.array([m.consent is not False for m in crew], bool)
-    active &= begun | np.array([m.recruited is not None for m in crew], bool)
-    left = workload.owed(tally, plan.schedule.visits) * active[:, None, None, None]
-    failed = workload.failed(tally)
+    enlisted = begun | np.array([m.recruited is not None for m in crew], bool)
+    active = enlisted & np.array([m.consent is not False for m in crew], bool)
+    if enlisted.sum() * workload.listed.size * len(workload.each_visit) > MOST_CELLS:
+        advice = Advice("; see ", Command("monitor"))
+        raise BiotrialError("too many people and devices for a schedule", advice)
     latest = np.zeros(len(crew), np.int32)
     np.maximum.at(latest, taken["subject"], np.maximum(taken["visit"], 1))
-    owing = np.flatnonzero(left.any(axis=(1, 2, 3)))
-    owing = owing[np.argsort(~begun[owing], kind="stable")]
+    sums = WorkSums(progress)
+    for codes, tally in tallies(progress, taken, np.flatnonzero(enlisted)):
+        sums.add(codes, tally, active[codes])
+    owing = sorted(sums.owes, key=lambda code: not begun[code])
     people = [crew[code] for code in np.flatnonzero(active)]
-    tasks = _tasks(progress)
     return Status(
         name=plan.name,
         scheduled="schedule" in plan.model_fields_set,
@@ -98,22 +75,15 @@ def status(database: Database) -> Status:
         subjects=len(people),
         planned_subjects=plan.schedule.subjects,
         complete=len(people) - len(owing),
-        not_started=int((~begun[owing]).sum()),
+        not_started=sum(not begun[code] for code in owing),
         withdrawn=withdrawn,
         no_consent=[m.pseudonym for m in people if m.consent is None],
         refused_consent=[m.pseudonym for m in crew if m.consent is False],
-        failed_to_enrol={
-            name: [crew[code].pseudonym for code in np.flatnonzero(failed[:, device])]
-            for device, name in enumerate(progress.devices)
-            if failed[:, device].any()
-        },
-        failed_instances=_failed_instances(progress, workload.listed & ~workload.usable(tally)),
+        failed_to_enrol={progress.devices[at]: own for at, own in sorted(sums.failed.items())},
+        failed_instances=sums.failed_instances(),
         open_transactions=still_open,
-        work=_work(progress, tasks, Tally._make(each[active] for each in tally), left[active]),
-        owing=[
-            Debt(crew[code].pseudonym, int(latest[code]), _owes(tasks, left[code]))
-            for code in owing.tolist()
-        ],
+        work=sums.work(max((plan.schedule.subjects or 0) - len(people), 0)),
+        owing=[Debt(crew[code].pseudonym, int(latest[code]), sums.owes[code]) for code in owing],
         make_up=_make_up(plan, people),
     )
 
@@ -130,54 +100,6 @@ def enrolments(database: Database) -> dict[str, dict[str, list[str]]] | None:
         names = [schedule.characteristic_name(*each) or "enrolled" for each in listed]
         for code, place in np.argwhere(progress.references(device)).tolist():
             found[progress.subjects[code]].setdefault(device, []).append(names[place])
-    return found
-
-
-def _tasks(progress: Progress) -> dict[Cell, Work]:
-    """Each device's tasks in the order of the schedule, with nothing counted yet."""
-    return {
-        (device, place, task): Work(name, words, 0, 0, modality or None, instance or None)
-        for device, name in enumerate(progress.devices)
-        for task, words in enumerate(schedule.task_names(progress.plan))
-        for place, (modality, instance) in enumerate(progress.workload.presented(device, task))
-    }
-
-
-def _work(progress: Progress, tasks: dict[Cell, Work], tally: Tally, left: Ints) -> list[Work]:
-    workload, planned = progress.workload, progress.plan.schedule
-    each = workload.in_full(workload.listed, planned.visits)
-    usable = workload.usable(tally)
-    still_asked = (
-        workload.in_full(usable, planned.visits) * ~workload.failed(tally)[..., None, None]
-    )
-    # Extra transactions by one person do not make up for another's.
-    counted = np.maximum(np.minimum(tally.done, each), still_asked - left)
-    counted[..., ENROL] = each[..., ENROL] * (tally.enrolled | ~usable)
-    to_recruit = max((planned.subjects or 0) - len(left), 0)
-    made, in_all = counted.sum(axis=0), (counted + left).sum(axis=0) + to_recruit * each
-    return [
-        replace(work, done=int(made[cell]), planned=int(in_all[cell]))
-        for cell, work in tasks.items()
-        if each[cell]
-    ]
-
-
-def _owes(tasks: dict[Cell, Work], left: Ints) -> dict[str, dict[str, int]]:
-    owes: dict[str, dict[str, int]] = {}
-    for cell, work in tasks.items():
-        if count := left.item(cell):
-            owes.setdefault(work.device, {})[work.title] = count
-    return owes
-
-
-def _failed_instances(progress: Progress, failed: Mask) -> dict[str, dict[str, list[str]]]:
-    """Where a device enrols one thing only, its failure is the person's, and is not told twice."""
-    found: dict[str, dict[str, list[str]]] = {}
-    for device, place in np.argwhere(failed.any(axis=0)).tolist():
-        if len(listed := progress.workload.characteristics[device]) > 1:
-            people = [progress.subjects[code] for code in np.flatnonzero(failed[:, device, place])]
-            name = schedule.characteristic_name(*listed[place])
-            found.setdefault(progress.devices[device], {})[name] = people
     return found
 
 

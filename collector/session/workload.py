@@ -39,31 +39,39 @@ class Workload:
 
     def __init__(self, plan: Plan, devices: Sequence[str]) -> None:
         self.plan, self.devices = plan, devices
-        self.characteristics = [plan.characteristics(device) for device in devices]
-        self.width = max(map(len, self.characteristics))
-        self.names_any = any(any(listed[0]) for listed in self.characteristics)
+        self._codes = {name: code for code, name in enumerate(devices)}
+        # Where the plan names no device, one stands for all that the log does.
+        unlike = devices if plan.devices else devices[:1]
+        like = np.arange(len(devices)) % len(unlike)
+        own_lists = [plan.characteristics(device) for device in unlike]
+        self.characteristics = [own_lists[each] for each in like.tolist()]
+        self.width = max(map(len, own_lists))
+        self.names_any = any(any(listed[0]) for listed in own_lists)
         self.each_visit = each_visit(plan)
-        self.by_instance = np.zeros(len(devices), bool)  # whether each has steps of its own
+        by_instance = np.zeros(len(unlike), bool)  # whether each has steps of its own
         # By device, characteristic and modality; by device and modality; by device.
-        self._belongs = np.zeros((len(devices), self.width, self.width), np.int32)
-        self._needed = np.zeros((len(devices), self.width), np.int32)
-        self._spare = np.zeros(len(devices), np.int32)  # modalities that a person can do without
-        for device, (name, listed) in enumerate(zip(devices, self.characteristics, strict=True)):
+        belongs = np.zeros((len(unlike), self.width, self.width), np.int32)
+        needed = np.zeros((len(unlike), self.width), np.int32)
+        spare = np.zeros(len(unlike), np.int32)  # modalities that a person can do without
+        for device, (name, listed) in enumerate(zip(unlike, own_lists, strict=True)):
             modalities = list(dict.fromkeys(each.modality for each in listed))
             for place, modality in enumerate(modalities):
                 own = [each.modality == modality for each in listed]
-                self._belongs[device, : len(listed), place] = own
-                self._needed[device, place] = min(plan.instances_needed(name, modality), sum(own))
-            any_will_do = plan.policy_for(name, Kind.VERIFY).must_match != "all"
-            self._spare[device] = (len(modalities) - 1) * any_will_do
-            self.by_instance[device] = len(listed) == 1 or (any_will_do and len(modalities) == 1)
+                belongs[device, : len(listed), place] = own
+                several = sum(own) > 1
+                needed[device, place] = (
+                    min(plan.instances_needed(name, modality), sum(own)) if several else 1
+                )
+            any_will_do = len(listed) == 1 or plan.policy_for(name, Kind.VERIFY).must_match != "all"
+            spare[device] = (len(modalities) - 1) * any_will_do
+            by_instance[device] = any_will_do and len(modalities) == 1
+        self.by_instance, self._belongs = by_instance[like], belongs[like]
+        self._needed, self._spare = needed[like], spare[like]
         self.listed: Mask = self._belongs.sum(axis=-1) > 0
         self._together = ~self.by_instance[:, None] & (np.arange(self.width) == 0)
 
     def device(self, name: str) -> int:
-        if name in self.devices:
-            return self.devices.index(name)
-        return 0 if not name and len(self.devices) == 1 else UNKNOWN
+        return self._codes.get(name, 0 if not name and len(self.devices) == 1 else UNKNOWN)
 
     def places(self, device: int, modality: str | None, instance: str | None) -> list[int]:
         return meant_by(self.characteristics[device], modality, instance)
