@@ -41,6 +41,7 @@ def watch(
     *,
     device: str | None = None,
     site: str | None = None,
+    brief: bool = False,
     webhook: Webhook | None = None,
     notifier: Notifier | None = None,
     on_trouble: Callable[[str], object] | None = None,
@@ -58,7 +59,7 @@ def watch(
     troubles: list[str] = []
     began = now()
     with read_trial(trial) as database:
-        result, judged = observe(database, when, device, site)
+        result, judged = observe(database, when, device, site, brief=brief)
         at, deployment = to_instant(result.end), judged.schedules
         assert isinstance(deployment, Deployment)
         if at < began:
@@ -68,7 +69,7 @@ def watch(
             if notifier:
                 whole = result
                 if device is not None or site is not None:
-                    whole = observe(database, When(period="1s"))[0]
+                    whole = observe(database, When(period="1s"), brief=True)[0]
                 _compose(database, deployment, whole, at, notifier.gather)
                 notifier.start(database)
             if webhook:

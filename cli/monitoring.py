@@ -70,12 +70,13 @@ def monitor(
 
     def look(on_trouble: Callable[[str], object]) -> "api.Operations":
         if when.at is not None:
-            return api.monitor(trial, when, device=device, site=site)
+            return api.monitor(trial, when, device=device, site=site, brief=not as_json)
         return api.watch(
             trial,
             when,
             device=device,
             site=site,
+            brief=not as_json,
             webhook=hook,
             notifier=notifier,
             on_trouble=on_trouble,

@@ -58,10 +58,8 @@ class Workload:
             for place, modality in enumerate(modalities):
                 own = [each.modality == modality for each in listed]
                 belongs[device, : len(listed), place] = own
-                several = sum(own) > 1
-                needed[device, place] = (
-                    min(plan.instances_needed(name, modality), sum(own)) if several else 1
-                )
+                wanted = plan.instances_needed(name, modality) if sum(own) > 1 else 1
+                needed[device, place] = min(wanted, sum(own))
             any_will_do = len(listed) == 1 or plan.policy_for(name, Kind.VERIFY).must_match != "all"
             spare[device] = (len(modalities) - 1) * any_will_do
             by_instance[device] = any_will_do and len(modalities) == 1
