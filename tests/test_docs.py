@@ -2,6 +2,8 @@
 
 A page's blocks run in order, in a folder that holds `demo/trial.db` and `attempts.csv`: `sh` and
 `python` blocks are executed, and a block whose info string names a file is written to that file.
+Each line of an `output` block must have been printed by the `sh` block before it, with `…` for any
+text. The worked examples start in an empty folder, as their readers do.
 """
 
 import os
@@ -39,9 +41,11 @@ def start(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_run(page, start, tmp_path):
-    shutil.copytree(start, tmp_path, dirs_exist_ok=True)
+    if not page.name.startswith("first-"):
+        shutil.copytree(start, tmp_path, dirs_exist_ok=True)
+    printed = ""
     program = ""  # a page's Python blocks are one program, run up to each shell block
 
     def execute(*command):
@@ -50,6 +54,7 @@ def test_examples_run(page, start, tmp_path):
             command, cwd=tmp_path, env=environment, stdin=subprocess.DEVNULL, capture_output=True
         )
         assert done.returncode in (0, 3), f"{command[-1]}\n{done.stderr.decode()}"
+        return " ".join(done.stdout.decode().split())
 
     for language, name, text in BLOCK.findall(page.read_text("utf-8")):
         if name:
@@ -60,7 +65,11 @@ def test_examples_run(page, start, tmp_path):
             if program:
                 execute(sys.executable, "-c", program)
                 program = ""
-            execute("bash", "-c", PRELUDE + text)
+            printed = execute("bash", "-c", PRELUDE + text)
+        elif language == "output":
+            for line in text.splitlines():
+                parts = " ".join(line.split()).split("…")
+                assert re.search(".*?".join(map(re.escape, parts)), printed), f"{line}\n{printed}"
         elif language == "sql":
             with closing(sqlite3.connect(tmp_path / "demo" / "trial.db")) as connection:
                 assert connection.execute(text).fetchall()
@@ -91,10 +100,32 @@ def test_every_table_and_column_is_documented(start):
     assert [name for name in LOG.names if f"`{name}`" not in page] == []
 
 
-def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
-        prose = re.sub("`[^`]*`", "", BLOCK.sub("", page.read_text("utf-8")))
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"{page.relative_to(ROOT)}" not in readme] == []
+def prose(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def links(page):
+    """The file and the heading that each link names."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub("`[^`]*`", "", prose(page)))
+    return [((page.parent / (file or page.name)).resolve(), anchor) for file, anchor in found]
+
+
+def test_links_lead_somewhere():
+    broken = [
+        f"{page.name}: {target.name}#{anchor}"
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert not broken, "\n".join(broken)
+
+
+def test_the_readme_leads_to_the_index_and_that_to_every_page():
+    index = ROOT / "docs" / "README.md"
+    assert index in dict(links(PAGES[0]))
+    assert set(PAGES[1:]) - {index, *dict(links(index))} == set()
