@@ -21,7 +21,7 @@ from biotrial.analysis.monitoring.baselines import (
 from biotrial.analysis.monitoring.cusum import BUSY, QUIET, UNIT, Segments
 from biotrial.analysis.monitoring.detector_state import CROWDED, SUSPECT, DayTrials, Today
 from biotrial.analysis.monitoring.episodes import Episode
-from biotrial.analysis.monitoring.levels import FEWEST, Readings
+from biotrial.analysis.monitoring.levels import REACH, Readings
 from biotrial.schema.records import Floats, Ints, Mask
 
 WARM_UP = 100  # trials that only teach, where there is nothing to borrow
@@ -40,15 +40,15 @@ class Learner:
         """Returns the time after which each device's values can be judged."""
         track, runs = self.track, Segments(device)
         after = np.where(track["learnt"], -np.inf, np.inf)
-        enough = np.diff(self.window.bounds) >= FEWEST
-        for place in np.flatnonzero((enough & ~track["learnt"])[runs.devices]):
-            each, first, last = runs.devices[place], runs.first[place], runs.last[place]
-            rows = self.readings.rows(each, track["epoch"][each], started[last] + 1, started[first])
-            if len(rows) >= FEWEST:
-                usual = self.readings.values[rows[:FEWEST]]
-                track["learnt"][each], track["cut"][each] = True, self.signal.cut(usual)
-                track["quantiles"][each] = np.quantile(usual, self.readings.shares())
-                after[each] = self.window.whole.started[rows[FEWEST - 1]]
+        wanting = ~track["learnt"][runs.devices]
+        devices, first, last = runs.devices[wanting], runs.first[wanting], runs.last[wanting]
+        start = np.maximum(track["epoch"][devices], started[first] - REACH)
+        devices, rows = self.readings.first_rows(devices, start, started[last] + 1)
+        if len(devices):
+            usual = self.readings.values[rows]
+            track["learnt"][devices], track["cut"][devices] = True, self.signal.cuts(usual)
+            track["quantiles"][devices] = np.quantile(usual, self.readings.shares(), axis=1).T
+            after[devices] = self.window.whole.started[rows[:, -1]]
         return after
 
     def prior(self) -> Prior:

@@ -1,6 +1,7 @@
 """The levels that an alert quotes, from the transactions of its last weeks."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,20 @@ class Readings:
         return np.asarray(
             part.start + np.flatnonzero(self.window.in_service[part] & (self.trials[part] > 0))
         )
+
+    def first_rows(self, devices: Ints, start: Floats, end: Floats) -> tuple[Ints, Ints]:
+        """Those with FEWEST trials between their two times, and the first so many of each."""
+        if not len(devices):
+            return devices, np.empty((0, FEWEST), np.int64)
+        first, last = (
+            self._tried.searchsorted(self.window.first_at(devices, at)) for at in (start, end)
+        )
+        enough = last - first >= FEWEST
+        return devices[enough], self._tried[first[enough, None] + np.arange(FEWEST)]
+
+    @cached_property
+    def _tried(self) -> Ints:
+        return np.flatnonzero(self.window.in_service & (self.trials > 0))
 
     def hits(self, rows: Ints, cut: Floats | float) -> Floats:
         values = self.values[rows]

@@ -44,11 +44,12 @@ class Signal:
         """The share of hits that its limit allows."""
         return 0.05 if self.limit and self.measure == "time" else self.limit
 
-    def cut(self, usual: Floats) -> float:
-        """Beyond which a time or a score is a hit."""
-        ordered = np.sort(self.sign * usual)
-        cut = float(ordered[int(len(ordered) * (1 - TAIL))])
-        return max(cut, ordered[len(ordered) // 2] * SLOWER) if self.measure == "time" else cut
+    def cuts(self, usual: Floats) -> Floats:
+        """Beyond which a time or a score is a hit, for each row of a device's usual ones."""
+        ordered = np.sort(self.sign * usual).T
+        cuts: Floats = ordered[int(len(ordered) * (1 - TAIL))]
+        slower = ordered[len(ordered) // 2] * SLOWER
+        return np.maximum(cuts, slower) if self.measure == "time" else cuts
 
 
 def signals(limits: ServiceLimits) -> list[Signal]:

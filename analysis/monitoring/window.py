@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from biotrial.analysis.monitoring.people import REMEMBERED, PersonWeights
 from biotrial.analysis.monitoring.schedules import FOR_EVER, DeviceSchedule, Schedules, Span
@@ -72,6 +73,15 @@ class Window:
     def rows(self, device: int, start: float, end: float) -> slice:
         first, last = self.bounds[device : device + 2]
         return slice(*first + self.whole.started[first:last].searchsorted([start, end]))
+
+    def first_at(self, devices: Ints, instants: Floats) -> Ints:
+        """The row at which each of these devices reaches its instant."""
+        return self._places.searchsorted(devices + 1j * instants)
+
+    @cached_property
+    def _places(self) -> NDArray[np.complex128]:
+        """Complex numbers sort by their real part first."""
+        return np.asarray(self.whole.device + 1j * self.whole.started)
 
     def shown(self, instants: Floats, devices: Ints) -> Floats:
         """What each device's clock showed."""
