@@ -34,14 +34,21 @@ def with_empty_lists(records: Records, runs: AttemptIndex) -> Records:
     if listed.all() or not listed.any():
         return records
     listing = np.isin(transactions.device, transactions.device[runs.owner[listed]])
-    searches = listing & (transactions.kind == Kind.IDENTIFY.value)
+    empty = blank_searches(records, runs) & listing[runs.owner]
+    returned = np.where(empty, 0, attempts.returned).astype(attempts.returned.dtype)
+    return replace(records, attempts=replace(attempts, returned=returned))
+
+
+def blank_searches(records: Records, runs: AttemptIndex) -> Mask:
+    """The attempts that returned nobody, if their device is one that logs its lists."""
+    transactions, attempts = records.transactions, records.attempts
     rejected = (transactions.outcome == Outcome.REJECT.value)[runs.owner]
     empty = (attempts.acquisition == 1) | rejected
     empty[runs.last[transactions.outcome == Outcome.ACCEPT.value]] = False
     empty = np.where(known(attempts.decision), attempts.decision == 0, empty)
-    empty &= searches[runs.owner] & ~listed & ~known(attempts.score) & (attempts.acquisition != 0)
-    returned = np.where(empty, 0, attempts.returned).astype(attempts.returned.dtype)
-    return replace(records, attempts=replace(attempts, returned=returned))
+    empty &= (transactions.kind == Kind.IDENTIFY.value)[runs.owner] & ~known(attempts.returned)
+    found: Mask = empty & ~known(attempts.score) & (attempts.acquisition != 0)
+    return found
 
 
 def describe_lists(records: Records, enrolled: Ints) -> Lists:

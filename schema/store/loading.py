@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -58,10 +58,17 @@ def load_with_ids(
     With `acts`, each transaction is as its first so many corrections left it.
     """
     with database.reading():
-        rows, attempts, candidates = _read(database, transaction_ids, True)
-        # The ids ride with the keys, so that they lose the same rows.
-        rows["key"] = pa.StructArray.from_arrays([rows["key"], rows["id"].copy()], ["key", "id"])
-        records = records_of(database, rows, attempts, candidates, version=version, acts=acts)
+        rows = _read(database, transaction_ids, True)
+        return records_with_ids(database, *rows, version=version, acts=acts)
+
+
+def records_with_ids(
+    database: Database, rows: Rows, attempts: Rows, candidates: Rows, **options: Any
+) -> tuple[Records, Ints]:
+    """As `records_of`, from transactions that have their keys."""
+    # The ids ride with the keys, so that they lose the same rows.
+    rows["key"] = pa.StructArray.from_arrays([rows["key"], rows["id"].copy()], ["key", "id"])
+    records = records_of(database, rows, attempts, candidates, **options)
     keys, ids = records.keys.flatten()
     return records.with_keys(keys), ids.to_numpy()
 
