@@ -1,6 +1,7 @@
 """The service that each device and site gave in a period, against the plan's limits."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
@@ -27,6 +28,7 @@ from biotrial.schema.acts import CLOSURES, Act, closures
 from biotrial.schema.clock import to_instant
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
+from biotrial.schema.records import Ints
 from biotrial.schema.vocabulary import Kind
 
 SOURCE = "the service limits"
@@ -78,26 +80,29 @@ def service_of(
     verdicts, alerts = _verdicts(within, judged.confidence), [*done.alerts, *done.past_alerts]
     alerts += _silent_with_their_site(done, used, judged.clock)
     devices, outages = {}, []
+    of_device: dict[str, list[Alert]] = defaultdict(list)
+    for alert in alerts:
+        of_device[alert.device].append(alert)
+    at_site: dict[str | None, list[ServiceLevel]] = defaultdict(list)
+    counted_by = _edges(done, judged.clock)
     for name, schedule in schedules.items():
         own, found = used.get(name) or traffic[:0], Availability(reason=FILTERED)
         if not filtered:
-            past, its = own.between(-np.inf, period[1]), [a for a in alerts if a.device == name]
+            past, its = own.between(-np.inf, period[1]), of_device[name]
             worked = accepted[past.row] & past.biometric
             found, down = availability(name, past, worked, its, schedule, period)
             outages += down
         judgements = verdicts.get(name, {})
         if (limit := plan.service_limits.availability) and (found.due_hours or found.reason):
             judgements = {"availability": _available(name, found.share, limit), **judgements}
-        now, before = _logged(own, done, judged.clock)
+        now, before = _logged(own, counted_by)
         devices[name] = ServiceLevel(
             availability=found, verdicts=judgements, logged=now, logged_before=before
         )
+        at_site[done.devices[name].site].append(devices[name])
     return Service(
         overall=_together([*devices.values()]),
-        sites={
-            site: _together([own for n, own in devices.items() if done.devices[n].site == site])
-            for site in done.sites
-        },
+        sites={site: _together(at_site[site]) for site in done.sites},
         devices=devices,
         outages=sorted(outages, key=lambda each: each.start.timestamp()),
         acts=sorted(_acts(deployment, done, start, end), key=lambda act: act.since.timestamp()),
@@ -211,13 +216,18 @@ def by_days(period: Period) -> bool:
     return to_instant(period.end) - to_instant(period.start) >= 2 * DAY
 
 
-def _logged(traffic: Traffic, done: Operations, clock: SiteClock) -> tuple[int, int]:
+def _edges(done: Operations, clock: SiteClock) -> list[Ints]:
+    """Of the days or hours that `logged` counts: in the period, and in any before it."""
+    edges = clock.days if by_days(done) else clock.hours
+    periods = filter(None, (done, done.previous))
+    bounds = ((to_instant(period.start), to_instant(period.end)) for period in periods)
+    return [edges(*ends).clip(*ends) for ends in bounds]
+
+
+def _logged(traffic: Traffic, edges: Sequence[Ints]) -> tuple[int, int]:
     """A day with under a tenth of the usual traffic, such as one of a few tests, does not count."""
-    counts, passes = [], traffic.started[traffic.biometric | traffic.fallback]
-    for period in filter(None, (done, done.previous)):
-        ends = to_instant(period.start), to_instant(period.end)
-        edges = (clock.days if by_days(done) else clock.hours)(*ends).clip(*ends)
-        counts.append(np.diff(passes.searchsorted(edges)))
+    passes = traffic.started[traffic.biometric | traffic.fallback]
+    counts = [np.diff(passes.searchsorted(each)) for each in edges]
     usual = max((np.median(each[each > 0]) for each in counts if each.any()), default=1)
     now, before, *_ = *(int(np.count_nonzero(each >= usual / 10)) for each in counts), 0
     return now, before

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import lru_cache
 
 import numpy as np
 
@@ -111,9 +112,7 @@ class SiteClock:
 
     def days(self, start: float, end: float) -> Ints:
         """The edges of the days that overlap the period."""
-        first, last = self.moment(start).date(), self.moment(end - 1).date()
-        count = (last - first).days + 2
-        return np.array([self.opening(first + timedelta(days=day)) for day in range(count)])
+        return _openings(self, self.moment(start).date(), self.moment(end - 1).date()).copy()
 
     def hours(self, start: float, end: float) -> Ints:
         """The edges of the clock hours that overlap the period."""
@@ -128,9 +127,9 @@ class SiteClock:
             return instants
         first, last = int(instants.min()), int(instants.max())
         shown = instants + self._offset(first)
-        for day in range(first, last, DAY):
-            if change := self._offset(day + DAY) - self._offset(day):
-                shown[instants >= self._change_within(day, day + DAY)] += change
+        for at, change in _changes(self, first // DAY, last // DAY):
+            if at > first:
+                shown[instants >= at] += change
         return shown
 
     def from_wall(self, shown: float) -> int:
@@ -145,3 +144,20 @@ class SiteClock:
             same = self._offset(middle) == self._offset(before)
             before, after = (middle, after) if same else (before, middle)
         return after
+
+
+# A site's devices all ask about the same few spans of days.
+@lru_cache(maxsize=512)
+def _openings(clock: SiteClock, first: date, last: date) -> Ints:
+    count = (last - first).days + 2
+    return np.array([clock.opening(first + timedelta(days=day)) for day in range(count)])
+
+
+@lru_cache(maxsize=512)
+def _changes(clock: SiteClock, first: int, last: int) -> list[tuple[int, int]]:
+    """When the clocks were changed on these days of UTC, and by how much."""
+    return [
+        (clock._change_within(day, day + DAY), change)
+        for day in range(first * DAY, (last + 1) * DAY, DAY)
+        if (change := clock._offset(day + DAY) - clock._offset(day))
+    ]
