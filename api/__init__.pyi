@@ -95,8 +95,15 @@ from biotrial.api.curves import curve as curve
 from biotrial.api.curves import curve_table as curve_table
 from biotrial.api.destinations import Destination as Destination
 from biotrial.api.erasing import erase as erase
+from biotrial.api.exporting import export as export
 from biotrial.api.gates import simulate_gate as simulate_gate
 from biotrial.api.histories import history as history
+from biotrial.api.hub_owning import SiteOnHub as SiteOnHub
+from biotrial.api.hub_owning import allow_on_hub as allow_on_hub
+from biotrial.api.hub_owning import hub_sites as hub_sites
+from biotrial.api.hub_owning import remove_from_hub as remove_from_hub
+from biotrial.api.hub_owning import revoke_on_hub as revoke_on_hub
+from biotrial.api.hub_owning import set_up_hub as set_up_hub
 from biotrial.api.importing import import_files as import_files
 from biotrial.api.imports import list_imports as list_imports
 from biotrial.api.imports import withdraw_import as withdraw_import
@@ -123,6 +130,9 @@ from biotrial.api.reporting import report as report
 from biotrial.api.simulating import simulate as simulate
 from biotrial.api.simulating import simulate_site as simulate_site
 from biotrial.api.sizing import size as size
+from biotrial.api.syncing import Synced as Synced
+from biotrial.api.syncing import keep_synced as keep_synced
+from biotrial.api.syncing import sync as sync
 from biotrial.api.tokens import add_token as add_token
 from biotrial.api.tokens import list_tokens as list_tokens
 from biotrial.api.tokens import revoke_token as revoke_token
@@ -141,7 +151,6 @@ from biotrial.collector.drivers.interface import DeviceFault as DeviceFault
 from biotrial.collector.drivers.interface import DeviceResult as DeviceResult
 from biotrial.collector.drivers.interface import Driver as Driver
 from biotrial.collector.drivers.registry import register_driver as register_driver
-from biotrial.collector.export import export as export
 from biotrial.collector.files.options import ReadOptions as ReadOptions
 from biotrial.collector.importing.importer import Imported as Imported
 from biotrial.collector.ingest.source import Source as Source
@@ -177,8 +186,10 @@ from biotrial.schema.errors import BadInput as BadInput
 from biotrial.schema.errors import BiotrialError as BiotrialError
 from biotrial.schema.errors import BiotrialWarning as BiotrialWarning
 from biotrial.schema.errors import DatabaseError as DatabaseError
+from biotrial.schema.errors import HubUnreachable as HubUnreachable
 from biotrial.schema.errors import Problem as Problem
 from biotrial.schema.errors import UsageError as UsageError
+from biotrial.schema.hub import Hub as Hub
 from biotrial.schema.plan import Characteristic as Characteristic
 from biotrial.schema.plan import DetectorSettings as DetectorSettings
 from biotrial.schema.plan import DeviceSettings as DeviceSettings

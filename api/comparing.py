@@ -1,7 +1,9 @@
 """Two devices, visits, groups or sources side by side."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from biotrial.analysis.analyze import check_scores
 from biotrial.analysis.comparison import Comparison, compare_datasets, two_levels
@@ -17,8 +19,12 @@ from biotrial.api.analyzing import as_confidence, as_dataset
 from biotrial.api.loading import Loadable, Where
 from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import BiotrialError
+from biotrial.schema.headers import standard_factor
+from biotrial.schema.hub import Hub, is_hub
 from biotrial.schema.policy import Policy
-from biotrial.schema.vocabulary import MATCHER
+from biotrial.schema.vocabulary import MATCHER, SITE
+
+T = TypeVar("T")
 
 
 def compare(
@@ -43,6 +49,7 @@ def compare(
     if compares_sources(sources, by, between):
         loaded = [as_dataset([source], policy, where) for source in sources]
         return compare_sources(sources, loaded, policy, confidence, margins)
+    sources = [between_sites(source, by, between) for source in sources]  # type: ignore[assignment]
     dataset = as_dataset(sources, policy, where, keys=by == "transaction")
     if by is None:
         several = len(dataset.records.names.devices) > 1
@@ -72,12 +79,21 @@ def compare_sources(
     return compare_datasets(datasets, policy, confidence, margins=margins)
 
 
+def between_sites(source: T, by: str | None, between: Sequence[str] | None) -> T | Hub:
+    """Of a hub, only the two sites that are compared are read."""
+    if is_hub(source) and between and standard_factor(by or "") == SITE:
+        return replace(Hub.of(source), sites=between)
+    return source
+
+
 def compares_sources(sources: Sequence[object], by: str | None, between: object) -> bool:
     return len(sources) == 2 and by is None and between is None
 
 
 def source_names(sources: Sequence[object]) -> list[str]:
-    paths = [Path(source) for source in sources if isinstance(source, Path | str)]
+    paths = [
+        Path(source) for source in sources if isinstance(source, Path | str) and not is_hub(source)
+    ]
     for names in ([path.name for path in paths], [str(path) for path in paths]):
         if len(set(names)) == 2:
             return names

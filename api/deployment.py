@@ -1,12 +1,15 @@
 """Reads what the plan, the log and people's acts say of a trial's sites, and who is not told."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.sites import sites_of_devices
 from biotrial.analysis.monitoring.deployment import Deployment
+from biotrial.analysis.monitoring.results import DiaryEvent
 from biotrial.analysis.monitoring.sitetime import SiteClock
 from biotrial.analysis.monitoring.wording import when
+from biotrial.collector.trials.access import read_trial
 from biotrial.schema.acts import Act
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.heartbeats import Heartbeats
@@ -16,11 +19,29 @@ from biotrial.schema.store import acts, heartbeats, messages
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.names import names_in
 from biotrial.schema.store.plans import current_plan
+from biotrial.schema.store.trail import site_history
+from biotrial.schema.trail import SiteHistory
 
 
 def acts_by(database: Database, clock: SiteClock, at: int | None = None) -> list[Act]:
     """Those recorded by then, so that a later one changes no earlier answer."""
     return [Act.of(row, clock.zone) for row in acts.recorded_by(database, at)]
+
+
+def histories_of(dataset: Dataset, trials: Iterable[Path | str]) -> list[SiteHistory]:
+    """Of the trials that its records came from, or else of the hub."""
+    found = [dataset.trail.history] if dataset.trail.history else []
+    for trial in trials:
+        with read_trial(trial) as database, database.reading():
+            found.append(site_history(database))
+    return found
+
+
+def events_of(diary: Iterable[tuple[int, str | None, str]], clock: SiteClock) -> list[DiaryEvent]:
+    return [
+        DiaryEvent(happened=clock.moment(happened), device=device, text=text)
+        for happened, device, text in diary
+    ]
 
 
 def deployment_of(

@@ -1,7 +1,6 @@
 """How a site is doing."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,7 +14,7 @@ from biotrial.analysis.measures.timing import NO_CLOCK
 from biotrial.analysis.monitoring.alerts import HISTORY_DAYS
 from biotrial.analysis.monitoring.deployment import Deployment
 from biotrial.analysis.monitoring.overview import Site, earliest_needed, with_left_out
-from biotrial.analysis.monitoring.results import DiaryEvent, Operations
+from biotrial.analysis.monitoring.results import Operations
 from biotrial.analysis.monitoring.sitetime import (
     DAY,
     LONGEST_PERIOD,
@@ -29,11 +28,14 @@ from biotrial.api.checkpoints import needed_from, resumed, unclocked_attempts
 from biotrial.api.deployment import (
     acts_by,
     deployment_of,
+    events_of,
     failures,
     find_known_site,
+    histories_of,
     site_of_device,
 )
 from biotrial.collector.trials.access import read_trial
+from biotrial.schema.acts import Act
 from biotrial.schema.advice import Option
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError, UsageError
@@ -138,7 +140,8 @@ def observe(
             dataset, default, acts_by(database, clock, end), heartbeats.begun_before(database, end)
         )
         # A standing alert may have begun, and have its diary entry, at any time.
-        diary = [event for event in _diary(database, clock, 0, end) if event.device or not alone]
+        diary = events_of(diary_between(database, 0, end), clock)
+        diary = [event for event in diary if event.device or not alone]
         site = Site(dataset, clock, diary, now=now())
         site = resumed(site, deployment, periods, day)
         deployment = cast(Deployment, site.schedules)
@@ -185,17 +188,18 @@ def survey(
     times = dataset.started[known(dataset.started)]
     if not len(times):
         raise BiotrialError(NO_CLOCK)
-    with ExitStack() as stack:
-        databases = [stack.enter_context(read_trial(trial)) for trial in trials]
-        for database in databases:
-            stack.enter_context(database.reading())
-        beats = [run for database in databases for run in heartbeats.begun_before(database)]
-        # A device that cannot be reached logs nothing, and its outage must not fall after the end.
-        last = _just_after(max([last_of(times), *(run.until for run in beats)]))
-        first = max(clock.midnight(np.min(times)), clock.earlier(last, LONGEST_PERIOD / 2))
-        start, end = when.bounds(clock, last, first)
-        diary = {event for database in databases for event in _diary(database, clock, 0, end)}
-        acts = [act for database in databases for act in acts_by(database, clock, end)]
+    histories = histories_of(dataset, trials)
+    beats = [run for own in histories for run in own.heartbeats]
+    # A device that cannot be reached logs nothing, and its outage must not fall after the end.
+    last = _just_after(max([last_of(times), *(run.until for run in beats)]))
+    first = max(clock.midnight(np.min(times)), clock.earlier(last, LONGEST_PERIOD / 2))
+    start, end = when.bounds(clock, last, first)
+    diary = {
+        *events_of((entry for own in histories for entry in own.diary if entry[0] < end), clock)
+    }
+    acts = [
+        Act.of(row, clock.zone) for own in histories for row in own.acts if row["recorded"] <= end
+    ]
     events = sorted(diary, key=lambda event: (event.happened.timestamp(), event.text))
     deployment = deployment_of(dataset, default, acts, (run for run in beats if run.since < end))
     judged = Site(dataset, clock, events, confidence or Confidence(), deployment)
@@ -207,13 +211,6 @@ def survey(
 
 def _just_after(instant: float) -> int:
     return (int(instant) // MICROSECONDS + 1) * MICROSECONDS
-
-
-def _diary(database: Database, clock: SiteClock, start: int, end: int) -> list[DiaryEvent]:
-    return [
-        DiaryEvent(happened=clock.moment(happened), device=device, text=text)
-        for happened, device, text in diary_between(database, start, end)
-    ]
 
 
 def _explained(empty: Operations, database: Database, clock: SiteClock) -> Operations:

@@ -22,13 +22,14 @@ from biotrial.analysis.sections import AnalysisOptions
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.analyzing import analyze, as_confidence, as_dataset
 from biotrial.api.annex import deviations, without_names
-from biotrial.api.loading import Loadable, LoadOptions, Where
+from biotrial.api.loading import Loadable, LoadOptions, Where, hub_among
 from biotrial.api.monitoring import When
 from biotrial.api.site_reporting import site_period
 from biotrial.api.stated_command import arguments
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.ingest.writer import under_plan
 from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.hub import is_hub
 from biotrial.schema.output import check_output_path, private_output
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
@@ -139,7 +140,9 @@ def _check_output(output: Path | str, origins: Sequence[Path], command: str, *, 
 
 
 def _origins(sources: Sequence[object], settings: ReportSettings) -> list[Path]:
-    named = (Path(source) for source in sources if isinstance(source, Path | str))
+    named = (
+        Path(source) for source in sources if isinstance(source, Path | str) and not is_hub(source)
+    )
     loaded = (path for each in sources if isinstance(each, Dataset) for path in each.trail.paths)
     return [*dict.fromkeys([*named, *loaded, *settings.get("origins", ())])]
 
@@ -172,6 +175,11 @@ def _load(
     factors = [*_listed(settings.get("by", ())), *(settings.get("where") or {})]
     keys = any("transaction" in crossed_names(name.removesuffix("!")) for name in factors)
     policy = settings.get("policy") or Policy()
+    if hub := hub_among(sources):
+        from biotrial.api.hub_reporting import reported
+
+        when = settings.get("when") or When()
+        sources = [reported(hub, settings.get("where"), settings.get("site"), when)]
     return as_dataset(sources, policy, None, keys=keys, for_report=for_report, **loading)
 
 

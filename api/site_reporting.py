@@ -12,14 +12,13 @@ from biotrial.analysis.monitoring.overview import Site
 from biotrial.analysis.monitoring.results import Operations
 from biotrial.analysis.monitoring.service import Service, service_of
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.api.deployment import acts_by
+from biotrial.api.deployment import histories_of
 from biotrial.api.monitoring import When, survey
-from biotrial.collector.trials.access import read_trial
 from biotrial.schema.acts import Act
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.records import Mask
-from biotrial.schema.sites import find_site
+from biotrial.schema.sites import find_site, named
 from biotrial.schema.text import folded
 from biotrial.schema.vocabulary import SITE
 
@@ -44,6 +43,8 @@ def site_period(
     dataset: Dataset, when: When, site: str | None, trials: Sequence[Path], confidence: Confidence
 ) -> SitePeriod:
     """A site's alerts are judged beside the other sites' records, as monitoring judges them."""
+    if len({*dataset.trail.site_of.values()}) == 1 and named(site or "", dataset.trail.sites):
+        site = None  # all that was read of the hub
     if site is not None:
         site = find_site(site, {*dataset.plan.sites, *sites_of_devices(dataset).values()})
     done, judged = survey(dataset, when, trials=trials, confidence=confidence, site=site)
@@ -59,10 +60,9 @@ def site_period(
         month = f"{done.start:%Y-%m}"
         whole = judged.clock.month(month, 2**62) == (start, end)
         when = replace(when, period=month, at=when.at if whole else done.end.isoformat())
-    acts: set[Act] = set()
-    for trial in trials:
-        with read_trial(trial) as database, database.reading():
-            acts.update(acts_by(database, judged.clock))
+    acts = {
+        Act.of(row, judged.clock.zone) for own in histories_of(dataset, trials) for row in own.acts
+    }
     ordered = sorted(acts, key=lambda act: (to_instant(act.recorded), act.id))
     return SitePeriod(_part(dataset, ours), _part(dataset, inside), done, judged, when, ordered)
 

@@ -10,6 +10,7 @@ from biotrial import api
 from biotrial.cli.options import (
     AsJson,
     By,
+    Dating,
     Estimating,
     Replaying,
     Selecting,
@@ -66,6 +67,7 @@ def analyze(
     *,
     replaying: Replaying,
     selecting: Selecting,
+    dating: Dating,
     measuring: Measuring,
     estimating: Estimating,
     reading: Reading,
@@ -78,7 +80,7 @@ def analyze(
     """
     settings = {"policy": replaying.policy(), "confidence": estimating.settings(), "by": by or ()}
     settings |= measuring.settings() | {"detail": detail, "devices": as_json or detail}
-    analysis = selecting.call(api.analyze, sources, reading, **settings)
+    analysis = selecting.call(api.analyze, sources, reading, **settings, **vars(dating))
     if as_json:
         print_json(analysis.to_dict())
     else:

@@ -69,7 +69,7 @@ def curve(
     from biotrial.api.curves import Wanted, curve_tables, write_curves
 
     if output:
-        as_json = _wants_json(output, as_json, sources)
+        as_json = _wants_json(output, as_json, [own for own in sources if isinstance(own, Path)])
     wanted = Wanted(
         of=choosing.chosen(), policy=replaying.policy(), rank=rank, points=points, corners=corners
     )

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from biotrial.cli.addresses import without_passwords
 from biotrial.cli.options import grouped
 from biotrial.cli.terminal import fail, warn
 from biotrial.schema.errors import BiotrialError, BiotrialWarning, UsageError
@@ -84,6 +85,14 @@ COMMANDS = {
         "capacity": "capacity:capacity",
         "simulate-site": "monitoring:simulate_site",
     },
+    "Gather many sites in a hub": {
+        "sync": "hub:sync",
+        "hub-setup": "hub:set_up",
+        "hub-allow": "hub:allow",
+        "hub-revoke": "hub:revoke",
+        "hub-sites": "hub:sites",
+        "hub-remove": "hub:remove",
+    },
 }
 _PLACES = {name: (panel, at) for panel, names in COMMANDS.items() for name, at in names.items()}
 
@@ -106,6 +115,9 @@ class Commands(TyperGroup):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         self.listing = True  # which needs no command's options
         super().format_help(ctx, formatter)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, without_passwords(args))
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_PLACES)

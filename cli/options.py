@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from biotrial import api
+from biotrial.cli.addresses import file_only, file_or_hub
 from biotrial.cli.reading import Reading
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 
@@ -20,10 +21,20 @@ if TYPE_CHECKING:
     from biotrial.api.loading import Dataset
 
 T = TypeVar("T")
-Trial = Annotated[Path, typer.Argument(metavar="DB", help="The trial database.")]
+Trial = Annotated[Path, typer.Argument(metavar="DB", parser=file_only, help="The trial database.")]
 Sources = Annotated[
-    list[Path],
-    typer.Argument(metavar="SOURCE...", help="Trial databases, or any files that import reads."),
+    list[Any],  # of paths, or a hub
+    typer.Argument(
+        metavar="SOURCE...",
+        parser=file_or_hub,
+        help="Trial databases, any files that import reads, or a hub's postgresql:// address.",
+    ),
+]
+TrialOrHub = Annotated[
+    Any,
+    typer.Argument(
+        metavar="DB", parser=file_or_hub, help="The database, or a hub's postgresql:// address."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 By = Annotated[
@@ -164,7 +175,7 @@ class Selecting:
         return conditions
 
     def call(
-        self, function: Callable[..., T], sources: list[Path], reading: Reading, **settings: Any
+        self, function: Callable[..., T], sources: list[Any], reading: Reading, **settings: Any
     ) -> T:
         """A function of the API that loads sources, after any questions on how to read them."""
         from biotrial.cli.asking import asking
@@ -175,10 +186,18 @@ class Selecting:
         def read(reading: Reading) -> T:
             return function(*sources, read=reading.options(), skip_bad=reading.skip_bad, **settings)
 
-        return asking(sources, reading, read)[0]
+        return asking([own for own in sources if isinstance(own, Path)], reading, read)[0]
 
-    def load(self, sources: list[Path], reading: Reading, *, keys: bool = False) -> "Dataset":
-        return self.call(api.load, sources, reading, keys=keys, for_report=False)
+    def load(self, sources: list[Any], reading: Reading, **settings: Any) -> "Dataset":
+        return self.call(api.load, sources, reading, for_report=False, **settings)
+
+
+@dataclass(frozen=True)
+class Dating:
+    since: Annotated[str | None, _records("TIME", "Only the transactions from this time on.")] = (
+        None
+    )
+    until: Annotated[str | None, _records("TIME", "Only those before this time.")] = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """The commands that merge, copy and check a trial's records."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from biotrial.cli.options import AsJson, Trial
+from biotrial.cli.options import AsJson, Trial, TrialOrHub
 from biotrial.cli.outputs import Force
 from biotrial.cli.terminal import print_json, say, warn
 from biotrial.schema.advice import Message
@@ -115,13 +115,16 @@ def restore(
 
 
 def export(
-    trial: Trial,
+    trial: TrialOrHub,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="FILE", help="A .csv, .jsonl, .parquet or .xlsx."),
     ],
     subject: Annotated[
         str | None, typer.Option(metavar="ID", help="Only what is held about this person.")
+    ] = None,
+    site: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Of a hub, only this site. Repeatable.")
     ] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="From this time on.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")] = None,
@@ -140,6 +143,13 @@ def export(
     """
     from biotrial import api
 
+    if isinstance(trial, Path):
+        if site:
+            raise UsageError("--site chooses among the sites of a hub")
+    elif comparisons:
+        raise UsageError("a hub holds no offline scores; export them from the site's own file")
+    else:
+        trial = replace(trial, sites=site or ())
     if comparisons and (subject or since or until or comparisons.resolve() == output.resolve()):
         raise UsageError("--comparisons takes a file of its own, and goes with the whole log")
     if comparisons:

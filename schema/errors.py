@@ -21,6 +21,10 @@ class UsageError(BiotrialError):
     """A request that makes no sense whatever the data: exit status 2."""
 
 
+class NothingSelected(BiotrialError):
+    """No record meets the conditions."""
+
+
 class PersonErased(BiotrialError):
     """A live record names someone who has been erased."""
 
@@ -31,6 +35,10 @@ class DatabaseError(BiotrialError):
 
 class Busy(DatabaseError):
     """Another program is writing to the trial."""
+
+
+class HubUnreachable(DatabaseError):
+    """The hub's server does not answer, refuses the login or has dropped the connection."""
 
 
 class Displaced(DatabaseError):

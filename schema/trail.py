@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from biotrial.schema.heartbeats import Heartbeats
 from biotrial.schema.plan import Plan
 from biotrial.schema.records import Ints, Records
 from biotrial.schema.remarks import ReadingNote
@@ -66,6 +67,14 @@ class AuditRecords:
     crew: Sequence[str] = ()
 
 
+class SiteHistory(NamedTuple):
+    """What an operational report needs beside the records."""
+
+    acts: Sequence[Mapping[str, Any]]  # see `Act.of`
+    heartbeats: Sequence[Heartbeats]
+    diary: Sequence[tuple[int, str | None, str]]  # the time, device and text of each entry
+
+
 @dataclass(frozen=True, kw_only=True)
 class Trail:
     plan: Plan | None = None  # in force, without the time zone that the records may have lent it
@@ -78,6 +87,10 @@ class Trail:
     notes: Sequence[ReadingNote] = ()
     audit_records: AuditRecords = AuditRecords()
     for_report: bool = True  # or else `audit_records` were not read
+    # Of records from a hub, which has no trial to ask.
+    history: SiteHistory | None = None
+    sites: Sequence[str] = ()  # all the hub's
+    site_of: Mapping[str, str] = field(default_factory=dict)  # each device's
     # How it was loaded, so that a report can state the same command.
     paths: Sequence[Path] = ()
     options: Mapping[str, Any] = field(default_factory=dict)

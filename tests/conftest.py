@@ -13,3 +13,19 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("BIOTRIAL_NO_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from benchmarks.postgres import programs, server
+
+    if not programs():
+        pytest.skip("the hub's tests need PostgreSQL's server programs, such as initdb")
+    with server("fsync = off") as own:
+        yield own
+
+
+@pytest.fixture
+def hub(postgres):
+    """The address of an empty database, for its owner."""
+    return postgres.new_database()

@@ -10,7 +10,7 @@ import numpy as np
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.sites import site_levels
 from biotrial.schema.advice import Option
-from biotrial.schema.errors import BiotrialError, UsageError, quote
+from biotrial.schema.errors import BiotrialError, NothingSelected, UsageError, quote
 from biotrial.schema.factors import Levels, logged_factors, standard_levels
 from biotrial.schema.headers import standard_factor
 from biotrial.schema.matcher_keys import logged_keys
@@ -147,7 +147,7 @@ def select(dataset: Dataset, where: Mapping[str, str | Sequence[str]]) -> Datase
             chosen |= ~known(found.codes) & ~dataset.recognition[dataset.runs.owner]
         wanted &= chosen
     if where and not wanted.any():
-        raise BiotrialError("no attempt meets all the ", Option("where"), " conditions")
+        raise NothingSelected("no attempt meets all the ", Option("where"), " conditions")
     return dataset if wanted.all() else dataset.subset(np.flatnonzero(wanted))
 
 

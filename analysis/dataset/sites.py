@@ -1,4 +1,7 @@
-"""Where each attempt and each device is: as the plan says, or else as the log does."""
+"""Where each attempt and each device is: as the plan says, or else as the log does.
+
+An attempt from a hub is at the site under whose name it was sent.
+"""
 
 import numpy as np
 
@@ -9,6 +12,10 @@ from biotrial.schema.vocabulary import SITE, UNKNOWN
 
 
 def site_levels(dataset: Dataset) -> Levels:
+    if sites := dataset.trail.sites:
+        place = {site: code for code, site in enumerate(sites)}
+        of_devices = [place[dataset.trail.site_of[name]] for name in dataset.records.names.devices]
+        return Levels(recode(dataset.transactions.device, of_devices)[dataset.runs.owner], sites)
     plan, logged = dataset.plan, standard_levels(dataset.records, SITE)
     places: dict[str, int] = {}
     planned, stated = (

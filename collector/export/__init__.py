@@ -1,6 +1,7 @@
 """Writes a trial's corrected attempt log in a form that imports back to the same figures."""
 
 import hashlib
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path, PurePath
 
@@ -25,25 +26,29 @@ WRITERS = {
 }
 
 
-def export(
-    trial: Path | str,
-    output: Path | str,
-    *,
-    subject: str | None = None,
-    since: datetime | str | None = None,
-    until: datetime | str | None = None,
-    timezone: str | None = None,
-    force: bool = False,
-) -> int:
-    """Write the log in the format of `output`'s extension. Returns the number of attempts.
-
-    With `subject`, it is what the trial holds about that person. `since` and `until` keep the
-    transactions from one time and before another. `force` replaces a file that is no export,
-    or that the trial has imported.
-    """
-    write = WRITERS.get(Path(output).suffix.lower())
-    if write is None:
+def writer_of(output: Path | str, *, force: bool) -> Callable[[Log], int]:
+    """It writes in the format of `output`'s extension, and returns the number of attempts."""
+    if (write := WRITERS.get(Path(output).suffix.lower())) is None:
         raise UsageError(f"{output} should end in one of {', '.join(WRITERS)}")
+
+    def written(log: Log) -> int:
+        with private_output(output, "export", force=force) as draft:
+            write(log, draft)
+        return len(log)
+
+    return written
+
+
+def log_of(
+    trial: Path | str,
+    subject: str | None,
+    since: datetime | str | None,
+    until: datetime | str | None,
+    timezone: str | None,
+    *,
+    spare: Path | None,
+) -> Log:
+    """It refuses if the trial has imported the file `spare`, which is about to be replaced."""
     with read_trial(trial) as database, database.reading():
         start, end = (read_moment(database, at, timezone) if at else None for at in (since, until))
         if subject is None:
@@ -53,12 +58,9 @@ def export(
             excluded = None
         else:
             records, excluded = selection.of_person(database, subject.strip(), start, end)
-        log = Log(records, current_plan(database), excluded)
-        if not force:
-            _spare_if_imported(database, Path(output))
-    with private_output(output, "export", force=force) as draft:
-        write(log, draft)
-    return len(log)
+        if spare:
+            _spare_if_imported(database, spare)
+        return Log(records, current_plan(database), excluded)
 
 
 def _spare_if_imported(database: Database, path: Path) -> None:

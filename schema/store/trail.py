@@ -7,9 +7,10 @@ import numpy as np
 
 from biotrial.schema.records import Ints, Records, known
 from biotrial.schema.remarks import SEARCH, Remark, reading_notes
-from biotrial.schema.store import crew, facts, removal
+from biotrial.schema.store import acts, crew, facts, heartbeats, removal
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
+from biotrial.schema.store.periods import diary_between
 from biotrial.schema.store.plans import parsed
 from biotrial.schema.trail import (
     AuditRecords,
@@ -17,27 +18,32 @@ from biotrial.schema.trail import (
     DiaryLine,
     Removals,
     Removed,
+    SiteHistory,
     StoredPlan,
     Trail,
 )
 from biotrial.schema.vocabulary import Kind
 
 _STANDING = "withdrawn IS NULL"
+PlanRow = tuple[int, str | None, str | None, str, str | None, bool]  # a `StoredPlan`, as text
 
 
 def read_trail(database: Database) -> Trail:
     return Trail(
-        plans=[*_plans(database)],
+        plans=stored_plans(plan_rows(database)),
         first_import=database.value("SELECT min(imported) FROM sources WHERE added > 0"),
         removals=removals(database),
         notes=reading_notes(_remarks(database)),
     )
 
 
-def _plans(database: Database) -> Iterator[StoredPlan]:
+def plan_rows(database: Database) -> list[PlanRow]:
     query = "SELECT recorded, who, why, text, profile, late FROM plans ORDER BY recorded, uid DESC"
-    for recorded, who, why, text, profile, late in database.execute(query).fetchall():
-        yield StoredPlan(recorded, who, why, parsed(text), profile, bool(late))
+    return [(*row[:5], bool(row[5])) for row in database.execute(query)]
+
+
+def stored_plans(rows: Sequence[PlanRow]) -> list[StoredPlan]:
+    return [StoredPlan(*row[:3], parsed(row[3]), *row[4:]) for row in rows]
 
 
 def removals(database: Database) -> Removals:
@@ -112,11 +118,19 @@ def cover_remarks(database: Database, source_id: int) -> None:
         )
 
 
+def site_history(database: Database) -> SiteHistory:
+    return SiteHistory(
+        acts.recorded_by(database),
+        heartbeats.begun_before(database),
+        diary_between(database, 0, 2**62),
+    )
+
+
 def read_audit_records(database: Database) -> AuditRecords:
-    acts = _corrections(database)
+    corrections = _corrections(database)
     return AuditRecords(
-        corrections=acts,
-        versions=_versions(database, acts),
+        corrections=corrections,
+        versions=_versions(database, corrections),
         diary=_diary(database),
         people=sorted(removal.everyone(database)),
         clock_offsets=facts.clock_offsets(database),
@@ -130,9 +144,9 @@ def _corrections(database: Database) -> list[CorrectionAct]:
     return [*map(CorrectionAct._make, database.execute(query))]
 
 
-def _versions(database: Database, acts: Sequence[CorrectionAct]) -> list[tuple[Records, Ints]]:
+def _versions(database: Database, done: Sequence[CorrectionAct]) -> list[tuple[Records, Ints]]:
     """See `AuditRecords`. The enrolments come too where the truth of a search rests on them."""
-    if not (ids := sorted({act.transaction_id for act in acts})):
+    if not (ids := sorted({act.transaction_id for act in done})):
         return []
     some = load_with_ids(database, "amended", ids)[0].transactions
     if np.any((some.kind == Kind.IDENTIFY.value) & known(some.subject)):

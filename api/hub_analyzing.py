@@ -1,0 +1,136 @@
+"""Analyses a hub's sites one at a time, so that memory need hold only the largest."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.levels import natural, select
+from biotrial.analysis.dataset.period import window_of
+from biotrial.analysis.dataset.pooling import SitesUnlike, at_site, summed
+from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.groups import disparities
+from biotrial.analysis.results import Analysis, Figures
+from biotrial.api.hub_loading import narrowed, opened
+from biotrial.api.loading import Where
+from biotrial.api.period_bounds import Moment, bounds_of
+from biotrial.schema.advice import Advice, Message, Option
+from biotrial.schema.errors import BiotrialError, NothingSelected
+from biotrial.schema.headers import standard_factor
+from biotrial.schema.hub import SITE_MARK, Hub
+from biotrial.schema.plan import Plan
+from biotrial.schema.text import folded
+from biotrial.schema.trail import Trail
+from biotrial.schema.vocabulary import SITE
+
+POOLED_UP_TO = 3_000_000  # attempts; with more, there are no figures of all the sites together
+NOT_POOLED = Message(
+    "the sites were analysed one at a time",
+    Advice("; leave out ", Option("by", SITE), " to pool them"),
+)
+
+
+def site_by_site(
+    hub: Hub,
+    load: Callable[..., Dataset],
+    analyze: Callable[..., Analysis],
+    by: Sequence[str],
+    where: Where,
+    period: tuple[Moment, Moment, str | None],
+) -> Analysis:
+    """Each site's figures are those that it has itself. `period` ends with its time zone."""
+    name = next(own for own in by if standard_factor(own) == SITE)
+    others = [own for own in by if own != name]
+    each: dict[str, Analysis] = {}
+    with opened(narrowed(hub, where)) as loader:
+        since, until = bounds = bounds_of(*period[:2], lambda: period[2] or loader.timezone())
+        loader, pooled = loader.narrowed(window=window_of(bounds) if any(bounds) else None), None
+        if others or len(loader.sites) == 1 or loader.attempts() <= POOLED_UP_TO:
+            with nullcontext() if others else suppress(SitesUnlike):
+                pooled = analyze(load(loader.hub, where=where, since=since, until=until), others)
+        for site in sorted((site.name for site in loader.sites), key=natural):
+            with suppress(NothingSelected):
+                dataset = load(
+                    replace(loader.hub, sites=[site]), where={}, since=since, until=until
+                )
+                dataset = _selected(dataset, site, where, pooled_names=len(loader.sites) > 1)
+                if not (each or pooled):
+                    empty = analyze(_nothing_of(dataset), ())
+                each[site] = analyze(dataset, (), alone=False)
+                del dataset  # before the next is loaded
+    if not each:
+        raise BiotrialError("no site has an attempt that meets the conditions")
+    groups = {
+        site: Figures(**{field.name: getattr(own, field.name) for field in fields(Figures)})
+        for site, own in each.items()
+    }
+    whole = pooled or replace(
+        _unmeasured(empty),
+        counts=summed([own.counts for own in each.values()]),
+        ledger=summed([own.ledger for own in each.values()]),
+        simulated=any(own.simulated for own in each.values()),
+        truth=None,
+        notes=[
+            Message("There are no figures of all the sites together: ", NOT_POOLED, "."),
+            *(Message(f"{site}: ", note) for site, own in each.items() for note in own.notes),
+        ],
+    )
+    return replace(
+        whole,
+        groups={name: groups} | whole.groups,
+        disparities={name: disparities(groups)} | whole.disparities,
+    )
+
+
+def _nothing_of(dataset: Dataset) -> Dataset:
+    """No record, and no plan whose requirements would be taken for the fleet's."""
+    return replace(dataset.subset(np.zeros(0, np.int64)), plan=Plan(), trail=Trail())
+
+
+def _selected(dataset: Dataset, site: str, where: Where, *, pooled_names: bool) -> Dataset:
+    """A value that this site lacks is no mistake, since another may have it."""
+    for name, values in where.items():
+        listed = [values] if isinstance(values, str) else values
+        listed = [*_at(site, name, listed)] if pooled_names else listed
+        if own := [value for value in listed if _occurs(dataset, name, value)]:
+            dataset = select(dataset, {name: own})
+        elif not name.endswith("!"):
+            raise NothingSelected
+    if not len(dataset.attempts):
+        raise NothingSelected
+    return dataset
+
+
+def _at(site: str, name: str, values: Sequence[str]) -> Iterator[str]:
+    """The values as the site has them. A device or a person is named with its site."""
+    for value in values:
+        is_named = folded(name.removesuffix("!")) in ("device", "subject", "claimed")
+        if is_named and folded(value.partition(SITE_MARK)[0]) == folded(site):
+            yield value[len(at_site(site, "")) :]
+        elif not is_named or not value:
+            yield value
+
+
+def _occurs(dataset: Dataset, name: str, value: str) -> bool:
+    try:
+        select(dataset, {name.removesuffix("!"): value})
+    except BiotrialError:
+        return False
+    return True
+
+
+def _unmeasured(result: Any) -> Any:
+    """The results of no records, with the true reason for each figure that they lack."""
+    if isinstance(result, Figure):
+        return Figure.not_measurable(NOT_POOLED)
+    if isinstance(result, dict):
+        return {name: _unmeasured(own) for name, own in result.items()}
+    if isinstance(result, list):
+        return [*map(_unmeasured, result)]
+    if not is_dataclass(result) or isinstance(result, type):
+        return result
+    own = {f.name: _unmeasured(getattr(result, f.name)) for f in fields(result) if f.init}
+    return replace(result, **own | ({"reason": NOT_POOLED} if own.get("reason") else {}))

@@ -1,0 +1,1 @@
+"""The PostgreSQL hub: a copy of many sites' corrected records, which only `sync` writes."""

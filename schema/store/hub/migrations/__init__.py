@@ -1,0 +1,1 @@
+"""The hub's Alembic migrations. `connection.REVISION` names the last."""
