@@ -4,33 +4,42 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
+from biotrial.analysis.apart import each_apart
 from biotrial.analysis.audit import account_notes
 from biotrial.analysis.dataset.candidates import ABSENT
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.detector import presentations
 from biotrial.analysis.dataset.direction import check_direction
-from biotrial.analysis.dataset.levels import device_names, split
-from biotrial.analysis.dataset.scales import check_one_scale, systems, why_not_pooled
+from biotrial.analysis.dataset.groups import tally
+from biotrial.analysis.dataset.levels import device_names, divide
+from biotrial.analysis.dataset.scales import (
+    check_one_scale,
+    scales_are_devices,
+    systems,
+    why_not_pooled,
+)
 from biotrial.analysis.dataset.systems import unlike_systems
 from biotrial.analysis.measures.groups import disparities, worst_subjects
 from biotrial.analysis.measures.habituation import habituation
 from biotrial.analysis.measures.numeric_factors import numeric_factors
 from biotrial.analysis.measures.rates import NONE_STATED
 from biotrial.analysis.measures.scoring import scores_of
-from biotrial.analysis.measures.table import MEASURES, Scores
+from biotrial.analysis.measures.table import Scores
 from biotrial.analysis.measures.timing import throughput
 from biotrial.analysis.replay.in_force import policy_in_force
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.requirements import judge
 from biotrial.analysis.results import Analysis, Counts, Figures
-from biotrial.analysis.sections import AnalysisOptions, Sections
+from biotrial.analysis.sections import AnalysisOptions, GroupSections, Sections
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.plan import Requirement
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import Ints, is_blank, known
+from biotrial.schema.records import Ints, Mask, is_blank, known
 from biotrial.schema.remarks import ROUTINE
 from biotrial.schema.text import folded
 from biotrial.schema.vocabulary import STAND_IN, Caveat, Kind, Outcome
@@ -54,26 +63,22 @@ def analyze_dataset(
 ) -> Analysis:
     """`requirements` are listed under the name of their source."""
     check_scores(dataset, policy)
-    # A small group says less of its devices' scales than the whole does.
-    settled = replace(dataset, one_scale=not why_not_pooled(dataset))
     unlike = islice(unlike_systems(dataset), DEVICES_LISTED + 1)
     side_by_side = {name: figures(part, policy, confidence, asked) for name, part in unlike}
     replayed = replace(replay(dataset, policy), pools_unlike=bool(side_by_side))
     verdicts = judge(replayed, confidence, asked, requirements or {})
-    whole = figures_of(Sections(replayed, confidence, asked))
+    (whole,) = figures_of(replayed, confidence, asked)
     worst = worst_subjects(replayed, asked.rank)
     trends = habituation(replayed, confidence, asked.rank) if detail else None
-    apart = _systems(replayed, confidence, asked)
-    del replayed  # groups need the memory
 
     def grouped(name: str) -> dict[str, Figures]:
         if name == "device" and [*side_by_side] == device_names(dataset):
             return side_by_side
-        parts = split(settled, name)
-        return {level: figures(part, policy, confidence, asked) for level, part in parts}
+        return figures_by(replayed, name, confidence, asked)
 
     groups = {name: grouped(name) for name in by}
     several = devices and 1 < whole.counts.devices <= DEVICES_LISTED
+    of_devices = groups.get("device") or (grouped("device") if several else {})
     return Analysis(
         **vars(whole),
         simulated=bool(dataset.has(Caveat.SIMULATED).any()),
@@ -81,8 +86,8 @@ def analyze_dataset(
         ledger=dataset.records.ledger,
         truth=dataset.records.truth,
         notes=list(_notes(dataset, whole)),
-        devices=groups.get("device") or (grouped("device") if several else {}),
-        systems=apart,
+        devices=of_devices,
+        systems=_systems(replayed, confidence, asked, of_devices),
         unlike_systems=side_by_side if len(side_by_side) <= DEVICES_LISTED else {},
         groups=groups,
         disparities={name: disparities(levels) for name, levels in groups.items()},
@@ -92,13 +97,19 @@ def analyze_dataset(
     )
 
 
-def _systems(replayed: Replay, confidence: Confidence, asked: AnalysisOptions) -> dict[str, Scores]:
-    if not replayed.dataset.scored or not known(replayed.dataset.mated).any():
+def _systems(
+    replayed: Replay, confidence: Confidence, asked: AnalysisOptions, devices: Mapping[str, Figures]
+) -> dict[str, Scores]:
+    dataset = replayed.dataset
+    if not dataset.scored or not known(dataset.mated).any():
         return {}
-    found = {
-        name: scores_of(replayed, confidence, asked.at_fmr, attempts)
-        for name, attempts in systems(replayed.dataset)
-    }
+
+    def scores(name: str, attempts: Mask) -> Scores:
+        if name in devices and devices[name].scores.eer.measurable and scales_are_devices(dataset):
+            return devices[name].scores
+        return scores_of(replayed, confidence, asked.at_fmr, attempts)[0]
+
+    found = {name: scores(name, attempts) for name, attempts in systems(dataset)}
     return found if any(scores.eer.measurable for scores in found.values()) else {}
 
 
@@ -123,18 +134,52 @@ def check_scores(dataset: Dataset, policy: Policy) -> None:
 def figures(
     dataset: Dataset, policy: Policy, confidence: Confidence, asked: AnalysisOptions = USUAL
 ) -> Figures:
-    return figures_of(Sections(replay(dataset, policy), confidence, asked))
+    return figures_of(replay(dataset, policy), confidence, asked)[0]
 
 
-def figures_of(sections: Sections) -> Figures:
-    return Figures(
-        policy=policy_in_force(sections.replay),
-        counts=_counts(sections.replay.dataset),
-        **{name: getattr(sections, name) for name in {each.section for each in MEASURES.values()}},
-        times=sections.times,
-        throughput=throughput(sections.replay),
-        factors=numeric_factors(sections.replay.dataset, sections.confidence),
-    )
+def figures_by(
+    whole: Replay, name: str, confidence: Confidence, asked: AnalysisOptions = USUAL
+) -> dict[str, Figures]:
+    """Of each level of a column or factor, in natural order."""
+    levels, dataset, groups = divide(whole.dataset, name)
+    if not levels:
+        return {}
+    found = whole if dataset is whole.dataset else replay(dataset, whole.policy)
+    found = found.divided(groups, one_scale=not why_not_pooled(whole.dataset))
+    return dict(zip(levels, figures_of(found, confidence, asked), strict=True))
+
+
+def figures_of(replayed: Replay, confidence: Confidence, asked: AnalysisOptions) -> list[Figures]:
+    """Of each of its groups."""
+    sections = GroupSections(replayed, confidence, asked)
+
+    def rarer(part: Replay) -> dict[str, Any]:
+        own = Sections(part, confidence, asked)
+        found = {"offline": own.offline, "worst_attack": own.worst_attack, "pad": own.pad}
+        factors = numeric_factors(part.dataset, confidence)
+        return found | {"policy": policy_in_force(part), "factors": factors}
+
+    columns: dict[str, list[Any]] = {
+        "counts": _counts(replayed),
+        "enrolment": sections.enrolments,
+        "verification": sections.verifications,
+        "scores": sections.all_scores,
+        "identification": sections.identifications,
+        "attacks": sections.all_attacks,
+        "times": sections.all_times,
+        "throughput": throughput(replayed),
+    }
+    rest = each_apart(replayed, rarer, _has_rarer_sections(replayed.dataset))
+    return [
+        Figures(**dict(zip(columns, own, strict=True)), **more)
+        for more, *own in zip(rest, *columns.values(), strict=True)
+    ]
+
+
+def _has_rarer_sections(dataset: Dataset) -> Mask:
+    parts = dataset.parts.modality.names or dataset.parts.instance.names
+    every = dataset.offline or dataset.numeric.values or parts or presentations(dataset)
+    return known(dataset.transactions.attack) | bool(every)
 
 
 def _who(dataset: Dataset) -> Ints:
@@ -143,22 +188,25 @@ def _who(dataset: Dataset) -> Ints:
     return np.where(known(dataset.people), dataset.people, dataset.identified)
 
 
-def _counts(dataset: Dataset) -> Counts:
-    transactions, names = dataset.transactions, dataset.records.names
-    devices, who = np.zeros(len(names.devices), bool), _who(dataset)
-    devices[transactions.device] = True
-    return Counts(
-        subjects=dataset.pieces.fewest_people(who),
-        unnamed=int(np.count_nonzero(~known(who) & dataset.presentations(*Kind))),
-        transactions=len(transactions) - int(np.count_nonzero(dataset.repeated)),
-        attempts=len(dataset.attempts) - int(np.count_nonzero(dataset.repeated_attempts)),
-        devices=int(np.count_nonzero(devices)),
-        unfinished=int(np.count_nonzero(dataset.unfinished)),
-        kinds={
-            kind.word: int(np.count_nonzero(dataset.of_kind(kind) & ~dataset.repeated))
-            for kind in Kind
-        },
-    )
+def _counts(replayed: Replay) -> list[Counts]:
+    dataset, groups, who = replayed.dataset, replayed.groups, _who(replayed.dataset)
+    once, every = ~dataset.repeated, np.ones(len(who), bool)
+    columns = {
+        "subjects": dataset.pieces.fewest_people(who, groups),
+        "unnamed": groups.count(~known(who) & dataset.presentations(*Kind)),
+        "transactions": groups.count(once),
+        "attempts": replayed.attempt_groups.count(~dataset.repeated_attempts),
+        "devices": tally(groups.distinct(dataset.transactions.device, every)[0], groups.size),
+        "unfinished": groups.count(dataset.unfinished),
+    }
+    kinds = {kind.word: groups.count(dataset.of_kind(kind) & once) for kind in Kind}
+    each = zip(_by_group(columns), _by_group(kinds), strict=True)
+    return [Counts(**counts, kinds=own) for counts, own in each]
+
+
+def _by_group(columns: dict[str, Ints]) -> list[dict[str, int]]:
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def _notes(dataset: Dataset, whole: Figures) -> Iterator[str]:

@@ -18,7 +18,7 @@ from biotrial.analysis.replay.in_force import PolicyInForce
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.requirements import UNENDED
 from biotrial.analysis.results import Counts
-from biotrial.analysis.sections import AnalysisOptions, Sections
+from biotrial.analysis.sections import AnalysisOptions
 from biotrial.analysis.serialize import Serializable
 from biotrial.analysis.uncertainty.differences import (
     mean_difference,
@@ -183,9 +183,7 @@ class _Measured:
     ) -> None:
         check_scores(dataset, policy)
         replayed = replay(dataset, policy)
-        whole = figures_of(
-            Sections(replayed, Tracing(**vars(confidence)), AnalysisOptions(rank=rank))
-        )
+        (whole,) = figures_of(replayed, Tracing(**vars(confidence)), AnalysisOptions(rank=rank))
         self._times = whole.times
         self.label = f"{by} {name}" if by else name
         self.side = Side(name=name, policy=whole.policy, counts=whole.counts)

@@ -29,13 +29,14 @@ from biotrial.analysis.uncertainty.correlation import (
 )
 from biotrial.analysis.uncertainty.crossed import Crossing
 from biotrial.analysis.uncertainty.derived import cautioned
-from biotrial.analysis.uncertainty.intervals import Confidence, Precision, Trials, rate
+from biotrial.analysis.uncertainty.intervals import Confidence, Estimates, Precision, Trials, rate
 from biotrial.analysis.uncertainty.sizing import MOST_EACH, Claim, Pilot, Size, size_for
 from biotrial.analysis.wording import counts_text, percent
 from biotrial.schema.advice import Advice, Command, Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Ints, known
+from biotrial.schema.vocabulary import Kind
 
 MOST_OFFLINE = 20_000_000
 FEW_ERRORS = 10  # so few usually fall on different people, however errors cluster
@@ -84,15 +85,17 @@ def _trials(part: Replay, measure: Measure) -> Trials:
     else:
         owners = np.flatnonzero(estimator.mask(measure.trials))
         verdict = (part.verdict if non_mated else mated_verdict(part, 1))[owners]
-    clusters = estimator.clusters(owners, paired=non_mated)
+    people = estimator.people[owners]
+    paired = non_mated and estimator.kind == Kind.VERIFY
+    others = part.dataset.transactions.claimed[owners] if paired else None
     errors = verdict != (REJECTED if non_mated else ACCEPTED)
-    return Trials(errors, clusters.people, clusters.others, clusters.pieces)
+    return Trials(errors, people, others, part.dataset.pieces.among(people, others))
 
 
 def _offline_trials(part: Replay) -> Trials:
     estimator = offline_estimator(part, Confidence())
     assert not isinstance(estimator, str)
-    if estimator.clusters.trials > MOST_OFFLINE:
+    if estimator.clusters.crossing.total > MOST_OFFLINE:
         raise BiotrialError(
             f"a pilot may have up to {MOST_OFFLINE:,} offline transactions",
             Advice("; take a part of it with ", Option("where")),
@@ -102,7 +105,8 @@ def _offline_trials(part: Replay) -> Trials:
     tried, errors = (_by_pair(each, present) for each in (estimator.clusters.crossing, accepted))
     pairs = np.repeat(np.arange(len(tried)), tried)
     turn = np.arange(len(pairs)) - (np.cumsum(tried) - tried)[pairs]
-    return Trials(turn < errors[pairs], *np.divmod(pairs, len(present)), estimator.clusters.pieces)
+    pieces = estimator.clusters.pieces.item()
+    return Trials(turn < errors[pairs], *np.divmod(pairs, len(present)), pieces)
 
 
 def _by_pair(crossing: Crossing, present: Ints) -> Ints:
@@ -127,9 +131,9 @@ class _Evidence:
     def bound(self, level: float) -> float:
         """On the rate of people like the pilot's. The test's own bound allows for the rest."""
         trials = self.trials
-        clusters = SubjectClusters(trials.people, trials.others, trials.pieces)
-        errors = trials.values != 0
-        found = Precision(clusters, int(errors.sum()), *clusters.failures(errors), 1 - level, 2)
+        clusters = SubjectClusters.of(trials.people, trials.others, trials.pieces)
+        failed = clusters.failures(trials.values != 0)
+        found = Precision(Estimates(clusters, failed, 1 - level, 2), 0)
         return found.high(found.rate)
 
     @property

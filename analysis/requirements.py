@@ -162,7 +162,7 @@ def _figure(measure: Measure, found: Sections) -> Figure:
         return next(iter(found.scores.fnmr_at_fmr.values()))
     if measure.key == BY_RANK:
         searches = RateEstimator(found.replay, Kind.IDENTIFY, found.confidence)
-        _, why_none, by_rank = cumulative_matches(searches, [int(measure.member)])
+        _, why_none, by_rank = cumulative_matches(searches, [int(measure.member)])[0]
         return by_rank.get(measure.member) or Figure.not_measurable(why_none or "")
     if measure.unit == "seconds":
         return _time(found, measure.kind.word, measure.field)
@@ -172,7 +172,7 @@ def _figure(measure: Measure, found: Sections) -> Figure:
 def _throughput(found: Sections, measure: Measure) -> Figure:
     """Capacity is an hour over the mean time, so its lower bound is that of the mean's upper."""
     part = found.replay
-    figure = measure.of(SimpleNamespace(throughput=throughput(part)))
+    figure = measure.of(SimpleNamespace(throughput=throughput(part)[0]))
     if measure.field != "capacity_per_hour" or not figure.measurable:
         return figure
     wanted = timed(part, Kind.VERIFY, Kind.IDENTIFY)
@@ -217,7 +217,7 @@ def _subjects(found: Sections, measure: Measure) -> int:
     people = estimator.people[wanted]
     if measure.trials == NON_MATED:  # with unordered pairs, one person is only ever claimed
         people = np.append(people, part.dataset.transactions.claimed[wanted])
-    return part.dataset.pieces.fewest_people(people)
+    return part.dataset.pieces.fewest_people(people).item()
 
 
 def _shortfalls(requirement: Requirement, subjects: int, trials: int) -> list[str]:

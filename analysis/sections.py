@@ -44,38 +44,78 @@ class AnalysisOptions:
 
 
 @dataclass(frozen=True)
-class Sections:
+class GroupSections:
+    """Each list holds one section for each group of the replay."""
+
     replay: Replay
     confidence: Confidence
     asked: AnalysisOptions
 
     @cached_property
-    def enrolment(self) -> Enrolment:
+    def enrolments(self) -> list[Enrolment]:
         return enrolment(self.replay, self.confidence)
 
     @cached_property
+    def verifications(self) -> list[Verification]:
+        return verification(self.replay, [own.fte for own in self.enrolments], self.confidence)
+
+    @cached_property
+    def all_scores(self) -> list[Scores]:
+        return scores_of(self.replay, self.confidence, self.asked.at_fmr)
+
+    @cached_property
+    def identifications(self) -> list[Identification]:
+        asked = self.asked
+        found = identification(self.replay, self.confidence, asked.rank, asked.gallery_size)
+        return [
+            replace(own, predictions=predictions(own, self.verifications[group], asked.predict))
+            if own.gallery_size or asked.predict
+            else own
+            for group, own in enumerate(found)
+        ]
+
+    @cached_property
+    def all_attacks(self) -> list[dict[str, Figure]]:
+        return attacks(self.replay, self.confidence)
+
+    @cached_property
+    def all_times(self) -> list[dict[str, Times]]:
+        kinds = (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)
+        each = zip(*(times(self.replay, kind, self.confidence) for kind in kinds), strict=True)
+        words = [kind.word for kind in kinds]
+        return [dict(zip(words, own, strict=True)) for own in each]
+
+
+class Sections(GroupSections):
+    """Of an undivided replay, under the names by which measures find them."""
+
+    @property
+    def enrolment(self) -> Enrolment:
+        return self.enrolments[0]
+
+    @property
     def verification(self) -> Verification:
-        return verification(self.replay, self.enrolment.fte, self.confidence)
+        return self.verifications[0]
+
+    @property
+    def scores(self) -> Scores:
+        return self.all_scores[0]
+
+    @property
+    def identification(self) -> Identification:
+        return self.identifications[0]
+
+    @property
+    def attacks(self) -> dict[str, Figure]:
+        return self.all_attacks[0]
+
+    @property
+    def times(self) -> dict[str, Times]:
+        return self.all_times[0]
 
     @cached_property
     def offline(self) -> Offline:
         return offline(self.replay, self.confidence)
-
-    @cached_property
-    def scores(self) -> Scores:
-        return scores_of(self.replay, self.confidence, self.asked.at_fmr)
-
-    @cached_property
-    def identification(self) -> Identification:
-        asked = self.asked
-        found = identification(self.replay, self.confidence, asked.rank, asked.gallery_size)
-        if not (found.gallery_size or asked.predict):
-            return found
-        return replace(found, predictions=predictions(found, self.verification, asked.predict))
-
-    @cached_property
-    def attacks(self) -> dict[str, Figure]:
-        return attacks(self.replay, self.confidence)
 
     @cached_property
     def worst_attack(self) -> WorstAttack:
@@ -84,8 +124,3 @@ class Sections:
     @cached_property
     def pad(self) -> AttackDetection:
         return attack_detection(self.replay, self.confidence)
-
-    @cached_property
-    def times(self) -> dict[str, Times]:
-        kinds = (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)
-        return {kind.word: times(self.replay, kind, self.confidence) for kind in kinds}

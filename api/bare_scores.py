@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from biotrial.analysis.measures.scores import Comparisons, score_figures
+from biotrial.analysis.measures.det_bands import Comparisons
+from biotrial.analysis.measures.scores import score_figures
 from biotrial.analysis.results import Analysis
 from biotrial.collector.ingest.source import Chunk, Source
 from biotrial.schema.records import Floats, blank
@@ -64,7 +65,9 @@ class BareScores:
     def completed(self, analysis: Analysis, at_fmr: Sequence[float]) -> Analysis:
         if self._sides is None:
             return analysis
-        mated, non_mated = (Comparisons(s, blank(np.dtype(np.int32), len(s))) for s in self._sides)
+        mated, non_mated = (
+            Comparisons.of(s, blank(np.dtype(np.int32), len(s))) for s in self._sides
+        )
         scores = score_figures(
             mated, non_mated, analysis.confidence, distance=self.distance, at_fmr=at_fmr
         )

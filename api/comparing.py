@@ -8,9 +8,9 @@ from typing import TypeVar
 from biotrial.analysis.analyze import check_scores
 from biotrial.analysis.comparison import Comparison, compare_datasets, two_levels
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.direction import score_scales
 from biotrial.analysis.dataset.levels import select
 from biotrial.analysis.dataset.scales import dividing_column, no_common_threshold
+from biotrial.analysis.dataset.score_scales import score_scales
 from biotrial.analysis.margins import Margin
 from biotrial.analysis.margins import as_margins as as_margins
 from biotrial.analysis.report.comparison_screen import comparison_screen as comparison_screen

@@ -6,7 +6,8 @@ from scipy.special import ndtr, ndtri
 from benchmarks import crews
 from benchmarks.bench_scores import cimat
 from benchmarks.harness import heading, row
-from biotrial.analysis.measures.scores import Comparisons, score_figures
+from biotrial.analysis.measures.det_bands import Comparisons
+from biotrial.analysis.measures.scores import score_figures
 from biotrial.analysis.uncertainty.differences import mean_difference, rate_difference
 from biotrial.analysis.uncertainty.intervals import (
     Confidence,
@@ -115,7 +116,7 @@ def score_study(gap, people, tests):
     random = np.random.default_rng(2)
     eers, points = [], []
     for _ in range(tests):
-        sides = [Comparisons(*side) for side in crews.scores(random, gap, people, 10, 2)]
+        sides = [Comparisons.of(*side) for side in crews.scores(random, gap, people, 10, 2)]
         found = [score_figures(*sides, each) for each in (Confidence(), ONE_SIDED)]
         eers.append([each.eer for each in found])
         points.append([each.fmr100 for each in found])

@@ -14,7 +14,8 @@ import numpy as np
 from benchmarks import crews
 from benchmarks.harness import WORK, Run, compare, heading, measure, peer
 from biotrial.analysis.measures.curves import Ranking
-from biotrial.analysis.measures.scores import Comparisons, score_figures
+from biotrial.analysis.measures.det_bands import Comparisons
+from biotrial.analysis.measures.scores import score_figures
 from biotrial.analysis.uncertainty.intervals import Confidence, rate
 from biotrial.schema.records import blank
 
@@ -44,7 +45,8 @@ def det(job, mated, non_mated):
         fmr1000, _ = ranking.rates(ranking.allowing(len(non_mated) // 1000))
     else:
         sides = [
-            Comparisons(side, blank(np.dtype(np.int32), len(side))) for side in (mated, non_mated)
+            Comparisons.of(side, blank(np.dtype(np.int32), len(side)))
+            for side in (mated, non_mated)
         ]
         found = score_figures(*sides, Confidence())
         Ranking.of(mated, non_mated).curve()

@@ -6,7 +6,7 @@ which is exact until the year 2255 and lets a missing one pass through arithmeti
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, lru_cache
 from typing import Any, ClassVar, Self
@@ -21,6 +21,7 @@ from biotrial.schema.vocabulary import UNKNOWN
 Ints = NDArray[np.signedinteger[Any]]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+CHUNK = 1 << 16  # rows that stay in the processor's cache while they are worked on
 
 
 def _column(dtype: type, names: str | None = None) -> Any:
@@ -53,11 +54,27 @@ def recode(column: Ints, codes: Sequence[int] | Ints) -> Ints:
         return column
     table: Ints = np.empty(len(codes) + 1, np.int32)
     table[:-1], table[-1] = codes, UNKNOWN
-    return table.take(column)
+    return gathered(table, column)
 
 
 def take(column: NDArray[Any], rows: Ints) -> NDArray[Any]:
-    return blank(column.dtype, len(rows)) if is_blank(column) else column[rows]
+    return blank(column.dtype, len(rows)) if is_blank(column) else gathered(column, rows)
+
+
+def gathered(values: NDArray[Any], rows: Ints | Mask) -> NDArray[Any]:
+    """`values[rows]`, twice as fast for many rows, since it widens a few of them at a time."""
+    if len(rows) <= CHUNK or rows.dtype == bool or not values.flags.c_contiguous:
+        return values[rows]
+    found = np.empty(len(rows), values.dtype)
+    for some in chunks(len(rows)):
+        found[some] = values.take(rows[some])
+    return found
+
+
+def chunks(length: int, bins: int = 0) -> Iterator[slice]:
+    """Of rows. Each is long enough to repay a pass over so many `bins`."""
+    step = max(CHUNK, 8 * bins)
+    return (slice(start, start + step) for start in range(0, length, step))
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
@@ -218,13 +235,16 @@ class Records:
     ledger: Ledger = Ledger()
     truth: Truth | None = None  # how scans were joined to them
 
-    def take_attempts(self, rows: Ints) -> tuple[Self, Ints]:
+    def take_attempts(self, rows: Ints, starts: Ints | None = None) -> tuple[Self, Ints]:
         """The records of these attempts, and the rows of the transactions kept.
 
-        The attempts of one transaction must stand together in `rows`.
+        The attempts of one transaction must stand together in `rows`. At the places in `starts`,
+        a new transaction begins whatever came before.
         """
         attempts = self.attempts.take(rows)
         opens = np.diff(attempts.transaction, prepend=UNKNOWN) != 0
+        if starts is not None:
+            opens[starts] = True
         kept = attempts.transaction[opens]
         attempts = replace(attempts, transaction=np.cumsum(opens, dtype=np.int32) - 1)
         candidates = self.candidates

@@ -81,7 +81,6 @@ class Dataset:
     matchers: Sequence[str]
     numeric: NumericFactors
     scored: bool  # the source has some scores
-    one_scale: bool = False  # it is a part of a data set whose scores may be pooled
     trail: Trail = field(default_factory=Trail)
     whole: "Dataset | None" = None  # where it was loaded with conditions, and may be reported
     offline: object = None  # see `offline_scores_of`; the whole's, which every part shares
@@ -176,12 +175,15 @@ class Dataset:
     @cached_property
     def detector_alone(self) -> Mask:
         """Tests of an attack detector that were put to no matcher, beside others that were."""
-        attempts, alone = self.attempts, self.recognition & ~known(self.outcome)
+        alone = self.recognition & ~known(self.outcome)
         if not alone.any():
             return alone
-        judged = known(attempts.score) | known(attempts.decision) | known(attempts.returned)
-        alone &= (self.runs.count(judged) == 0) & judged.any()
+        alone &= (self.runs.count(self.compared) == 0) & self.compared.any()
         return alone & (self.runs.count(has_pad_result(self.records)) > 0) if alone.any() else alone
+
+    @property
+    def compared(self) -> Mask:
+        return _with_a_result(self.attempts)
 
     @cached_property
     def _bona_fide(self) -> Mask:
@@ -345,9 +347,12 @@ class Dataset:
             return self
         return replace(self, records=replace(self.records, candidates=Candidates.of(0)))
 
-    def subset(self, rows: Ints) -> Self:
-        """The data set of these attempts, which must ascend."""
-        records, kept = self.records.take_attempts(rows)
+    def subset(self, rows: Ints, starts: Ints | None = None) -> Self:
+        """The data set of these attempts, which must ascend.
+
+        With `starts`, it is several such subsets end to end, which begin at those places.
+        """
+        records, kept = self.records.take_attempts(rows, starts)
         columns: dict[str, Any] = {
             each.name: take(column, rows if each.name in _OF_ATTEMPTS else kept)
             for each in fields(self)
@@ -355,7 +360,15 @@ class Dataset:
         }
         lengths = np.bincount(records.attempts.transaction, minlength=len(kept))
         columns["partial"] |= lengths <= self.runs.last[kept] - self.runs.first[kept]
+        if starts is not None and not is_blank(self.presentation):
+            part = starts.searchsorted(np.cumsum(lengths) - lengths, "right")
+            apart = part << 32 | columns["presentation"]
+            columns["presentation"] = np.unique(apart, return_inverse=True)[1]
         return replace(self, records=records, parts=self.parts.take(rows), **columns)
+
+
+def _with_a_result(attempts: Attempts) -> Mask:
+    return known(attempts.score) | known(attempts.decision) | known(attempts.returned)
 
 
 def repeats(keys: Ints, *preferences: Any) -> Mask:
@@ -375,7 +388,7 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
     plan, attempts = plan or Plan(), records.attempts
     records = with_species_joined(records, plan)
     runs = AttemptIndex(attempts.transaction)
-    shown = known(attempts.score) | known(attempts.decision) | known(attempts.returned)
+    shown = _with_a_result(attempts)
     acquired = np.where(known(attempts.acquisition), attempts.acquisition, shown * np.int8(2) - 1)
     records = with_empty_lists(records, runs)
     bare = bare_comparisons(records.transactions)

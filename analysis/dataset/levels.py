@@ -8,7 +8,9 @@ from itertools import compress
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.groups import Groups, narrowest
 from biotrial.analysis.dataset.sites import site_levels
+from biotrial.analysis.dataset.spans import Spans
 from biotrial.schema.advice import Option
 from biotrial.schema.errors import BiotrialError, NothingSelected, UsageError, quote
 from biotrial.schema.factors import Levels, logged_factors, standard_levels
@@ -170,24 +172,43 @@ def _codes(found: Levels, name: str, value: str) -> list[int]:
 
 def split(dataset: Dataset, name: str) -> Iterator[tuple[str, Dataset]]:
     """The data set of each level, in natural order."""
+    rows, dataset = _rows_of_levels(dataset, name), dataset.without_candidates
+    return ((level, dataset.subset(own)) for level, own in rows)
+
+
+def divide(dataset: Dataset, name: str) -> tuple[list[str], Dataset, Groups]:
+    """The levels in natural order, and a data set with the level of each of its transactions.
+
+    It is the same data set, unless the levels cut through transactions or share them.
+    """
+    if not dataset.matchers:
+        found, runs = levels(dataset, name), dataset.runs
+        if not ((found.codes[1:] != found.codes[:-1]) & (runs.owner[1:] == runs.owner[:-1])).any():
+            names, groups = _in_order(Levels(found.codes[runs.first], found.names), name)
+            return names, dataset, groups
+    each = _rows_of_levels(dataset, name)
+    spans = Spans(np.array([len(own) for _, own in each], np.int64))
+    rows = np.concatenate([np.zeros(0, np.int64), *(own for _, own in each)])
+    joined = dataset.without_candidates.subset(rows, spans.edges[:-1])
+    return [level for level, _ in each], joined, Groups.of_spans(spans).where(joined.runs.first)
+
+
+def _rows_of_levels(dataset: Dataset, name: str) -> list[tuple[str, Ints]]:
     *others, last = crossed_names(name)
     if standard_factor(last) == MATCHER and dataset.matchers:
         nothing = Levels(np.zeros(len(dataset.attempts), np.int32), [""])
         found = levels(dataset, ",".join(others)) if others else nothing
         codes = np.where(known(found.codes), found.codes, len(found.names))
-        return split_systems(dataset, Levels(codes, [*found.names, NOT_RECORDED]), name)
-    found = levels(dataset, name)
-    rows = _rows_of_each(found, name)
-    dataset = dataset.without_candidates
-    return ((level, dataset.subset(own)) for level, own in rows)
+        return list(rows_of_systems(dataset, Levels(codes, [*found.names, NOT_RECORDED]), name))
+    return _rows_of_each(levels(dataset, name), name)
 
 
-def split_systems(dataset: Dataset, found: Levels, name: str) -> Iterator[tuple[str, Dataset]]:
-    """Each level, with each of its matchers.
+def rows_of_systems(dataset: Dataset, found: Levels, name: str) -> Iterator[tuple[str, Ints]]:
+    """The attempts of each level, with each of its matchers.
 
     An enrolment that names no matcher serves all those of its level, and one with no level all.
     """
-    dataset, owner = dataset.without_candidates, dataset.runs.owner
+    owner = dataset.runs.owner
     judged = dataset.recognition | known(dataset.matcher)
     serving = np.isin(found.codes, found.codes[judged[owner]]) | ~known(found.codes)
     shared = serving & ~judged[owner]
@@ -202,19 +223,26 @@ def split_systems(dataset: Dataset, found: Levels, name: str) -> Iterator[tuple[
     for level, own in _rows_of_each(Levels(codes, names), name):
         if not shared[own[0]]:
             serves = np.isin(found.codes[common], (found.codes[own[0]], UNKNOWN))
-            yield level, dataset.subset(np.sort(np.append(own, common[serves])))
+            yield level, np.sort(np.append(own, common[serves]))
 
 
 def _rows_of_each(found: Levels, name: str) -> list[tuple[str, Ints]]:
+    names, groups = _in_order(found, name)
+    return list(zip(names, Spans(groups.count()).split(groups.order), strict=True))
+
+
+def _in_order(found: Levels, name: str) -> tuple[list[str], Groups]:
+    """The levels that occur, and each row's place among them."""
     names = [*found.names, NOT_RECORDED]
-    codes = (found.codes % len(names)).astype(np.min_scalar_type(len(names)))
-    counts = np.bincount(codes)
-    present = np.flatnonzero(counts).tolist()
+    occurs = np.zeros(len(names), bool)
+    occurs[found.codes] = True  # UNKNOWN marks the last
+    present = np.flatnonzero(occurs).tolist()
     if len(present) > MOST_GROUPS:
         raise UsageError(f"{quote(name)} has {len(present):,} levels; the limit is {MOST_GROUPS:,}")
-    order, ends = np.argsort(codes, kind="stable"), np.cumsum(counts)
     present.sort(key=lambda code: natural(names[code]))
-    return [(names[code], order[ends[code] - counts[code] : ends[code]]) for code in present]
+    place = np.zeros(len(names), narrowest(len(present)))
+    place[present] = np.arange(len(present))
+    return [names[code] for code in present], Groups(place[found.codes], len(present))
 
 
 def device_names(dataset: Dataset) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from biotrial.schema.records import Attempts, Floats, Ints, Mask
+from biotrial.schema.records import Attempts, Floats, Ints, Mask, gathered
 from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN
 
 ACCEPTED, REJECTED, UNDETERMINED = 1, 0, UNKNOWN  # verdicts; an attempt's match is coded alike
@@ -41,7 +41,11 @@ class AttemptIndex:
 
     def each_attempt(self, setting: Setting) -> Setting:
         spread = not np.ndim(setting) or len(setting) == len(self.owner)
-        return setting if spread else setting.take(self.owner)
+        return setting if spread else self.spread(setting)
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From one value for each transaction, that of each attempt."""
+        return gathered(values, self.owner)
 
     def running(self, values: NDArray[Any]) -> Ints:
         """The sum so far within each transaction, this attempt included."""

@@ -66,11 +66,6 @@ class Parts:
         return {"parts": counts[chosen], "part": part} if counts.max(initial=1) > 1 else {}
 
 
-def is_cut(found: Levels) -> bool:
-    """Whether a filter or a group has left out some of the source's levels."""
-    return len(np.unique(found.codes[known(found.codes)])) < len(found.names)
-
-
 def _once(values: Setting) -> Setting:
     return values[0] if len(np.unique(values)) == 1 else values
 

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from biotrial.schema.records import Ints, known
+from biotrial.analysis.dataset.groups import Groups
+from biotrial.analysis.dataset.spans import Spans
+from biotrial.schema.records import Ints, Mask, known
 from biotrial.schema.vocabulary import STAND_IN
 
 
@@ -28,15 +30,21 @@ class Pieces:
         """How many of them these people's codes come from."""
         if self._piece is None:
             return 1
-        return max(1, int(np.count_nonzero(self._sizes(roles))))
+        people = np.concatenate([role for role in roles if role is not None])
+        return int(self.in_groups(people, Spans.one(len(people)), known(people))[0])
 
-    def fewest_people(self, *roles: Ints | None) -> int:
-        """That these codes can stand for."""
-        return int(self._sizes(roles).max(initial=0))
+    def in_groups(self, people: Ints, spans: Spans, rows: Mask) -> Ints:
+        """`among` for each group's people in these rows."""
+        if self._piece is None:
+            return np.ones(len(spans), np.int64)
+        group, _ = Groups.of_spans(spans).distinct(self._piece[people], rows)
+        return np.maximum(1, np.bincount(group, minlength=len(spans)))
 
-    def _sizes(self, roles: Sequence[Ints | None]) -> Ints:
-        codes = np.concatenate([role[known(role)] for role in roles if role is not None])
-        present = np.flatnonzero(np.bincount(codes))
-        return (
-            np.array([len(present)]) if self._piece is None else np.bincount(self._piece[present])
-        )
+    def fewest_people(self, people: Ints, groups: Groups | None = None) -> Ints:
+        """That each group's codes can stand for."""
+        groups = groups or Groups.one(len(people))
+        group, person = groups.distinct(people, known(people))
+        piece = np.zeros_like(group) if self._piece is None else self._piece[person]
+        sizes = np.zeros((groups.size, np.max(piece, initial=0) + 1), np.int64)
+        np.add.at(sizes, (group, piece), 1)
+        return np.asarray(sizes.max(axis=1))

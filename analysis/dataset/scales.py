@@ -7,8 +7,15 @@ from operator import or_
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.direction import ENOUGH_SCORES, ScoreScale, scale_codes, score_scales
+from biotrial.analysis.dataset.direction import ENOUGH_SCORES
+from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.dataset.levels import NOT_RECORDED, natural
+from biotrial.analysis.dataset.score_scales import (
+    ScoreScale,
+    scale_codes,
+    scales_of_each,
+    score_scales,
+)
 from biotrial.schema.advice import Advice, Message, Option, Part
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.records import Mask, is_blank
@@ -23,9 +30,18 @@ IF_SHARED = Advice(
 
 def why_not_pooled(dataset: Dataset) -> str | None:
     """Why this data set's scores may not be pooled, with the way forward, or None if they may."""
-    if dataset.one_scale or not _several(dataset) or len(scales := score_scales(dataset)) < 2:
-        return None
-    if not (apart := _why_apart(scales)):
+    return why_each_not_pooled(dataset, Groups.one(len(dataset.transactions)))[0]
+
+
+def why_each_not_pooled(dataset: Dataset, groups: Groups) -> list[str | None]:
+    """The same of each group of its transactions."""
+    if not _several(dataset):
+        return [None] * groups.size
+    return [_why_not_pooled(scales) for scales in scales_of_each(dataset, groups)]
+
+
+def _why_not_pooled(scales: Sequence[ScoreScale]) -> str | None:
+    if len(scales) < 2 or not (apart := _why_apart(scales)):
         return None
     by = Advice("; use ", Option("by", dividing_column(scales)))
     return Message(f"{apart[0]}, so their scores are not pooled", by, apart[1])
@@ -76,6 +92,10 @@ def _several(dataset: Dataset) -> bool:
     )
     varies = any(len(column) and not is_blank(column) and np.ptp(column) for column in columns)
     return varies or bool(np.ndim(dataset.collection.distance))
+
+
+def scales_are_devices(dataset: Dataset) -> bool:
+    return _varying(score_scales(dataset)) == ["device"]
 
 
 def systems(dataset: Dataset) -> Iterator[tuple[str, Mask]]:

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.direction import score_scales
-from biotrial.analysis.dataset.levels import natural, split_systems
+from biotrial.analysis.dataset.levels import natural, rows_of_systems
 from biotrial.analysis.dataset.scales import shown_unlike
+from biotrial.analysis.dataset.score_scales import score_scales
 from biotrial.schema.factors import Levels
 from biotrial.schema.records import Ints, known
 from biotrial.schema.vocabulary import UNKNOWN, Kind
@@ -30,7 +30,8 @@ def unlike_systems(dataset: Dataset) -> Iterator[tuple[str, Dataset]]:
             place[members] = code
         names = list(makes) if len(makes) > 1 else [""]
         found = Levels(place[device][dataset.runs.owner], names)
-        yield from split_systems(dataset, found, "system")
+        for name, rows in rows_of_systems(dataset, found, "system"):
+            yield name, dataset.without_candidates.subset(rows)
 
 
 def _is_a_test(dataset: Dataset) -> bool:

@@ -22,6 +22,7 @@ from biotrial.analysis.measures.rates import ALL, RateEstimator, TrialSet
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.uncertainty.derived import cautioned
 from biotrial.analysis.uncertainty.intervals import Confidence
+from biotrial.analysis.uncertainty.members import Members
 from biotrial.schema.errors import quote
 from biotrial.schema.records import Ints, Mask, is_blank, known
 from biotrial.schema.vocabulary import Kind
@@ -82,7 +83,7 @@ class AttackEstimator(RateEstimator):
     @cached_property
     def logged(self) -> Mask:
         dataset = self.replay.dataset
-        return dataset.recognition & self.attacks & ~dataset.detector_alone
+        return dataset.recognition & self.attacks & ~self.replay.detector_alone
 
     @cached_property
     def attacks(self) -> Mask:
@@ -106,6 +107,10 @@ class AttackEstimator(RateEstimator):
         """Whose likeness was presented: one attacker often presents every instrument."""
         transactions = self.replay.dataset.transactions
         return np.where(known(transactions.claimed), transactions.claimed, transactions.subject)
+
+    @cached_property
+    def members(self) -> Members:
+        return Members.of(self.people, None, self.groups)
 
 
 @dataclass(frozen=True)
@@ -251,15 +256,18 @@ def species_in(replay: Replay, wanted: Mask) -> dict[str, int]:
     return {names[code]: code for code in sorted(present, key=lambda code: natural(names[code]))}
 
 
-def attacks(replay: Replay, confidence: Confidence) -> dict[str, Figure]:
-    species = replay.dataset.transactions.attack
+def attacks(replay: Replay, confidence: Confidence) -> list[dict[str, Figure]]:
+    """For each group, the IAPAR of each species that it has."""
+    species, groups = replay.dataset.transactions.attack, replay.groups
+    found: list[dict[str, Figure]] = [{} for _ in range(groups.size)]
     if is_blank(species):
-        return {}
+        return found
     estimator = AttackEstimator(replay, Kind.VERIFY, confidence)
-    return {
-        name: estimator.of_transactions(ALL, replay.verdict, ACCEPTED, species == code)
-        for name, code in species_in(replay, estimator.logged).items()
-    }
+    for name, code in species_in(replay, estimator.logged).items():
+        figures = estimator.of_transactions(ALL, replay.verdict, ACCEPTED, species == code)
+        for group in groups.any(estimator.logged & (species == code)).nonzero()[0].tolist():
+            found[group][name] = figures[group]
+    return found
 
 
 def worst_attack(whole: Replay, confidence: Confidence) -> WorstAttack:
@@ -272,7 +280,7 @@ def worst_attack(whole: Replay, confidence: Confidence) -> WorstAttack:
     place = transactions.device[rows] * (len(dataset.matchers) + 1) + dataset.matcher[rows] + 1
     rows = rows[weakest(place, transactions.attack[rows], whole.verdict[rows], ACCEPTED)]
     own = dataset.without_candidates.subset(np.flatnonzero(np.isin(dataset.runs.owner, rows)))
-    ((species, iapar),) = attacks(replay(own, whole.policy), confidence).items()
+    ((species, iapar),) = attacks(replay(own, whole.policy), confidence)[0].items()
     if iapar.measurable and (attempted.logged & ~attempted.all).any():
         iapar = cautioned(iapar, "leaves out the logs that cannot show a rejected attack")
     return WorstAttack(

@@ -31,8 +31,8 @@ from biotrial.analysis.measures.attacks import (
     weakest,
 )
 from biotrial.analysis.measures.curves import Curve, Ranking
+from biotrial.analysis.measures.det_bands import Comparisons, DetBands
 from biotrial.analysis.measures.rates import ALL
-from biotrial.analysis.measures.scores import Comparisons, DetBand
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.derived import cautioned
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -145,7 +145,7 @@ def _curve(rankings: list[Ranking], thresholds: Floats) -> Curve:
     )
 
 
-class _DetectionBand(DetBand):
+class _DetectionBands(DetBands):
     too_few = (
         "too few attacks or people to show an APCER of {}: even with none missed, the bound is {}"
     )
@@ -186,7 +186,7 @@ class _Detection:
         if not estimator.logged.any():
             which = f"{quote(species)} attack" if species else "bona fide presentation"
             return Figure.not_measurable(f"no {which} was put to a detector")
-        if reason := estimator.lacking(ALL):
+        if reason := estimator.lacking(ALL)[0]:
             return Figure.not_measurable(reason)
         wanted = wanted if among is None else wanted & among
         owner, decision, logged = found.owner[wanted], found.decision[wanted], found.logged[wanted]
@@ -202,7 +202,7 @@ class _Detection:
         if unsettled.any() and not (logged & ~unsettled & (decision != NO_RESPONSE)).any():
             return Figure.not_measurable(UNJUDGED if why_open == BLANKS else why_open)
         verdict[unsettled] = UNDETERMINED
-        figure = estimator.share(verdict, 1, estimator.clusters(owner), lambda: why_open)
+        (figure,) = estimator.share(verdict, 1, estimator.clusters(owner), why_open)
         if not species and not self.species and not known(self.dataset.mated[owner]).all():
             figure = cautioned(figure, UNLABELLED)
         if found.left_out:
@@ -271,7 +271,7 @@ class _Detection:
             apart = "the detectors are not known to share a scale, so their scores are not pooled"
             return Message(apart, Advice("; use ", Option("by", column)))
         if not self.shown.any():
-            return self.side("")[0].lacking(ALL)
+            return self.side("")[0].lacking(ALL)[0]
         if not attacked.any():
             return self._why_no_attacks()
         has_score = self.ranked & known(found.score)
@@ -311,8 +311,7 @@ class _Detection:
         rows = np.flatnonzero(wanted & self.ranked)
         silent = found.decision[rows] == NO_RESPONSE
         scores = np.where(silent, -harmless if self.distance else harmless, found.score[rows])
-        people = estimator.people[found.owner[rows]]
-        return Comparisons(scores, people, pieces=self.dataset.pieces.among(people))
+        return Comparisons(scores, estimator.members.take(found.owner[rows]), self.dataset.pieces)
 
     def points(self) -> dict[str, DetectionPoints]:
         if self.no_curve:
@@ -322,9 +321,10 @@ class _Detection:
         caution = REVERSED if self.reversed else caution
         points = {}
         for name, bona_fide, attacks, ranking in self.rankings():
-            band = _DetectionBand(bona_fide, attacks, ranking, self.confidence, caution)
-            at_targets = {key: band.fnmr_at(target) for key, target in APCER_TARGETS.items()}
-            points[name] = DetectionPoints(eer=band.equal_error_rates()[0], **at_targets)
+            band = _DetectionBands(bona_fide, attacks, {0: ranking}, self.confidence, [caution])
+            at_targets = {key: band.fnmr_at(target)[0] for key, target in APCER_TARGETS.items()}
+            eer, _ = band.equal_error_rates()[0]
+            points[name] = DetectionPoints(eer=eer, **at_targets)
         return points
 
 

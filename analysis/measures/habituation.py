@@ -64,21 +64,21 @@ def habituation(replay: Replay, confidence: Confidence, rank: int) -> Habituatio
 
     def trend(staged: tuple[Ints, Sequence[str]] | str) -> PracticeTrend:
         if isinstance(staged, str):
-            return PracticeTrend(reason=estimator.lacking(users) or staged)
+            return PracticeTrend(reason=estimator.lacking(users)[0] or staged)
         codes, names = staged
         stages = [
             Stage(
                 level=names[code],
                 transactions=int(np.count_nonzero(here)),
-                failure=estimator.of_transactions(users, verdict, REJECTED, here),
-                first_attempt=estimator.of_transactions(users, once, REJECTED, here, limit=1),
+                failure=estimator.of_transactions(users, verdict, REJECTED, here)[0],
+                first_attempt=estimator.of_transactions(users, once, REJECTED, here, limit=1)[0],
                 time=spread(replay.seconds[here]),
             )
             for code in np.bincount(codes[wanted & known(codes)]).nonzero()[0].tolist()
             for here in [wanted & (codes == code)]
         ]
         return PracticeTrend(
-            stages=stages, reason=None if stages else estimator.lacking(users) or NO_PEOPLE
+            stages=stages, reason=None if stages else estimator.lacking(users)[0] or NO_PEOPLE
         )
 
     return Habituation(

@@ -32,7 +32,7 @@ class Measure:
     meaning: str
     trials: TrialSet = ALL
     # How its trials become a figure. With none, its section's module works it out.
-    count: Callable[[RateEstimator, TrialSet], Figure] | None = None
+    count: Callable[[RateEstimator, TrialSet], list[Figure]] | None = None
     _: KW_ONLY
     key: str = ""  # its path in the JSON
     kind: Kind = Kind.VERIFY

@@ -72,7 +72,7 @@ def offline_estimator(
     dataset, policy = replayed.dataset, replayed.policy
     if not ((scores := offline_scores_of(dataset)) and scores.by_matcher):
         return NONE_GIVEN
-    if judged_twice := RateEstimator(replayed, Kind.VERIFY).judged_twice:
+    if judged_twice := RateEstimator(replayed, Kind.VERIFY).judged_twice[0]:
         return judged_twice
     if (matcher := scores.main if matcher is None else matcher) is None:
         return SEVERAL
@@ -129,7 +129,7 @@ class OfflineEstimator:
             return Figure.not_measurable(UNGROUPED)
         crossed = self.crossed
         clusters = self.clusters if wanted is None else self._clusters(crossed.transactions(wanted))
-        if not (clusters.trials and crossed.comparisons.total):
+        if not (clusters.crossing.total and crossed.comparisons.total):
             return Figure.not_measurable(NO_PROBES)
         limit = crossed.rules.max_attempts if limit is None else limit
         surely, possibly = crossed.accepted(self.every if wanted is None else wanted, limit)
@@ -167,7 +167,7 @@ class OfflineEstimator:
         return self.crossed.scores.impostor_scores(self.crossed.rows[self.crossed.probes])
 
     def limits(self) -> list[int]:
-        return RateEstimator(self.live, Kind.VERIFY).limits()
+        return RateEstimator(self.live, Kind.VERIFY).limits()[0]
 
     def attempts(self) -> tuple[float, float]:
         """The mean numbers that a live transaction offered, and that it was allowed."""
@@ -199,7 +199,7 @@ def _figures(estimator: OfflineEstimator | str) -> Offline:
         far=rates["far"],
         far_acquired=rates["far_acquired"],
         missing_pairs=estimator.missing_pairs,
-        subjects=estimator.dataset.pieces.fewest_people(estimator.clusters.present),
+        subjects=estimator.dataset.pieces.fewest_people(estimator.clusters.present).item(),
         attempts_offered=offered,
         attempts_allowed=allowed,
         by_attempts=[

@@ -3,21 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
+from itertools import compress
 from typing import Any, Self, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED, UNDETERMINED, Setting
 from biotrial.analysis.figure import Figure
+from biotrial.analysis.measures.reasons import Reasons, first_of, unless, where, with_cautions
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.clusters import SubjectClusters
-from biotrial.analysis.uncertainty.derived import cautioned
-from biotrial.analysis.uncertainty.intervals import Confidence, rate_in
+from biotrial.analysis.uncertainty.intervals import Confidence, rates_in
+from biotrial.analysis.uncertainty.members import Members
 from biotrial.schema.advice import Advice, Message, Option
-from biotrial.schema.records import Ints, Mask, known, take
+from biotrial.schema.records import Ints, Mask, known
 from biotrial.schema.vocabulary import Caveat, Kind
 
 LIMITS_LISTED = 10
@@ -68,7 +71,10 @@ ALL, MATED, NON_MATED, GENUINE_OR_UNKNOWN = TrialSet
 
 @dataclass(frozen=True)
 class RateEstimator:
-    """The rates of one kind of bona fide transaction in one replay."""
+    """The rates of one kind of bona fide transaction, in all the groups of a replay at once.
+
+    A list holds one item for each group, so an undivided replay gives lists of one.
+    """
 
     replay: Replay
     kind: Kind
@@ -77,7 +83,7 @@ class RateEstimator:
 
     @cached_property
     def logged(self) -> Mask:
-        return self.replay.dataset.of_kind(self.kind) & ~self.replay.dataset.detector_alone
+        return self.replay.dataset.of_kind(self.kind) & ~self.replay.detector_alone
 
     @cached_property
     def all(self) -> Mask:
@@ -108,6 +114,14 @@ class RateEstimator:
         return self.replay.dataset.people
 
     @property
+    def members(self) -> Members:
+        return self.replay.members
+
+    @property
+    def groups(self) -> Groups:
+        return self.replay.groups
+
+    @property
     def in_use(self) -> bool:
         """Whether the device did this job at all."""
         return bool(self.logged.any())
@@ -117,60 +131,81 @@ class RateEstimator:
         """Those that should have been accepted, as nearly as the log tells."""
         return MATED if self.mated.any() else GENUINE_OR_UNKNOWN
 
+    @property
+    def users_of_each(self) -> Mask:
+        """The transactions of each group's `users`."""
+        unlabelled = self.groups.each_row(~self.has(MATED))
+        return np.asarray(self.mated | self.genuine_or_unknown & unlabelled)
+
     def mask(self, trials: TrialSet) -> Mask:
         return cast(Mask, getattr(self, trials.name.lower()))
+
+    def has(self, trials: TrialSet) -> Mask:
+        """The groups that have any of these."""
+        return self.groups.any(self.mask(trials))
 
     def attempts_of(self, trials: TrialSet) -> Mask:
         return self._kept(self._spread, trials)
 
     def _spread(self, trials: TrialSet) -> Mask:
-        return self.mask(trials).take(self.replay.dataset.runs.owner)
+        return self.replay.dataset.runs.spread(self.mask(trials))
 
-    def lacking(self, trials: TrialSet) -> str | None:
-        """Why these transactions give no rate, if there are none."""
-        if self.mask(trials).any():
-            return None
-        noun = _NOUNS[self.kind]
+    def lacking(self, trials: TrialSet) -> Reasons:
+        """Why these transactions give no rate, where there are none."""
+        return self._kept(self._lacking, trials)
+
+    def _lacking(self, trials: TrialSet) -> Reasons:
+        if not (none := ~self.has(trials)).any():
+            return [None] * len(none)
+        noun, groups, nothing = _NOUNS[self.kind], self.groups, ~self.has(ALL)
         dataset, left_out = self.replay.dataset, self.logged & ~self.all
-        if trials in (MATED, NON_MATED):
-            left_out &= np.equal(dataset.mated, trials == MATED) | (not self.all.any())
+        reasons: Reasons = [None] * len(none)
         if left_out.any():
-            if dataset.has(Caveat.SUCCESSES_ONLY)[left_out].any():
-                return SUCCESSES_ONLY
-            return UNKNOWN_CODES if dataset.has(Caveat.UNKNOWN_CODES)[left_out].any() else BARE
-        if not self.all.any():
-            return f"the log has no {noun}"
-        if not (self.mated.any() or self.non_mated.any()):
-            return NO_SEARCH_TRUTH if self.kind == Kind.IDENTIFY else NO_TRUTH
-        return f"the log has no {'non-mated' if trials == NON_MATED else 'mated'} {noun}"
+            if trials in (MATED, NON_MATED):
+                left_out &= np.equal(dataset.mated, trials == MATED) | groups.each_row(nothing)
+            reasons = first_of(
+                where(groups.any(left_out & dataset.has(Caveat.SUCCESSES_ONLY)), SUCCESSES_ONLY),
+                where(groups.any(left_out & dataset.has(Caveat.UNKNOWN_CODES)), UNKNOWN_CODES),
+                where(groups.any(left_out), BARE),
+            )
+        no_truth = NO_SEARCH_TRUTH if self.kind == Kind.IDENTIFY else NO_TRUTH
+        reasons = first_of(
+            reasons,
+            where(nothing, f"the log has no {noun}"),
+            where(~(self.has(MATED) | self.has(NON_MATED)), no_truth),
+            where(none, f"the log has no {'non-mated' if trials == NON_MATED else 'mated'} {noun}"),
+        )
+        return where(none, reasons)
 
-    def lacking_at(self, trials: TrialSet, limit: int | None) -> str | None:
+    def lacking_at(self, trials: TrialSet, limit: int | None) -> Reasons:
         """The same under an attempt limit, which rows that stand alone can tell nothing of."""
-        if reason := self.lacking(trials) or self.judged_twice:
-            return reason
+        reasons = first_of(self.lacking(trials), self.judged_twice)
         if (limit or 1) == 1 or self.kind == Kind.ENROL:
-            return None
-        return None if (self.mask(trials) & self.grouped).any() else UNGROUPED
+            return reasons
+        return first_of(reasons, self._kept(self._ungrouped, trials))
+
+    def _ungrouped(self, trials: TrialSet) -> Reasons:
+        return where(~self.groups.any(self.mask(trials) & self.grouped), UNGROUPED)
 
     @cached_property
-    def judged_twice(self) -> str | None:
+    def judged_twice(self) -> Reasons:
         """Each matcher's verdicts are its own, so they give no rate together."""
-        dataset = self.replay.dataset
+        if not (dataset := self.replay.dataset).matchers:
+            return [None] * self.groups.size
         of_its_kind = dataset.recognition != (self.kind == Kind.ENROL)
-        return JUDGED_TWICE if dataset.matchers and (dataset.repeated & of_its_kind).any() else None
+        return where(self.groups.any(dataset.repeated & of_its_kind), JUDGED_TWICE)
 
-    @cached_property
+    @property
     def grouped(self) -> Mask:
         return ~self.replay.dataset.has(Caveat.UNGROUPED)
 
     @cached_property
-    def unjudged(self) -> str | None:
-        """Why no acquired attempt has a verdict, if none has."""
+    def unjudged(self) -> Reasons:
+        """Why no acquired attempt has a verdict, where none has."""
         replay = self.replay
         acquired = self.attempts_of(ALL) & (replay.dataset.acquired != 0)
-        if not acquired.any() or known(replay.match[acquired]).any():
-            return None
-        return NO_SCORES if replay.policy.has_threshold else NO_VERDICTS
+        none = replay.any_attempt(acquired) & ~replay.any_attempt(acquired & known(replay.match))
+        return where(none, NO_SCORES if replay.policy.has_threshold else NO_VERDICTS)
 
     def of_transactions(
         self,
@@ -180,45 +215,46 @@ class RateEstimator:
         among: Mask | None = None,
         *,
         limit: int | None = None,
-    ) -> Figure:
+    ) -> list[Figure]:
         """The share of the wanted transactions whose verdict is `error`.
 
         `limit` is the attempt limit behind the verdicts, if it is not that of the replay.
         """
-        if reason := self.lacking_at(wanted, limit or self.replay.policy.max_attempts):
-            return Figure.not_measurable(reason)
-        rows, clusters = self.trials_of(wanted) if among is None else self._trials(wanted, among)
-        if not len(rows):
-            return Figure.not_measurable(self._why_no_attempts())
-        verdict = verdict[rows]
-        if self.kind != Kind.ENROL and verdict.min() == UNDETERMINED and self.unjudged:
-            return Figure.not_measurable(self.unjudged)
-        figure = self.share(verdict, error, clusters, lambda: self._why_open(rows[~known(verdict)]))
+        if all(reasons := self.lacking_at(wanted, limit or self.replay.policy.max_attempts)):
+            return unless(reasons)
+        rows = self.mask(wanted) if among is None else self.mask(wanted) & among
+        paired = wanted == NON_MATED
+        clusters = self.clusters_of(wanted) if among is None else self.clusters(rows, paired=paired)
+        reasons, own = first_of(reasons, self._no_attempts(clusters)), verdict[rows]
+        if self.kind != Kind.ENROL and own.min(initial=0) == UNDETERMINED:
+            reasons = first_of(reasons, where(clusters.count(~known(own)) > 0, self.unjudged))
+        if all(reasons):
+            return unless(reasons)
+        figures = self.share(own, error, clusters, lambda: self._why_open(rows & ~known(verdict)))
         if self.kind != Kind.ENROL and self.replay.dataset.flagged.any():
-            passed = np.count_nonzero(self.replay.ends_flagged[rows] & (verdict == ACCEPTED))
-            figure = cautioned(figure, FLAGGED.format(passed)) if passed else figure
-        return self.if_acquired_only(figure, wanted)
+            passed = clusters.count(self.replay.ends_flagged[rows] & (own == ACCEPTED)).tolist()
+            figures = with_cautions(figures, [FLAGGED.format(n) if n else None for n in passed])
+        return unless(reasons, self.if_acquired_only(figures, wanted))
 
-    def if_acquired_only(self, figure: Figure, trials: TrialSet) -> Figure:
+    def if_acquired_only(self, figures: list[Figure], trials: TrialSet) -> list[Figure]:
         """A rate of these transactions says so, if their failed acquisitions may be missing."""
-        return cautioned(figure, OF_ACQUIRED) if self._kept(self._untold, trials) else figure
+        return with_cautions(figures, self._kept(self._untold, trials))
 
-    def _untold(self, trials: TrialSet) -> bool:
+    def _untold(self, trials: TrialSet) -> Reasons:
         dataset = self.replay.dataset
         untold = self.mask(trials) & dataset.has(Caveat.NO_ACQUISITIONS)
-        untold &= ~dataset.has(Caveat.SCANNED)
         if self.kind == Kind.ENROL or not untold.any():
-            return False
+            return [None] * self.groups.size
         # A log of outcomes alone counts a failed acquisition among its rejections.
-        return bool((untold & (dataset.acquired[dataset.runs.first] == 1)).any())
+        untold &= ~dataset.has(Caveat.SCANNED) & (dataset.acquired[dataset.runs.first] == 1)
+        return where(self.groups.any(untold), OF_ACQUIRED)
 
-    def trials_of(self, wanted: TrialSet) -> tuple[Ints, SubjectClusters]:
-        """The rows of these transactions, and the people behind them."""
-        return self._kept(self._trials, wanted)
+    def clusters_of(self, wanted: TrialSet) -> SubjectClusters:
+        """The people behind these transactions."""
+        return self._kept(self._clusters_of, wanted)
 
-    def _trials(self, wanted: TrialSet, among: Mask | None = None) -> tuple[Ints, SubjectClusters]:
-        rows = np.flatnonzero(self.mask(wanted) if among is None else self.mask(wanted) & among)
-        return rows, self.clusters(rows, paired=wanted == NON_MATED)
+    def _clusters_of(self, wanted: TrialSet) -> SubjectClusters:
+        return self.clusters(self.mask(wanted), paired=wanted == NON_MATED)
 
     def _kept(self, work: Callable[[TrialSet], T], trials: TrialSet) -> T:
         """Many figures share one set of transactions, so what is worked out for it is kept."""
@@ -230,157 +266,176 @@ class RateEstimator:
     def _memory(self) -> dict[tuple[str, TrialSet], Any]:
         return {}
 
-    def clusters(self, owners: Ints, *, paired: bool = False) -> SubjectClusters:
+    def clusters(self, owners: Ints | Mask, *, paired: bool = False) -> SubjectClusters:
         """`owners` are the trials' transactions; `paired` trials rest on the claimed person too."""
-        claimed = self.replay.dataset.transactions.claimed
-        others = take(claimed, owners) if paired and self.kind == Kind.VERIFY else None
-        people = take(self.people, owners)
-        return SubjectClusters(people, others, self.replay.dataset.pieces.among(people, others))
+        members = self.members.take(owners, paired=paired and self.kind == Kind.VERIFY)
+        return SubjectClusters(members, self.replay.dataset.pieces)
 
     def of_attempts(
-        self, trials: TrialSet, wanted: Mask, verdict: Ints, error: int, why_open: str
-    ) -> Figure:
+        self, trials: TrialSet, wanted: Mask, verdict: Ints, error: int, why_open: Reasons
+    ) -> list[Figure]:
         """The share of the wanted attempts of these transactions whose verdict is `error`."""
-        if reason := self.lacking(trials):
-            return Figure.not_measurable(reason)
-        rows = (self.attempts_of(trials) & wanted).nonzero()[0]
-        verdict = verdict[rows]
-        if not len(rows) or verdict.max() == UNDETERMINED:
-            return Figure.not_measurable(why_open if len(rows) else self._why_no_attempts())
+        if all(reasons := self.lacking(trials)):
+            return unless(reasons)
+        rows = self.attempts_of(trials) & wanted
         clusters = self.clusters(self.replay.dataset.runs.owner[rows], paired=trials == NON_MATED)
-        return self.share(verdict, error, clusters, lambda: why_open)
+        reasons, verdict = first_of(reasons, self._no_attempts(clusters)), verdict[rows]
+        unsettled = clusters.count(~known(verdict)) == clusters.trials
+        if all(reasons := first_of(reasons, where(unsettled, why_open))):
+            return unless(reasons)
+        return unless(reasons, self.share(verdict, error, clusters, lambda: why_open))
 
     def share(
-        self, verdict: Ints, error: int, clusters: SubjectClusters, why_open: Callable[[], str]
-    ) -> Figure:
+        self,
+        verdict: Ints,
+        error: int,
+        clusters: SubjectClusters,
+        why_open: Callable[[], Reasons] | str,
+    ) -> list[Figure]:
         """With undetermined trials, the interval runs from none of them being errors to all."""
-        errors, trials = verdict == error, len(verdict)
-        figure = self._rate(clusters, errors)
-        if undetermined := int(np.count_nonzero(verdict == UNDETERMINED)):
-            at_worst = self._rate(clusters, errors | (verdict == UNDETERMINED))
-            figure = Figure(
-                errors=figure.errors,
-                undetermined=undetermined,
-                trials=trials,
-                at_least=figure.value,
-                at_most=at_worst.value,
-                low=figure.low,
-                high=at_worst.high,
-                method=at_worst.method,
-                reason=why_open(),
-            )
-        return cautioned(figure, self._caution) if self._caution else figure
+        errors, unsettled = verdict == error, verdict == UNDETERMINED
+        figures = self._rates(clusters, errors)
+        if unsettled.any():
+            at_worst, counts = self._rates(clusters, errors | unsettled), clusters.count(unsettled)
+            reasons = where(counts > 0, why_open if isinstance(why_open, str) else why_open())
+            figures = list(map(_bounded, figures, at_worst, counts.tolist(), reasons))
+        return with_cautions(figures, self._cautions)
 
-    def _rate(self, clusters: SubjectClusters, errors: Mask) -> Figure:
+    def _rates(self, clusters: SubjectClusters, errors: Mask) -> list[Figure]:
         """Neighbouring limits and thresholds often make the very same errors."""
-        found, key = self._rates.setdefault(clusters, {}), sha256(np.packbits(errors).data).digest()
+        found, key = self._found.setdefault(clusters, {}), sha256(np.packbits(errors).data).digest()
         if key not in found:
-            found[key] = rate_in(clusters, errors, self.confidence)
+            found[key] = rates_in(clusters, errors, self.confidence)
         return found[key]
 
     @cached_property
-    def _rates(self) -> WeakKeyDictionary[SubjectClusters, dict[bytes, Figure]]:
+    def _found(self) -> WeakKeyDictionary[SubjectClusters, dict[bytes, list[Figure]]]:
         return WeakKeyDictionary()
 
-    def fta(self, trials: TrialSet, *, first: bool = False) -> Figure:
-        dataset = self.replay.dataset
-        untold = dataset.has(Caveat.NO_ACQUISITIONS)[self.mask(trials)]
-        if len(untold) and untold.all():
-            return Figure.not_measurable(NO_ACQUISITIONS)
+    def fta(self, trials: TrialSet, *, first: bool = False) -> list[Figure]:
+        dataset, groups, mask = self.replay.dataset, self.groups, self.mask(trials)
+        if not mask.any():
+            return unless(self.lacking(trials))
+        untold = dataset.has(Caveat.NO_ACQUISITIONS)
+        partly = groups.any(mask & untold)
+        if all(reasons := where(partly & ~groups.any(mask & ~untold), NO_ACQUISITIONS)):
+            return unless(reasons)
         told = dataset.tell_acquisition
         wanted = told & (dataset.attempts.number == 1) if first else told
         reason = "the log does not say whether samples were acquired; log acquisition"
-        figure = self.of_attempts(trials, wanted, dataset.acquired, 0, reason)
-        if figure.measurable and untold.any():
-            return cautioned(figure, "leaves out the logs that cannot show a failed acquisition")
-        return figure
+        figures = self.of_attempts(trials, wanted, dataset.acquired, 0, [reason] * groups.size)
+        caution = where(partly, "leaves out the logs that cannot show a failed acquisition")
+        return unless(reasons, with_cautions(figures, caution))
 
-    def fta_reasons(self) -> dict[str, int]:
+    def fta_reasons(self) -> list[dict[str, int]]:
         dataset = self.replay.dataset
         failed = self.attempts_of(ALL) & (dataset.acquired == 0) & ~dataset.repeated_attempts
-        return tally(
-            dataset.attempts.reason[failed], [*dataset.records.names.labels, "not recorded"]
-        )
+        names = [*dataset.records.names.labels, "not recorded"]
+        rows = np.flatnonzero(failed)
+        return self.groups.tallies(dataset.attempts.reason[rows], dataset.runs.owner[rows], names)
 
-    def limits(self) -> list[int]:
+    def limits(self) -> list[list[int]]:
         """The attempt limits worth listing: the first few, and the one in force."""
-        if not self.all.any() or self.judged_twice:
-            return []
-        highest, needed = map(
-            self.highest, (self.replay.rules.max_attempts, self.replay.rules.needed)
-        )
-        return sorted({*range(needed, min(highest, needed + LIMITS_LISTED - 1) + 1), highest})
+        rules, listed = self.replay.rules, cache(_listed_limits)
+        columns = self.highest(rules.needed), self.highest(rules.max_attempts)
+        each = zip(*columns, self.has(ALL).tolist(), self.judged_twice, strict=True)
+        return [
+            listed(least, most) if has and not twice else [] for least, most, has, twice in each
+        ]
 
     def of_its_attempts(self, setting: Setting) -> Setting:
         each = self.replay.dataset.runs.each_attempt(setting)
         return each[self.attempts_of(ALL)] if np.ndim(each) else each
 
-    def highest(self, setting: Setting) -> int:
-        return int(setting[self.all].max() if np.ndim(setting) else setting)
+    def highest(self, setting: Setting) -> list[int]:
+        if np.ndim(setting):
+            return cast(list[int], self.groups.highest(setting, self.all).tolist())
+        return [int(setting)] * self.groups.size
 
-    def rejects(self, trials: TrialSet) -> Figure:
+    def rejects(self, trials: TrialSet) -> list[Figure]:
         return self.of_transactions(trials, self.replay.verdict, REJECTED)
 
-    def accepts(self, trials: TrialSet) -> Figure:
+    def accepts(self, trials: TrialSet) -> list[Figure]:
         return self.of_transactions(trials, self.replay.verdict, ACCEPTED)
 
-    def matches(self, trials: TrialSet) -> Figure:
+    def matches(self, trials: TrialSet) -> list[Figure]:
         return self._compared(trials, self.replay.dataset.acquired == 1, ACCEPTED)
 
-    def non_matches(self, trials: TrialSet, *, first: bool = False) -> Figure:
+    def non_matches(self, trials: TrialSet, *, first: bool = False) -> list[Figure]:
         dataset, acquired = self.replay.dataset, self.replay.dataset.acquired == 1
         wanted = acquired & (dataset.attempts.number == 1) if first else acquired
         return self._compared(trials, wanted, REJECTED)
 
-    def _compared(self, trials: TrialSet, wanted: Mask, error: int) -> Figure:
-        if self.judged_twice:
-            return Figure.not_measurable(self.lacking(trials) or self.judged_twice)
-        reason = self.unjudged or "some attempts lack the decision or score needed"
-        return self.of_attempts(trials, wanted, self.replay.match, error, reason)
+    def _compared(self, trials: TrialSet, wanted: Mask, error: int) -> list[Figure]:
+        if all(reasons := self.lacking_at(trials, 1)):
+            return unless(reasons)
+        lack = ["some attempts lack the decision or score needed"] * len(reasons)
+        why_open = first_of(self.unjudged, lack)
+        return unless(reasons, self.of_attempts(trials, wanted, self.replay.match, error, why_open))
 
     @cached_property
-    def _caution(self) -> str | None:
-        if (self.all & self.replay.dataset.has(Caveat.JOINED)).any():
-            return "an estimate: attempts were joined into transactions by a retry window"
-        if (self.logged & self.replay.dataset.has(Caveat.SUCCESSES_ONLY)).any():
-            return "leaves out the logs that record successes only"
-        if (self.logged & self.replay.dataset.has(Caveat.UNKNOWN_CODES)).any():
-            return "leaves out the readers with event codes of unknown meaning"
-        return POOLS_UNLIKE if self.replay.pools_unlike else None
+    def _cautions(self) -> Reasons:
+        def of(rows: Mask, caveat: Caveat, caution: str) -> Reasons:
+            return where(self.groups.any(rows & self.replay.dataset.has(caveat)), caution)
 
-    def _why_no_attempts(self) -> str:
-        if known(self.replay.dataset.acquired).any():
-            return "none of these attempts gave a sample"
-        return "the log gives outcomes only; log each attempt's acquisition and decision"
+        joined = "an estimate: attempts were joined into transactions by a retry window"
+        unread = "leaves out the readers with event codes of unknown meaning"
+        return first_of(
+            of(self.all, Caveat.JOINED, joined),
+            of(
+                self.logged, Caveat.SUCCESSES_ONLY, "leaves out the logs that record successes only"
+            ),
+            of(self.logged, Caveat.UNKNOWN_CODES, unread),
+            [POOLS_UNLIKE if self.replay.pools_unlike else None] * self.groups.size,
+        )
 
-    def _why_open(self, rows: Ints) -> str:
-        replay, dataset = self.replay, self.replay.dataset
-        partial = dataset.partial[rows]
-        unfinished = dataset.unfinished[rows] & ~partial
-        rest = rows[~partial & ~unfinished]
-        unended = replay.walk.short[rest] & ~known(dataset.outcome[rest])
+    def _no_attempts(self, clusters: SubjectClusters) -> Reasons:
+        if not (none := clusters.trials == 0).any():
+            return [None] * len(none)
+        stated = self.replay.any_attempt(known(self.replay.dataset.acquired))
+        return first_of(
+            where(none & stated, "none of these attempts gave a sample"),
+            where(none, "the log gives outcomes only; log each attempt's acquisition and decision"),
+        )
+
+    def _why_open(self, rows: Mask) -> Reasons:
+        dataset, short = self.replay.dataset, self.replay.walk.short
+        whole = rows & ~dataset.partial
+        rest = whole & ~dataset.unfinished
         causes = {
-            "some transactions lie only partly in this group": partial.any(),
-            "some transactions are unfinished": unfinished.any(),
-            "this policy asks about attempts that never took place": replay.walk.short[rest].any(),
+            "some transactions lie only partly in this group": rows & dataset.partial,
+            "some transactions are unfinished": whole & dataset.unfinished,
+            "this policy asks about attempts that never took place": rest & short,
             "if people gave up, log outcome, or state the device's threshold in a plan": (
-                unended.any()
+                rest & short & ~known(dataset.outcome)
             ),
-            "some attempts are missing, or lack the decision, score or time needed": (
-                not replay.walk.short[rest].all()
-            ),
+            "some attempts are missing, or lack the decision, score or time needed": rest & ~short,
         }
-        return "; ".join(cause for cause, applies in causes.items() if applies)
+        apply = zip(*(self.groups.any(own).tolist() for own in causes.values()), strict=True)
+        return ["; ".join(compress(causes, own)) for own in apply]
+
+
+def _listed_limits(needed: int, highest: int) -> list[int]:
+    return sorted({*range(needed, min(highest, needed + LIMITS_LISTED - 1) + 1), highest})
+
+
+def _bounded(at_best: Figure, at_worst: Figure, undetermined: int, reason: str | None) -> Figure:
+    if not undetermined:
+        return at_best
+    return Figure(
+        errors=at_best.errors,
+        undetermined=undetermined,
+        trials=at_best.trials,
+        at_least=at_best.value,
+        at_most=at_worst.value,
+        low=at_best.low,
+        high=at_worst.high,
+        method=at_worst.method,
+        reason=reason,
+    )
 
 
 def busier(replay: Replay, confidence: Confidence) -> RateEstimator:
     """Of verifications or of searches, whichever are more."""
     estimators = (RateEstimator(replay, kind, confidence) for kind in (Kind.VERIFY, Kind.IDENTIFY))
     return max(estimators, key=lambda each: np.count_nonzero(each.logged & ~replay.dataset.bare))
-
-
-def tally(codes: Ints, names: list[str]) -> dict[str, int]:
-    """How often each name occurs, commonest first. The last name stands for UNKNOWN."""
-    counts = np.bincount(codes % len(names), minlength=len(names))
-    found = [(names[code], int(counts[code])) for code in np.flatnonzero(counts)]
-    return dict(sorted(found, key=lambda pair: (-pair[1], pair[0])))

@@ -346,13 +346,15 @@ def of_section(section: str) -> list[Measure]:
     return [each for each in MEASURES.values() if each.section == section and not each.naming]
 
 
-def counted(section: str, estimator: RateEstimator) -> dict[str, Any]:
-    """The figures of a section that say how they are counted."""
-    return {
-        each.field: each.count(estimator.comparing if each.with_bare else estimator, each.trials)
+def counted(section: str, estimator: RateEstimator) -> list[dict[str, Any]]:
+    """For each group, the figures of a section that say how they are counted."""
+    comparing = estimator.comparing
+    columns = {
+        each.field: each.count(comparing if each.with_bare else estimator, each.trials)
         for each in of_section(section)
         if each.count
     }
+    return [dict(zip(columns, own, strict=True)) for own in zip(*columns.values(), strict=True)]
 
 
 def absent(section: str, reason: str) -> dict[str, Any]:

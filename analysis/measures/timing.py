@@ -1,24 +1,27 @@
 """Transaction times and throughput."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
 
 import numpy as np
 
-from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.groups import Groups
+from biotrial.analysis.dataset.spans import Spans
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.distributions import percentile
 from biotrial.analysis.measures.rates import JUDGED_TWICE
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.uncertainty.derived import cautioned
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.analysis.uncertainty.time_bounds import mean_interval
-from biotrial.schema.records import Floats, Ints, Mask, is_blank, known
-from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
+from biotrial.analysis.uncertainty.time_bounds import mean_intervals
+from biotrial.schema.records import Floats, Ints, Mask, chunks, gathered, is_blank, known
+from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Kind, Outcome
 
 HOUR = 3600
 IDLE_GAP = 300  # seconds; a longer gap between transactions is not activity
 BURST = 2  # times the peak; an observed pace above this was never kept up for long
 ATTEMPTS_LISTED = 10
+PEAK_STEP = 16  # transactions between the hours that are counted first, in looking for the peak
 NO_DURATIONS = "no transaction has a known time; log started and ended, or duration"
 NO_CLOCK = "the log has no clock times; log started and ended, or time"
 NO_RECOGNITION = "the log has no verifications or searches"
@@ -58,17 +61,25 @@ class Throughput(Flow):
     idle_gap: float = IDLE_GAP
 
 
+UNTIMED = Spread(count=0)
+
+
 def spread(seconds: Floats) -> Spread:
-    return spread_of_sorted(np.sort(seconds[known(seconds)]))  # so that row order moves no sum
+    return spreads(seconds, Groups.one(len(seconds)), known(seconds))[0]
 
 
-def spread_of_sorted(ordered: Floats) -> Spread:
-    if not len(ordered):
-        return Spread(count=0)
-    median, p95 = percentile(ordered, 0.5), percentile(ordered, 0.95)
-    return Spread(
-        count=len(ordered), mean=float(ordered.sum()) / len(ordered), median=median, p95=p95
-    )
+def spreads(seconds: Floats, groups: Groups, rows: Mask) -> list[Spread]:
+    """Of each group's known times in these rows."""
+    return _of_sorted(*groups.ordered(seconds, rows & known(seconds)))
+
+
+def _of_sorted(ordered: Floats, spans: Spans) -> list[Spread]:
+    mean = spans.total(ordered) / np.maximum(spans.lengths, 1)
+    columns = spans.lengths, mean, spans.percentile(ordered, 0.5), spans.percentile(ordered, 0.95)
+    return [
+        Spread(count=count, mean=mean, median=median, p95=p95) if count else UNTIMED
+        for count, mean, median, p95 in zip(*(each.tolist() for each in columns), strict=True)
+    ]
 
 
 def timed(replay: Replay, *kinds: Kind) -> Mask:
@@ -79,131 +90,180 @@ def timed(replay: Replay, *kinds: Kind) -> Mask:
     )
 
 
-def times(replay: Replay, kind: Kind, confidence: Confidence | None = None) -> Times:
-    """With a `confidence`, the mean gets an interval."""
-    rows, matching = np.flatnonzero(timed(replay, kind)), _matching(replay.dataset, kind)
-    if not len(rows):
-        reason = f"the log has no {kind.word} transactions to time"
-        return Times(count=0, reason=reason, matching=matching)
-    seconds = replay.seconds[rows]
-    overall, undetermined = spread(seconds), int(np.count_nonzero(replay.time_undetermined[rows]))
-    if not overall.count:
-        reason = "it is not known when they would have ended" if undetermined else NO_DURATIONS
-        return Times(count=0, undetermined=undetermined, reason=reason, matching=matching)
-    used = np.minimum(replay.attempts_made[rows], ATTEMPTS_LISTED)
+def times(replay: Replay, kind: Kind, confidence: Confidence | None = None) -> list[Times]:
+    """Of each group. With a `confidence`, the mean gets an interval."""
+    dataset, groups, wanted = replay.dataset, replay.groups, timed(replay, kind)
+    none, matching = f"the log has no {kind.word} transactions to time", _matching(replay, kind)
+    untimed = cache(partial(Times, count=0))
+    if not wanted.any():
+        return [untimed(reason=none, matching=own) for own in matching]
+    rows, spans = groups.gather(wanted & known(replay.seconds))
+    seconds = gathered(replay.seconds, rows)
+    intervals: Sequence[tuple[float, float] | None] = [None] * groups.size
+    if confidence:
+        members = replay.members.take(rows)
+        intervals = mean_intervals(seconds, members, confidence.tail, dataset.pieces)
     counts = [*map(str, range(ATTEMPTS_LISTED)), f"{ATTEMPTS_LISTED} or more"]
+    by_attempts = _split(seconds, spans, gathered(replay.attempts_made, rows), counts)
     outcomes = [outcome.word for outcome in Outcome]
-    has_time, people = known(seconds), replay.dataset.people[rows]
-    pieces = replay.dataset.pieces.among(people)
-    interval = confidence and mean_interval(
-        seconds[has_time], people[has_time], confidence.tail, pieces
-    )
-    low, high = interval or (None, None)
-    return Times(
-        **vars(overall),
-        mean_low=low,
-        mean_high=high,
-        undetermined=undetermined,
-        by_outcome={}
-        if replay.dataset.repeated.any()
-        else _split(seconds, replay.outcome[rows], outcomes),
-        by_attempts=_split(seconds, used, counts),
-        matching=matching,
-    )
+    by_outcome = _split(seconds, spans, gathered(replay.outcome, rows), outcomes)
+    overall = _of_sorted(spans.sort(seconds), spans)
+    undetermined = groups.count(wanted & replay.time_undetermined).tolist()
+    some, repeated = groups.any(wanted).tolist(), groups.any(dataset.repeated).tolist()
+
+    def of(group: int) -> Times:
+        unended, own = undetermined[group], matching[group]
+        if not overall[group].count:
+            reason = "it is not known when they would have ended" if unended else NO_DURATIONS
+            return untimed(
+                undetermined=unended, reason=reason if some[group] else none, matching=own
+            )
+        low, high = intervals[group] or (None, None)
+        return Times(
+            **vars(overall[group]),
+            mean_low=low,
+            mean_high=high,
+            undetermined=unended,
+            by_outcome={} if repeated[group] else by_outcome[group],
+            by_attempts=by_attempts[group],
+            matching=own,
+        )
+
+    return [of(group) for group in range(groups.size)]
 
 
-def _matching(dataset: Dataset, kind: Kind) -> Spread:
+def _matching(replay: Replay, kind: Kind) -> list[Spread]:
     """Non-mated attempts count too: it is the device's time, not the person's."""
-    seconds = dataset.attempts.matching_time
+    dataset, seconds = replay.dataset, replay.dataset.attempts.matching_time
     if is_blank(seconds):
-        return Spread(count=0)
-    return spread(seconds[dataset.of_kind(kind)[dataset.runs.owner]])
+        return [UNTIMED] * replay.groups.size
+    return spreads(seconds, replay.attempt_groups, dataset.runs.spread(dataset.of_kind(kind)))
 
 
-def _split(seconds: Floats, codes: Ints, names: list[str]) -> dict[str, Spread]:
-    present = np.flatnonzero(np.bincount(codes[known(codes) & known(seconds)]))
-    return {names[code]: spread(seconds[codes == code]) for code in present.tolist()}
-
-
-def throughput(replay: Replay) -> Throughput:
-    dataset = replay.dataset
-    recognition = dataset.presentations(Kind.VERIFY, Kind.IDENTIFY)
-    if not recognition.any():
-        none = dict.fromkeys(Flow.__annotations__, Figure.not_measurable(NO_RECOGNITION))
-        return Throughput(**none, accepted=Flow(**none), idle_gap=IDLE_GAP)
-    users, clocked = timed(replay, Kind.VERIFY, Kind.IDENTIFY), recognition & known(dataset.started)
-    starts, ends = np.sort(dataset.started[clocked]), np.sort(dataset.ended[clocked])
-    # What passed through is a matter of record, whatever policy is replayed.
-    passed = np.sort(dataset.started[clocked & (dataset.outcome == Outcome.ACCEPT.value)])
-    recorded = known(dataset.outcome[clocked]).all()
-    capacities = _capacity(replay, users), _capacity(replay, users & replay.accepted)
-    found = throughput_of_sorted(starts, ends, passed if recorded else None, *capacities)
-    if dataset.repeated.any():
-        none = dict.fromkeys(Flow.__annotations__, Figure.not_measurable(JUDGED_TWICE))
-        return replace(found, accepted=Flow(**none))
+def _split(seconds: Floats, spans: Spans, codes: Ints, names: list[str]) -> list[dict[str, Spread]]:
+    """Each group's times by code. The last name takes in all higher codes."""
+    found: list[dict[str, Spread]] = [{} for _ in range(len(spans))]
+    for code, name in enumerate(names[: int(codes.max(initial=UNKNOWN)) + 1]):
+        if (rows := codes >= code if name == names[-1] else codes == code).any():
+            some = spans.where(rows)
+            for own, each in zip(found, _of_sorted(some.sort(seconds[rows]), some), strict=True):
+                if each.count:
+                    own[name] = each
     return found
 
 
-def throughput_of_sorted(
-    starts: Floats, ends: Floats, passed: Floats | None, capacity: Figure, of_accepted: Figure
-) -> Throughput:
-    """`passed` are the starts of the accepted; None if some outcomes are not recorded."""
-    pace, count = _pace(starts, ends), len(starts)
-    observed, peak = _observed(pace, count, count), _peak(starts, count)
-    if passed is None:
-        rate = most = Figure.not_measurable("some transactions have no recorded outcome")
-    elif len(passed) == count:
-        rate, most = observed, peak
-    else:
-        rate, most = _observed(pace, len(passed), count), _peak(passed, count)
-    if (observed.value or 0) > BURST * (peak.value or 0):
-        observed = cautioned(observed, "a pace in short bursts; no hour saw so many")
-    return Throughput(
-        capacity_per_hour=capacity,
-        observed_per_hour=observed,
-        peak_per_hour=peak,
-        accepted=Flow(capacity_per_hour=of_accepted, observed_per_hour=rate, peak_per_hour=most),
-    )
+def throughput(replay: Replay) -> list[Throughput]:
+    """Of each group."""
+    dataset, groups = replay.dataset, replay.groups
+    recognition, idle = dataset.presentations(Kind.VERIFY, Kind.IDENTIFY), no_flow(NO_RECOGNITION)
+    if not recognition.any():
+        return [idle] * groups.size
+    users, clocked = timed(replay, Kind.VERIFY, Kind.IDENTIFY), recognition & known(dataset.started)
+    capacities = _capacities(replay, users), _capacities(replay, users & replay.accepted)
+    starts, spans = groups.ordered(dataset.started, clocked)
+    paces = _paces(starts, groups.ordered(dataset.ended, clocked)[0], spans)
+    counts = spans.lengths.tolist()
+    flows = _flows(starts, spans, paces, counts)
+    del starts
+    # What passed through is a matter of record, whatever policy is replayed.
+    passed = clocked & (dataset.outcome == Outcome.ACCEPT.value)
+    of_accepted = _flows(*groups.ordered(dataset.started, passed), paces, counts)
+    unrecorded = groups.any(clocked & ~known(dataset.outcome)).tolist()
+    used, repeated = groups.any(recognition).tolist(), groups.any(dataset.repeated).tolist()
+    unknown = (Figure.not_measurable("some transactions have no recorded outcome"),) * 2
+    judged_twice = no_flow(JUDGED_TWICE).accepted
+
+    def of(group: int) -> Throughput:
+        observed, peak = flows[group]
+        rate, most = unknown if unrecorded[group] else of_accepted[group]
+        if (observed.value or 0) > BURST * (peak.value or 0):
+            observed = cautioned(observed, "a pace in short bursts; no hour saw so many")
+        capacity = capacities[1][group]
+        return Throughput(
+            capacity_per_hour=capacities[0][group],
+            observed_per_hour=observed,
+            peak_per_hour=peak,
+            accepted=judged_twice
+            if repeated[group]
+            else Flow(capacity_per_hour=capacity, observed_per_hour=rate, peak_per_hour=most),
+        )
+
+    return [of(group) if used[group] else idle for group in range(groups.size)]
 
 
-def _capacity(replay: Replay, wanted: Mask) -> Figure:
-    left_out = int(np.count_nonzero(replay.time_undetermined & wanted))
-    return capacity_of(np.sort(replay.seconds[wanted & known(replay.seconds)]), left_out)
+def no_flow(reason: str) -> Throughput:
+    none = dict.fromkeys(Flow.__annotations__, Figure.not_measurable(reason))
+    return Throughput(**none, accepted=Flow(**none), idle_gap=IDLE_GAP)
 
 
-def capacity_of(ordered: Floats, left_out: int) -> Figure:
-    """From sorted seconds."""
-    if not (total := float(ordered.sum())):
+def _capacities(replay: Replay, wanted: Mask) -> list[Figure]:
+    ordered, spans = replay.groups.ordered(replay.seconds, wanted & known(replay.seconds))
+    left_out = replay.groups.count(replay.time_undetermined & wanted)
+    columns = spans.total(ordered).tolist(), spans.lengths.tolist(), left_out.tolist()
+    return list(map(_capacity, *columns))
+
+
+def _capacity(seconds: float, count: int, left_out: int) -> Figure:
+    if not seconds:
         return Figure.not_measurable(NO_DURATIONS)
     return Figure(
-        value=HOUR / (total / len(ordered)),
+        value=HOUR / (seconds / count),
         method="3600 over the mean transaction time: one lane, with no gaps",
         caution=f"leaves out {left_out:,} undetermined, which take longest" if left_out else None,
     )
 
 
-def _pace(starts: Floats, ends: Floats) -> float | None:
-    """Transactions per hour of activity, from their starts and their ends, each sorted."""
-    if not len(starts):
-        return None
-    gaps = starts[1:] - ends[:-1]  # positive only while no transaction is under way
-    idle = gaps[gaps > IDLE_GAP * MICROSECONDS]
-    active = (ends[-1] - starts[0] - idle.sum()) / MICROSECONDS
+def _paces(starts: Floats, ends: Floats, spans: Spans) -> list[float | None]:
+    """Transactions per hour of activity, from each group's starts and its ends, each sorted."""
+    filled = spans.lengths > 0
+    first, last = spans.edges[:-1][filled], spans.edges[1:][filled] - 1
+    active, lasting = np.zeros(len(spans)), spans.reduce(np.logical_or, starts != ends)
+    active[filled] = ends[last] - starts[first]
+    # The gap after each end is positive only while no transaction is under way.
+    gaps = ends
+    np.subtract(starts[1:], ends[:-1], out=gaps[:-1])
+    gaps[last] = 0
+    idle = gaps > IDLE_GAP * MICROSECONDS
+    pauses = spans.where(idle)
+    active = (active - pauses.total(gaps[idle])) / MICROSECONDS
     # Moments have no length, so a burst of n spans only n - 1 of them.
-    count = len(starts) - (len(idle) + 1 if np.array_equal(starts, ends) else 0)
-    return float(HOUR * count / active) if active > 0 else None
+    counts = spans.lengths - (pauses.lengths + 1) * ~lasting
+    each = zip(counts.tolist(), active.tolist(), strict=True)
+    return [HOUR * count / seconds if seconds > 0 else None for count, seconds in each]
 
 
-def _observed(pace: float | None, count: int, clocked: int) -> Figure:
-    if pace is None:
-        sparse = f"no two transactions lie a measurable time apart and within {IDLE_GAP} s"
-        return Figure.not_measurable(sparse if clocked else NO_CLOCK)
-    method = f"per hour of activity, leaving out gaps over {IDLE_GAP} s"
-    return Figure(value=pace * count / clocked, method=method)
+def _flows(
+    starts: Floats, spans: Spans, paces: list[float | None], clocked: list[int]
+) -> list[tuple[Figure, Figure]]:
+    """The pace and the peak of these among each group's `clocked` transactions."""
+    no_clock = Figure.not_measurable(NO_CLOCK)
+    sparse = Figure.not_measurable(
+        f"no two transactions lie a measurable time apart and within {IDLE_GAP} s"
+    )
+    active = f"per hour of activity, leaving out gaps over {IDLE_GAP} s"
+    peak = cache(partial(Figure, method="the most started in any 60 minutes"))
+    return [
+        (
+            sparse if pace is None else Figure(value=pace * len(own) / count, method=active),
+            peak(value=_most_in_an_hour(own)),
+        )
+        if count
+        else (no_clock, no_clock)
+        for own, pace, count in zip(spans.split(starts), paces, clocked, strict=True)
+    ]
 
 
-def _peak(starts: Floats, clocked: int) -> Figure:
-    if not clocked:
-        return Figure.not_measurable(NO_CLOCK)
-    within = starts.searchsorted(starts + HOUR * MICROSECONDS) - np.arange(len(starts))
-    return Figure(value=int(within.max(initial=0)), method="the most started in any 60 minutes")
+def _most_in_an_hour(starts: Floats) -> int:
+    def within(rows: Ints) -> Ints:
+        return starts.searchsorted(starts[rows] + HOUR * MICROSECONDS) - rows
+
+    if len(starts) < 256 * PEAK_STEP:
+        return int(within(np.arange(len(starts))).max(initial=0))
+    # An hour that starts a few rows earlier holds at most that many more, which rules out most.
+    rows = np.arange(len(starts) - 1, -1, -PEAK_STEP)[::-1]
+    counts = within(rows)
+    near = rows[counts + PEAK_STEP > counts.max()]
+    return max(
+        int(within(np.maximum(near[some, None] - np.arange(PEAK_STEP), 0).ravel()).max())
+        for some in chunks(len(near))
+    )

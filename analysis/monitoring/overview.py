@@ -14,7 +14,6 @@ from biotrial.analysis.dataset.levels import natural
 from biotrial.analysis.measures.rates import NONE_STATED, UNKNOWN_CODES
 from biotrial.analysis.monitoring.alerts import CarriedAlerts, Checkpoint, Judge, history_start
 from biotrial.analysis.monitoring.deployment import Deployment
-from biotrial.analysis.monitoring.group_rates import Intervals
 from biotrial.analysis.monitoring.people import strugglers
 from biotrial.analysis.monitoring.performance import Meter
 from biotrial.analysis.monitoring.reachability import reach_at, reach_notes, unreachable
@@ -148,11 +147,11 @@ class Site:
             traffic = traffic[np.flatnonzero(wanted[traffic.device])]
         codes = {name: code for code, name in enumerate(names.devices)}
         devices = {name: codes.get(name, UNKNOWN) for name in sorted(listed, key=natural)}
-        within, intervals = traffic.between(start, end), Intervals(self.dataset, self.confidence)
+        within = traffic.between(start, end)
 
         def period(start: int, end: int, whole_only: bool = False) -> Period:
             own, hours = traffic.between(start, end), clock.hours(start, end).clip(start, end)
-            meter = Meter(self.dataset, own, hours, logs_fallbacks, intervals)
+            meter = Meter(self.dataset, own, hours, logs_fallbacks, self.confidence)
             return self._period(meter, list(devices), start, end, whole_only)
 
         mapped = start if end - start >= WEEK - HOUR else min(start, recent)

@@ -7,34 +7,32 @@ from typing import Any
 
 import numpy as np
 
+from biotrial.analysis.apart import replay_of
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.groups import Groups
+from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.rates import ALL
-from biotrial.analysis.measures.timing import (
-    NO_DURATIONS,
-    Flow,
-    Throughput,
-    capacity_of,
-    spread_of_sorted,
-    throughput_of_sorted,
-    timed,
-)
-from biotrial.analysis.measures.verification import cause_of_each
-from biotrial.analysis.monitoring.group_rates import GroupRates, Intervals, Rates, replay_of
+from biotrial.analysis.measures.rates import ALL, GENUINE_OR_UNKNOWN, UNGROUPED
+from biotrial.analysis.measures.timing import NO_DURATIONS, no_flow, spreads, throughput
+from biotrial.analysis.measures.verification import causes
 from biotrial.analysis.monitoring.results import Performance
-from biotrial.analysis.monitoring.traffic import RECOGNITION, Recognitions, Traffic
+from biotrial.analysis.monitoring.traffic import Recognitions, Traffic
+from biotrial.analysis.replay.replay import Replay
+from biotrial.analysis.uncertainty.clusters import SubjectClusters
+from biotrial.analysis.uncertainty.intervals import Confidence, rates_in
+from biotrial.analysis.uncertainty.members import Members
+from biotrial.schema.policy import Policy
 from biotrial.schema.records import Ints, known
-from biotrial.schema.vocabulary import MICROSECONDS, Kind, Outcome
+from biotrial.schema.vocabulary import MICROSECONDS, Kind
 
 NO_TRAFFIC = Figure.not_measurable("there are no verifications or searches in this period")
 NO_FALLBACKS = Figure.not_measurable("the log records no card or PIN transactions")
 _UNTIMED = Figure.not_measurable(NO_DURATIONS)
-_IDLE = Flow(**dict.fromkeys(Flow.__annotations__, NO_TRAFFIC))
-_QUIET = dict.fromkeys(Rates._fields, NO_TRAFFIC) | {
+_RATES = "rejection_rate", "first_attempt_success", "fta", "attempts_per_transaction"
+_QUIET = dict.fromkeys(_RATES, NO_TRAFFIC) | {
     "transactions": 0,
     "attempts": 0,
-    "throughput": Throughput(**vars(_IDLE), accepted=_IDLE),
+    "throughput": no_flow(NO_TRAFFIC.why),
 }
 _BUSY = "the share of time occupied, in the clock hours with any traffic"
 
@@ -47,7 +45,7 @@ class Meter:
     traffic: Traffic
     hours: Ints  # the edges of the period's clock hours
     logs_fallbacks: bool
-    intervals: Intervals
+    confidence: Confidence
 
     def performances(self, group: Ints, more: Sequence[dict[str, Any]]) -> list[Performance]:
         """`group` is that of each device's code; `more`, the other fields of each group."""
@@ -57,7 +55,7 @@ class Meter:
             self._recognitions(group, size),
             groups.count(traffic.fallback).tolist(),
             self._fallback_rates(groups),
-            groups.sorted(traffic.seconds, known(traffic.seconds)),
+            spreads(traffic.seconds, groups, known(traffic.seconds)),
             self._utilisations(groups),
             more,
             strict=True,
@@ -67,7 +65,7 @@ class Meter:
                 **recognitions or {**_QUIET, "causes": {}, "fta_reasons": {}},
                 fallbacks=fallbacks,
                 fallback_rate=fallback_rate,
-                time=spread_of_sorted(seconds),
+                time=seconds,
                 utilisation=busy,
                 peak_utilisation=peak,
                 **rest,
@@ -76,52 +74,33 @@ class Meter:
         ]
 
     @cached_property
-    def _rates(self) -> GroupRates:
-        replayed = replay_of(self.dataset, np.sort(self.traffic.row[self.traffic.biometric]))
-        estimator = Recognitions(replayed, Kind.VERIFY, self.intervals.confidence)
-        return GroupRates(estimator, self.intervals)
+    def _replay(self) -> Replay:
+        """Of the period's verifications and searches."""
+        return replay_of(self.dataset, np.sort(self.traffic.row[self.traffic.biometric]), Policy())
 
     def _recognitions(self, group: Ints, size: int) -> list[dict[str, Any] | None]:
         """The fields that rest on verifications and searches; None where there are none."""
         if not self.traffic.biometric.any():
             return [None] * size
-        estimator = self._rates.estimator
-        dataset = estimator.replay.dataset
-        groups = Groups(group[dataset.transactions.device], size)
-        of_attempts = groups.where(dataset.runs.owner)
-        rejected, causes, names = cause_of_each(estimator.replay, estimator.genuine_or_unknown)
-        failed = estimator.attempts_of(ALL) & (dataset.acquired == 0)
-        reasons = [*dataset.records.names.labels, "not recorded"]
-        columns = {
+        groups = Groups(group[self._replay.dataset.transactions.device], size)
+        replayed = self._replay.divided(groups)
+        estimator = Recognitions(replayed, Kind.VERIFY, self.confidence)
+        at_once = np.where(replayed.attempts_made > 1, np.int8(REJECTED), replayed.verdict)
+        columns: dict[str, list[Any]] = {
             "transactions": groups.count().tolist(),
-            "attempts": of_attempts.count().tolist(),
-            "causes": groups.tallies(causes, rejected, names),
-            "fta_reasons": of_attempts.tallies(dataset.attempts.reason[failed], failed, reasons),
-            "throughput": list(self._throughputs(groups)),
+            "attempts": replayed.attempt_groups.count().tolist(),
+            "rejection_rate": estimator.rejects(GENUINE_OR_UNKNOWN),
+            "first_attempt_success": estimator.of_transactions(
+                GENUINE_OR_UNKNOWN, at_once, ACCEPTED
+            ),
+            "fta": estimator.fta(ALL),
+            "attempts_per_transaction": _mean_attempts(estimator),
+            "causes": causes(replayed, estimator.genuine_or_unknown),
+            "fta_reasons": estimator.fta_reasons(),
+            "throughput": throughput(replayed),
         }
-        return [
-            rates._asdict() | {name: each[at] for name, each in columns.items()} if rates else None
-            for at, rates in enumerate(self._rates.of(groups))
-        ]
-
-    def _throughputs(self, groups: Groups) -> Iterator[Throughput | None]:
-        replayed = self._rates.estimator.replay
-        dataset, users = replayed.dataset, timed(replayed, *RECOGNITION)
-        clocked, capacities = known(dataset.started), []
-        for wanted in (users, users & replayed.accepted):
-            seconds = groups.sorted(replayed.seconds, wanted & known(replayed.seconds))
-            left_out = groups.count(wanted & replayed.time_undetermined).tolist()
-            capacities.append(map(capacity_of, seconds, left_out))
-        for starts, ends, passed, unknown, *capacity in zip(
-            groups.sorted(dataset.started, clocked),
-            groups.sorted(dataset.ended, clocked),
-            groups.sorted(dataset.started, dataset.outcome == Outcome.ACCEPT.value),
-            groups.count(~known(dataset.outcome)).tolist(),
-            *capacities,
-            strict=True,
-        ):
-            accepted = None if unknown else passed
-            yield throughput_of_sorted(starts, ends, accepted, *capacity) if len(starts) else None
+        each = zip(*columns.values(), strict=True)
+        return [dict(zip(columns, own, strict=True)) if own[0] else None for own in each]
 
     def _fallback_rates(self, groups: Groups) -> list[Figure]:
         traffic = self.traffic
@@ -129,10 +108,10 @@ class Meter:
         used = groups.count(passes).tolist()
         if not self.logs_fallbacks:
             return [NO_FALLBACKS if count else NO_TRAFFIC for count in used]
-        rate = self.intervals.of(
-            groups.where(passes), traffic.fallback[passes], traffic.person[passes]
-        )
-        return [rate(group) if count else NO_TRAFFIC for group, count in enumerate(used)]
+        members = Members.of(traffic.person[passes], None, groups.where(passes))
+        clusters = SubjectClusters(members, self.dataset.pieces)
+        rates = rates_in(clusters, traffic.fallback[passes], self.confidence)
+        return [rate if count else NO_TRAFFIC for rate, count in zip(rates, used, strict=True)]
 
     def _utilisations(self, groups: Groups) -> Iterator[tuple[Figure, Figure]]:
         traffic, hours = self.traffic, self.hours
@@ -156,3 +135,13 @@ class Meter:
                 yield share, Figure(value=min(1.0, peak), method="in the fullest clock hour")
             else:
                 yield (_UNTIMED, _UNTIMED) if count else (NO_TRAFFIC, NO_TRAFFIC)
+
+
+def _mean_attempts(estimator: Recognitions) -> list[Figure]:
+    groups, retried = estimator.groups, estimator.genuine_or_unknown & estimator.grouped
+    totals = groups.total(estimator.replay.attempts_made * retried).tolist()
+    each = totals, groups.count(retried).tolist(), estimator.lacking(GENUINE_OR_UNKNOWN)
+    return [
+        Figure(value=total / count) if count else Figure.not_measurable(reason or UNGROUPED)
+        for total, count, reason in zip(*each, strict=True)
+    ]

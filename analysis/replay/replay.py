@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.dataset.limits import (
     ACCEPTED,
     NEVER,
@@ -16,6 +17,7 @@ from biotrial.analysis.dataset.limits import (
     Walk,
     walk,
 )
+from biotrial.analysis.uncertainty.members import Members
 from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import UsageError
 from biotrial.schema.policy import Policy
@@ -30,6 +32,41 @@ class Replay:
     rules: ReplayRules
     match: Ints  # each attempt's verdict at the threshold in force
     pools_unlike: bool = False  # its records are of several systems, which should be read apart
+    division: Groups | None = None  # of its transactions; by default they are one group
+    # Its groups' scores may be pooled. A small one says less of its scales than the whole does.
+    one_scale: bool = False
+
+    def divided(self, groups: Groups, *, one_scale: bool = False) -> "Replay":
+        """The same verdicts, which are not worked out again, to be counted in these groups."""
+        found = replace(self, division=groups, one_scale=one_scale, pools_unlike=False)
+        own = ("groups", "members", "detector_alone")
+        vars(found).update({k: v for k, v in vars(self).items() if k not in (*own, *vars(found))})
+        return found
+
+    @cached_property
+    def groups(self) -> Groups:
+        return self.division or Groups.one(len(self.dataset.transactions))
+
+    @property
+    def attempt_groups(self) -> Groups:
+        return self.groups.where(self.dataset.runs.owner)
+
+    def any_attempt(self, attempts: Mask) -> Mask:
+        """The groups that have some of these."""
+        return self.groups.any(attempts, self.dataset.runs.owner)
+
+    @cached_property
+    def members(self) -> Members:
+        """Who presented in each transaction, and who was claimed."""
+        return Members.of(self.dataset.people, self.dataset.transactions.claimed, self.groups)
+
+    @cached_property
+    def detector_alone(self) -> Mask:
+        """As for the data set, were each group all that it held."""
+        alone = self.dataset.detector_alone
+        if not alone.any():
+            return alone
+        return np.asarray(alone & self.groups.each_row(self.any_attempt(self.dataset.compared)))
 
     @cached_property
     def walk(self) -> Walk:

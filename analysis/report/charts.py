@@ -145,7 +145,7 @@ def _close_up(dataset: Dataset, found: Distributions) -> Distributions:
     if isinstance(both := scored(replay(dataset, Policy())), str):
         return found
     ends = low - spare, high + spare
-    kept = (side.acquired().scores.clip(*ends) for side in (both.mated, both.non_mated))
+    kept = (side.acquired_scores.clip(*ends) for side in (both.mated, both.non_mated))
     return distributions(Ranking.of(*kept))
 
 

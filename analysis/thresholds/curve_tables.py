@@ -93,7 +93,7 @@ def _replayed(estimator: RateEstimator, wanted: Wanted) -> CurveColumns:
 
 
 def _cmc(estimator: RateEstimator) -> CurveColumns | str:
-    shares, note, by_rank = cumulative_matches(estimator)
+    shares, note, by_rank = cumulative_matches(estimator)[0]
     if not shares:
         return note or ""
     cmc, mated = np.array(shares), by_rank["1"].trials or 0

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.direction import check_direction, score_scales
+from biotrial.analysis.dataset.direction import check_direction
 from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED, UNDETERMINED
 from biotrial.analysis.dataset.scales import check_one_scale, dividing_column, why_not_pooled
+from biotrial.analysis.dataset.score_scales import score_scales
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.identification import NO_IDENTITIES
 from biotrial.analysis.measures.offline import NO_PROBES, NONE_GIVEN, UNMEASURED, offline_estimator
@@ -151,7 +152,7 @@ def try_policies(
 def _estimator(dataset: Dataset, grid: Grid, confidence: Confidence) -> RateEstimator:
     widest = Policy(max_attempts=max(grid.max_attempts, default=None))
     estimator = busier(replay(dataset, widest.over(grid.policy)), confidence)
-    if reason := (estimator.lacking_at(ALL, 1) if estimator.logged.any() else NO_RECOGNITION):
+    if reason := (estimator.lacking_at(ALL, 1)[0] if estimator.logged.any() else NO_RECOGNITION):
         raise BiotrialError("no policy can be replayed: ", reason)
     ranked = estimator.kind == Kind.IDENTIFY and estimator.mated.any()
     if ranked and not known(dataset.mate_rank[estimator.attempts_of(MATED)]).any():
@@ -160,8 +161,8 @@ def _estimator(dataset: Dataset, grid: Grid, confidence: Confidence) -> RateEsti
 
 
 def _filled(grid: Grid, estimator: RateEstimator) -> Grid:
-    dataset, needed = estimator.replay.dataset, estimator.highest(estimator.replay.rules.needed)
-    limits = sorted(set(grid.max_attempts)) or estimator.limits()
+    dataset, needed = estimator.replay.dataset, estimator.highest(estimator.replay.rules.needed)[0]
+    limits = sorted(set(grid.max_attempts)) or estimator.limits()[0]
     for limit in limits:
         Policy(max_attempts=limit, matches=needed)  # it refuses what makes no sense
     if not all(map(isfinite, grid.thresholds)):
@@ -173,7 +174,7 @@ def _filled(grid: Grid, estimator: RateEstimator) -> Grid:
             raise BiotrialError(NO_SCORES)
     elif scored and not why_not_pooled(dataset):
         grid = replace(grid, thresholds=_round_thresholds(estimator))
-    elif estimator.unjudged:
+    elif estimator.unjudged[0]:
         check_one_scale(dataset)
         raise BiotrialError(NO_VERDICTS)
     if len(grid.time_limits) and not known(dataset.elapsed).any():
@@ -246,10 +247,10 @@ def _try(estimator: RateEstimator, grid: Grid, *, apart: bool) -> Iterator[Tried
     columns = slice(None) if np.array_equal(counted, genuine) else counted[genuine]
 
     def rate(wanted: TrialSet, verdict: Any, error: int, limit: int) -> Figure:
-        if reason := estimator.lacking_at(wanted, limit):
+        if reason := estimator.lacking_at(wanted, limit)[0]:
             return Figure.not_measurable(reason)
-        figure = estimator.share(verdict, error, estimator.trials_of(wanted)[1], lambda: UNSETTLED)
-        return estimator.if_acquired_only(figure, wanted)
+        figures = estimator.share(verdict, error, estimator.clusters_of(wanted), UNSETTLED)
+        return estimator.if_acquired_only(figures, wanted)[0]
 
     crew = (
         np.isin(np.arange(len(dataset.records.names.subjects)), dataset.people) if apart else None

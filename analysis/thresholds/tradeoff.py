@@ -67,7 +67,7 @@ def transaction_curves(
     scores = [_scores(estimator, wanted) for wanted, _ in sides]
     thresholds = _thresholds(estimator, scores, points)
     limits = [
-        n for n in estimator.limits() if not any(estimator.lacking_at(w, n) for w, _ in sides)
+        n for n in estimator.limits()[0] if not any(estimator.lacking_at(w, n)[0] for w, _ in sides)
     ]
     sweep = Sweep(policy=policy, limits=limits, thresholds=thresholds, rank=rank)
 
@@ -97,7 +97,7 @@ def transaction_curves(
 def why_no_curves(estimator: RateEstimator) -> str | None:
     dataset = estimator.replay.dataset
     for wanted in (MATED, NON_MATED):
-        if reason := estimator.lacking_at(wanted, estimator.replay.policy.max_attempts):
+        if reason := estimator.lacking_at(wanted, estimator.replay.policy.max_attempts)[0]:
             return reason
         if not known(dataset.score[estimator.attempts_of(wanted)]).any():
             return f"no {wanted.value} attempt has a score; log score"

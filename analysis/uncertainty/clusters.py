@@ -1,19 +1,22 @@
-"""The people behind a set of trials, and how much independent evidence those trials hold."""
+"""The people behind each group's trials, and how much independent evidence those trials hold."""
 
+from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from biotrial.schema.records import Floats, Ints, Mask, is_blank
-from biotrial.schema.vocabulary import UNKNOWN
+from biotrial.analysis.dataset.groups import narrowest, tally
+from biotrial.analysis.dataset.pieces import Pieces
+from biotrial.analysis.dataset.spans import Spans
+from biotrial.analysis.uncertainty.members import Members
+from biotrial.schema.records import Floats, Ints, Mask
 
 # A role that is named on fewer of the trials says too little of how the rest cluster.
 LEAST_NAMED = 0.25
 # With no errors there is no correlation to measure, so a high one is assumed.
 ASSUMED_CORRELATION = 0.6
-CHUNK = 1 << 16
 
 
 def worth(trials: Ints | Floats | float, correlation: float = ASSUMED_CORRELATION) -> Floats:
@@ -21,152 +24,211 @@ def worth(trials: Ints | Floats | float, correlation: float = ASSUMED_CORRELATIO
     return np.divide(trials, 1 + np.maximum(trials - 1, 0) * correlation)
 
 
-def small_sample_factor(freedom: float, tail: float) -> float:
+def small_sample_factor(freedom: Any, tail: float) -> Any:
     """(z/t)²: the share of a sample size that is left once its variance is only an estimate."""
     tail = min(tail, 0.49)  # both quantiles vanish at one half
-    return float(ndtri(tail) / stdtrit(freedom, tail)) ** 2
+    return (ndtri(tail) / stdtrit(freedom, tail)) ** 2
+
+
+class Failures(NamedTuple):
+    errors: Ints  # of each group
+    unnamed: Ints  # those that name no one
+    by_person: Ints
 
 
 class Evidence(NamedTuple):
-    size: float  # the number of independent trials that would give as precise a rate
-    worst: float = 0.0  # the most that one person raises the rate
-    best: float = 0.0  # the most that one person lowers it
+    """For each group."""
+
+    size: Floats  # the number of independent trials that would give as precise a rate
+    worst: Floats  # the most that one person raises the rate
+    best: Floats  # the most that one person lowers it
 
 
-class SubjectClusters:
-    """`people` holds the code of the person behind each trial, or UNKNOWN. For non-mated trials,
-    `others` holds the person claimed.
+class Crew(NamedTuple):
+    """The people behind one group's trials."""
+
+    trials: int
+    people: int
+    roles: int  # those that are named often enough: none, one, or both of a pair
+    pieces: int
+    named_share: float
+    lacks_a_role: bool
+
+
+class Clusters(ABC):
+    """Each group's trials, counted by person.
 
     After retention, one person may stand under as many as `pieces` codes. At worst, the same
     people fail in every piece, and the trials hold that many times less evidence.
     """
 
-    def __init__(self, people: Ints, others: Ints | None = None, pieces: int = 1) -> None:
-        self.people, self.others, self.trials = people, others, len(people)
-        roles = [role for role in (people, others) if role is not None and _may_name(role)]
-        self.width = max((int(role.max()) + 1 for role in roles), default=0)
-        if self.width > 4 * self.trials:
-            roles, self.width = _renumber(roles, self.width), len(roles) * self.trials
-        self.roles: list[Ints] = []
-        self._tried = np.zeros(self.width + 1, np.int64)
-        for role in roles:
-            tally = self._tally(role)
-            if self.trials - tally[0] >= LEAST_NAMED * self.trials:
-                self.roles.append(role)
-                self._tried += tally
-        self.pieces = pieces if self.roles else 1
-        self.paired = len(self.roles) == 2
-        self.unnamed = int(self._tried[0])
-        self._present = self._tried[1:].nonzero()[0] + 1
-        self.tried: Floats = self._tried[self._present].astype(np.float64)
-        self.lacks_a_role = len(self.roles) < (1 if others is None else 2)
+    # For each group, as in `Crew`.
+    trials: Ints
+    roles: Ints
+    pieces: Ints
+    lacks_a_role: Mask
+    unnamed: Ints  # the places in those roles that name no one
 
-    def __len__(self) -> int:
-        return len(self.tried)
+    tried: Floats  # by each person
+    spans: Spans  # the people of each group
 
-    @property
-    def named_share(self) -> float:
-        return 1 - self.unnamed / (len(self.roles) * self.trials) if self.roles else 0.0
+    @cached_property
+    def crews(self) -> list[Crew]:
+        columns = self.trials, self.spans.lengths, self.roles, self.pieces
+        rest = self._named_share, self.lacks_a_role
+        return list(map(Crew, *(column.tolist() for column in (*columns, *rest))))
 
-    def failures(self, errors: Mask) -> tuple[Ints, int]:
-        """Each person's errors, and those that name no one."""
-        rows = np.flatnonzero(errors if self.roles else errors[:0])
-        failed = sum((self._tally(role[rows]) for role in self.roles), np.zeros_like(self._tried))
-        return failed[self._present], int(failed[0])
+    @cached_property
+    def _named_share(self) -> Floats:
+        places = self.roles * self.trials
+        return np.where(places > 0, 1 - self.unnamed / np.maximum(places, 1), 0.0)
 
-    def evidence(self, failed: Ints, count: int, tail: float, unnamed: int = 0) -> Evidence:
-        """From each person's errors, and those of the `unnamed`."""
-        if not self.roles or count in (0, self.trials):
-            return Evidence(self.error_free_size)
-        if len(self) == 1:
-            return Evidence(1.0)
-        share = count / self.trials
-        residuals = failed - share * self.tried
-        variance, freedom = self._variance(residuals, count, unnamed)
-        size = self.trials * min(1.0, count * (1 - share) / variance if variance else 1.0)
+    def evidence(self, failed: Failures, tail: float) -> Evidence:
+        varied = (self.roles > 0) & (failed.errors > 0) & (failed.errors < self.trials)
+        size = np.ones(len(varied)) if varied.all() else np.where(varied, 1, self.error_free_size)
+        found = Evidence(size, np.zeros(len(varied)), np.zeros(len(varied)))
+        if not (varied := varied & (self.spans.lengths > 1)).any():
+            return found
+        spans, trials, pieces = self.spans, self.trials, self.pieces
+        with np.errstate(divide="ignore", invalid="ignore"):  # in groups that are not `varied`
+            share = failed.errors / trials
+            residuals = failed.by_person - spans.each_row(share) * self.tried
+            variance, freedom = self._variance(residuals, failed, share)
+            size[varied] = (trials * np.fmin(1.0, failed.errors * (1 - share) / variance))[varied]
         # Twice, since a few people who fail in every piece look like many who fail a little.
-        freedom = max(freedom / self.pieces**2, min(freedom, 1))
-        size *= small_sample_factor(freedom, tail) / self.pieces
-        if self.paired:  # its variance counts each pair twice, which is margin enough
-            return Evidence(size)
-        worst, best = float(residuals.max()) / self.trials, -float(residuals.min()) / self.trials
-        return Evidence(
-            max(size, self._least_size / self.pieces), worst * self.pieces, best * self.pieces
-        )
+        freedom = np.maximum(freedom / pieces**2, np.minimum(freedom, 1))
+        size[varied] *= small_sample_factor(freedom[varied], tail) / pieces[varied]
+        # The variance of paired trials counts each pair twice, which is margin enough.
+        if (own := varied & (self.roles == 1)).any():
+            size[own] = np.maximum(size, self._least_size / pieces)[own]
+            found.worst[own] = spans.reduce(np.maximum, residuals)[own] / trials[own] * pieces[own]
+            found.best[own] = -spans.reduce(np.minimum, residuals)[own] / trials[own] * pieces[own]
+        return found
 
-    def _variance(self, residuals: Floats, count: int, unnamed_errors: int) -> tuple[float, float]:
+    def _variance(
+        self, residuals: Floats, failed: Failures, share: Floats
+    ) -> tuple[Floats, Floats]:
         """The variance of the count of errors, and the degrees of freedom of that estimate."""
-        share, squares = count / self.trials, np.square(residuals)
-        if not self.paired:
-            # n/(n − 1) for equal trials. Someone with many pulls the rate towards their own.
-            squares *= self._leverage
-        squares.sort()  # so that rounding does not depend on the order of trials
-        variance, people = float(squares.sum()), len(self)
-        spread = float(np.square(squares).sum()) - variance**2 / people
-        freedom = people - 1 if self.paired else max(1, self._least_size - 1)
-        if spread > 0:
-            freedom = min(freedom, 2 * variance**2 / spread)  # Satterthwaite's
-        if not self.unnamed:
+        spans, people = self.spans, self.spans.lengths
+        squares = spans.sort(np.square(residuals) * self._leverage)
+        variance = spans.total(squares)
+        spread = spans.total(np.square(squares)) - variance**2 / people
+        freedom = np.where(self.roles == 2, people - 1, np.maximum(1, self._least_size - 1))
+        satterthwaite = np.where(spread > 0, 2 * variance**2 / spread, np.inf)
+        freedom = np.minimum(freedom, satterthwaite)
+        if not self.unnamed.any():
             return variance, freedom
 
         # Two trials of one person show their covariance only if both are named, so scale it up.
-        def if_independent(failures: int, trials: int) -> float:
+        def if_independent(failures: Ints, trials: Ints) -> Floats:
             return failures * (1 - share) ** 2 + (trials - failures) * share**2
 
-        alone = if_independent(unnamed_errors, self.unnamed)
-        named = if_independent(count, self.trials) * len(self.roles) - alone
-        variance += max(0.0, variance - named) * (self.named_share**-2 - 1)
-        return variance + alone, freedom * (1 + alone / variance) ** 2 if variance else freedom
+        alone = if_independent(failed.unnamed, self.unnamed)
+        named = if_independent(failed.errors, self.trials) * self.roles - alone
+        variance += np.maximum(0.0, variance - named) * (self._named_share**-2 - 1)
+        return variance + alone, freedom * np.where(variance > 0, 1 + alone / variance, 1) ** 2
 
     @cached_property
     def _leverage(self) -> Floats:
-        return self.trials / np.maximum(self.trials - self.tried * self.pieces, 1)
+        """n/(n − 1) for equal trials. Someone with many pulls the rate towards their own."""
+        trials, pieces, roles = map(self.spans.each_row, (self.trials, self.pieces, self.roles))
+        return np.where(roles == 2, 1.0, trials / np.maximum(trials - self.tried * pieces, 1))
 
     @cached_property
-    def _least_size(self) -> float:
+    def _least_size(self) -> Floats:
         """If each person always or never failed. With equal trials, the number of people."""
-        return float(self.tried.sum() ** 2 / np.square(self.tried).sum())
+        total, squares = self.spans.total(self.tried), self.spans.total(np.square(self.tried))
+        return np.asarray(total**2 / np.maximum(squares, 1))
 
     @cached_property
-    def error_free_size(self) -> float:
+    def error_free_size(self) -> Floats:
         """The number of independent trials that these would count for, had none been an error."""
-        if not self.roles:
-            return self.trials
-        if self.paired:
-            return self._worth_of_pairs(1) / self.pieces
-        return float(worth(np.sort(self._tried[self._tried > 0])).sum()) / self.pieces
+        size = self.trials.astype(np.float64)
+        if (own := self.roles == 1).any():
+            size[own] = self._worth_of_people()[own]
+        if (own := self.roles == 2).any():
+            size[own] = self._worth_of_pairs(ASSUMED_CORRELATION)[own]
+        return size / self.pieces
 
     @cached_property
-    def pairs(self) -> float:
+    def pairs(self) -> Floats:
         """The unordered pairs of people who met."""
-        return self._worth_of_pairs(1, correlation=1) / self.pieces
+        return self._worth_of_pairs(1) / self.pieces
 
-    def error_free_size_reaches(self, size: float) -> bool:
-        """Counting pairs takes a sort, and a few of the trials usually settle the matter."""
-        if self.paired and self.pieces == 1 and "error_free_size" not in vars(self):
-            step = int(self.trials / (4 * size + 1))
-            if len(self.tried) > 2 * size or (step > 4 and self._worth_of_pairs(step) > size):
-                return True
-        return self.error_free_size >= size
+    def _worth_of_people(self) -> Floats:
+        """Those who are not named count as one."""
+        ordered = self.spans.sort(self.tried.copy())
+        return np.asarray(self.spans.total(worth(ordered)) + worth(self.unnamed))
 
-    def _worth_of_pairs(self, step: int, correlation: float = ASSUMED_CORRELATION) -> float:
-        first, second = (role[::step] for role in self.roles)
-        fits = (self.width + 1) ** 2 < 2**31
-        pairs: Ints = np.minimum(first, second, dtype=np.int32 if fits else np.int64)
-        pairs *= self.width + 1
+    @abstractmethod
+    def _worth_of_pairs(self, correlation: float) -> Floats:
+        """The sum of `worth` over each group's pairs."""
+
+
+class SubjectClusters(Clusters):
+    """Of trials that have a row each. For non-mated ones, `members` has both roles."""
+
+    def __init__(self, members: Members, pieces: Pieces | Ints | int = 1) -> None:
+        self.members, everyone, named = members, members.spans, members.named
+        tallies = [tally(role, len(members)) for role in members.roles]
+        self.trials = everyone.total(tallies[0])
+        least = np.maximum(LEAST_NAMED * self.trials, 1)
+        self._used = [everyone.total(each * named) >= least for each in tallies]
+        self.roles = np.sum(self._used, axis=0)
+        self.lacks_a_role = self.roles < len(tallies)
+        tried = self._in_used_roles(tallies)
+        self._present, self.unnamed = named & (tried > 0), everyone.total(tried * ~named)
+        self.tried, self.spans = tried[self._present].astype(float), everyone.where(self._present)
+        if isinstance(pieces, Pieces):
+            pieces = pieces.in_groups(members.person, everyone, np.any(tallies, axis=0) & named)
+        self.pieces = np.where(self.roles > 0, pieces, 1)
+
+    @classmethod
+    def of(cls, people: Ints, others: Ints | None = None, pieces: int = 1) -> Self:
+        """Of one group. `people` holds the code of the person behind each trial, or UNKNOWN. For
+        non-mated trials, `others` holds the person claimed."""
+        return cls(Members.of(people, others), pieces)
+
+    def _in_used_roles(self, tallies: list[Ints]) -> Ints:
+        each = zip(tallies, map(self.members.spans.each_row, self._used), strict=True)
+        return np.asarray(sum(counts * used for counts, used in each))
+
+    def count(self, trials: Mask) -> Ints:
+        """In each group."""
+        if len(self.trials) == 1 or not trials.any():
+            return np.full(len(self.trials), np.count_nonzero(trials))
+        return self.members.spans.total(tally(self.members.roles[0], len(self.members), trials))
+
+    def failures(self, errors: Mask) -> Failures:
+        members = self.members
+        tallies = [tally(role, len(members), errors) for role in members.roles]
+        failed, total = self._in_used_roles(tallies), members.spans.total
+        return Failures(total(tallies[0]), total(failed * ~members.named), failed[self._present])
+
+    @cached_property
+    def rows(self) -> list[Ints]:
+        """The trials of each group."""
+        order = np.argsort(self.members.roles[0], kind="stable")
+        return [np.sort(own) for own in Spans(self.trials).split(order)]
+
+    def people(self, group: int, *, used_only: bool = False) -> list[Ints]:
+        """The people's codes in each role, for one group's trials."""
+        roles = zip(self.members.roles, self._used, strict=True)
+        kept = (role for role, used in roles if used[group] or not used_only)
+        return [self.members.person[role[self.rows[group]]] for role in kept]
+
+    def _worth_of_pairs(self, correlation: float) -> Floats:
+        (first, second), width = self.members.roles, len(self.members)
+        pairs: Ints = np.minimum(first, second, dtype=np.result_type(narrowest(width**2), "i4"))
+        pairs *= width
         pairs += np.maximum(first, second)
         pairs.sort()
-        pairs_with = np.bincount(runs(pairs)[1])
-        return float((pairs_with * worth(np.arange(len(pairs_with)), correlation)).sum())
-
-    def _tally(self, codes: Ints) -> Ints:
-        """Trials by person, after a first bin for those that name no one."""
-        bins = self.width + 1
-        step = max(CHUNK, 8 * bins)  # a chunk stays in the cache while it is widened and counted
-        tally = np.bincount(codes[:step] + 1, minlength=bins)
-        for start in range(step, len(codes), step):
-            tally += np.bincount(codes[start : start + step] + 1, minlength=bins)
-        return tally
+        # A pair that met once counts for one trial, and most did.
+        again = pairs[1:][pairs[1:] == pairs[:-1]]
+        starts, more = runs(again)
+        spans = Spans(np.diff(again[starts].searchsorted(self.members.spans.edges * width)))
+        met = spans.sort(more + 1)
+        return np.asarray(self.trials - spans.total(met) + spans.total(worth(met, correlation)))
 
 
 def runs(ordered: Ints | Floats) -> tuple[Ints, Ints]:
@@ -175,16 +237,3 @@ def runs(ordered: Ints | Floats) -> tuple[Ints, Ints]:
     np.not_equal(ordered[1:], ordered[:-1], out=edge[1:-1])
     edges = edge.nonzero()[0]
     return edges[:-1], edges[1:] - edges[:-1]
-
-
-def _may_name(role: Ints) -> bool:
-    return len(role) > 0 and not (is_blank(role) and role[0] == UNKNOWN)
-
-
-def _renumber(roles: list[Ints], width: int) -> list[Ints]:
-    """Codes below the number of trials, so that a small group costs nothing per absent subject."""
-    table, trials = np.empty(width + 1, np.int32), len(roles[0])
-    for index, role in enumerate(roles):
-        table[role] = np.arange(index * trials, (index + 1) * trials, dtype=np.int32)
-    table[UNKNOWN] = UNKNOWN
-    return [table[role] for role in roles]

@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from biotrial.analysis.dataset.spans import Spans
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.uncertainty.clusters import ASSUMED_CORRELATION, SubjectClusters, worth
-from biotrial.analysis.uncertainty.intervals import Confidence, Precision, figure_of
+from biotrial.analysis.uncertainty.clusters import Clusters, Failures, worth
+from biotrial.analysis.uncertainty.intervals import Confidence, Estimates, Precision, figure_of
 from biotrial.schema.records import Floats, Ints, Mask
 
 WEIGHTS_AT_ONCE = 1 << 21
@@ -80,32 +81,32 @@ class Crossing:
         return totals
 
 
-class CrossedClusters(SubjectClusters):
+class CrossedClusters(Clusters):
+    """Of one group."""
+
     def __init__(self, crossing: Crossing, pieces: int = 1) -> None:
-        self.crossing, self.trials, self.pieces = crossing, crossing.total, pieces
-        self.roles = [crossing.people, crossing.others]
-        self.paired, self.unnamed, self.lacks_a_role = True, 0, False
-        self.present = np.flatnonzero(crossing.by_person)
+        self.crossing, self.present = crossing, np.flatnonzero(crossing.by_person)
+        self.trials, self.roles, self.pieces = np.array([[crossing.total], [2], [pieces]])
+        self.unnamed, self.lacks_a_role = np.zeros(1, np.int64), np.zeros(1, bool)
         self.tried = crossing.by_person[self.present].astype(np.float64)
+        self.spans = Spans.one(len(self.present))
 
-    def error_free_size_reaches(self, size: float) -> bool:
-        return self.error_free_size >= size
-
-    def _worth_of_pairs(self, step: int, correlation: float = ASSUMED_CORRELATION) -> float:
-        return self.crossing.worth_of_pairs(correlation)
+    def _worth_of_pairs(self, correlation: float) -> Floats:
+        return np.array([self.crossing.worth_of_pairs(correlation)])
 
 
 def crossed_rate(clusters: CrossedClusters, errors: Crossing, confidence: Confidence) -> Figure:
     """The share of one or more trials that are errors."""
-    failed = errors.by_person[clusters.present]
-    found = Precision(clusters, errors.total, failed, 0, confidence.tail, confidence.sides)
+    by_person = errors.by_person[clusters.present]
+    failed = Failures(np.array([errors.total]), clusters.unnamed, by_person)
+    found = Precision(Estimates(clusters, failed, confidence.tail, confidence.sides), 0)
     resample = partial(_resampled, clusters, errors, confidence)
     return figure_of(found, confidence, resample, "bootstrap of people in both roles")
 
 
 def _resampled(clusters: CrossedClusters, errors: Crossing, confidence: Confidence) -> Floats:
     """A person who is drawn brings both their probes and their reference."""
-    random, crew = np.random.default_rng(confidence.seed), len(clusters)
+    random, crew = np.random.default_rng(confidence.seed), len(clusters.present)
     batch, rates = max(1, WEIGHTS_AT_ONCE // len(errors.offered)), []
     for done in range(0, confidence.replicates, batch):
         size = min(batch, confidence.replicates - done)

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
+from biotrial.analysis.dataset.spans import Spans
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.derived import extremes
@@ -32,7 +33,7 @@ def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
     combined as standard errors would be."""
     sides = [
         Precision.of(
-            SubjectClusters(side.people, side.others, side.pieces),
+            SubjectClusters.of(side.people, side.others, side.pieces),
             side.values.astype(bool),
             confidence,
         )
@@ -46,7 +47,7 @@ def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
         (side.rate - side.low(side.rate), side.high(side.rate) - side.rate) for side in sides
     )
     # However alike the two sides were, the next person may fail on just one of them.
-    unseen = min(error_free_bound(side.clusters.error_free_size, confidence.tail) for side in sides)
+    unseen = min(error_free_bound(side.error_free_size, confidence.tail) for side in sides)
 
     def combined(one: float, other: float) -> float:
         arm = math.sqrt(max(0, one**2 + other**2 - 2 * correlation * one * other))
@@ -58,7 +59,7 @@ def rate_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
         low=max(-1.0, value - combined(down1, up2)),
         high=min(1.0, value + combined(up1, down2)),
         method=f"Newcombe's combination of the two intervals, {pulls.basis}",
-        caution=caution_for(sides[0].clusters) or caution_for(sides[1].clusters),
+        caution=caution_for(sides[0].crew) or caution_for(sides[1].crew),
     )
 
 
@@ -75,7 +76,8 @@ def mean_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
     down = up = float(stdtrit(freedom, 1 - confidence.tail))
     if confidence.sides == 1:  # skew takes from one tail what it gives to the other
         apart, least = pulls.first - pulls.second, LEAST_SKEW / math.sqrt(freedom + 1)
-        down, up = (up + skew_allowance(sign * apart, up, least) for sign in (-1, 1))
+        spans = Spans.one(len(apart))
+        down, up = (up + skew_allowance(s * apart, spans, up, least).item() for s in (-1, 1))
     error, method = math.sqrt(variance * pieces), f"Student's t, {pulls.basis}"
     return replace(figure, low=value - down * error, high=value + up * error, method=method)
 

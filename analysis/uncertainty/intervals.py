@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, Self
 
 import numpy as np
@@ -12,12 +12,14 @@ from scipy.special import betaincinv
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.uncertainty.absentees import further_matches, with_a_failing_person
 from biotrial.analysis.uncertainty.bootstrap import resampled_rates
-from biotrial.analysis.uncertainty.clusters import SubjectClusters
+from biotrial.analysis.uncertainty.clusters import Clusters, Crew, Failures, SubjectClusters
 from biotrial.schema.errors import UsageError
 from biotrial.schema.records import Floats, Ints, Mask
 
 FEWEST_REPLICATES, MOST_REPLICATES = 1_000, 1_000_000
 FEW_ERRORS = 30
+MANY_GROUPS = 20
+NO_TRIALS = Figure.not_measurable("there are no such trials")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,11 @@ class Confidence:
     @property
     def tail(self) -> float:
         return (1 - self.level) / self.sides
+
+    @property
+    def is_summary(self) -> bool:
+        """Whether a figure follows from a few sums over its trials."""
+        return self.sides == 2 and self.method == "effective" and not isinstance(self, Tracing)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,27 +96,24 @@ def error_free_bound(size: float, tail: float) -> float:
 
 
 class Precision:
-    """How well a crew's trials fix one rate. It also serves for rates at nearby thresholds."""
+    """How well one group's trials fix a rate. It also serves for rates at nearby thresholds."""
 
-    def __init__(
-        self,
-        clusters: SubjectClusters,
-        errors: int,
-        failed: Ints,
-        unnamed: int,
-        tail: float,
-        sides: int,
-    ) -> None:
-        """`failed` holds each person's errors, and `unnamed` those that name no one."""
-        self.clusters, self.errors, self.failed, self.tail = clusters, errors, failed, tail
-        self.rate = errors / clusters.trials
-        self.size, self.worst, self.best = clusters.evidence(failed, errors, tail, unnamed)
-        self.alone = sides == 1 and bool(clusters.roles)  # each end may carry a claim by itself
+    def __init__(self, estimates: "Estimates", group: int) -> None:
+        self._estimates, self._group = estimates, group
+        self.crew, self.tail = estimates.clusters.crews[group], estimates.tail
+        self.errors, self.size, self.worst, self.best = estimates.evidence[group]
+        self.rate = self.errors / self.crew.trials
+        # Each end may carry a claim by itself.
+        self.alone = estimates.sides == 1 and self.crew.roles > 0
 
     @classmethod
     def of(cls, clusters: SubjectClusters, errors: Mask, confidence: Confidence) -> Self:
-        count = int(np.count_nonzero(errors))
-        return cls(clusters, count, *clusters.failures(errors), confidence.tail, confidence.sides)
+        """Of the only group."""
+        return cls(Estimates.of(clusters, errors, confidence), 0)
+
+    @property
+    def error_free_size(self) -> float:
+        return self._estimates.clusters.error_free_size.item(self._group)
 
     def high(self, rate: float) -> float:
         high = self._at_least_error_free(upper_bound(rate, self.size, self.tail, self.worst))
@@ -123,22 +127,32 @@ class Precision:
         return low if successes == 1 - low else 1 - successes
 
     @cached_property
+    def _by_person(self) -> tuple[Floats, Floats]:
+        """Trials and errors."""
+        clusters = self._estimates.clusters
+        own = clusters.spans.slices[self._group]
+        return clusters.tried[own], self._estimates.by_person[own].astype(float)
+
+    @cached_property
     def _with_worse(self) -> Callable[[float], float]:
-        return self._with_absentees(self.failed.astype(float), self.rate)
+        return self._with_absentees(*self._by_person, self.rate)
 
     @cached_property
     def _with_better(self) -> Callable[[float], float]:
-        return self._with_absentees(self.clusters.tried - self.failed, 1 - self.rate)
+        tried, failed = self._by_person
+        return self._with_absentees(tried, tried - failed, 1 - self.rate)
 
-    def _with_absentees(self, failed: Floats, seen: float) -> Callable[[float], float]:
-        clusters, tail = self.clusters, self.tail
-        if clusters.paired:
-            least = error_free_bound(clusters.pairs, tail)
-            excess = float((failed - seen * clusters.tried).max()) * clusters.pieces
-            worst = further_matches(excess, tail) / clusters.trials
-            return lambda rate: max(least, upper_bound(rate, self.size, tail, worst))
+    def _with_absentees(
+        self, tried: Floats, failed: Floats, seen: float
+    ) -> Callable[[float], float]:
+        crew, tail, size = self.crew, self.tail, self.size
+        if crew.roles == 2:
+            least = error_free_bound(self._estimates.clusters.pairs.item(self._group), tail)
+            excess = float((failed - seen * tried).max()) * crew.pieces
+            worst = further_matches(excess, tail) / crew.trials
+            return lambda rate: max(least, upper_bound(rate, size, tail, worst))
         bound, error_free = (
-            with_a_failing_person(clusters.tried, each, tail, clusters.pieces)
+            with_a_failing_person(tried, each, tail, crew.pieces)
             for each in (failed, np.zeros_like(failed))
         )
         least = error_free(0)
@@ -146,11 +160,27 @@ class Precision:
 
     def _at_least_error_free(self, bound: float) -> float:
         """Making an error must not earn a better bound than making none."""
-        if bound >= 1 or self.clusters.error_free_size_reaches(
-            math.log(self.tail) / math.log1p(-bound)
-        ):
+        if bound >= 1:
             return bound
-        return max(bound, error_free_bound(self.clusters.error_free_size, self.tail))
+        crew, needed = self.crew, math.log(self.tail) / math.log1p(-bound)
+        # Counting pairs takes a sort, and there are at least half as many as there are people.
+        if crew.people > 2 * needed * crew.pieces or self.error_free_size >= needed:
+            return bound
+        return max(bound, error_free_bound(self.error_free_size, self.tail))
+
+
+class Estimates:
+    """What each group's errors say of its rate."""
+
+    def __init__(self, clusters: Clusters, failed: Failures, tail: float, sides: int) -> None:
+        self.clusters, self.by_person = clusters, failed.by_person
+        self.tail, self.sides = tail, sides
+        columns = (column.tolist() for column in (failed.errors, *clusters.evidence(failed, tail)))
+        self.evidence: list[tuple[int, float, float, float]] = list(zip(*columns, strict=True))
+
+    @classmethod
+    def of(cls, clusters: SubjectClusters, errors: Mask, confidence: Confidence) -> Self:
+        return cls(clusters, clusters.failures(errors), confidence.tail, confidence.sides)
 
 
 def rate(
@@ -161,34 +191,52 @@ def rate(
     `people` holds the code of the person behind each trial, or UNKNOWN. For non-mated trials,
     `others` holds the person claimed.
     """
-    return rate_in(SubjectClusters(people, others, pieces), errors, confidence)
+    return rates_in(SubjectClusters.of(people, others, pieces), errors, confidence)[0]
 
 
-def rate_in(clusters: SubjectClusters, errors: Mask, confidence: Confidence) -> Figure:
-    """`rate`, for judging the same trials many times."""
-    found = Precision.of(clusters, errors, confidence)
-    draws = (errors, clusters.roles, confidence.replicates, confidence.seed)
-    figure = figure_of(found, confidence, lambda: resampled_rates(*draws), "nested bootstrap")
-    if isinstance(confidence, Tracing):
-        return Traced(
-            **vars(figure), behind=Trials(errors, clusters.people, clusters.others, clusters.pieces)
-        )
-    return figure
+def rates_in(clusters: SubjectClusters, errors: Mask, confidence: Confidence) -> list[Figure]:
+    """The `rate` of each group."""
+    estimates, crews = Estimates.of(clusters, errors, confidence), clusters.crews
+
+    def resample(group: int) -> Floats:
+        roles, own = clusters.people(group, used_only=True), errors[clusters.rows[group]]
+        return resampled_rates(own, roles, confidence.replicates, confidence.seed)
+
+    def of(group: int) -> Figure:
+        if not crews[group].trials:
+            return NO_TRIALS
+        found = Precision(estimates, group)
+        figure = figure_of(found, confidence, partial(resample, group), "nested bootstrap")
+        if not isinstance(confidence, Tracing):
+            return figure
+        people, *others = clusters.people(group)
+        claimed = others[0] if others else None
+        trials = Trials(errors[clusters.rows[group]], people, claimed, found.crew.pieces)
+        return Traced(**vars(figure), behind=trials)
+
+    if len(crews) < MANY_GROUPS or not confidence.is_summary:
+        return [of(group) for group in range(len(crews))]
+    # Small groups often fare alike, and then share a figure.
+    first: dict[object, int] = {}
+    fates = zip(crews, estimates.evidence, clusters.error_free_size.tolist(), strict=True)
+    like = [first.setdefault(fate, group) for group, fate in enumerate(fates)]
+    figures = {group: of(group) for group in first.values()}
+    return [figures[group] for group in like]
 
 
 def figure_of(
     found: Precision, confidence: Confidence, resample: Callable[[], Floats], bootstrap: str
 ) -> Figure:
     """`resample` gives the rate of each replicate, under the method that `bootstrap` names."""
-    clusters = found.clusters
-    method, caution = method_for(clusters), caution_for(clusters)
+    crew = found.crew
+    method, caution = method_for(crew), caution_for(crew)
     obstacle = _bootstrap_obstacle(found) if confidence.method == "bootstrap" else None
     if confidence.method == "bootstrap" and not obstacle:
         rates = resample()
         low, high = map(float, np.quantile(rates, [confidence.tail, 1 - confidence.tail]))
         low, high = min(low, found.rate), max(high, found.rate)
         method = f"{bootstrap}, {confidence.replicates:,} replicates, seed {confidence.seed}"
-        if min(found.errors, clusters.trials - found.errors) < FEW_ERRORS:
+        if min(found.errors, crew.trials - found.errors) < FEW_ERRORS:
             caution = f"a bootstrap interval on under {FEW_ERRORS} errors is often too narrow"
     else:
         low, high = found.low(found.rate), found.high(found.rate)
@@ -197,7 +245,7 @@ def figure_of(
     return Figure(
         value=found.rate,
         errors=found.errors,
-        trials=clusters.trials,
+        trials=crew.trials,
         low=low,
         high=high,
         method=method,
@@ -205,19 +253,19 @@ def figure_of(
     )
 
 
-def method_for(clusters: SubjectClusters) -> str:
-    if not clusters.roles:
+def method_for(crew: Crew) -> str:
+    if not crew.roles:
         return "Clopper-Pearson, assuming independent trials"
     method = "Clopper-Pearson on the effective sample size, allowing for subjects"
-    return f"{method} on one side of each comparison" if clusters.lacks_a_role else method
+    return f"{method} on one side of each comparison" if crew.lacks_a_role else method
 
 
-def caution_for(clusters: SubjectClusters) -> str | None:
-    if len(clusters) == 1:
+def caution_for(crew: Crew) -> str | None:
+    if crew.people == 1:
         return "one subject says little about any other, so the interval is wide"
-    if clusters.roles and clusters.named_share < 0.9:
+    if crew.roles and crew.named_share < 0.9:
         return (
-            f"{1 - clusters.named_share:.0%} of identities are missing; the interval takes those "
+            f"{1 - crew.named_share:.0%} of identities are missing; the interval takes those "
             "trials to come from the same people as the rest"
         )
     return None
@@ -226,6 +274,6 @@ def caution_for(clusters: SubjectClusters) -> str | None:
 def _bootstrap_obstacle(found: Precision) -> str | None:
     if found.rate in (0, 1):
         return "every replicate would be the same"
-    if found.clusters.named_share < 1 or found.clusters.pieces > 1:
+    if found.crew.named_share < 1 or found.crew.pieces > 1:
         return "it needs every identity"
-    return "it needs several subjects" if len(found.clusters) == 1 else None
+    return "it needs several subjects" if found.crew.people == 1 else None

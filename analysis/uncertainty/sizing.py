@@ -139,7 +139,7 @@ def _shows(claim: Claim, subjects: int) -> bool:
     mean, ratio = seen * trials * roles / subjects, inflation / roles
     kurtosis = (1 + 6 * ratio * (ratio - 1)) / (mean * ratio)
     freedom = min(subjects - 1, max(2, 2 * subjects / (kurtosis + 2)))
-    effective = trials / inflation * small_sample_factor(freedom, tail)
+    effective = trials / inflation * float(small_sample_factor(freedom, tail))
     excess = ratio * float(gammaincinv(mean / ratio, subjects / (subjects + 1))) - mean
     if claim.non_mated:
         worst = further_matches(excess, tail) / trials if alone else 0

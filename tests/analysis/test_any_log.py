@@ -2,11 +2,14 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 from logs import sample_of
 
 from biotrial import api
+from biotrial.analysis.analyze import figures
+from biotrial.analysis.dataset.levels import split
 from biotrial.analysis.thresholds.tradeoff import success_by_time
 from biotrial.cli.show import show_analysis
 
@@ -84,3 +87,20 @@ def test_any_log(seed):
     expected = outputs(rows, policy, show=True)
     rng.shuffle(rows)
     assert outputs(rows, policy, show=False) == expected
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_group_has_the_figures_that_it_would_have_alone(seed):
+    rng = random.Random(seed)
+    rows = [*random_log(rng)]
+    rows += [row | {"transaction": f"b{row['transaction']}"} for row in random_log(rng)]
+    sample, policy = sample_of(rows, distance=False), api.Policy(**rng.choice(POLICIES))
+    confidence = api.Confidence(sides=rng.choice([1, 2]))
+    found = api.analyze(sample, policy=policy, confidence=confidence, by=["subject", "attempt"])
+    for name, groups in found.groups.items():
+        alone = {level: figures(part, policy, confidence) for level, part in split(sample, name)}
+        assert list(groups) == list(alone)
+        for level, own in groups.items():
+            # Whether scores may be pooled is for the whole to say.
+            assert replace(own, scores=None) == replace(alone[level], scores=None)
+            assert own.scores == alone[level].scores or not alone[level].scores.eer.measurable

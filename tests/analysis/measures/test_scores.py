@@ -9,7 +9,8 @@ from scipy.special import ndtr, ndtri
 from support import shared
 
 from biotrial.analysis.measures.curves import Ranking
-from biotrial.analysis.measures.scores import Comparisons, score_figures
+from biotrial.analysis.measures.det_bands import Comparisons
+from biotrial.analysis.measures.scores import score_figures
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.errors import UsageError
 
@@ -18,7 +19,7 @@ few_scores = st.lists(st.integers(-4, 8), min_size=1, max_size=14)
 
 
 def anonymous(scores):
-    return Comparisons(np.array(scores, float), np.full(len(scores), -1))
+    return Comparisons.of(np.array(scores, float), np.full(len(scores), -1))
 
 
 def figures(mated, non_mated, **options):
@@ -186,8 +187,8 @@ def test_intervals_cover_when_people_differ():
         mated = 2.5 + goat[own] + random.normal(0, 0.8, len(own))
         non_mated = lamb[first] + lamb[second] + random.normal(0, 0.68**0.5, len(first))
         found = score_figures(
-            Comparisons(mated, own),
-            Comparisons(non_mated, first, second),
+            Comparisons.of(mated, own),
+            Comparisons.of(non_mated, first, second),
             Confidence(),
             at_fmr=[0.05],
         )

@@ -84,7 +84,8 @@ def plain_loop(tries, outcome, policy, collection_limit):
             return True, elapsed
         if matches + policy.max_attempts - used < policy.matches:
             return False, elapsed
-    walked_away = outcome == "reject" and len(tries) < collection_limit
+    # With no stated limit, the log shows only that as many as its longest were on offer.
+    walked_away = outcome == "reject" and len(tries) < collection_limit >= policy.max_attempts
     if walked_away or outcome in ("abandoned", "timeout", "error"):
         return False, elapsed
     return None, None
@@ -103,7 +104,7 @@ def test_replay_equals_the_plain_loop(log, policy, distance):
 
     assert [{1: True, 0: False, -1: None}[v] for v in replayed.verdict] == [v for v, _ in expected]
     taken = [tenths / 10 for _, tenths in expected if tenths]
-    measured = times(replayed, Kind.VERIFY)
+    (measured,) = times(replayed, Kind.VERIFY)
     assert (measured.count, measured.undetermined) == (len(taken), len(log) - len(taken))
     assert measured.mean == (pytest.approx(statistics.mean(taken)) if taken else None)
 
