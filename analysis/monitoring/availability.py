@@ -87,7 +87,8 @@ def availability(
     # Time is cut wherever an hour, a closure or an outage begins or ends.
     hours = clock.hours(max(min([start, *(d.start for d in downs)]) - HISTORY, first), end)
     cuts = [start, end, *(at for span in (*excused, *downs) for at in span[:2])]
-    edges = np.unique(np.append(hours, cuts).clip(hours[0], end))
+    edges = np.sort(np.append(hours, cuts).clip(hours[0], end), kind="stable")  # nearly in order
+    edges = edges[np.append(True, np.diff(edges) > 0)]
     begins, lengths = edges[:-1], np.diff(edges) / HOUR
     hour = hours.searchsorted(begins, "right") - 1
     in_service, silent = ~_within(begins, excused), [d for d in downs if d.cause in NO_LEVEL]
