@@ -105,10 +105,19 @@ def recruit(
 
     Consent that is newly given or refused is dated today unless `consent_date` says otherwise.
     """
-    from biotrial.collector.session.crew import Member, member, new_pseudonym, store_member, today
+    from biotrial.collector.session.crew import (
+        Member,
+        member,
+        new_pseudonym,
+        refuse_respellings,
+        store_member,
+        today,
+    )
 
     with write_trial(trial) as database, database.writing():
         name = pseudonym or new_pseudonym()
+        if pseudonym:
+            refuse_respellings(database, [pseudonym])
         if consent is not None and consent != (member(database, name) or Member(name)).consent:
             consent_date = consent_date or today(current_plan(database))
         person = Member(name, consent, consent_date, demographics or {})
@@ -127,7 +136,7 @@ def import_crew(
     If `before_commit` fails, as in saving that key, nobody is added.
     """
     from biotrial.collector.files.options import ReadOptions
-    from biotrial.collector.session.crew import members, store_member
+    from biotrial.collector.session.crew import members, refuse_respellings, store_member
     from biotrial.collector.session.roster import read_roster, repeats_earlier_list
 
     read = read or ReadOptions()
@@ -140,6 +149,7 @@ def import_crew(
                 "instead.",
                 Advice(" If these are all new people, add ", Option("as_new", True), "."),
             )
+        refuse_respellings(database, (each.member.pseudonym for each in roster.volunteers))
         for volunteer in roster.volunteers:
             store_member(database, volunteer.member)
         if before_commit:

@@ -3,13 +3,13 @@
 import json
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date
 from zoneinfo import ZoneInfo
 
 from biotrial.collector.audit import diary
-from biotrial.collector.privacy.redaction import withdrawn_among
+from biotrial.collector.privacy.redaction import plain, withdrawn_among
 from biotrial.schema.advice import Advice, Command
 from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.errors import BiotrialError, quote
@@ -18,7 +18,7 @@ from biotrial.schema.plan import Plan
 from biotrial.schema.records import factors_text
 from biotrial.schema.store.crew import has_crew, member_rows, update_member
 from biotrial.schema.store.database import Database
-from biotrial.schema.store.names import id_of
+from biotrial.schema.store.names import id_of, names_in
 from biotrial.schema.store.plans import current_plan
 from biotrial.schema.words import NOBODY
 
@@ -107,7 +107,7 @@ def trait_name(name: str, plan: Plan) -> str:
 def trait_level(name: str, value: str, plan: Plan) -> str:
     """The plan's spelling of a level, so that "Female" and "female" are one group."""
 
-    def plain(text: str) -> str:
+    def bare(text: str) -> str:
         return re.sub(r"\s", "", text.casefold()).replace("–", "-")
 
     levels = plan.demographics.get(name)
@@ -116,7 +116,7 @@ def trait_level(name: str, value: str, plan: Plan) -> str:
             raise BiotrialError(f"{name} holds an email address, which is never stored")
         return value.strip()
     for level in levels:
-        if plain(level) == plain(value):
+        if bare(level) == bare(value):
             return level
     raise BiotrialError(f"{name} {quote(value)} is not one of the plan's: {', '.join(levels)}")
 
@@ -132,6 +132,18 @@ def checked(person: Member, plan: Plan) -> Member:
     traits = {trait_name(trait, plan): value for trait, value in person.demographics.items()}
     levels = {trait: trait_level(trait, value, plan) for trait, value in traits.items()}
     return replace(person, pseudonym=name, demographics=levels)
+
+
+def refuse_respellings(database: Database, pseudonyms: Iterable[str]) -> None:
+    """Two that differ only as typists vary would be mixed up at a console, and in an erasure."""
+    taken = {*names_in(database, "subjects").values()}
+    spellings = {plain(name): name for name in sorted(taken)}
+    for name in map(str.strip, pseudonyms):
+        if name not in taken and (other := spellings.setdefault(plain(name), name)) != name:
+            raise BiotrialError(
+                f"{quote(name)} and {quote(other)} differ only in case or hyphens, and would be "
+                f"mixed up. Write {quote(other)} for that person, or give the other a new code."
+            )
 
 
 def store_member(database: Database, person: Member, *, who: str | None = None) -> Member:

@@ -133,3 +133,16 @@ def test_two_levels_of_one_demographic_are_refused(tmp_path):
     trial = make_trial(tmp_path, crew="")
     assert run("recruit", trial, "--set", "sex=f", "--set", "sex=m").exit_code == 2
     assert api.crew(trial) == []
+
+
+def test_a_second_spelling_of_a_pseudonym_is_refused(tmp_path):
+    trial, listed = tmp_path / "spelt.db", tmp_path / "list.csv"
+    run("init", trial)
+    assert run("recruit", trial, "--id", "S1").exit_code == 0
+    for typed in ("s1", "S-1"):
+        assert "Write 'S1' for that person" in run("recruit", trial, "--id", typed).output
+    listed.write_text("pseudonym,consent\nB7,yes\nb7,yes\n")
+    assert "differ only in case" in run("recruit", trial, listed).output
+    listed.write_text("pseudonym,consent\nS1,yes\nS1-1,yes\nS11,yes\n")
+    assert run("recruit", trial, listed).exit_code == 0
+    assert [each.pseudonym for each in api.crew(trial)] == ["S1", "S1-1", "S11"]
