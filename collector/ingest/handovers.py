@@ -22,12 +22,13 @@ from biotrial.schema.factors import standard_levels
 from biotrial.schema.matcher_keys import logged_key, logged_keys, matchers_of
 from biotrial.schema.matchers import first_of_key
 from biotrial.schema.plan import Plan
-from biotrial.schema.records import Ints, Mask, Records, known
+from biotrial.schema.records import Ints, Mask, Records, Transactions, known
 from biotrial.schema.store import lookup
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.store.names import names_in
 from biotrial.schema.store.plans import current_plan
+from biotrial.schema.store.upsert import find_ids
 from biotrial.schema.text import folded
 from biotrial.schema.vocabulary import MODALITY, SITE, UNKNOWN, Caveat, Decision, Outcome
 
@@ -159,7 +160,13 @@ def refuse_with_stored(database: Database, records: Records, lines: Ints, source
     # Where nobody is named, it is as likely that two devices have reached the same number.
     if not len(rows := rows[known(t.subject[rows]) | known(t.claimed[rows])]):
         return
-    given = records.keys.take(rows := rows[:LOOKED_UP])
+    # Most retries follow their first attempt on one device, and need no search of all the others.
+    rows = rows[:LOOKED_UP]
+    own = {"device": lookup.device_ids(database, records)[rows], "key": records.keys.take(rows)}
+    with_attempts, _ = lookup.attempt_ids_of(database, find_ids(database, Transactions, own))
+    if not len(rows := np.delete(rows, with_attempts)):
+        return
+    given = records.keys.take(rows)
     sought = pc.unique(pa.concat_arrays([given, logged_keys(given)])).drop_null()
     if not (ids := lookup.on_any_device(database, sought.to_pylist())):
         return

@@ -16,7 +16,7 @@ from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.vocabulary import UNKNOWN
 
-FEW = 100  # transactions, which are looked up before their corrections are
+FEW = 100  # combinations of factors, which show all that an export has renamed
 
 
 def stored_as(database: Database, records: Records, corrected: bool) -> Ints:
@@ -101,7 +101,4 @@ def _altered_by_export(database: Database, given: pa.Array, *, all_of_them: bool
     """The stored transactions of these keys that an export may show otherwise than as logged."""
     if all_of_them:
         return lookup.on_any_device(database, given.to_pylist())
-    if len(given) <= FEW:
-        return [*lookup.corrected_keys(database, lookup.on_any_device(database, given.to_pylist()))]
-    ids, stored = zip(*lookup.corrected_keys(database).items(), strict=True)
-    return list(pa.array(ids).filter(pc.is_in(pa.array(stored), given)).to_pylist())
+    return lookup.corrected_among(database, given)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -108,22 +109,34 @@ def alterations(database: Database) -> Any:
 
 def is_untouched(database: Database, key: str) -> bool:
     """Whether no erasure, retention or correction can bear on a transaction of this key."""
-    return not database.value(
-        "SELECT EXISTS (SELECT 1 FROM withdrawals) OR EXISTS (SELECT 1 FROM retentions) OR CASE "
-        "WHEN EXISTS (SELECT 1 FROM corrections) THEN EXISTS (SELECT 1 FROM devices d "
-        "CROSS JOIN transactions t CROSS JOIN corrections c "
-        "WHERE t.device_id = d.id AND t.key = ? AND c.transaction_id = t.id) ELSE 0 END",
-        (key,),
-    )
+    removed, corrected = database.execute(
+        "SELECT EXISTS (SELECT 1 FROM withdrawals) OR EXISTS (SELECT 1 FROM retentions), "
+        "EXISTS (SELECT 1 FROM corrections)"
+    ).fetchone()
+    return not (removed or (corrected and corrected_among(database, [key])))
 
 
-def corrected_keys(database: Database, among: Sequence[int] | None = None) -> dict[int, str]:
+def corrected_keys(database: Database) -> dict[int, str]:
     """Of the transactions that have corrections, by id."""
-    query = (
-        "SELECT DISTINCT t.id, key FROM corrections JOIN transactions t ON t.id = transaction_id"
+    query = "SELECT id, key FROM transactions WHERE id IN (SELECT transaction_id FROM corrections)"
+    return dict(database.execute(query))
+
+
+def corrected_among(database: Database, keys: Sequence[str] | pa.Array) -> list[int]:
+    """The transactions of these keys, on any device, that have corrections."""
+    corrections, devices = database.execute(
+        "SELECT (SELECT max(id) FROM corrections), (SELECT max(id) FROM devices)"
+    ).fetchone()
+    if (corrections or 0) < len(keys) * (devices or 0):  # whichever takes fewer lookups
+        stored = corrected_keys(database)
+        held = pa.array(stored.values(), pa.string())
+        return sorted(compress(stored, pc.is_in(held, pa.array(keys, pa.string())).to_pylist()))
+    found = database.execute(
+        "SELECT DISTINCT transaction_id FROM corrections "
+        "WHERE transaction_id IN (SELECT value FROM json_each(?)) ORDER BY 1",
+        (json.dumps(on_any_device(database, [*map(str, keys)])),),
     )
-    where = "" if among is None else f" WHERE t.id IN ({', '.join(map(str, among))})"
-    return dict(database.execute(query + where))
+    return [id_ for (id_,) in found]
 
 
 def most_corrections(database: Database, transaction_ids: Sequence[int]) -> int:
