@@ -7,6 +7,7 @@ import numpy as np
 
 from biotrial.collector.importing.duplicate_imports import AS_NEW, Keyer, LooksRepeated
 from biotrial.collector.ingest.ingestion import Ingestion
+from biotrial.collector.ingest.polled_copies import copies
 from biotrial.collector.ingest.source import Source
 from biotrial.collector.ingest.source_facts import SourceFacts
 from biotrial.collector.ingest.writer import Conflict, Stored, Writer
@@ -14,10 +15,11 @@ from biotrial.collector.privacy.erasure_filter import admit_bad_rows
 from biotrial.collector.privacy.redaction import Redactor, changed
 from biotrial.collector.truth.trials import refuse_joined_copies
 from biotrial.schema.advice import Advice, Command, Message, Option
-from biotrial.schema.errors import BadInput, Problem, quote
+from biotrial.schema.errors import BadInput, BiotrialError, Problem, plural, quote
 from biotrial.schema.headers import is_export
-from biotrial.schema.store import imports, provenance, trail
-from biotrial.schema.store.blocks import seal_all
+from biotrial.schema.records import Transactions
+from biotrial.schema.store import imports, polling, provenance, trail
+from biotrial.schema.store.blocks import last_id, seal_all
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.imports import ImportedFile
 from biotrial.schema.store.withdrawals import deletion_horizon
@@ -74,6 +76,7 @@ def import_source(
         _resume(database, resumed, keyer, ingestion)
     elif horizon := deletion_horizon(database):
         ingestion.wanted = keyer.without_deleted(horizon, twin)
+    newest = last_id(database, Transactions)
     try:
         stored = ingestion.store(writer, source_id=source_id, keyer=keyer)
     except Conflict as conflict:
@@ -86,6 +89,8 @@ def import_source(
         writer.close_gaps(provenance.first_from(database, source_id), Caveat.NO_ACQUISITIONS)
     if stored.added and is_export(source.headers):
         refuse_joined_copies(database, source_id, source.name)
+    if source.format in polling.VENDORS and not source.as_new and polling.has_polled(database):
+        _refuse_polled(database, source, range(newest + 1, last_id(database, Transactions) + 1))
     series = keyer.finish()
     keyer.refuse_edits(ingestion.lookalikes)
     if not (twin or resumed):
@@ -112,6 +117,25 @@ def import_source(
     # A bad row in two exports of one log is one bad row.
     keep_bad_rows(database, source_id, problems, replacing=stored.repeated > 0 and not resumed)
     return Imported(source, stored, problems)
+
+
+def _refuse_polled(database: Database, source: Source, added: Sequence[int]) -> None:
+    if not (found := copies(database, added, polled=False)):
+        return
+    event, twin = found[0]
+    remedy = Advice(" Export only the events from before polling began.")
+    if event.serial:
+        name = Option("set", ("device", twin.device))
+        if len({each.device for each, _ in found}) > 1:
+            name = Option("map", (f"device:{event.device}", twin.device))
+        remedy = Advice(" Name its devices and site as the poller does, such as with ", name, ".")
+    raise BiotrialError(
+        f"{source.name} holds {plural(len({each for each, _ in found}), 'event')} that the trial "
+        f"has already polled, from device {quote(twin.device)}. They would count twice, so nothing "
+        "was stored.",
+        remedy,
+        Advice(" If they are another device's own events, add ", AS_NEW, "."),
+    )
 
 
 def keep_bad_rows(

@@ -9,18 +9,23 @@ from biotrial.collector.devices.logs import event_source
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.ingest.ingestion import ingest
+from biotrial.collector.ingest.polled_copies import copies
 from biotrial.collector.ingest.validation import Validation
 from biotrial.collector.ingest.writer import Conflict, Writer
-from biotrial.collector.polling.decoding import Decoded, instant_of, set_aside
+from biotrial.collector.polling.decoding import AHEAD, Decoded, instant_of, set_aside
 from biotrial.collector.polling.readers import ReaderLog
 from biotrial.collector.polling.sources import PollSource
-from biotrial.schema.errors import BiotrialError, DatabaseError
+from biotrial.schema.errors import BiotrialError, DatabaseError, Problem
 from biotrial.schema.records import Transactions, known
 from biotrial.schema.store import polling
 from biotrial.schema.store.blocks import last_id, seal
 from biotrial.schema.store.database import Database
 
 Event = tuple[PollSource, DeviceEvent]
+
+
+class _AlreadyImported(Conflict):
+    """A file brought these events, under another device or other keys."""
 
 
 class EventStore:
@@ -80,7 +85,8 @@ class EventStore:
             raise
         except Conflict as conflict:  # what the trial holds stands
             lines = {problem.line for problem in conflict.problems}
-            self._refuse([e for n, e in enumerate(events, 1) if n in lines], polling.DIFFERS)
+            cause = polling.IMPORTED if isinstance(conflict, _AlreadyImported) else polling.DIFFERS
+            self._refuse([e for n, e in enumerate(events, 1) if n in lines], cause)
             rest = [e for n, e in enumerate(events, 1) if n not in lines]
             if len(rest) == len(events):
                 raise
@@ -101,10 +107,18 @@ class EventStore:
             cells = replace(cells, columns={k: v for k, v in cells.columns.items() if k != "site"})
         options = ReadOptions(values={"code": first.codes})
         intake = Validation(event_source(cells, first.format, options, first.name, ""))
-        writer, ids = Writer(self.database), []
+        writer, ids, newest = Writer(self.database), [], last_id(self.database, Transactions)
+        line_of: dict[int, int] = {}
         for assembled in intake.batches():
-            written, _ = ingest(writer, assembled, first.name, lambda records: records)
+            written, lines = ingest(writer, assembled, first.name, lambda records: records)
             ids += written.transaction_ids[known(written.transaction_ids)].tolist()
+            owners = written.transaction_ids[assembled.records.attempts.transaction]
+            line_of.update(zip(owners.tolist(), lines.tolist(), strict=True))
+        exported = polling.last_vendor_import(self.database)
+        early = exported and min(instant_of(event) for _, event in events) < exported + AHEAD
+        if early and (found := copies(self.database, [i for i in ids if i > newest], polled=True)):
+            problems = [Problem(polling.IMPORTED, line_of[event.id]) for event, _ in found]
+            raise _AlreadyImported(first.name, problems)
         self._refuse([events[line - 1] for line in intake.skipped if line], polling.DAMAGED)
         return ids
 

@@ -96,13 +96,16 @@ class _Blocks:
                     digest.update(name.encode() + column.tobytes())
         return digest.digest(), last
 
-    def owners_between(self, start: int, end: int) -> Iterator[Ints]:
-        overlapping = [
+    def overlapping(self, start: int, end: int) -> Iterator[Rows]:
+        numbers = [
             number
             for number, (earliest, latest, *_) in self.sealed.items()
             if earliest is not None and latest is not None and earliest < end and latest >= start
         ]
-        for rows in self.read(overlapping):
+        return self.read(numbers)
+
+    def owners_between(self, start: int, end: int) -> Iterator[Ints]:
+        for rows in self.overlapping(start, end):
             inside = np.zeros(len(rows["id"]), bool)
             for column in rows.keys() & {"started", "ended"}:
                 inside |= (rows[column] >= start) & (rows[column] < end)
@@ -156,6 +159,13 @@ class Periods:
         wanted[attempt_rows["id"]] = True
         candidates = self.candidates.owned_by(wanted)
         return records_of(database, rows, attempt_rows, candidates, crew=False)
+
+    def transactions_at(self, instants: Ints) -> Ints:
+        """The ids of those with an attempt that was logged as starting at any of these instants."""
+        blocks = self.attempts.overlapping(int(instants.min()), int(instants.max()) + 1)
+        timed = (rows for rows in blocks if "started" in rows)
+        found = (rows["transaction"][np.isin(rows["started"], instants)] for rows in timed)
+        return np.unique(np.concatenate([np.empty(0, np.int32), *found]))
 
     def earliest(self, start: int = -(2**62)) -> int | None:
         """No transaction starts between `start` and this. None if none starts later."""

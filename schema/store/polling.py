@@ -1,13 +1,15 @@
 """How far each polled source has been read, what was set aside, and its readers' stored logs."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from biotrial.schema.store.database import Database
 from biotrial.schema.vocabulary import Caveat, Decision, Kind
 
 UNKNOWN_CODE, DAMAGED, DIFFERS = "unknown code", "damaged", "already stored with other details"
+IMPORTED = "already imported from a file"
+VENDORS = ("hikvision", "suprema", "biostar", "time-clock")  # whose exports a poller may have read
 _EVENTS = "transactions t CROSS JOIN attempts a ON a.transaction_id = t.id AND a.started NOT NULL"
 _OF_DEVICE = "t.device_id = (SELECT id FROM devices WHERE name = ?)"
 _BIOMETRIC, _PASSED = f"t.kind <> {Kind.FALLBACK:d}", f"a.decision IS {Decision.MATCH:d}"
@@ -30,6 +32,44 @@ class LoggedEvent(NamedTuple):
     time: int
     biometric: bool
     passed: bool
+
+
+class Sighting(NamedTuple):
+    """An event, as far as a poller and every export of it would agree."""
+
+    id: int  # of its transaction
+    device: str
+    time: int
+    user: str | None
+    serial: str | None
+
+
+def has_polled(database: Database) -> bool:
+    return bool(database.value("SELECT 1 FROM polled_sources"))
+
+
+def last_vendor_import(database: Database) -> int | None:
+    query = f"SELECT max(imported) FROM sources WHERE format IN {VENDORS} AND withdrawn IS NULL"
+    found: int | None = database.value(query)
+    return found
+
+
+def sightings(database: Database, ids: Sequence[int], *, polled: bool) -> list[Sighting]:
+    """Of these transactions' attempts: those that were polled, or else imported from a vendor."""
+    numbered = "t.key GLOB '*#[0-9]*'"
+    # With a retry window, a key may end in a place among the events of one instant.
+    serial = f"{numbered} AND NOT t.caveats & {Caveat.JOINED:d}"
+    imported = f"a.source_id IN (SELECT id FROM sources WHERE format IN {VENDORS})"
+    rows = database.execute(
+        f"""SELECT t.id, (SELECT name FROM devices WHERE id = t.device_id), a.started,
+        (SELECT name FROM subjects WHERE id = coalesce(t.claimed_id,
+            (SELECT subject_id FROM candidates WHERE attempt_id = a.id AND rank = 1))),
+        iif({serial}, '#' || CAST(substr(t.key, instr(t.key, '#') + 1) AS INTEGER), NULL)
+        FROM {_EVENTS} WHERE t.id IN (SELECT value FROM json_each(?))
+        AND {f"a.source_id IS NULL AND {numbered}" if polled else imported}""",
+        (json.dumps([*ids]),),
+    )
+    return [*map(Sighting._make, rows)]
 
 
 def resume(database: Database, digest: str, codes: bytes) -> tuple[bytes | None, bytes | None]:

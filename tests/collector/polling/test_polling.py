@@ -102,6 +102,53 @@ def test_any_paging_means_what_the_exported_file_does(trial, mock, kind, step, u
     assert imported(trial, device, *options) == polled
 
 
+def passes(device, numbers, step=60):
+    for n in numbers:
+        device.log(75 if isinstance(device, Terminal) else 4867, f"P{n % 5}", NOW - DAY + n * step)
+    return device
+
+
+@pytest.mark.parametrize("kind", [Terminal, Server])
+def test_an_export_of_polled_events_under_another_name_is_refused(trial, mock, kind):
+    device = passes(mock(kind), range(6))
+    once(trial, device, device="gate")
+    (file := trial.with_suffix(".json")).write_text(json.dumps(passes(device, [6]).export()))
+    refused = run("import", trial, file)
+    assert refused.exit_code == 1
+    assert "6 events that the trial has already polled" in refused.output
+    assert "--set device=gate" in refused.output
+    assert len(rows(trial)) == 6
+    assert len(imported(trial, device, "--set", "device=gate")) == 7
+
+
+@pytest.mark.parametrize("kind", [Terminal, Server])
+def test_polling_leaves_out_what_an_export_brought_under_another_name(trial, mock, kind):
+    imported(trial, device := passes(mock(kind), range(6)))
+    state = once(trial, passes(device, [6, 7]), device="gate")
+    assert state.set_aside == {"already imported from a file": 6}
+    assert [row[0] == "gate" for row in rows(trial)].count(True) == 2
+    assert len(rows(trial)) == 8
+
+
+def test_the_screen_export_of_polled_events_is_refused(trial, mock):
+    once(trial, passes(mock(Server), range(4)))
+    reader = rows(trial)[0][0]
+    lines = [
+        f"{time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(NOW - DAY + n * 60))},{reader},"
+        f"P{n}(A Name),1:N authentication succeeded (Face)\n"
+        for n in range(4)
+    ]
+    (file := trial.with_suffix(".csv")).write_text("".join(["Date,Device ID,User,Event\n", *lines]))
+    assert "4 events that" in run("import", trial, file, "--timezone", "UTC").output
+    assert run("import", trial, file, "--timezone", "UTC", "--as-new").exit_code == 0
+    assert len(rows(trial)) == 8
+
+
+def test_another_terminal_may_see_the_same_users_at_the_same_times(trial, mock):
+    once(trial, passes(mock(Terminal), range(1, 7)), device="gate")
+    assert len(imported(trial, passes(mock(Terminal), range(6)))) == 12
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_nothing_is_missed_or_doubled_through_faults_and_restarts(trial, mock, seed, monkeypatch):
     monkeypatch.setattr(isapi, "WINDOW", 25)
