@@ -57,6 +57,8 @@ class IsapiClient:
                 cursor.update(windows=[[0, LAST_SECOND]], swept=now, unsure=False)
             elif not cursor["windows"] or cursor["windows"][-1][1] < LAST_SECOND:
                 cursor["windows"].append([cursor["edge"], LAST_SECOND])
+            else:  # it may start after the edge, since when more may have been logged
+                cursor["windows"][-1][0] = min(cursor["windows"][-1][0], cursor["edge"])
             cursor.update(edge=edge, before=before, skew=skew)
             self.audited, self.recent = now, set()
         else:

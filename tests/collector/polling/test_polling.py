@@ -187,6 +187,22 @@ def test_nothing_is_missed_or_doubled_through_faults_and_restarts(trial, mock, s
     assert len(paths) == 4  # the clock, the login and two searches
 
 
+def test_an_event_just_after_an_interrupted_walk_is_read(trial, mock, monkeypatch):
+    monkeypatch.setattr(isapi, "WINDOW", 5)
+    terminal, window = passes(mock(Terminal), range(8)), isapi.IsapiClient._window
+
+    async def failing_at_the_last(self, start, end, *, split):
+        if start and end == isapi.LAST_SECOND:
+            raise api.BiotrialError("the line is down")
+        return await window(self, start, end, split=split)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(isapi.IsapiClient, "_window", failing_at_the_last)
+        assert once(trial, terminal).problem
+    terminal.log()
+    assert once(trial, terminal).added == 1
+
+
 def test_a_full_log_that_shifts_during_a_walk(trial, mock):
     terminal = mock(Terminal, page=10, capacity=50)
     for n in range(50):
