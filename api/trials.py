@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from biotrial.collector.session.roster import Roster as Roster
     from biotrial.collector.session.status import Debt as Debt
     from biotrial.collector.session.status import Status as Status
+    from biotrial.collector.session.work_sums import Work as Work
 
 
 def _sound_plan(path: Path) -> str:

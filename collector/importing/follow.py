@@ -204,7 +204,7 @@ class Follower:
                 tail = Tail.of(file, name, format, found[:HEAD], offset)
             header = header_of(file, options) if format in TABLES else ""
         # A log begun afresh is new, however like the last it looks.
-        options = replace(options, as_new=afresh, settled=tail and tail.settled)
+        options = replace(options, as_new=afresh, settled=tail.settled if tail else None)
         with self.database.writing():
             imported, writer = [], Writer(self.database)
             for source in read_input(file, format, options, name):
@@ -212,7 +212,7 @@ class Follower:
                     raise BiotrialError(f"{name} holds a station's undos or notes: import it once")
                 source = replace(source, label=name, timezone=options.timezone)
                 source = self._placed(tail.watching(source) if tail else source, place, seen)
-                carried = tail and tail.carried
+                carried = tail.carried if tail else None
                 imported += [
                     import_source(
                         writer, source, skip_bad=self.skip_bad, resumed=resumed, carried=carried

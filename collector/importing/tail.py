@@ -242,7 +242,7 @@ def _text_marks(column: pa.Array) -> Hashes:
     """Python's own hashes are quick, and these never leave the process."""
     coded = column.cast(pa.string()).fill_null("").dictionary_encode()
     hashes = np.fromiter(map(hash, coded.dictionary.to_numpy(zero_copy_only=False)), np.int64)
-    return hashes.view(np.uint64)[coded.indices.to_numpy()]
+    return hashes.view(np.uint64).take(np.asarray(coded.indices))
 
 
 def _leaps(moments: Floats) -> bool:
