@@ -33,6 +33,7 @@ CAUSES = {"non-match": "not recognised", "failed acquisition": "no usable sample
 
 
 def comparable(level: ServiceLevel) -> bool:
+    """Whether a period and the one before were logged on about as many days."""
     fewer, more = sorted((level.logged, level.logged_before))
     return fewer > 0 and fewer >= ALIKE * more
 
