@@ -9,7 +9,6 @@ from itertools import pairwise
 from biotrial.api.views import Operations, Series, Trend, wording
 from biotrial.api.views import site_wording as words
 from biotrial.schema.errors import plural
-from biotrial.web.terms import TERMS
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 400, 190, 44, 392, 14, 166
 HOURLY_UP_TO = 8 * 24
@@ -82,7 +81,7 @@ class Timeline:
         bars: bool = False,
     ) -> SvgChart:
         counts = self.trend.site.transactions
-        drawn = {TERMS[key].label: [*vs] for key, vs in named.items() if set(vs) != {None}}
+        drawn = {words.COLUMNS[key].name: [*vs] for key, vs in named.items() if set(vs) != {None}}
         enough = 0 if bars or max(counts) < FEW else FEW
         sure = {
             name: [v if n >= enough else None for v, n in zip(vs, counts, strict=True)]

@@ -29,7 +29,7 @@ STATES = {"close": "Closed", "maintenance": "Maintenance", "retire": "Retired"}
 # Notes that hold on every day are no news, so they go at the foot, and in the dashboard's terms.
 FOOTNOTES = {
     SOME_WITHOUT_FTA: "Some devices do not log tries that got no usable image, so they have no "
-    f"figure for “{terms.TERMS['fta'].label}”.",
+    f"figure for “{site_wording.COLUMNS['fta'].name}”.",
     NONE_STATED: "The log does not say whether each try got a usable image. If it leaves out "
     "those that did not, more people fail than is shown.",
 }
@@ -55,7 +55,6 @@ template_helpers = {
     "charts": charts,
     "words": site_wording,
     "figures": wording,
-    "terms": terms.TERMS,
     "hints": terms.ALERT_HINTS,
     "deeds": terms.DEEDS,
     "alert_state": alert_state,
@@ -100,8 +99,7 @@ class DashboardView:
 
     def footnotes(self) -> list[str]:
         found = [FOOTNOTES[note] for note in self.result.notes if note in FOOTNOTES]
-        label = None if found else terms.TERMS["fta"].label
-        return [*site_wording.absences(self.result.site, fta=label), *found]
+        return [*site_wording.absences(self.result.site, fta=not found), *found]
 
     def problems(self) -> list[AlertGroup]:
         return standing_groups(self.result, by_device=self.device is None)

@@ -1,5 +1,6 @@
 """What is declared of a measure. The declarations are in `table`."""
 
+import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from enum import Flag, auto
@@ -12,6 +13,7 @@ from biotrial.analysis.replay.replay import Replay
 from biotrial.schema.vocabulary import Kind
 
 Unit = Literal["rate", "seconds", "count", "per hour", "number", "share"]
+_SPELT_OUT = re.compile(r"^[^,(]+ \(([A-Z-]+)\)")
 
 
 class Shown(Flag):
@@ -41,6 +43,7 @@ class Measure:
     higher_is_better: bool = False
     unit: Unit = "rate"
     shown: Shown = EVERYWHERE
+    abbreviated: str = ""  # where the abbreviation alone would not tell it from another
     heading: str = ""  # for a narrow column, where the name is too long
     saying: tuple[str, str] | None = None  # what is counted and what befell it, for a sentence
     instead_of: tuple[str, ...] = ()  # short lists show it only if none of these is measurable
@@ -64,8 +67,8 @@ class Measure:
 
     @property
     def short(self) -> str:
-        abbreviated = self.name.endswith(")") and not self.member
-        return self.name.rpartition("(")[2][:-1] if abbreviated else self.name
+        """Such as "IAPAR, mask" for "Attacks accepted (IAPAR), mask"."""
+        return self.abbreviated or _SPELT_OUT.sub(r"\1", self.name)
 
     @property
     def column(self) -> str:

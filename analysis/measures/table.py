@@ -14,7 +14,6 @@ from biotrial.analysis.measures.distributions import Distributions
 from biotrial.analysis.measures.measure import (
     COMPARISON,
     DETAIL,
-    EVERYWHERE,
     GROUPS,
     SCREEN,
     SUMMARY,
@@ -57,13 +56,14 @@ class Enrolment:
         "Failure to enrol (FTE)", "People who tried to enrol on a device and never could"
     )
     fte_instances: Figure = measure(
-        "FTE of instances",
+        "Failure to enrol (FTE), by finger or eye",
         "Fingers, eyes or other instances that were tried and never enrolled",
+        abbreviated="FTE of instances",
         shown=DETAIL | SCREEN,
         optional=True,
     )
     fte_transactions: Figure = measure(
-        "Failed enrolments",
+        "Failed enrolment transactions",
         "Every failed try, even if the person enrolled later",
         ALL,
         REJECTS,
@@ -71,10 +71,11 @@ class Enrolment:
         instead_of=("enrolment.fte",),
     )
     fta: Figure = of_attempts(
-        "FTA in enrolment",
+        "Failure to acquire (FTA), in enrolment",
         "Enrolment attempts that gave no usable sample",
         ALL,
         FAILS,
+        abbreviated="FTA in enrolment",
         shown=DETAIL | GROUPS | SUMMARY,
         instead_of=("verification.fta", "identification.fta"),
     )
@@ -86,10 +87,14 @@ class Verification:
         "Failure to acquire (FTA)", "Attempts that gave no usable sample", ALL, FAILS
     )
     fta_mated: Figure = of_attempts(
-        "FTA, mated", "Only attempts that people made as themselves", MATED, FAILS, shown=DETAIL
+        "FTA, genuine attempts",
+        "Only attempts that people made as themselves",
+        MATED,
+        FAILS,
+        shown=DETAIL,
     )
     fta_first: Figure = of_attempts(
-        "FTA, mated first attempts",
+        "FTA, genuine first attempts",
         "The same, without retries",
         MATED,
         partial(FAILS, first=True),
@@ -126,7 +131,7 @@ class Verification:
         saying=("impostor transaction", "accepted"),
     )
     far_acquired: Figure = minor(
-        "FAR, where acquired",
+        "FAR, where a sample was taken",
         "Leaves out impostors who gave no usable sample",
         NON_MATED,
         usually="verification.far",
@@ -159,19 +164,21 @@ class Offline:
     """Mated verifications' samples against other people's references."""
 
     fmr: Figure = of_offline(
-        "Offline FMR",
+        "False match rate (FMR), offline",
         "Comparisons with other people's references that matched",
+        abbreviated="Offline FMR",
         per_attempt=True,
         shown=DETAIL | SCREEN,
     )
     far: Figure = of_offline(
-        "Offline FAR",
+        "False accept rate (FAR), offline",
         "Genuine transactions that another person's reference would have accepted",
+        abbreviated="Offline FAR",
         saying=("offline impostor transaction", "accepted"),
         shown=~COMPARISON,
     )
     far_acquired: Figure = of_offline(
-        "Offline FAR, where acquired",
+        "Offline FAR, where a sample was taken",
         "Leaves out transactions with no usable sample",
         shown=DETAIL,
         usually="offline.far",
@@ -200,9 +207,11 @@ class Scores:
     fmr1000: Figure = of_scores(
         "FNMR at FMR 0.1%", f"{_LOWEST} FMR at most 0.1%", MATED, shown=DETAIL | SCREEN
     )
-    zero_fmr: Figure = of_scores("FNMR at FMR 0", f"{_LOWEST} no false match", MATED)
+    zero_fmr: Figure = of_scores("FNMR with no false match", f"{_LOWEST} no false match", MATED)
     zero_fnmr: Figure = of_scores(
-        "FMR at FNMR 0", "The lowest FMR at any threshold with no false non-match", NON_MATED
+        "FMR with no false non-match",
+        "The lowest FMR at any threshold with no false non-match",
+        NON_MATED,
     )
     fnmr_at_fmr: dict[str, Figure] = of_scores(
         "FNMR at a chosen FMR",
@@ -220,7 +229,13 @@ class Identification:
     gallery_basis: str
     rank: int
     threshold: float | None
-    fta: Figure = of_attempts("FTA in searches", "Attempts that gave no usable sample", ALL, FAILS)
+    fta: Figure = of_attempts(
+        "Failure to acquire (FTA), in searches",
+        "Attempts that gave no usable sample",
+        ALL,
+        FAILS,
+        abbreviated="FTA in searches",
+    )
     cir: Figure = measure(  # its `errors` are the searches that succeeded
         "Correct identification (CIR)",
         "Searches by enrolled people that found them",
@@ -256,7 +271,7 @@ class Identification:
         "Searches that listed the right person by this rank",
         MATED,
         higher_is_better=True,
-        naming="CMC at rank {}".format,
+        naming="Right person among the top {}".format,
     )
     by_attempts: list[SearchLimit] = field(default_factory=list)
     causes: dict[str, int] = field(default_factory=dict)  # of `fnir`, else of `rejection_rate`
@@ -306,30 +321,43 @@ THROUGHPUT = {
 }
 
 
-def _site(key: str, name: str, unit: Unit, heading: str, **more: Any) -> Measure:
-    """Its name says all that it means. With no heading, it is only a metric."""
-    shown = EVERYWHERE if heading else DETAIL
-    return Measure(name, name, key=key, unit=unit, heading=heading, shown=shown, **more)
+def _site(key: str, name: str, unit: Unit, meaning: str, **more: Any) -> Measure:
+    return Measure(name, meaning, key=key, unit=unit, **more)
 
 
-# Of a site's verifications and searches together. Each key is a path in a `Performance`.
+# Of a site's verifications and searches together, for a reader who has not met FTA or p95. Each key
+# is a path in a `Performance`. Those shown only in detail are metrics, and in no table.
 SITE = [
-    _site("transactions", "Biometric transactions", "count", "Volume"),
-    _site("attempts", "Attempts in biometric transactions", "count", ""),
-    _site("fallbacks", "Card or PIN transactions", "count", ""),
-    replace(MEASURES["verification.rejection_rate"], key="rejection_rate"),
-    replace(MEASURES["verification.fta"], key="fta"),
+    _site("transactions", "Transactions", "count", "People's turns at a device, with any retries"),
+    _site("attempts", "Attempts", "count", "Attempts in biometric transactions", shown=DETAIL),
+    _site("fallbacks", "Fallbacks", "count", "Card or PIN transactions", shown=DETAIL),
+    _site("rejection_rate", "Rejected", "rate", "Transactions that did not end in acceptance"),
+    _site("fta", "Could not read", "rate", "Tries that got no usable finger or face image"),
     _site(
-        "first_attempt_success", "Accepted first time", "rate", "First try", higher_is_better=True
+        "first_attempt_success",
+        "Accepted first time",
+        "rate",
+        "Transactions that needed no retry",
+        higher_is_better=True,
     ),
-    _site("attempts_per_transaction", "Attempts per transaction", "number", "Attempts"),
-    _site("fallback_rate", "By card or PIN", "rate", "Fallback"),
-    _site("time.median", "Median time", "seconds", "Median"),
-    _site("time.p95", "95th percentile of time", "seconds", "p95"),
-    _site("throughput.observed_per_hour", "Hourly pace while in use", "per hour", "Pace"),
-    _site("throughput.peak_per_hour", "Busiest hour", "per hour", "Peak hour"),
-    _site("utilisation", "Time occupied, in hours of use", "share", "Busy"),
-    _site("peak_utilisation", "In use at peak", "share", "At peak"),
+    _site("attempts_per_transaction", "Tries", "number", "The average tries in a transaction"),
+    _site("fallback_rate", "Card or PIN", "rate", "The share of all turns made by card or PIN"),
+    _site("time.median", "Typical time", "seconds", "Half of the transactions are quicker"),
+    _site("time.p95", "Slow time", "seconds", "Only 1 transaction in 20 takes longer"),
+    _site(
+        "throughput.observed_per_hour",
+        "Pace",
+        "per hour",
+        "Transactions an hour while people keep coming",
+    ),
+    _site(
+        "throughput.peak_per_hour",
+        "Busiest hour",
+        "per hour",
+        "The most transactions in any 60 minutes",
+    ),
+    _site("utilisation", "Busy", "share", "The share of time occupied, in hours of use"),
+    _site("peak_utilisation", "Busy at peak", "share", "The share occupied of the fullest hour"),
 ]
 
 

@@ -11,8 +11,8 @@ from biotrial.analysis.wording import percent, seconds_text
 _RATES = {
     ("rejection_rate", "history"): "Rejections",
     ("rejection_rate", "limit"): "Rejections",
-    ("fta", "history"): "Failed first acquisitions",
-    ("fta", "limit"): "Failed acquisitions",
+    ("fta", "history"): "First tries that could not be read",
+    ("fta", "limit"): "Tries that could not be read",
     ("fallback_rate", "history"): "Fallbacks to card or PIN",
 }
 

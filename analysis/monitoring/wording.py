@@ -5,7 +5,7 @@ from datetime import datetime
 from biotrial.analysis.measures.measure import SCREEN, Measure
 from biotrial.analysis.measures.table import SITE
 from biotrial.analysis.monitoring.results import Alert, DiaryEvent, Performance, Period, Struggler
-from biotrial.analysis.wording import per_hour_text, rate_text
+from biotrial.analysis.wording import per_hour_text, rate_text, reason_text
 from biotrial.schema.advice import Message
 from biotrial.schema.clock import now
 from biotrial.schema.vocabulary import MICROSECONDS
@@ -97,16 +97,16 @@ def seen_text(performance: Performance, end: datetime) -> str:
     return f"{length_text(max(until - performance.last_seen.timestamp(), 0))} ago"
 
 
-def absences(site: Performance, fta: str | None = "FTA") -> list[str]:
-    """Why the table has gaps. `fta` is that figure's name; with None, it is left out."""
-    figures = {
-        "Rejections": site.rejection_rate,
-        **({fta: site.fta} if fta else {}),
-        "Fallback": site.fallback_rate,
-        "Times": site.throughput.capacity_per_hour,
-    }
+def absences(site: Performance, fta: bool = True) -> list[str]:
+    """Why the table has gaps. `fta` is false where a note has explained that one already."""
+    keys = ["rejection_rate", *["fta"] * fta, "fallback_rate"]
+    figures = {f"“{COLUMNS[key].name}”": COLUMNS[key].of(site) for key in keys}
+    figures["Times"] = site.throughput.capacity_per_hour
     reasons: dict[str, list[str]] = {}
     for name, figure in figures.items():
         if figure.reason and site.transactions:
             reasons.setdefault(figure.reason, []).append(name)
-    return [Message(f"{' and '.join(names)}: ", reason, ".") for reason, names in reasons.items()]
+    return [
+        Message(f"{' and '.join(names)} cannot be measured, because ", reason_text(reason), ".")
+        for reason, names in reasons.items()
+    ]

@@ -21,7 +21,7 @@ from biotrial.analysis.monitoring.results import Trend
 from biotrial.analysis.monitoring.sitetime import DAY
 from biotrial.analysis.monitoring.traffic import traffic_of
 from biotrial.analysis.monitoring.trends import heat_map, trend
-from biotrial.analysis.monitoring.wording import device_text
+from biotrial.analysis.monitoring.wording import COLUMNS, device_text
 from biotrial.analysis.plots import scores, site, tradeoffs, transactions
 from biotrial.analysis.plots.chart import SERIES, Chart
 from biotrial.analysis.plots.forest import forest
@@ -30,7 +30,6 @@ from biotrial.analysis.plots.transactions import Ladder
 from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.report.cells import joined
 from biotrial.analysis.report.study import Study
-from biotrial.analysis.report.terms import plain_name
 from biotrial.analysis.results import Figures
 from biotrial.analysis.thresholds.tradeoff import success_by_time, transaction_curves
 from biotrial.analysis.wording import confidence_text, factor_text
@@ -217,7 +216,7 @@ def detection_det(study: Study) -> Chart | str:
         curves,
         study.options.axes,
         title="Detection error trade-off (DET) of the attack detector",
-        rates=("Attacks not detected (APCER)", plain_name(MEASURES["pad.bpcer"])),
+        rates=("Attacks not detected (APCER)", MEASURES["pad.bpcer"].name),
         basis=basis,
     )
 
@@ -347,9 +346,12 @@ def time_trend(study: Study) -> Chart | str:
     if isinstance(found := _coarse_trend(study), str):
         return found
     over, unit = found
-    both = {"Median": over.site.median_time, "95th percentile": over.site.p95_time}
+    both = {
+        COLUMNS["time.median"].name: over.site.median_time,
+        COLUMNS["time.p95"].name: over.site.p95_time,
+    }
     series = {name: site.when_busy(each, over.site.transactions) for name, each in both.items()}
-    if set(series["Median"]) == {None}:
+    if set(series[COLUMNS["time.median"].name]) == {None}:
         return f"no {unit} has {site.BUSY_ENOUGH} transactions with known times"
     title = "Transaction time over time"
     return site.trends(title, over.starts, series, unit, study.zone, seconds=True)

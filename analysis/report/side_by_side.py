@@ -8,7 +8,6 @@ from biotrial.analysis.measures.measure import Measure
 from biotrial.analysis.measures.table import of_section, superseded
 from biotrial.analysis.report import cells, tables
 from biotrial.analysis.report.document import Cell, Table
-from biotrial.analysis.report.terms import plain_name
 from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.wording import confidence_text
 from biotrial.schema.errors import plural
@@ -61,7 +60,7 @@ def columns(analysis: Analysis, rows: Rows, most: int) -> Iterator[Table]:
 def on_a_page(analysis: Analysis, rates: Sequence[Measure], *times: str) -> Iterator[Table]:
     """Two systems have room for each rate's count and interval beside it, which saves lines."""
     systems, title = analysis.unlike_systems, "Results of each system"
-    figures = {plain_name(each): [*map(each.of, systems.values())] for each in rates}
+    figures = {each.name: [*map(each.of, systems.values())] for each in rates}
     rows = {name: [*map(cells.rate, own)] for name, own in figures.items()}
     found = columns(analysis, rows | time_rows(systems, *times), 4)
     if len(systems) > 2:

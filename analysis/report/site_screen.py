@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from biotrial.analysis.measures.measure import Measure
+from biotrial.analysis.figure import Figure
 from biotrial.analysis.monitoring import wording
 from biotrial.analysis.monitoring.alert_groups import by_incident
 from biotrial.analysis.monitoring.incidents import answer_text, incident_text
@@ -31,10 +31,7 @@ LISTED = 8  # people, past alerts and diary entries; the JSON has them all
 MOST_ALERTS, MOST_DEVICES = 12, 24  # of a screen for several sites
 MOST_ROWS = 200  # of any table of devices, in which those with alerts come first
 OF_A_SITE = ("transactions", "rejection_rate", "fta", "fallback_rate")
-WIDE = 128  # columns, at which all figures fit in one table
-OF_QUALITY = 6  # the figures in the first table, where it takes two
-FIRST_TABLE = 67  # its columns beside the names, with the time last seen
-LABEL, SCALE = 10, 13  # columns beside a trend
+LABEL, SCALE = 15, 13  # columns beside a trend
 
 
 def site_screen(result: Operations, width: int) -> Document:
@@ -52,9 +49,9 @@ def site_screen(result: Operations, width: int) -> Document:
         f"{title}: {wording.period_text(result)}",
         _alerts(result),
         _sites(result) if len(result.sites) > 1 else (),
-        _devices(result, width) if result.site.last_seen else (),
+        _devices(result) if result.site.last_seen else (),
         *(busy if result.site.transactions else ()),
-        _listing("Candidates for re-enrolment", people),
+        _listing("People to enrol again", people),
         _listing("Out of service", [_absence(act) for act in result.out_of_service]),
         _listing("Cleared", _cleared(result)),
         _listing("Diary", [wording.event_text(event) for event in reversed(result.diary)]),
@@ -126,10 +123,10 @@ def _sites(result: Operations) -> Iterator[Block]:
             wording.seen_text(own, result.end),
         ]
         rows.append([Cell(text, tone=_tone(alerts)) for text in texts])
-    yield Table("", ["Site", "Alerting", *(m.column for m in measures), "Last seen"], rows)
+    yield Table("", ["Site", "Alerting", *(m.name for m in measures), "Last used"], rows)
 
 
-def _devices(result: Operations, width: int) -> Iterator[Block]:
+def _devices(result: Operations) -> Iterator[Block]:
     alerts: dict[str, list[Alert]] = {}
     for alert in result.alerts:
         alerts.setdefault(alert.device, []).append(alert)
@@ -151,31 +148,26 @@ def _devices(result: Operations, width: int) -> Iterator[Block]:
         rows.append((label, result.devices[name], _tone(alerts.get(name, ()))))
     if result.previous:
         rows.append(("Period before", replace(result.previous.site, last_seen=None), "muted"))
-
-    def table(measures: list[Measure], *, seen: bool) -> Table:
-        cells = []
-        for label, own, tone in rows:
-            texts = [label, *(wording.cell_text(each, own) for each in measures)]
-            texts += [wording.seen_text(own, result.end)] * seen
-            cells.append([Cell(text, tone=tone) for text in texts])
-        return Table("", ["Device", *(m.column for m in measures), *["Last seen"] * seen], cells)
-
-    measures = [*wording.COLUMNS.values()]
-    if width >= WIDE:
-        yield table(measures, seen=True)
-    else:
-        fits = max((len(label) for label, *_ in rows), default=0) + FIRST_TABLE <= width
-        yield table(measures[:OF_QUALITY], seen=fits)
-        yield table(measures[OF_QUALITY:], seen=not fits)
+    measures, lines = wording.COLUMNS.values(), []
+    for label, own, tone in rows:
+        texts = [label, wording.seen_text(own, result.end)]
+        texts += [wording.cell_text(each, own) for each in measures]
+        lines.append([Cell(text, tone=tone) for text in texts])
+    yield Table("", ["Device", "Last used", *(each.name for each in measures)], lines)
     yield from _more(hidden, Option("json"))
 
 
 def _site(site: Performance) -> Iterator[Block]:
     for key, split in (("rejection_rate", site.causes), ("fta", site.fta_reasons)):
-        name, figure = wording.COLUMNS[key].column, wording.COLUMNS[key].of(site)
+        name, figure = wording.COLUMNS[key].name, wording.COLUMNS[key].of(site)
         if figure.measurable:
-            counted = f"{rate_text(figure)} ({counts_text(figure)}; {interval_text(figure)})"
-            yield Paragraph(f"{name} {counted}{': ' * bool(split)}{wording.tally_text(split)}")
+            counted = f"{counts_text(figure).replace('/', ' of ')}; {_margin(figure)}"
+            causes = f" Causes: {wording.tally_text(split)}." * bool(split)
+            yield Paragraph(f"{name}: {rate_text(figure)} ({counted}).{causes}")
+
+
+def _margin(figure: Figure) -> str:
+    return "margin " * (not figure.undetermined) + interval_text(figure)
 
 
 def _trends(result: Operations, width: int) -> Iterator[Block]:
@@ -186,15 +178,15 @@ def _trends(result: Operations, width: int) -> Iterator[Block]:
     cell = min(2, room // len(starts))
     yield Heading(f"By {'hour' if hourly else 'day'}, from {when(starts[0])}")
     lines: list[tuple[str, Sequence[float | None], Callable[[float], str]]] = [
-        ("Volume", series.transactions, "{:,}".format),
-        ("Rejected", series.rejection_rate, percent),
-        ("FTA", series.fta, percent),
-        ("Median", series.median_time, "{:.1f} s".format),
+        ("transactions", series.transactions, "{:,}".format),
+        ("rejection_rate", series.rejection_rate, percent),
+        ("fta", series.fta, percent),
+        ("time.median", series.median_time, "{:.1f} s".format),
     ]
-    for name, values, show in lines:
+    for key, values, show in lines:
         if top := max((value or 0 for value in values[-room:]), default=0):
             bars = "".join(_shade(value or None, top, BARS) * cell for value in values[-room:])
-            yield Paragraph(f"{name:<{LABEL}}{bars} up to {show(top)}")
+            yield Paragraph(f"{wording.COLUMNS[key].name:<{LABEL}}{bars} up to {show(top)}")
     times = [event.happened.timestamp() for event in result.diary]
     ends = [start.timestamp() for start in (*starts[1:], result.end)]
     noted = [any(s.timestamp() <= t < e for t in times) for s, e in zip(starts, ends, strict=True)]
@@ -209,7 +201,7 @@ def _shade(value: float | None, top: float, shades: str) -> str:
 def _heat_map(result: Operations) -> Iterator[Block]:
     heat = result.heat_map
     top = max(value or 0 for day in heat.per_hour for value in day)
-    yield Heading(f"Transactions an hour since {wording.day_text(heat.start)}; █ is {top:,.0f}")
+    yield Heading(f"Transactions an hour since {wording.day_text(heat.start)} (█ is {top:,.0f})")
     yield Paragraph(" " * LABEL + "".join(f"{hour:<6}" for hour in range(0, 24, 3)))
     for name, values in zip(wording.WEEKDAYS, heat.per_hour, strict=True):
         shades = "".join(_shade(value or None, top, SHADES) * 2 for value in values)

@@ -17,7 +17,6 @@ from biotrial.analysis.measures.timing import Spread, Times
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.cells import rate, side_by_side
 from biotrial.analysis.report.document import Aside, Cell, Table
-from biotrial.analysis.report.terms import plain_label
 from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.wording import confidence_text, factor_text, seconds_text
 
@@ -35,14 +34,12 @@ FIRST_ORDER = (
 
 
 def rates(title: str, measures: Sequence[Measure], analysis: Analysis) -> Iterator[Table]:
-    """Those that can be measured. A screen gives no title, and has no room for plain names."""
+    """Those that can be measured."""
     found = {each: figure for each in measures if (figure := each.of(analysis)).measurable}
     thresholds = any(figure.threshold is not None for figure in found.values())
     rows = [
         [
-            Cell(
-                plain_label(each, analysis) if title else each.label(analysis), Aside(each.meaning)
-            ),
+            Cell(each.label(analysis), Aside(each.meaning)),
             *cells.rate_columns(figure),
             *[cells.score(figure.threshold)] * thresholds,
         ]

@@ -1,36 +1,12 @@
-"""The field's terms, for a client: plain names, notes on abbreviations, and a glossary."""
+"""The field's terms, for a client: notes on abbreviations, and a glossary."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from biotrial.analysis.measures.measure import Measure
 from biotrial.analysis.plots.chart import Chart
 from biotrial.analysis.report.document import Block, Bullets, Cell, Facts, Paragraph, Table, Tiles
 
-# Where the table of measures has a name that was shortened for a terminal.
-_PLAIN_NAMES = {
-    "enrolment.fte_instances": "Failure to enrol (FTE), by finger or eye",
-    "enrolment.fte_transactions": "Failed enrolment transactions",
-    "enrolment.fta": "Failure to acquire (FTA), in enrolment",
-    "verification.fta_mated": "FTA, genuine attempts",
-    "verification.fta_first": "FTA, genuine first attempts",
-    "verification.far_acquired": "FAR, where a sample was taken",
-    "offline.fmr": "False match rate (FMR), offline",
-    "offline.far": "False accept rate (FAR), offline",
-    "offline.far_acquired": "Offline FAR, where a sample was taken",
-    "scores.zero_fmr": "FNMR with no false match",
-    "scores.zero_fnmr": "FMR with no false non-match",
-    "identification.fta": "Failure to acquire (FTA), in searches",
-    "identification.by_rank": "Right person among the top {}",
-    "attacks": "Attacks accepted (IAPAR), {}",
-    "worst_attack.iapar": "Attacks accepted (IAPAR), worst case",
-    "pad.apcer": "Attacks not detected (APCER), {}",
-    "pad.worst.apcer": "Attacks not detected (APCER), worst case",
-    "pad.bpcer": "Real people taken for attacks (BPCER)",
-    "pad.apnrr": "No response to attacks (APNRR), {}",
-    "pad.bpnrr": "No response to real people (BPNRR)",
-}
 ABBREVIATIONS = {
     "APCER": (
         "attack presentation classification error rate",
@@ -112,16 +88,6 @@ _WORDS = {
     ("Verification", "verification"): "A transaction in which the system checks a claimed identity",
 }
 _ABBREVIATION = re.compile(rf"(?<![\w-])({'|'.join(ABBREVIATIONS)})(?![A-Za-z])")
-
-
-def plain_name(measure: Measure) -> str:
-    name = _PLAIN_NAMES.get(measure.key)
-    return name.format(measure.member) if name else measure.name
-
-
-def plain_label(measure: Measure, results: object) -> str:
-    """With whatever these results add to the name, such as where the worst case was found."""
-    return plain_name(measure) + measure.label(results).removeprefix(measure.name)
 
 
 def explained(parts: Mapping[str, Iterable[Block]]) -> dict[str, list[Block]]:

@@ -16,7 +16,6 @@ from support import run
 from tablet import collector
 
 from biotrial.api.views import site_wording
-from biotrial.web.terms import TERMS
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 
@@ -131,7 +130,8 @@ def test_a_tap_on_a_chart_gives_its_value(visit, chain):
     page.tap(f"#chart-1 [data-reading^='{label}']")
     assert page.inner_text("#chart-1 output") == f"{label}: Transactions {count}"
     assert not re.search(r"(?<!\()\b(FTA|p95)", page.inner_text("#figures"))
-    assert set(TERMS) == set(site_wording.COLUMNS)
+    names = [each.name for each in site_wording.COLUMNS.values()]
+    assert page.locator("#terms dt").all_text_contents()[: len(names)] == names
 
 
 def test_a_manager_acts_on_the_record(visit, chain, tmp_path):

@@ -13,7 +13,6 @@ from biotrial.analysis.measures.attacks import (
 from biotrial.analysis.measures.table import MEASURES
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
-from biotrial.analysis.report.terms import plain_name
 from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.wording import rate_text
 
@@ -93,13 +92,9 @@ def detected(analysis: Analysis) -> Iterator[Block]:
     several = len(found.apcer) + analysis.counts.devices > 2
     yield Paragraph(DETECTION + _the_worst(found.worst, found.worst.apcer, "APCER") * several)
     bona_fide = (MEASURES[f"pad.{name}"] for name in ("bpcer", "bpnrr"))
-    rates = {plain_name(each): each.of(analysis) for each in bona_fide}
-    rates |= {
-        plain_name(each): each.of(analysis) for each in MEASURES["pad.apcer"].members(analysis)
-    }
-    rates |= {
-        plain_name(each): each.of(analysis) for each in MEASURES["pad.apnrr"].members(analysis)
-    }
+    rates = {each.name: each.of(analysis) for each in bona_fide}
+    rates |= {each.name: each.of(analysis) for each in MEASURES["pad.apcer"].members(analysis)}
+    rates |= {each.name: each.of(analysis) for each in MEASURES["pad.apnrr"].members(analysis)}
     title = "Attack detection" + _pooled(analysis)
     each_device = [*_each_device(analysis)]
     if not (each_device and analysis.unlike_systems):
@@ -107,7 +102,7 @@ def detected(analysis: Analysis) -> Iterator[Block]:
     yield from each_device
     if found.eer.measurable:
         names = (MEASURES[f"pad.{name}"] for name in DetectionPoints.__annotations__)
-        worst = {plain_name(each): each.of(analysis) for each in names}
+        worst = {each.name: each.of(analysis) for each in names}
         title = "The detector at other thresholds" + ", for the hardest kind of attack" * several
         table = cells.rate_rows(title, ["Measure", "Rate"], worst, analysis.confidence)
         pairs = zip(table.rows, worst.values(), strict=True)

@@ -11,7 +11,6 @@ from biotrial.analysis.report import cells, charts
 from biotrial.analysis.report.comparison_screen import difference_texts, main_contrasts
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.study import Study
-from biotrial.analysis.report.terms import plain_name
 from biotrial.analysis.wording import confidence_text, rate_text
 from biotrial.schema.errors import plural
 
@@ -45,12 +44,12 @@ def _rows(found: Comparison) -> list[tuple[Measure, Contrast]]:
 
 def _figures(found: Comparison, measure: Measure, own: Contrast) -> Iterator[tuple[str, Figure]]:
     """A difference repeats one side's caution, without saying whose it is."""
-    yield f"{plain_name(measure)} on {found.first.name}", own.first
-    yield f"{plain_name(measure)} on {found.second.name}", own.second
+    yield f"{measure.name} on {found.first.name}", own.first
+    yield f"{measure.name} on {found.second.name}", own.second
     if own.first.value is not None and own.second.value is not None:
         repeated = own.difference.caution in (own.first.caution, own.second.caution)
         yield (
-            plain_name(measure),
+            measure.name,
             replace(own.difference, caution=None) if repeated else own.difference,
         )
 
@@ -69,7 +68,7 @@ def _table(found: Comparison) -> Iterator[Table]:
         if contrast.differs:
             lower = (contrast.difference.high or 0) < 0
             word = Cell(first if lower != measure.higher_is_better else second, tone="strong")
-        rows.append([Cell(plain_name(measure)), *sides, Cell(difference), Cell(interval), word])
+        rows.append([Cell(measure.name), *sides, Cell(difference), Cell(interval), word])
     if not rows:
         return
     paired = "The records name nobody who used both, so the results are not paired."

@@ -9,7 +9,6 @@ from biotrial.analysis.report import cells, charts, tables
 from biotrial.analysis.report.document import Block, Cell, Paragraph
 from biotrial.analysis.report.offline_digest import offline_digest
 from biotrial.analysis.report.study import Study
-from biotrial.analysis.report.terms import plain_name
 from biotrial.analysis.results import Figures
 from biotrial.schema.errors import plural
 
@@ -37,7 +36,7 @@ def section(study: Study) -> Iterator[Block]:
             "compared with each other's references. This gives many more impostor transactions "
             f"than can be made live. {missing}"
         )
-        yield replace(table, notes=cells.remarks((plain_name(m), m.of(analysis)) for m in measures))
+        yield replace(table, notes=cells.remarks((m.name, m.of(analysis)) for m in measures))
         yield from tables.by_attempts(analysis, "offline")
         if (found.fmr.trials or 0) >= cells.FEWEST_DRAWN:
             yield from charts.drawable(charts.offline_det(study))

@@ -10,7 +10,6 @@ from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, of_system
 from biotrial.analysis.report.sections.attacks import accepted, detected
 from biotrial.analysis.report.study import Study
-from biotrial.analysis.report.terms import plain_name
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.wording import (
     NOT_MEASURABLE,
@@ -30,7 +29,7 @@ THRESHOLDS = (
 
 def _rates(title: str, measures: list[Measure], analysis: Analysis) -> Iterator[Block]:
     """Those that cannot be measured are named below the table, with why."""
-    named = [(plain_name(each), each.of(analysis)) for each in measures]
+    named = [(each.name, each.of(analysis)) for each in measures]
     if table := next(tables.rates(title, measures, analysis), None):
         yield replace(table, notes=cells.remarks(named))
     else:

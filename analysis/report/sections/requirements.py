@@ -10,7 +10,6 @@ from biotrial.analysis.measures.rates import OF_ACQUIRED
 from biotrial.analysis.measures.table import measure_at
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Aside, Block, Cell, Paragraph, Table, Tone
-from biotrial.analysis.report.terms import plain_name
 from biotrial.analysis.requirements import MET, NO_BOUND, NOT_MET, NOT_SHOWN, Verdict
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.uncertainty.derived import extremes
@@ -64,7 +63,7 @@ def verdicts(analysis: Analysis) -> Iterator[Block]:
         lead = f"Not every requirement is {'met' if NOT_MET in outcomes else 'confirmed as met'}."
     yield Paragraph(" ".join(said + [INCONCLUSIVE] * (NOT_SHOWN in outcomes)), lead=lead)
     rows = [
-        [Cell(plain_name(measure_at(same[0].figure))), _limit(same[0]), *found]
+        [Cell(measure_at(same[0].figure).name), _limit(same[0]), *found]
         for same, *found in zip(groups, *columns.values(), strict=True)
     ]
     sources = {each.source: None for each in analysis.requirements if each.source != ASKED}
@@ -126,7 +125,7 @@ def by_source(analysis: Analysis, *, brief: bool = False) -> Iterator[Table]:
                 name = measure_at(each.figure).short
                 word = Cell(verdict_text(each.verdict), tone=TONES[each.verdict])
             else:
-                name = plain_name(measure_at(each.figure))
+                name = measure_at(each.figure).name
                 numbers = [str(n) for n in sorted(remarks.index(it) + 1 for it in _remarks(each))]
                 word = _word(each, f"note {', '.join(numbers)}" if numbers else "")
             rows.append([Cell(name, _where(each)), *found, word])

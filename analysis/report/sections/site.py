@@ -7,7 +7,7 @@ from datetime import timedelta
 from biotrial.analysis.dataset.levels import natural
 from biotrial.analysis.monitoring.results import Operations
 from biotrial.analysis.monitoring.service import Service
-from biotrial.analysis.monitoring.wording import device_text
+from biotrial.analysis.monitoring.wording import COLUMNS, device_text
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.cells import joined, moment_text
 from biotrial.analysis.report.document import Block, Cell, Facts, Paragraph, Table, Tile, Tiles
@@ -128,7 +128,9 @@ def _tiles(report: SiteStudy) -> Iterator[Tile]:
             yield cells.rate_tile(RATES[key], figure, report.study.analysis.confidence)
     if time := whole.time if whole.time.count else None:
         detail = f"of {time.count:,} timed; 95% within {seconds_text(time.p95)}"
-        yield Tile("Median time", Cell(seconds_text(time.median), detail, time.median))
+        yield Tile(
+            COLUMNS["time.median"].name, Cell(seconds_text(time.median), detail, time.median)
+        )
 
 
 def _reservations(report: SiteStudy) -> Iterator[str]:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.monitoring.results import Performance
 from biotrial.analysis.monitoring.service import ServiceLevel, by_days
+from biotrial.analysis.monitoring.wording import COLUMNS
 from biotrial.analysis.report import cells, charts
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
@@ -23,12 +24,6 @@ from biotrial.schema.errors import plural
 
 ALIKE = 0.75  # the least ratio of two periods' logged days, for them to be compared
 FEWEST_COMPARED = 30  # transactions
-COUNTED = {
-    "rejection_rate": "Transactions that did not end in acceptance",
-    "first_attempt_success": "Transactions that needed no retry",
-    "fta": "Attempts in which the sensor got no usable sample",
-    "fallback_rate": "Of the biometric, card and PIN transactions together",
-}
 CAUSES = {"non-match": "not recognised", "failed acquisition": "no usable sample"}
 
 
@@ -65,10 +60,12 @@ def change(report: SiteStudy) -> Iterator[Block]:
         pair = getattr(now, key), getattr(before, key)
         if any(figure.measurable for figure in pair):
             rows.append([Cell(name), *map(rate_cell, pair), _points(*pair)])
-    for key, name in (("median", "Median time"), ("p95", "Time for 95% of transactions")):
+    for key in ("median", "p95"):
         if min(now.time.count, before.time.count) >= FEWEST_COMPARED:
             times = getattr(now.time, key), getattr(before.time, key)
-            rows.append([Cell(name), *map(cells.seconds, times), _relative(*times)])
+            measure = COLUMNS[f"time.{key}"]
+            name_cell = Cell(measure.name, measure.meaning)
+            rows.append([name_cell, *map(cells.seconds, times), _relative(*times)])
     note = "A rate's change is in percentage points: from 4% to 5% is one point."
     if any(row[-1].detail for row in rows):
         note += " “May be chance” means that the intervals of the two rates overlap."
@@ -107,7 +104,7 @@ def rejections(report: SiteStudy) -> Iterator[Block]:
     rates = {key: getattr(done.site, key) for key in RATES}
     rows = [
         [
-            Cell(RATES[key], COUNTED[key]),
+            Cell(RATES[key], COLUMNS[key].meaning),
             cells.rate_columns(figure)[0],
             Cell(count_text(figure) * figure.measurable),
             Cell(interval_text(figure)),
@@ -174,10 +171,11 @@ def devices(report: SiteStudy) -> Iterator[Block]:
         "Transactions": [cells.count(it.transactions) for it in own],
         "Busiest hour": [cells.per_hour(it.throughput.peak_per_hour) for it in own],
         "Could take in an hour": [cells.per_hour(it.throughput.capacity_per_hour) for it in own],
-        "Median time": [cells.seconds(it.time.median) for it in own],
-        "Time for 95%": [cells.seconds(it.time.p95) for it in own],
+        COLUMNS["time.median"].name: [cells.seconds(it.time.median) for it in own],
+        COLUMNS["time.p95"].name: [cells.seconds(it.time.p95) for it in own],
     }
     timed = "“Could take” is an hour divided by the mean time, with no gap between people."
+    timed += " Half of the transactions beat the typical time, and 19 in 20 beat the slow time."
     yield from _table(
         report, "Load on each device", listed, load, [timed] * bool(report.done.site.time.count)
     )

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from biotrial.analysis.dataset.levels import natural
 from biotrial.analysis.monitoring.availability import Outage
 from biotrial.analysis.monitoring.service import WORST_FIRST, ServiceLevel
-from biotrial.analysis.monitoring.wording import device_text
+from biotrial.analysis.monitoring.wording import COLUMNS, device_text
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.cells import joined, moment_text
 from biotrial.analysis.report.document import Block, Bullets, Cell, Paragraph, Table
@@ -34,8 +34,8 @@ CAUSES = {
 LIMITS = {
     "availability": "Availability",
     "rejection_rate": "Rejected",
-    "fta": "Failed captures",
-    "p95_time": "Time for 95% of transactions",
+    "fta": COLUMNS["fta"].name,
+    "p95_time": f"{COLUMNS['time.p95'].name} (95th percentile)",
 }
 
 

@@ -8,7 +8,7 @@ from biotrial.analysis.figure import Figure
 from biotrial.analysis.monitoring.availability import Availability
 from biotrial.analysis.monitoring.results import Operations, Period
 from biotrial.analysis.monitoring.service import Service
-from biotrial.analysis.monitoring.wording import device_text
+from biotrial.analysis.monitoring.wording import COLUMNS, device_text
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Cell
 from biotrial.analysis.report.study import Study
@@ -17,10 +17,8 @@ from biotrial.analysis.wording import percent, rate_text
 MOST_DEVICES = 24  # of a report on several sites; with more, only the worst are listed
 MOST_LISTED = 20
 RATES = {
-    "rejection_rate": "Rejected",
-    "first_attempt_success": "Accepted first time",
-    "fta": "Failed captures",
-    "fallback_rate": "By card or PIN",
+    key: COLUMNS[key].name
+    for key in ("rejection_rate", "first_attempt_success", "fta", "fallback_rate")
 }
 
 

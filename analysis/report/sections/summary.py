@@ -21,7 +21,6 @@ from biotrial.analysis.report.document import (
 )
 from biotrial.analysis.report.sections import changes, offline, recognition, removals, requirements
 from biotrial.analysis.report.study import Study
-from biotrial.analysis.report.terms import plain_label, plain_name
 from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.wording import (
     people_text,
@@ -174,7 +173,7 @@ def _tiles(study: Study) -> Iterator[Tile]:
     ]
     rates = dict.fromkeys([*expected, *main_rates(analysis), *main_rates(analysis, shown=GROUPS)])
     for each in rates:
-        yield rate_tile(plain_label(each, analysis), each.of(analysis), analysis.confidence)
+        yield rate_tile(each.label(analysis), each.of(analysis), analysis.confidence)
     if (times := tables.main_times(analysis)).count:
         detail = f"{plural(times.count, 'transaction')}\n95% within {seconds_text(times.p95)}"
         yield Tile("Median time", Cell(seconds_text(times.median), detail, times.median))
@@ -221,7 +220,7 @@ def _limits(study: Study) -> Iterator[str]:
 
 def _reservations(figures: Figures, where: str) -> Iterator[str]:
     for measure in main_rates(figures):
-        name, figure = plain_name(measure) + where, measure.of(figures)
+        name, figure = measure.name + where, measure.of(figures)
         if OF_ACQUIRED in (figure.caution or ""):
             yield f"{name}: {cells.caution_text(OF_ACQUIRED)}."
         if figure.undetermined:

@@ -8,10 +8,11 @@ from reports import html_report
 from support import WORKED_EXAMPLE, run
 
 from biotrial import api
-from biotrial.analysis.measures.measure import DETAIL
+from biotrial.analysis.measures.measure import DETAIL, SCREEN
 from biotrial.analysis.measures.rates import GENUINE_OR_UNKNOWN, MATED, NON_MATED
 from biotrial.analysis.measures.table import MEASURES, SITE, TIMES, listed, measure_at, repeats
-from biotrial.analysis.report.terms import plain_name
+from biotrial.analysis.report.document import Table
+from biotrial.analysis.report.site_screen import site_screen
 from biotrial.analysis.serialize import figures_in
 
 RATES = [each for each in MEASURES.values() if not (each.naming or each.optional)]
@@ -86,7 +87,19 @@ def test_every_view_lists_every_measure(log, analysis, tmp_path):
     page = html_report(tmp_path, log, "--at-fmr", 0.25)
     for each in listed(analysis, DETAIL):
         assert each.name in screen
-        assert each.member or repeats(each, analysis) or plain_name(each) in page.text
+        assert each.member or repeats(each, analysis) or each.name in page.text
+
+
+def test_every_view_of_a_site_gives_a_measure_one_name(tmp_path):
+    site = tmp_path / "site.db"
+    run("simulate-site", site, "--devices", 2, "--days", 3, "--per-day", 100)
+    screen = site_screen(api.monitor(site), width=200)
+    table = next(b for part in screen.sections for b in part.blocks if isinstance(b, Table))
+    names = [each.name for each in SITE if SCREEN in each.shown]
+    assert table.headings[2:] == names
+    report = html_report(tmp_path, site, "--period", "1d").text
+    left_out = {"Tries", "Pace", "Busy", "Busy at peak"}
+    assert {name for name in names if name not in report} <= left_out
 
 
 def test_only_the_command_line_is_given_its_advice(tmp_path):
