@@ -11,17 +11,28 @@ from biotrial.cli.options import AsJson, Trial
 from biotrial.cli.terminal import print_json, say
 from biotrial.schema.errors import UsageError
 
-Device = Annotated[str | None, typer.Option(metavar="NAME", help="This device.")]
-Site = Annotated[str | None, typer.Option(metavar="NAME", help="Every device of this site.")]
-Everything = Annotated[bool, typer.Option("--all", help="Every device of the trial.")]
+Device = Annotated[str | None, typer.Option(metavar="NAME", help="Apply it to this device.")]
+Site = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Apply it to every device of this site.")
+]
+Everything = Annotated[
+    bool, typer.Option("--all", help="Apply it to every device in the database.")
+]
 Since = Annotated[
-    str | None, typer.Option(metavar="TIME", help="In the site's zone; by default, now.")
+    str | None,
+    typer.Option(
+        metavar="TIME", help="When it takes effect, in the site's time zone. The default is now."
+    ),
 ]
 Until = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help="Or a length, such as 2h; by default, until reopened."),
+    typer.Option(
+        metavar="TIME",
+        help="When it ends, as a time or as a length such as 2h. By default it lasts until you "
+        "run `reopen`.",
+    ),
 ]
-Named = Annotated[str, typer.Argument(metavar="DEVICE", help="Its name.")]
+Named = Annotated[str, typer.Argument(metavar="DEVICE", help="The device's name.")]
 Target = Annotated[
     str, typer.Argument(help="The id of an alert or an incident, or the name of a device.")
 ]
@@ -102,7 +113,10 @@ close = _closing(
 def reopen(
     trial: Trial,
     why: Why,
-    closure: Annotated[str | None, typer.Argument(metavar="[ID]", help="Of one closure.")] = None,
+    closure: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", help="The id of one closure or maintenance window."),
+    ] = None,
     device: Device = None,
     site: Site = None,
     everything: Everything = False,
@@ -110,7 +124,7 @@ def reopen(
     who: Who = None,
     as_json: AsJson = False,
 ) -> None:
-    """End a closure or a maintenance window early, or call one off by its id.
+    """End a closure or maintenance early, or call one off by its id.
 
     Example: biotrial reopen site.db --device gate-4 --why "Queues"
     """
@@ -126,7 +140,9 @@ def retire(
     who: Who = None,
     as_json: AsJson = False,
 ) -> None:
-    """Stop judging a device that is gone. Its records stay.
+    """Stop watching a device that has been removed.
+
+    Its records are kept.
 
     Example: biotrial retire site.db gate-4 --why "Lane removed"
     """
@@ -141,7 +157,9 @@ def replace(
     who: Who = None,
     as_json: AsJson = False,
 ) -> None:
-    """Judge a device as new, since another unit has taken its name.
+    """Say that a new unit has taken over a device's name.
+
+    What is normal for the device is then learnt afresh.
 
     Example: biotrial replace site.db gate-2 --why "New sensor"
     """
@@ -151,7 +169,9 @@ def replace(
 def acknowledge(
     trial: Trial, target: Target, why: Note, who: Who = None, as_json: AsJson = False
 ) -> None:
-    """Say that an alert is in hand. It stands, but no longer sets the exit status.
+    """Say that someone is dealing with an alert.
+
+    The alert stays on show, but no longer gives `monitor` exit status 3.
 
     Example: biotrial acknowledge site.db gate-2 --note "Engineer booked"
     """
@@ -162,13 +182,21 @@ def snooze(
     trial: Trial,
     target: Target,
     until: Annotated[
-        str, typer.Option("--until", "--for", metavar="TIME", help="Or a length, such as 8h.")
+        str,
+        typer.Option(
+            "--until",
+            "--for",
+            metavar="TIME",
+            help="When the snooze ends, as a time or as a length such as 8h.",
+        ),
     ],
     why: Note,
     who: Who = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set an alert aside. It is told again when the snooze ends, if it still stands.
+    """Set an alert aside for a while.
+
+    If the problem is still there when the snooze ends, you are told again.
 
     Example: biotrial snooze site.db gate-2 --for 8h --why "Cleaners come tonight"
     """
@@ -178,7 +206,7 @@ def snooze(
 def accept(
     trial: Trial, target: Target, why: Note, who: Who = None, as_json: AsJson = False
 ) -> None:
-    """End an alert by making its level the device's usual one.
+    """End an alert by accepting the device's new level as normal.
 
     Example: biotrial accept site.db gate-2 --why "The threshold was raised on purpose"
     """

@@ -25,27 +25,42 @@ NOT_MET = 3  # exit status
 
 _option, _required = partial(option, panel="Figures"), partial(option, panel="Requirements")
 Rank = Annotated[
-    int, _option("R", "A search must return the mate within this rank; by default, 1.")
+    int,
+    _option(
+        "R",
+        "Count a search as correct if it lists the right person within this rank. The "
+        "default is 1.",
+    ),
 ]
 
 
 @dataclass(frozen=True)
 class Measuring:
-    at_fmr: Annotated[list[str] | None, _option("RATE", "Give FNMR at this FMR. Repeatable.")] = (
-        None
-    )
+    at_fmr: Annotated[
+        list[str] | None, _option("RATE", "Give the FNMR at this FMR. You can repeat this.")
+    ] = None
     rank: Rank = 1
     gallery_size: Annotated[
         int | None, _option("N", "The size of the gallery that was searched.")
     ] = None
     predict: Annotated[
-        list[int] | None, _option("N", "Predict FNIR and FPIR for this gallery size. Repeatable.")
+        list[int] | None,
+        _option("N", "Predict FNIR and FPIR for this gallery size. You can repeat this."),
     ] = None
     profile: Annotated[
-        str | None, _required("NAME", "Judge by fido-1, fido-2+ or a .toml file.")
+        str | None,
+        _required(
+            "NAME",
+            "Judge the results by a set of requirements, such as fido-1, fido-2+ or your own "
+            ".toml file.",
+        ),
     ] = None
     require: Annotated[
-        list[str] | None, _required("FIGURE=LIMIT", "Such as frr=5% or 'cir>=95%'. Repeatable.")
+        list[str] | None,
+        _required(
+            "FIGURE=LIMIT",
+            "Judge the results by a limit, such as frr=5% or 'cir>=95%'. You can repeat this.",
+        ),
     ] = None
 
     def settings(self) -> dict[str, Any]:
@@ -61,7 +76,10 @@ def analyze(
     sources: Sources,
     by: By = None,
     detail: Annotated[
-        bool, typer.Option("--detail", "-d", help="Show every figure, and add habituation.")
+        bool,
+        typer.Option(
+            "--detail", "-d", help="Show every figure, and how people improve with practice."
+        ),
     ] = False,
     as_json: AsJson = False,
     *,
@@ -72,9 +90,11 @@ def analyze(
     estimating: Estimating,
     reading: Reading,
 ) -> None:
-    """Error rates, times and throughput, as recorded or under another policy.
+    """Work out error rates, times and throughput.
 
-    The exit status is 3 if a requirement is not met, or is inconclusive.
+    Give it a database or a log file. To see what other rules would have given, add an option such
+    as --max-attempts or --threshold. If you set requirements, the exit status is 3 when one is not
+    met or is inconclusive.
 
     Example: biotrial analyze trial.db --max-attempts 2 --threshold 0.55 --by device
     """
@@ -93,11 +113,12 @@ def analyze(
 
 def profiles(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Print this one, to copy and edit.")
+        str | None,
+        typer.Argument(metavar="[NAME]", help="Print this profile, for you to copy and edit."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """The requirement profiles that come with biotrial.
+    """List the sets of requirements that come with biotrial.
 
     Example: biotrial profiles fido-2 > ours.toml
     """

@@ -22,27 +22,47 @@ class Demanding:
     arrivals: Annotated[
         str | None,
         _option(
-            "RATES", "People an hour, or one rate for each hour: '200 900 400'. Else as logged."
+            "RATES",
+            "How many people arrive in an hour. Give one number, or one for each hour, as in "
+            "'200 900 400'. By default the log supplies them.",
         ),
     ] = None
     forecast: Annotated[
-        Path | None, _option("FILE", "CSV or a workbook, with the people of each hour.")
+        Path | None,
+        _option("FILE", "A CSV or Excel file that says how many people arrive in each hour."),
     ] = None
-    forecast_column: Annotated[str | None, _option("NAME", "Its column of people.")] = None
-    forecast_sheet: Annotated[str | None, _option("NAME", "Its sheet.")] = None
-    spare: Annotated[int, _option("N", "Lanes to have ready in each hour, in case one fails.")] = 1
-    max_lanes: Annotated[int | None, _option("N", "The lanes that the site has.")] = None
-    growth: Annotated[float, _option("FACTOR", "Multiply the arrivals by this.")] = 1.0
-    share: Annotated[str, _option("PERCENT", "This share of people must wait under --wait.")] = (
-        "95%"
+    forecast_column: Annotated[
+        str | None, _option("NAME", "The forecast's column that holds the number of people.")
+    ] = None
+    forecast_sheet: Annotated[str | None, _option("NAME", "The sheet that holds the forecast.")] = (
+        None
     )
-    wait: Annotated[str, _option("LENGTH", "Such as 30s or 2m.")] = "2m"
-    lanes: Annotated[int | None, _option("N", "List 1 to N lanes.")] = None
-    gap: Annotated[str, _option("LENGTH", "Add this to each time, for walking through.")] = "0s"
+    spare: Annotated[
+        int, _option("N", "How many more lanes to have ready in each hour, in case one fails.")
+    ] = 1
+    max_lanes: Annotated[int | None, _option("N", "How many lanes the site has.")] = None
+    growth: Annotated[float, _option("FACTOR", "Multiply the arrivals by this.")] = 1.0
+    share: Annotated[
+        str, _option("PERCENT", "The share of people who must wait less than --wait.")
+    ] = "95%"
+    wait: Annotated[str, _option("LENGTH", "The longest acceptable wait, such as 30s or 2m.")] = (
+        "2m"
+    )
+    lanes: Annotated[int | None, _option("N", "Show the waits for 1 to N lanes.")] = None
+    gap: Annotated[
+        str, _option("LENGTH", "Add this much to each person's time, for walking through.")
+    ] = "0s"
     service_time: Annotated[
-        str | None, _option("LENGTH", "Use exponential times of this mean, not the logged ones.")
+        str | None,
+        _option(
+            "LENGTH",
+            "The average time that a person takes in a lane. It replaces the logged times "
+            "with random (exponential) ones.",
+        ),
     ] = None
-    desk_time: Annotated[str, _option("LENGTH", "The mean time at the manual desk.")] = "60s"
+    desk_time: Annotated[
+        str, _option("LENGTH", "The average time that a rejected person takes at the manual desk.")
+    ] = "60s"
     seed: Annotated[int, _option("N", "The same seed gives the same figures.")] = 0
 
     def _arrivals(self, reading: Reading) -> list[float] | dict[str, float] | None:
@@ -99,7 +119,7 @@ def _seconds(text: str) -> float:
 def capacity(
     sources: Sources,
     site: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Size this site's lanes.")
+        str | None, typer.Option(metavar="NAME", help="Work out the lanes for this site only.")
     ] = None,
     as_json: AsJson = False,
     *,
@@ -108,10 +128,11 @@ def capacity(
     selecting: Selecting,
     reading: Reading,
 ) -> None:
-    """Waiting times for each number of lanes, and the lanes needed.
+    """Work out how many lanes a site needs, and how long people will wait.
 
-    Simulates one queue with the logged service times, retries included. Rejected people go on to
-    a manual desk. With --forecast, it gives the lanes to open in each hour.
+    Give it the site's database or log. It simulates one queue with the logged times, retries
+    included, and sends rejected people on to a manual desk. Add --arrivals to try another demand,
+    or --forecast to get the lanes to open in each hour.
 
     Example: biotrial capacity site.db --arrivals 2400 --share 95% --wait 2m --max-attempts 2
     """

@@ -15,18 +15,26 @@ def compare(
     sources: Sources,
     by: Annotated[
         str | None,
-        typer.Option("--by", metavar="NAME", help="The column or factor; by default, device."),
+        typer.Option(
+            "--by",
+            metavar="NAME",
+            help="The column or factor whose values to compare. The default is device.",
+        ),
     ] = None,
     between: Annotated[
         tuple[str, str] | None,
-        typer.Option("--between", metavar="A B", help="The two levels, if there are more."),
+        typer.Option(
+            "--between",
+            metavar="A B",
+            help="The two values to compare, if there are more than two.",
+        ),
     ] = None,
     margin: Annotated[
         list[str] | None,
         typer.Option(
             "--margin",
             metavar="FIGURE=MARGIN",
-            help="How much worse the first may be, such as frr=2%. Repeatable.",
+            help="How much worse the first may be, such as frr=2%. You can repeat this.",
         ),
     ] = None,
     detail: Annotated[bool, typer.Option("--detail", "-d", help="Show every figure.")] = False,
@@ -38,11 +46,14 @@ def compare(
     estimating: Estimating,
     reading: Reading,
 ) -> None:
-    """Two devices, visits or groups, with an interval on each difference.
+    """Compare two devices, visits or groups.
 
-    Differences are paired by subject as far as the same people are in both. Given two sources and
-    neither --by nor --between, it compares the sources. With --margin, the exit status is 3 unless
-    the first is shown to be non-inferior.
+    By default it compares two devices. Given two sources and neither --by nor --between, it
+    compares the sources. Each difference has an interval, and is paired by person where the same
+    people are in both.
+
+    With --margin, the exit status is 3 unless the first is shown to be no worse than the margin
+    allows.
 
     Example: biotrial compare trial.db --by visit --between 1 3
     """

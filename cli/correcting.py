@@ -24,22 +24,42 @@ def _option(metavar: str, help: str, *names: str) -> Any:
 
 Keys = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[TRANSACTION]...", help="As the log names them.", show_default=False),
+    typer.Argument(
+        metavar="[TRANSACTION]...",
+        help="The transactions, by the names that they have in the log.",
+        show_default=False,
+    ),
 ]
 Why = Annotated[str, _option("TEXT", "The reason, for the record.")]
-Who = Annotated[str | None, _option("NAME", "By default, your login name.")]
-Attempt = Annotated[int | None, _option("N", "Only this attempt, numbered as it was logged.")]
-Device = Annotated[str | None, _option("NAME", "Only on this device.")]
-Zone = Annotated[str | None, _option("ZONE", "Of local times; by default, the plan's.")]
-NewOutcome = Annotated[str | None, _option("WORD", "The transaction's outcome, if that changes.")]
+Who = Annotated[
+    str | None, _option("NAME", "Your name, for the record. The default is your login name.")
+]
+Attempt = Annotated[
+    int | None, _option("N", "Choose only this attempt, by the number under which it was logged.")
+]
+Device = Annotated[str | None, _option("NAME", "Choose only the transactions on this device.")]
+Zone = Annotated[
+    str | None, _option("ZONE", "The time zone of local times. The default is the plan's.")
+]
+NewOutcome = Annotated[
+    str | None, _option("WORD", "The transaction's new outcome, if this changes it.")
+]
 
 
 @dataclass(frozen=True)
 class Choosing:
     device: Device = None
-    where: Annotated[list[str] | None, _option("NAME=VALUE", "All with this. Repeatable.")] = None
-    since: Annotated[str | None, _option("TIME", "All that started from this time.")] = None
-    until: Annotated[str | None, _option("TIME", "All that started before this time.")] = None
+    where: Annotated[
+        list[str] | None,
+        _option("NAME=VALUE", "Choose all the transactions with this value. You can repeat this."),
+    ] = None
+    since: Annotated[
+        str | None,
+        _option("TIME", "Choose all the transactions that started at or after this time."),
+    ] = None
+    until: Annotated[
+        str | None, _option("TIME", "Choose all the transactions that started before this time.")
+    ] = None
     timezone: Zone = None
 
     def selection(self, keys: list[str] | None) -> "Selection":
@@ -54,18 +74,23 @@ def amend(
     why: Why,
     transactions: Keys = None,
     changes: Annotated[
-        list[str] | None, _option("FIELD=VALUE", "A column or factor. Repeatable.", "--set")
+        list[str] | None,
+        _option("FIELD=VALUE", "Give a column or factor this value. You can repeat this.", "--set"),
     ] = None,
-    factor: Annotated[list[str] | None, _option("NAME=VALUE", "A new factor. Repeatable.")] = None,
+    factor: Annotated[
+        list[str] | None,
+        _option("NAME=VALUE", "Add a new factor with this value. You can repeat this."),
+    ] = None,
     attempt: Attempt = None,
     who: Who = None,
     as_json: AsJson = False,
     *,
     choosing: Choosing,
 ) -> None:
-    """Correct a record. The original is kept, with who, when and why.
+    """Correct a record.
 
-    An empty value, as in --set score=, empties the field.
+    Name the transactions, and give the new value with --set. The original is kept, with who changed
+    it, when and why. To empty a field, give no value, as in --set score=.
 
     Example: biotrial amend trial.db T07 --attempt 1 --set quality=61 --why "typed 16"
     """
@@ -87,7 +112,9 @@ def exclude(
     *,
     choosing: Choosing,
 ) -> None:
-    """Keep records out of every figure. They stay in the trial, and reports count them.
+    """Leave records out of every figure.
+
+    They stay in the database, and reports say how many were left out.
 
     Example: biotrial exclude trial.db T07 T08 --why "the sensor was unplugged"
     """
@@ -126,14 +153,14 @@ def diary(
     text: Annotated[
         str | None, typer.Argument(help="What happened. Without it, the diary is shown.")
     ] = None,
-    at: Annotated[str | None, _option("TIME", "When it happened; by default, now.")] = None,
+    at: Annotated[str | None, _option("TIME", "When it happened. The default is now.")] = None,
     device: Annotated[str | None, _option("NAME", "The device that it concerns.")] = None,
     transaction: Annotated[str | None, _option("TEXT", "The transaction that it concerns.")] = None,
     who: Who = None,
     timezone: Zone = None,
     as_json: AsJson = False,
 ) -> None:
-    """Note a site event, or show the diary.
+    """Note an event, such as a cleaned sensor, or show the diary.
 
     Example: biotrial diary trial.db "Sensor cleaned" --device gate-1
     """
@@ -151,7 +178,9 @@ def diary(
 
 def history(
     trial: Trial,
-    transaction: Annotated[str | None, typer.Argument(help="Only this transaction's.")] = None,
+    transaction: Annotated[
+        str | None, typer.Argument(help="Show only the history of this transaction.")
+    ] = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:

@@ -17,11 +17,20 @@ if TYPE_CHECKING:
     from biotrial.api.trials import Member, Roster
 
 Consent = Annotated[
-    bool | None, typer.Option("--consent/--no-consent", help="They gave it, or refused it.")
+    bool | None,
+    typer.Option("--consent/--no-consent", help="Record that they gave consent, or refused it."),
 ]
-ConsentDate = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="By default, today.")]
+ConsentDate = Annotated[
+    str | None,
+    typer.Option(metavar="YYYY-MM-DD", help="The date of their consent. The default is today."),
+]
 Traits = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A demographic. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Record a demographic, as in age_band=18-30. You can repeat this.",
+    ),
 ]
 CONSENT_WORDS = {True: "yes", False: "refused", None: ""}
 
@@ -33,10 +42,13 @@ def _of_file(name: str, metavar: str | None, help: str) -> Any:
 def recruit(
     trial: Trial,
     file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="A list of volunteers: CSV or Excel.")
+        Path | None, typer.Argument(metavar="FILE", help="A list of volunteers, in CSV or Excel.")
     ] = None,
     pseudonym: Annotated[
-        str | None, typer.Option("--id", metavar="ID", help="Your own code. Never a name.")
+        str | None,
+        typer.Option(
+            "--id", metavar="ID", help="Use your own code as the pseudonym. Never use a name."
+        ),
     ] = None,
     consent: Consent = None,
     consent_date: ConsentDate = None,
@@ -46,18 +58,30 @@ def recruit(
     ] = None,
     columns: Annotated[
         list[str] | None,
-        _of_file("--map", "NAME=COLUMN", "Of pseudonym, consent, consent_date or a demographic."),
+        _of_file(
+            "--map",
+            "NAME=COLUMN",
+            "Say which column holds pseudonym, consent, consent_date or a demographic.",
+        ),
     ] = None,
-    date_order: Annotated[str | None, _of_file("--date-order", "dmy|mdy", "Of dates.")] = None,
-    encoding: Annotated[str | None, _of_file("--encoding", "NAME", "Such as cp1251.")] = None,
-    sheet: Annotated[str | None, _of_file("--sheet", "NAME", "Of a workbook.")] = None,
-    as_new: Annotated[bool, _of_file("--as-new", None, "Take a list like an earlier one.")] = False,
+    date_order: Annotated[
+        str | None, _of_file("--date-order", "dmy|mdy", "How to read a date such as 03/04/2026.")
+    ] = None,
+    encoding: Annotated[
+        str | None, _of_file("--encoding", "NAME", "The text's encoding, such as cp1251.")
+    ] = None,
+    sheet: Annotated[
+        str | None, _of_file("--sheet", "NAME", "Read this sheet of a workbook.")
+    ] = None,
+    as_new: Annotated[
+        bool, _of_file("--as-new", None, "Add a list even though it looks like an earlier one.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add one volunteer, or a list of them, under generated pseudonyms.
 
-    Only consent and demographics are stored. Which pseudonym is whose is printed, or saved with
-    --key, and never enters the trial.
+    Only consent and demographics are stored. The command prints which pseudonym is whose, or saves
+    that with --key. It never stores it in the trial.
 
     Example: biotrial recruit trial.db volunteers.xlsx --key key.csv
     """
@@ -112,15 +136,18 @@ def _tell(roster: "Roster", key: Path | None, as_json: bool) -> None:
 
 def crew(
     trial: Trial,
-    subject: Annotated[str | None, typer.Argument(metavar="ID", help="One pseudonym.")] = None,
+    subject: Annotated[
+        str | None,
+        typer.Argument(metavar="ID", help="The pseudonym of the person to show or change."),
+    ] = None,
     consent: Consent = None,
     consent_date: ConsentDate = None,
     traits: Traits = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the crew, or change one person's consent or demographics.
+    """List the volunteers, or change one person's consent or demographics.
 
-    A change to what was recorded goes into the diary. To remove a person, see `biotrial erase`.
+    Each change is noted in the diary. To remove a person, use `biotrial erase`.
 
     Example: biotrial crew trial.db P-7K3M-9XD2 --consent --set age_band=31-50
     """

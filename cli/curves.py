@@ -21,13 +21,23 @@ _flag = partial(option, panel="Other curves", default=True)
 @dataclass(frozen=True)
 class CurveChoice:
     transactions: Annotated[
-        bool, _flag(None, "FRR against FAR, for each attempt limit.", "--transactions")
+        bool, _flag(None, "Give FRR against FAR, for each attempt limit.", "--transactions")
     ] = False
     searches: Annotated[
-        bool, _flag(None, "The open-set DET: FNIR against FPIR, likewise.", "--searches")
+        bool,
+        _flag(
+            None, "Give FNIR against FPIR (the open-set DET), for each attempt limit.", "--searches"
+        ),
     ] = False
-    cmc: Annotated[bool, _flag(None, "The share of mates found by each rank.", "--cmc")] = False
-    pad: Annotated[bool, _flag(None, "BPCER against APCER, for each species.", "--pad")] = False
+    cmc: Annotated[
+        bool,
+        _flag(
+            None, "Give the share of searches that found the right person by each rank.", "--cmc"
+        ),
+    ] = False
+    pad: Annotated[
+        bool, _flag(None, "Give BPCER against APCER, for each species of attack.", "--pad")
+    ] = False
 
     def chosen(self) -> Any:
         names = [name for name, given in vars(self).items() if given]
@@ -43,13 +53,16 @@ def curve(
         typer.Option("--output", "-o", metavar="FILE", help="A .csv or .json file to write."),
     ] = None,
     by: Annotated[
-        str | None, typer.Option("--by", metavar="NAME", help="One curve for each level.")
+        str | None,
+        typer.Option(
+            "--by", metavar="NAME", help="Give one curve for each value of this column or factor."
+        ),
     ] = None,
     corners: Annotated[
         bool, typer.Option("--corners", help="Leave out points along straight stretches.")
     ] = False,
     points: Annotated[
-        int | None, typer.Option("--points", metavar="N", help="Thin to N points, for a plot.")
+        int | None, typer.Option("--points", metavar="N", help="Keep only N points, for a plot.")
     ] = None,
     rank: Rank = 1,
     as_json: AsJson = False,
@@ -60,9 +73,9 @@ def curve(
     selecting: Selecting,
     reading: Reading,
 ) -> None:
-    """A DET, ROC or CMC curve as CSV or JSON.
+    """Write the points of a DET, ROC or CMC curve as CSV or JSON.
 
-    By default it is the exact curve of verification attempts, with the threshold of every point.
+    By default it gives the exact curve of verification attempts, with the threshold of every point.
 
     Example: biotrial curve trial.db --by device -o det.csv
     """

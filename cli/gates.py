@@ -16,7 +16,9 @@ _option = partial(option, panel="The trial")
 
 
 def unmatched(sources: Sources, *, selecting: Selecting, reading: Reading) -> None:
-    """List, as CSV, the scans and the gate's events that did not join, with the reasons.
+    """List the scans and gate events that could not be paired, and say why.
+
+    The list is printed as CSV.
 
     Example: biotrial unmatched gate.csv --truth scans.csv > unmatched.csv
     """
@@ -28,29 +30,44 @@ def unmatched(sources: Sources, *, selecting: Selecting, reading: Reading) -> No
 
 @dataclass(frozen=True)
 class Gating:
-    passages: Annotated[int | None, _option("N", "Through each gate; by default, 1000.")] = None
-    subjects: Annotated[int | None, _option("N", "People in the crew.")] = None
-    devices: Annotated[int | None, _option("N", "Gates.")] = None
-    kind: Annotated[str | None, _option("verify|identify", "What the gate does.")] = None
+    passages: Annotated[
+        int | None, _option("N", "The number of passages through each gate. The default is 1000.")
+    ] = None
+    subjects: Annotated[int | None, _option("N", "The number of people.")] = None
+    devices: Annotated[int | None, _option("N", "The number of gates.")] = None
+    kind: Annotated[
+        str | None,
+        _option(
+            "verify|identify", "Whether the gate checks a claimed identity or searches for one."
+        ),
+    ] = None
     headway: Annotated[float | None, _option("SECONDS", "The mean time between arrivals.")] = None
-    missed: Annotated[float | None, _option("SHARE", "Of the scans.")] = None
-    offset: Annotated[float | None, _option("SECONDS", "How far the gate's clock is ahead.")] = None
-    drift: Annotated[float | None, _option("SECONDS", "What it gains in a day.")] = None
-    non_mated: Annotated[float | None, _option("SHARE", "Of the passages.")] = None
-    fnmr: Annotated[float | None, _option("RATE", "Of an attempt.")] = None
-    fmr: Annotated[float | None, _option("RATE", "Of an attempt.")] = None
+    missed: Annotated[float | None, _option("SHARE", "The share of scans that are missed.")] = None
+    offset: Annotated[
+        float | None, _option("SECONDS", "How far the gate's clock is ahead of the scanner's.")
+    ] = None
+    drift: Annotated[
+        float | None, _option("SECONDS", "How much the gate's clock gains in a day.")
+    ] = None
+    non_mated: Annotated[
+        float | None, _option("SHARE", "The share of passages that impostors make.")
+    ] = None
+    fnmr: Annotated[float | None, _option("RATE", "The true rate for one attempt.")] = None
+    fmr: Annotated[float | None, _option("RATE", "The true rate for one attempt.")] = None
     exits: Annotated[
-        bool | None, _option(None, "People are scanned as they leave.", "--exits/--no-exits")
+        bool | None, _option(None, "Scan people as they leave the gate.", "--exits/--no-exits")
     ] = None
     identities: Annotated[
         bool | None,
-        _option(None, "The gate logs who was claimed or found.", "--identities/--no-identities"),
+        _option(
+            None, "Have the gate log who was claimed or found.", "--identities/--no-identities"
+        ),
     ] = None
     seed: Annotated[int | None, _option("N", "The same seed gives the same files.")] = None
 
 
 def simulate_gate(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put the files.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write to.")],
     as_json: AsJson = False,
     *,
     gating: Gating,

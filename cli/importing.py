@@ -27,24 +27,43 @@ LONG_IMPORT = 8 * 2**20  # bytes
 def import_(
     trial: Trial,
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="FILE...", help="The logs; - is standard input.")
+        list[Path] | None,
+        typer.Argument(metavar="FILE...", help="The files to read. Write - for standard input."),
     ] = None,
     comparisons: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Offline scores: pairs, or a matrix. Repeatable."),
+        typer.Option(
+            metavar="FILE",
+            help="Add offline scores from a list of pairs or a matrix. You can repeat this.",
+        ),
     ] = None,
     truth: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Scans that say who came to a gate.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Read who really came to a gate from this log of badge or wristband scans.",
+        ),
     ] = None,
     truth_window: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="The longest passage; by default, 30.")
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="The longest time that one passage of the gate can take. The default is 30.",
+        ),
     ] = None,
     truth_offset: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="How far the gate's clock is ahead, if you know."),
+        typer.Option(
+            metavar="SECONDS",
+            help="How far the gate's clock is ahead of the scanner's. By default it is estimated.",
+        ),
     ] = None,
     follow: Annotated[
-        bool, typer.Option("--follow", help="Keep reading these files or folders until Ctrl+C.")
+        bool,
+        typer.Option(
+            "--follow",
+            help="Keep reading these files or folders as they grow, until you press Ctrl+C.",
+        ),
     ] = False,
     from_path: Annotated[
         str | None,
@@ -57,7 +76,10 @@ def import_(
     *,
     reading: Reading,
 ) -> None:
-    """Store logs in a trial: all of them, or nothing. Importing twice adds nothing.
+    """Read log files into a database.
+
+    The database is created if it does not exist. If any row is bad, nothing is stored. Importing a
+    file a second time adds nothing.
 
     Example: biotrial import trial.db monday.xlsx --timezone Europe/London
     """

@@ -13,7 +13,10 @@ from biotrial.schema.errors import UsageError, plural
 def imports(
     trial: Trial,
     skipped: Annotated[
-        int | None, typer.Option(metavar="NUMBER", help="Show the rows that this one set aside.")
+        int | None,
+        typer.Option(
+            metavar="NUMBER", help="Show the rows that the import with this number set aside."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -54,12 +57,18 @@ def imports(
 
 def withdraw_import(
     trial: Trial,
-    number: Annotated[int, typer.Argument(help="The import, as `biotrial imports` numbers it.")],
+    number: Annotated[
+        int, typer.Argument(help="The import's number, which `biotrial imports` shows.")
+    ],
     why: Annotated[str, typer.Option(help="The reason, for the record.")] = "not stated",
-    who: Annotated[str | None, typer.Option(help="By default, your login name.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    who: Annotated[
+        str | None, typer.Option(help="Your name, for the record. The default is your login name.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
 ) -> None:
-    """Remove the attempts that one import brought, so that a corrected file can take their place.
+    """Remove the attempts that one import brought in.
+
+    You can then import a corrected file in its place.
 
     Example: biotrial withdraw-import trial.db 3 --why "wrong time zone"
     """

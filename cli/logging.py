@@ -23,33 +23,65 @@ def _option(metavar: str, help: str) -> Any:
 
 @dataclass(frozen=True)
 class Fields:
-    transaction: Annotated[str | None, _option("TEXT", "Shared by retries.")] = None
-    attempt: Annotated[str | None, _option("N", "By default, the transaction's next.")] = None
-    kind: Annotated[str | None, _option("KIND", "enrol, verify or identify.")] = None
+    transaction: Annotated[
+        str | None, _option("TEXT", "The transaction's name. Give retries the same one.")
+    ] = None
+    attempt: Annotated[
+        str | None, _option("N", "The attempt's number. The default is the transaction's next.")
+    ] = None
+    kind: Annotated[
+        str | None, _option("KIND", "The kind of transaction: enrol, verify or identify.")
+    ] = None
     subject: Annotated[str | None, _option("ID", "Who really presented.")] = None
     claimed: Annotated[str | None, _option("ID", "Who they claimed to be.")] = None
-    mated: Annotated[str | None, _option("yes|no", "Ground truth, given outright.")] = None
+    mated: Annotated[
+        str | None,
+        _option(
+            "yes|no", "Whether the person was genuine, if --subject and --claimed do not show it."
+        ),
+    ] = None
     device: Annotated[str | None, _option("NAME", "The system or lane.")] = None
     started: Annotated[str | None, _option("TIME", "When the attempt started.")] = None
     ended: Annotated[str | None, _option("TIME", "When it ended.")] = None
-    time: Annotated[str | None, _option("TIME", "When it took place; by default, now.")] = None
+    time: Annotated[str | None, _option("TIME", "When it took place. The default is now.")] = None
     duration: Annotated[str | None, _option("SECONDS", "How long it took.")] = None
-    acquisition: Annotated[str | None, _option("WORD", "acquired or failed.")] = None
+    acquisition: Annotated[
+        str | None, _option("WORD", "Whether a usable sample was captured: acquired or failed.")
+    ] = None
     reason: Annotated[str | None, _option("TEXT", "Why it failed.")] = None
     quality: Annotated[str | None, _option("NUMBER", "The sample's quality.")] = None
     score: Annotated[str | None, _option("NUMBER", "The comparison score.")] = None
-    decision: Annotated[str | None, _option("WORD", "match or non-match.")] = None
-    outcome: Annotated[
-        str | None, _option("WORD", "accept, reject, abandoned, timeout or error.")
+    decision: Annotated[
+        str | None, _option("WORD", "The matcher's decision: match or non-match.")
     ] = None
-    candidates: Annotated[str | None, _option("LIST", "id:score|id:score, best first.")] = None
-    attack: Annotated[str | None, _option("SPECIES", "Of a presentation attack.")] = None
-    sample: Annotated[str | None, _option("ID", "Of the sample that was captured.")] = None
-    instance: Annotated[str | None, _option("NAME", "Which finger, eye or hand.")] = None
-    modality: Annotated[str | None, _option("NAME", "Such as face or finger.")] = None
-    matcher: Annotated[str | None, _option("NAME", "Which of several judged it.")] = None
-    operator: Annotated[str | None, _option("NAME", "Who logged it; by default, you.")] = None
-    factor: Annotated[list[str] | None, _option("NAME=VALUE", "Repeatable.")] = None
+    outcome: Annotated[
+        str | None,
+        _option("WORD", "How the transaction ended: accept, reject, abandoned, timeout or error."),
+    ] = None
+    candidates: Annotated[
+        str | None,
+        _option(
+            "LIST", "The people whom a search returned, best first, written as id:score|id:score."
+        ),
+    ] = None
+    attack: Annotated[
+        str | None, _option("SPECIES", "The kind of presentation attack, such as mask.")
+    ] = None
+    sample: Annotated[str | None, _option("ID", "The id of the sample that was captured.")] = None
+    instance: Annotated[str | None, _option("NAME", "Which finger, eye or hand was presented.")] = (
+        None
+    )
+    modality: Annotated[str | None, _option("NAME", "The modality, such as face or finger.")] = None
+    matcher: Annotated[
+        str | None, _option("NAME", "The matcher that judged it, if there are several.")
+    ] = None
+    operator: Annotated[
+        str | None, _option("NAME", "Who logged it. The default is your login name.")
+    ] = None
+    factor: Annotated[
+        list[str] | None,
+        _option("NAME=VALUE", "Record anything else, as in lighting=dim. You can repeat this."),
+    ] = None
 
     def row(self) -> dict[str, object]:
         row = {name: v for name, v in vars(self).items() if v is not None and name != "factor"}
@@ -66,7 +98,10 @@ class Fields:
 def log(
     trial: Trial,
     timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Of local times; by default, the plan's.")
+        str | None,
+        typer.Option(
+            metavar="ZONE", help="The time zone of local times. The default is the plan's."
+        ),
     ] = None,
     *,
     fields: Fields,

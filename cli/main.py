@@ -107,6 +107,19 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     warn(message.message if isinstance(message, BiotrialWarning) else str(message))
 
 
+def _with_bare_flags(params: list[Any]) -> list[Any]:
+    """Typer would show a flag as `--json <bool>`, though it takes no value."""
+    for param in params:
+        if getattr(param, "is_flag", False):
+            param.metavar = ""
+    return params
+
+
+class Subcommand(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
 class Commands(TyperGroup):
     """Builds only the subcommand that is asked for, so that each starts quickly."""
 
@@ -118,6 +131,9 @@ class Commands(TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, without_passwords(args))
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_PLACES)
@@ -133,7 +149,7 @@ class Commands(TyperGroup):
         if self.listing:
             return TyperCommand(cmd_name, help=_help(callback), rich_help_panel=panel)
         command = typer.Typer(add_completion=False)
-        command.command(cmd_name, help=_help(callback), rich_help_panel=panel)(grouped(callback))
+        command.command(cmd_name, cls=Subcommand, help=_help(callback))(grouped(callback))
         return typer.main.get_command(command)
 
     def invoke(self, ctx: Any) -> Any:
@@ -162,15 +178,22 @@ def _version(asked: bool) -> None:
 
 @app.callback(
     no_args_is_help=True,
-    epilog="Exit status: 0 done, 1 bad data or a failed check, 2 wrong usage, "
-    "3 a requirement not met or an alert raised.",
+    epilog="The exit status is 0 for success, 1 for bad data or a failed check, 2 for wrong usage, "
+    "and 3 if a requirement is not met or there is an alert.",
 )
 def biotrial(
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Scenario and operational tests of biometric systems."""
+    """Scenario and operational tests of biometric systems.
+
+    To see what it does, run `biotrial demo`. To analyse a log, run `biotrial analyze FILE`.
+
+    To watch a site, run `biotrial import site.db FILE` and then `biotrial monitor site.db`.
+
+    Each command has its own help, as in `biotrial import --help`.
+    """
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ WebhookUrl = Annotated[
         "--webhook",
         metavar="URL",
         envvar="BIOTRIAL_WEBHOOK",
-        help="Post each alert here when it is raised and when it is cleared.",
+        help="Post each alert to this address when it is raised and when it clears.",
     ),
 ]
 Destinations = Annotated[
@@ -34,20 +34,34 @@ Destinations = Annotated[
         help="Send messages to the e-mail and chat addresses in this file.",
     ),
 ]
-SiteName = Annotated[str | None, typer.Option("--site", metavar="NAME", help="This one alone.")]
+SiteName = Annotated[
+    str | None, typer.Option("--site", metavar="NAME", help="Cover only this site.")
+]
 PATIENCE = 20  # seconds that a single look waits for its messages to be sent
 Zone = Annotated[
-    str | None, typer.Option("--timezone", metavar="ZONE", help="The site's, if the plan has none.")
+    str | None,
+    typer.Option(
+        "--timezone",
+        metavar="ZONE",
+        help="The site's time zone, such as Europe/London, if the plan gives none.",
+    ),
 ]
 
 
 def monitor(
     trial: Trial,
-    once: Annotated[bool, typer.Option("--once", help="Print once and end.")] = False,
+    once: Annotated[
+        bool, typer.Option("--once", help="Print the figures once, and then stop.")
+    ] = False,
     every: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0.1, max=86_400, help="Between refreshes.")
+        float,
+        typer.Option(
+            metavar="SECONDS", min=0.1, max=86_400, help="How long to wait between refreshes."
+        ),
     ] = 10,
-    device: Annotated[str | None, typer.Option(metavar="NAME", help="Show this one alone.")] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Show only this device.")
+    ] = None,
     site: SiteName = None,
     timezone: Zone = None,
     webhook: WebhookUrl = None,
@@ -56,10 +70,13 @@ def monitor(
     *,
     dating: Dating,
 ) -> None:
-    """Each device's figures and alerts, live or for any period.
+    """Show how each device is doing, and any alerts.
 
-    By default, the 24 hours up to now. With --once or --at, the exit status is 3 if an alert
-    stands that is neither acknowledged nor snoozed. With --at, nothing is stored or sent.
+    It shows the last 24 hours, and keeps refreshing until you press Ctrl+C. Add --once to print it
+    once. To look at an older log, add --at last, which stores no alerts and sends no messages.
+
+    With --once or --at, the exit status is 3 if there is an alert that nobody has acknowledged or
+    snoozed.
 
     Example: biotrial monitor site.db --once --json
     """
@@ -109,7 +126,7 @@ def notifier_for(trial: Path, file: Path, patience: float = 0) -> "api.Notifier"
 
 
 def send_test(trial: Trial, notify: Destinations = None, site: SiteName = None) -> None:
-    """Send a test message to each destination, or to those of one site.
+    """Send a test message to each address that gets alerts.
 
     Example: biotrial test-message site.db --notify destinations.toml
     """
@@ -173,9 +190,13 @@ def alerts(trial: Trial, timezone: Zone = None, as_json: AsJson = False) -> None
 
 def simulate_site(
     trial: Trial,
-    devices: Annotated[int, typer.Option(metavar="N", help="Gates at the site.")] = 4,
-    days: Annotated[int, typer.Option(metavar="N", help="Days of history, up to now.")] = 35,
-    per_day: Annotated[int, typer.Option(metavar="N", help="Transactions a gate a day.")] = 1000,
+    devices: Annotated[int, typer.Option(metavar="N", help="The number of gates at the site.")] = 4,
+    days: Annotated[
+        int, typer.Option(metavar="N", help="The number of days of history, up to now.")
+    ] = 35,
+    per_day: Annotated[
+        int, typer.Option(metavar="N", help="The number of transactions at each gate in a day.")
+    ] = 1000,
     terminals: Annotated[
         int | None,
         typer.Option(
@@ -188,12 +209,15 @@ def simulate_site(
         list[str] | None,
         typer.Option(
             metavar="GATE:KIND:AGE",
-            help="Such as gate-2:rejections:2d, or none. The kinds are rejections, acquisition, "
-            "slow, scores and silence. Repeatable. By default, gate-1:acquisition:3d.",
+            help="Give a gate a fault that began some time ago, as in gate-2:rejections:2d, or "
+            "write none. The kinds are rejections, acquisition, slow, scores and silence. You "
+            "can repeat this. The default is gate-1:acquisition:3d.",
         ),
     ] = None,
-    timezone: Annotated[str, typer.Option(metavar="ZONE", help="The site's.")] = "UTC",
-    seed: Annotated[int, typer.Option(metavar="N", help="Another gives other people.")] = 1,
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="The site's time zone.")] = "UTC",
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="The same seed gives the same people.")
+    ] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Create a simulated site whose log runs up to now, to try `monitor` on.

@@ -21,7 +21,12 @@ if TYPE_CHECKING:
     from biotrial.api.loading import Dataset
 
 T = TypeVar("T")
-Trial = Annotated[Path, typer.Argument(metavar="DB", parser=file_only, help="The trial database.")]
+Trial = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DB", parser=file_only, help="The database, such as trial.db or site.db."
+    ),
+]
 Sources = Annotated[
     list[Any],  # of paths, or a hub
     typer.Argument(
@@ -36,11 +41,14 @@ TrialOrHub = Annotated[
         metavar="DB", parser=file_or_hub, help="The database, or a hub's postgresql:// address."
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 By = Annotated[
     list[str] | None,
     typer.Option(
-        "--by", metavar="NAME", help="Repeat for each level of a column or factor. A,B crosses two."
+        "--by",
+        metavar="NAME",
+        help="Give the figures for each value of this column, such as device or age_band. "
+        "Write A,B for each combination of two columns.",
     ),
 ]
 
@@ -96,28 +104,54 @@ _intervals = partial(option, panel="Intervals")
 
 @dataclass(frozen=True)
 class Replaying:
-    max_attempts: Annotated[int | None, _policy("N", "Allow this many attempts.")] = None
-    threshold: Annotated[float | None, _policy("T", "Judge scores by this; equal matches.")] = None
-    matches: Annotated[int | None, _policy("K", "Require K of the N attempts to match.")] = None
+    max_attempts: Annotated[
+        int | None, _policy("N", "Allow this many attempts in a transaction.")
+    ] = None
+    threshold: Annotated[
+        float | None,
+        _policy("T", "Judge scores by this threshold. A score equal to it is a match."),
+    ] = None
+    matches: Annotated[
+        int | None, _policy("K", "Accept only when this many attempts have matched.")
+    ] = None
     free_fta: Annotated[
         bool | None,
-        _policy(None, "A failed acquisition uses no attempt.", "--free-fta/--count-fta"),
+        _policy(
+            None,
+            "Choose whether a failed capture is free, or uses up an attempt.",
+            "--free-fta/--count-fta",
+        ),
     ] = None
-    time_limit: Annotated[float | None, _policy("SECONDS", "Reject after this long.")] = None
+    time_limit: Annotated[
+        float | None, _policy("SECONDS", "Reject a transaction that takes longer than this.")
+    ] = None
     pad_blocks: Annotated[
         bool | None,
         _policy(
-            None, "An attempt classed as an attack cannot match.", "--pad-blocks/--pad-advises"
+            None,
+            "Choose whether the attack detector can block a match, or only advises.",
+            "--pad-blocks/--pad-advises",
         ),
     ] = None
     must_match: Annotated[
-        str | None, _policy("any|all", "Of the modalities, or else of the instances.")
+        str | None,
+        _policy(
+            "any|all",
+            "Choose whether any or all of the modalities must match. With one modality, this "
+            "applies to its fingers or eyes.",
+        ),
     ] = None
     modality_threshold: Annotated[
-        list[str] | None, _policy("NAME=T", "Judge one modality's scores by this. Repeatable.")
+        list[str] | None,
+        _policy("NAME=T", "Set one modality's threshold, as in face=0.5. You can repeat this."),
     ] = None
     policy_text: Annotated[
-        str | None, _policy("JSON", "Any of them, written as in collection_policy.", "--policy")
+        str | None,
+        _policy(
+            "JSON",
+            "Give these settings together as JSON, in the form of the collection_policy column.",
+            "--policy",
+        ),
     ] = None
 
     def policy(self) -> "api.Policy":
@@ -142,25 +176,55 @@ class Replaying:
 @dataclass(frozen=True)
 class Selecting:
     where: Annotated[
-        list[str] | None, _records("NAME=VALUE", "Keep these, or with != drop them. Repeatable.")
+        list[str] | None,
+        _records(
+            "NAME=VALUE",
+            "Keep only the records with this value, as in device=gate-1. Write != to leave "
+            "them out instead. You can repeat this.",
+        ),
     ] = None
     distance: Annotated[
-        bool | None, _records(None, "Lower scores match.", "--distance/--similarity")
+        bool | None,
+        _records(
+            None,
+            "Say whether the scores are distances (lower is a better match) or similarities.",
+            "--distance/--similarity",
+        ),
     ] = None
-    plan: Annotated[Path | None, _records("FILE", "Use this plan, not the stored one.")] = None
+    plan: Annotated[
+        Path | None, _records("FILE", "Use this plan in place of the one in the database.")
+    ] = None
     comparisons: Annotated[
-        list[Path] | None, _records("FILE", "Offline scores: pairs, or a matrix. Repeatable.")
+        list[Path] | None,
+        _records(
+            "FILE", "Add offline scores from a list of pairs or a matrix. You can repeat this."
+        ),
     ] = None
-    truth: Annotated[Path | None, _records("FILE", "Scans that say who came to a gate.")] = None
+    truth: Annotated[
+        Path | None,
+        _records(
+            "FILE", "Read who really came to a gate from this log of badge or wristband scans."
+        ),
+    ] = None
     truth_window: Annotated[
-        float | None, _records("SECONDS", "The longest passage; by default, 30.")
+        float | None,
+        _records(
+            "SECONDS", "The longest time that one passage of the gate can take. The default is 30."
+        ),
     ] = None
     truth_offset: Annotated[
-        float | None, _records("SECONDS", "How far the gate's clock is ahead, if you know.")
+        float | None,
+        _records(
+            "SECONDS",
+            "How far the gate's clock is ahead of the scanner's. By default it is estimated.",
+        ),
     ] = None
-    pad_threshold: Annotated[float | None, _records("T", "Judge pad_score by this.")] = None
+    pad_threshold: Annotated[
+        float | None,
+        _records("T", "Judge the attack detector's scores (pad_score) by this threshold."),
+    ] = None
     pad_higher: Annotated[
-        str | None, _records("WORD", "What a higher pad_score points to: attack or bona-fide.")
+        str | None, _records("WORD", "Say whether a higher pad_score means attack or bona-fide.")
     ] = None
 
     def conditions(self) -> dict[str, list[str]]:
@@ -202,13 +266,22 @@ class Dating:
 
 @dataclass(frozen=True)
 class Estimating:
-    confidence: Annotated[str, _intervals("LEVEL", "By default, 0.95.")] = "0.95"
+    confidence: Annotated[
+        str, _intervals("LEVEL", "The confidence level of the intervals. The default is 0.95.")
+    ] = "0.95"
     one_sided: Annotated[
-        bool, _intervals(None, "Make each end a bound at that level.", "--one-sided")
+        bool,
+        _intervals(
+            None, "Make each end of an interval a one-sided bound at that level.", "--one-sided"
+        ),
     ] = False
-    bootstrap: Annotated[bool, _intervals(None, "Use the nested bootstrap.", "--bootstrap")] = False
-    replicates: Annotated[int, _intervals("N", "Of the bootstrap; by default, 1000.")] = 1000
-    seed: Annotated[int, _intervals("N", "Of the bootstrap; by default, 0.")] = 0
+    bootstrap: Annotated[
+        bool, _intervals(None, "Work out the intervals with the nested bootstrap.", "--bootstrap")
+    ] = False
+    replicates: Annotated[
+        int, _intervals("N", "The number of bootstrap replicates. The default is 1000.")
+    ] = 1000
+    seed: Annotated[int, _intervals("N", "The bootstrap's random seed. The default is 0.")] = 0
 
     def settings(self) -> "api.Confidence":
         return api.Confidence(

@@ -19,11 +19,14 @@ def pairs(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="A .csv or .parquet; or it is printed."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write the list to this .csv or .parquet file. By default it is printed.",
         ),
     ] = None,
     missing: Annotated[
-        bool, typer.Option("--missing", help="Only the pairs that have no score yet.")
+        bool, typer.Option("--missing", help="List only the pairs that have no score yet.")
     ] = False,
     force: Force = False,
     *,

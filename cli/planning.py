@@ -17,13 +17,19 @@ if TYPE_CHECKING:
 
 
 def init(
-    trial: Annotated[Path | None, typer.Argument(metavar="DB", help="The new trial.")] = None,
-    plan: Annotated[Path | None, typer.Option(metavar="FILE", help="The plan, in TOML.")] = None,
+    trial: Annotated[
+        Path | None, typer.Argument(metavar="DB", help="The database to create, such as trial.db.")
+    ] = None,
+    plan: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Store this plan, a TOML file, in the new database."),
+    ] = None,
     write_plan: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a commented plan to edit.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a plan with comments, for you to edit."),
     ] = None,
 ) -> None:
-    """Create a trial, or write a plan to start from.
+    """Create an empty database, or write a plan to start from.
 
     Example: biotrial init --write-plan plan.toml; edit it; biotrial init trial.db --plan plan.toml
     """
@@ -50,12 +56,21 @@ def plan(
     amend: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Put this plan in force from now on.")
     ] = None,
-    why: Annotated[str | None, typer.Option(metavar="TEXT", help="Why it changes.")] = None,
-    who: Annotated[str | None, typer.Option(metavar="NAME", help="By default, your login.")] = None,
-    history: Annotated[bool, typer.Option("--history", help="List what has changed.")] = False,
+    why: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The reason for the change, for the record.")
+    ] = None,
+    who: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Your name, for the record. The default is your login name."
+        ),
+    ] = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="List the changes that have been made to the plan.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print the plan in force, or amend it in mid-trial.
+    """Print the plan in force, or amend it during a trial.
 
     Every revision is kept. Stored transactions keep the policy under which they were collected.
 

@@ -43,15 +43,30 @@ def parse_list(texts: Sequence[str] | None) -> list[float]:
 class Trying:
     thresholds: Annotated[
         list[str] | None,
-        _tried("LIST", "Such as 0.4,0.5 or 0.3:0.7:0.05.", "--thresholds", "--threshold"),
+        _tried(
+            "LIST",
+            "The thresholds to try, as a list such as 0.4,0.5 or a range such as 0.3:0.7:0.05.",
+            "--thresholds",
+            "--threshold",
+        ),
     ] = None
-    max_attempts: Annotated[list[str] | None, _tried("LIST", "Such as 1,3 or 1:5.")] = None
+    max_attempts: Annotated[
+        list[str] | None, _tried("LIST", "The attempt limits to try, such as 1,3 or 1:5.")
+    ] = None
     time_limits: Annotated[
-        list[str] | None, _tried("LIST", "In seconds.", "--time-limits", "--time-limit")
+        list[str] | None,
+        _tried("LIST", "The time limits to try, in seconds.", "--time-limits", "--time-limit"),
     ] = None
-    matches: Annotated[int | None, _tried("K", "Require K of the N attempts to match.")] = None
+    matches: Annotated[
+        int | None, _tried("K", "Accept only when this many attempts have matched.")
+    ] = None
     free_fta: Annotated[
-        bool | None, _tried(None, "A failed acquisition uses no attempt.", "--free-fta/--count-fta")
+        bool | None,
+        _tried(
+            None,
+            "Choose whether a failed capture is free, or uses up an attempt.",
+            "--free-fta/--count-fta",
+        ),
     ] = None
 
     def settings(self) -> dict[str, Any]:
@@ -69,14 +84,20 @@ class Trying:
 def policies(
     sources: Sources,
     target_far: Annotated[
-        str | None, _choice("RATE", "Recommend the lowest FRR whose FAR bound meets this.")
+        str | None,
+        _choice(
+            "RATE", "Recommend the policy with the lowest FRR whose FAR is shown to be within this."
+        ),
     ] = None,
     holdout: Annotated[
-        str | None, _choice("SHARE", "Measure the choice on this share of the crew.")
+        str | None,
+        _choice(
+            "SHARE", "Keep this share of the people out of the choice, and measure it on them."
+        ),
     ] = None,
-    seed: Annotated[int, _choice("N", "Draws who is held out.")] = 0,
+    seed: Annotated[int, _choice("N", "The random seed that decides who is held out.")] = 0,
     confidence: Annotated[
-        str, _choice("LEVEL", "Of the one-sided bounds; by default, 0.95.")
+        str, _choice("LEVEL", "The confidence level of the one-sided bounds. The default is 0.95.")
     ] = "0.95",
     rank: Rank = 1,
     every: Annotated[bool, typer.Option("--all", help="Show every policy tried.")] = False,

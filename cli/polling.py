@@ -23,29 +23,59 @@ def _option(metavar: str, text: str, *names: str) -> Any:
 def poll(
     trial: Trial,
     source: Annotated[
-        str, typer.Argument(metavar="URL|FILE", help="An address, or a TOML file of sources.")
+        str,
+        typer.Argument(
+            metavar="URL|FILE",
+            help="The address of a terminal or server, or a TOML file that lists several.",
+        ),
     ],
-    format: Annotated[str | None, _option("NAME", "hikvision or suprema.")] = None,
-    device: Annotated[str | None, _option("NAME", "The device's name in the trial.")] = None,
-    site: Annotated[str | None, _option("NAME", "Where it stands.")] = None,
-    ca_file: Annotated[Path | None, _option("FILE", "The certificates to trust, as PEM.")] = None,
-    timezone: Annotated[str | None, _option("ZONE", "The terminal's, if not the plan's.")] = None,
+    format: Annotated[
+        str | None,
+        _option(
+            "NAME", "Write hikvision for a Hikvision terminal, or suprema for a BioStar 2 server."
+        ),
+    ] = None,
+    device: Annotated[
+        str | None, _option("NAME", "The name under which to store the device's events.")
+    ] = None,
+    site: Annotated[str | None, _option("NAME", "The site at which the device stands.")] = None,
+    ca_file: Annotated[
+        Path | None, _option("FILE", "Trust the certificates in this PEM file.")
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        _option(
+            "ZONE", "The terminal's time zone, such as Europe/London. The default is the plan's."
+        ),
+    ] = None,
     clock: Annotated[
-        str | None, _option("wall|offset", "Which is right, if its offset is not the zone's.")
+        str | None,
+        _option(
+            "wall|offset",
+            "If the terminal's UTC offset disagrees with the time zone, say whether its wall "
+            "clock or its offset is right.",
+        ),
     ] = None,
     code: Annotated[
-        list[str] | None, _option("CODE=MEANING", "What an event code means. Repeatable.")
+        list[str] | None,
+        _option("CODE=MEANING", "Say what an event code means. You can repeat this."),
     ] = None,
-    once: Annotated[bool, typer.Option("--once", help="Read what there is, and stop.")] = False,
-    interval: Annotated[float, _option("SECONDS", "Between contacts with each source.")] = 15,
-    timeout: Annotated[float, _option("SECONDS", "The longest wait for an answer.")] = 30,
+    once: Annotated[
+        bool, typer.Option("--once", help="Read the events so far, and then stop.")
+    ] = False,
+    interval: Annotated[
+        float, _option("SECONDS", "How long to wait before asking each source again.")
+    ] = 15,
+    timeout: Annotated[float, _option("SECONDS", "How long to wait for an answer.")] = 30,
     retry_login: Annotated[
-        bool, typer.Option("--retry-login", help="Try once more the logins that were refused.")
+        bool, typer.Option("--retry-login", help="Try again any login that was refused before.")
     ] = False,
 ) -> None:
-    """Read the events of Hikvision terminals and BioStar 2 servers: their history, then new ones.
+    """Read events from Hikvision terminals and BioStar 2 servers.
 
-    The login comes from BIOTRIAL_DEVICE_USER and BIOTRIAL_DEVICE_PASSWORD, or from the file.
+    Set BIOTRIAL_DEVICE_USER and BIOTRIAL_DEVICE_PASSWORD to the device's login, and give its
+    address. To read several devices, give a file that lists them, which may also hold their logins.
+    Past events are read first, and then new ones until you press Ctrl+C.
 
     Example: biotrial poll site.db https://gate-1.example --format hikvision --device gate-1
     """

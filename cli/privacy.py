@@ -14,30 +14,49 @@ from biotrial.schema.errors import BiotrialError, UsageError, plural, quote
 if TYPE_CHECKING:
     from biotrial.api import Erased
 
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count what would change.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Count what would change, and change nothing.")
+]
 
 
 def erase(
     trial: Trial,
-    subject: Annotated[list[str], typer.Option(metavar="ID", help="The pseudonym. Repeatable.")],
+    subject: Annotated[
+        list[str],
+        typer.Option(
+            metavar="ID", help="The pseudonym of the person to erase. You can repeat this."
+        ),
+    ],
     unseen: Annotated[
-        bool, typer.Option("--unseen", help="Allow someone whose records have not arrived yet.")
+        bool,
+        typer.Option(
+            "--unseen", help="Erase someone even though none of their records has arrived yet."
+        ),
     ] = False,
     exact: Annotated[
-        bool, typer.Option("--exact", help="Take another case or other hyphens for someone else.")
+        bool,
+        typer.Option(
+            "--exact",
+            help="Erase only this exact spelling, and not those that differ in case or hyphens.",
+        ),
     ] = False,
     everywhere: Annotated[
         bool,
-        typer.Option("--everywhere", help="Replace it in devices and factors, even if a word."),
+        typer.Option(
+            "--everywhere",
+            help="Also replace the pseudonym in device names and factors, even if it is an "
+            "ordinary word.",
+        ),
     ] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove a person who withdrew consent. It cannot be undone.
+    """Remove a person's records for good, as when they withdraw consent.
 
-    No later import or merge brings them back. Only the count of withdrawals remains.
+    This cannot be undone, and no later import or merge brings them back. Only the number of
+    withdrawals is kept.
 
     Example: biotrial erase trial.db --subject S017
     """
@@ -73,17 +92,28 @@ def erase(
 
 def retention(
     trial: Trial,
-    days: Annotated[int, typer.Option(metavar="N", help="How long records keep identifiers.")],
-    delete: Annotated[bool, typer.Option("--delete", help="Delete the old records.")] = False,
+    days: Annotated[
+        int, typer.Option(metavar="N", help="How many days records keep their identifiers.")
+    ],
+    delete: Annotated[
+        bool,
+        typer.Option("--delete", help="Delete the old records, and not just their identifiers."),
+    ] = False,
     secret: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Random bytes that give each run the same stand-ins."),
+        typer.Option(
+            metavar="FILE",
+            help="A file of random bytes. With it, a person gets the same stand-in name in every "
+            "run.",
+        ),
     ] = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Take the identifiers off old records, or delete the records. It cannot be undone.
+    """Take the identifiers off old records, or delete those records.
+
+    This cannot be undone. Try it with --dry-run first.
 
     Example: biotrial retention site.db --days 90 --yes
     """
@@ -121,7 +151,10 @@ def retention(
 def remove_references(
     trial: Trial,
     subject: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Only this person's. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="Delete only this person's references. You can repeat this."
+        ),
     ] = None,
     yes: Yes = False,
     as_json: AsJson = False,

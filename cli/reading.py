@@ -26,9 +26,9 @@ class Reading:
         _option(
             "--format",
             "NAME",
-            "csv, tsv, spaces, excel, json, jsonl, parquet, wide, bob, bob-search, "
-            "labelled-scores, score-lists, matrix, zkteco, hikvision, suprema, biostar or "
-            "time-clock. Usually recognised.",
+            "The format is usually recognised. If not, name it: csv, tsv, spaces, excel, "
+            "json, jsonl, parquet, wide, bob, bob-search, labelled-scores, score-lists, "
+            "matrix, zkteco, hikvision, suprema, biostar or time-clock.",
         ),
     ] = None
     encoding: Annotated[
@@ -36,7 +36,9 @@ class Reading:
     ] = None
     timezone: Annotated[
         str | None,
-        _option("--timezone", "ZONE", "The zone of local times, such as Europe/London."),
+        _option(
+            "--timezone", "ZONE", "The time zone of the file's local times, such as Europe/London."
+        ),
     ] = None
     date_order: Annotated[
         str | None, _option("--date-order", "dmy|mdy", "How to read a date such as 03/04/2026.")
@@ -49,37 +51,49 @@ class Reading:
         _option("--header/--no-header", None, "Whether the first row names the columns."),
     ] = None
     key: Annotated[
-        Path | None, _option("--key", "FILE", "The labels for a score file that has none.")
+        Path | None,
+        _option("--key", "FILE", "Take the labels from this file, for a score file that has none."),
     ] = None
     sheet: Annotated[
-        list[str] | None, _option("--sheet", "NAME", "A workbook's sheet to read. Repeatable.")
+        list[str] | None,
+        _option("--sheet", "NAME", "Read this sheet of a workbook. You can repeat this."),
     ] = None
     map: Annotated[
         list[str] | None,
         _option(
             "--map",
             "FIELD=COLUMN",
-            "Read a column, by name or number, as a field; or with FIELD:THEIRS=OURS, a value as "
-            "another. Repeatable.",
+            "Say which column holds a field, by name or number, as in score=Similarity. To "
+            "translate a value, write FIELD:THEIRS=OURS. You can repeat this.",
         ),
     ] = None
     set: Annotated[
         list[str] | None,
-        _option("--set", "FIELD=VALUE", "Give every row this value. Repeatable."),
+        _option(
+            "--set",
+            "FIELD=VALUE",
+            "Give every row this value, as in device=gate-1. You can repeat this.",
+        ),
     ] = None
     ignore: Annotated[
-        list[str] | None, _option("--ignore", "COLUMN", "Leave a column out. Repeatable.")
+        list[str] | None,
+        _option("--ignore", "COLUMN", "Leave this column out. You can repeat this."),
     ] = None
     mapping: Annotated[
         Path | None,
-        _option("--mapping", "FILE", "Reading options saved by import --save-mapping."),
+        _option(
+            "--mapping",
+            "FILE",
+            "Use the reading options that `import --save-mapping` saved in this file.",
+        ),
     ] = None
     retry_window: Annotated[
         float | None,
         _option(
             "--retry-window",
             "SECONDS",
-            "In a device log, join a failure to the next event on its reader within this time.",
+            "In a device log, count an event as a retry if it follows a failure on the same "
+            "reader within this time.",
         ),
     ] = None
     clock_reset: Annotated[
@@ -87,17 +101,24 @@ class Reading:
         _option(
             "--clock-reset",
             "LINES|none",
-            "In a device log, the lines whose times are wrong, such as 120-340. Repeatable.",
+            "Name the lines of a device log whose times are wrong, such as 120-340. You can "
+            "repeat this.",
         ),
     ] = None
     keys_per_file: Annotated[
-        bool, _option("--keys-per-file", None, "Each file numbers its transactions afresh.")
+        bool,
+        _option("--keys-per-file", None, "Use this if each file numbers its transactions afresh."),
     ] = False
     as_new: Annotated[
-        bool, _option("--as-new", None, "Take a file that looks like one imported before.")
+        bool,
+        _option(
+            "--as-new",
+            None,
+            "Import a file even though it looks like one that was imported before.",
+        ),
     ] = False
     skip_bad: Annotated[
-        bool, _option("--skip-bad", None, "Set bad rows aside, and take the rest.")
+        bool, _option("--skip-bad", None, "Set bad rows aside and read the rest.")
     ] = False
 
     def options(self) -> "ReadOptions":

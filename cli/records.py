@@ -27,13 +27,17 @@ def merge(
     ],
     on_conflict: Annotated[
         Literal["refuse", "keep", "both"],
-        typer.Option(help="Merge nothing, keep this trial's version, or keep both."),
+        typer.Option(
+            help="What to do where the records disagree: merge nothing, keep this trial's version, "
+            "or keep both."
+        ),
     ] = "refuse",
     as_json: AsJson = False,
 ) -> None:
-    """Bring in other trial databases, in any order. Merging twice adds nothing.
+    """Copy the records of other databases into this one.
 
-    Corrections, the diary, the crew and the plan come too, and whoever withdrew is erased here.
+    Their corrections, diaries, volunteers and plans come too. Anyone who was erased in one of them
+    is erased here. The order does not matter, and merging a second time adds nothing.
 
     Example: biotrial merge all.db laptop-1.db laptop-2.db
     """
@@ -79,14 +83,21 @@ def backup(
     trial: Trial,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="PATH", help="A new file, or a folder."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="Write the backup to this new file, or into this folder.",
+        ),
     ],
     keep: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Then delete all but the folder's latest N backups."),
+        typer.Option(
+            metavar="N", help="Afterwards, delete all but the latest N backups in the folder."
+        ),
     ] = None,
 ) -> None:
-    """Copy a trial safely, even while it is being written to.
+    """Copy a database safely, even while it is in use.
 
     Example: biotrial backup trial.db -o /media/stick
     """
@@ -97,9 +108,11 @@ def backup(
 
 def restore(
     trial: Trial,
-    backup: Annotated[Path, typer.Argument(metavar="BACKUP", help="The copy to put in its place.")],
+    backup: Annotated[Path, typer.Argument(metavar="BACKUP", help="The backup to restore.")],
 ) -> None:
-    """Put a backup in a trial's place. The file that was there is kept under another name.
+    """Put a backup in a database's place.
+
+    The file that was there is kept under another name.
 
     Example: biotrial restore trial.db /media/stick/trial-20260504T170000Z.db
     """
@@ -118,26 +131,42 @@ def export(
     trial: TrialOrHub,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .jsonl, .parquet or .xlsx."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file to write: .csv, .jsonl, .parquet or .xlsx.",
+        ),
     ],
     subject: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only what is held about this person.")
+        str | None, typer.Option(metavar="ID", help="Export only what is held about this person.")
     ] = None,
     site: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Of a hub, only this site. Repeatable.")
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="From this time on.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Export only the records from this time on.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Export only the records before this time.")
+    ] = None,
     timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Of those times; by default, the plan's.")
+        str | None,
+        typer.Option(
+            metavar="ZONE", help="The time zone of --since and --until. The default is the plan's."
+        ),
     ] = None,
     comparisons: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Also write the offline scores: a .csv or .parquet."),
+        typer.Option(
+            metavar="FILE", help="Also write the offline scores to this .csv or .parquet file."
+        ),
     ] = None,
     force: Force = False,
 ) -> None:
-    """Write the attempt log, corrected. Importing it gives the same figures.
+    """Write the attempts to a file, with any corrections applied.
+
+    Importing that file gives the same figures.
 
     Example: biotrial export trial.db -o attempts.xlsx
     """
@@ -162,9 +191,10 @@ def export(
 
 
 def check(trial: Trial, as_json: AsJson = False) -> None:
-    """Check the file, and list what an assessor would query.
+    """Check a database, and list what an assessor would query.
 
-    Only damage or a contradiction fails the check, with exit status 1.
+    The check fails, with exit status 1, only if the file is damaged or its records contradict each
+    other.
 
     Example: biotrial check trial.db
     """

@@ -25,13 +25,18 @@ def _output(help: str) -> Any:
 
 @dataclass(frozen=True)
 class Presenting:
-    min_group: Annotated[int, _option("N", "Pool groups of fewer people; by default, 5.")] = 5
+    min_group: Annotated[
+        int, _option("N", "Pool the groups that have fewer people than this. The default is 5.")
+    ] = 5
     identifiers: Annotated[
-        bool, _option(None, "Name subjects, and quote the diary.", "--identifiers")
+        bool, _option(None, "Show people's identifiers, and quote the diary.", "--identifiers")
     ] = False
-    axes: Annotated[str, _option("deviate|log", "Of DET curves; by default, normal-deviate.")] = (
-        "deviate"
-    )
+    axes: Annotated[
+        str,
+        _option(
+            "deviate|log", "The scale of the axes of DET curves. The default is normal-deviate."
+        ),
+    ] = "deviate"
 
 
 _own = partial(option, panel="The lab's own, in place of the plan's")
@@ -39,21 +44,22 @@ _own = partial(option, panel="The lab's own, in place of the plan's")
 
 @dataclass(frozen=True)
 class Publishing:
-    client: Annotated[str | None, _own("TEXT", "For the cover.")] = None
+    client: Annotated[str | None, _own("TEXT", "The client's name, for the cover.")] = None
     number: Annotated[str | None, _own("TEXT", "The report's number.")] = None
-    issue: Annotated[str | None, _own("TEXT", "Its issue, such as 2.")] = None
-    issue_date: Annotated[str | None, _own("DATE", "Such as 2026-05-12.")] = None
+    issue: Annotated[str | None, _own("TEXT", "The report's issue, such as 2.")] = None
+    issue_date: Annotated[str | None, _own("DATE", "The date of issue, such as 2026-05-12.")] = None
     approvals: Annotated[
-        list[str] | None, _own("ROLE=NAME", "A line to sign. Repeatable.", "--approval")
+        list[str] | None,
+        _own("ROLE=NAME", "Add a line for this person to sign. You can repeat this.", "--approval"),
     ] = None
     logo: Annotated[str | None, _own("FILE", "A picture for the cover.")] = None
-    template: Annotated[str | None, _own("FILE", "A Word file whose styles to take.")] = None
+    template: Annotated[str | None, _own("FILE", "Take the styles from this Word file.")] = None
     sections: Annotated[
         list[str] | None,
         _own(
             "FILE",
-            "Markdown to add. Place it with after:NAME=FILE, before:NAME=FILE or annex=FILE. "
-            "Repeatable.",
+            "Add a section from this Markdown file. To place it, write after:NAME=FILE, "
+            "before:NAME=FILE or annex=FILE. You can repeat this.",
             "--section",
         ),
     ] = None
@@ -61,11 +67,18 @@ class Publishing:
 
 def report(
     sources: Sources,
-    output: Annotated[Path, _output("An .html, .pdf, .docx or .xlsx file.")],
+    output: Annotated[Path, _output("The file to write: .html, .pdf, .docx or .xlsx.")],
     by: By = None,
-    title: Annotated[str | None, _option("TEXT", "In place of the plan's name.")] = None,
+    title: Annotated[
+        str | None, _option("TEXT", "The report's title. The default is the plan's name.")
+    ] = None,
     kind: Annotated[
-        str | None, _option("KIND", "scenario or operational; by default, as the data suggests.")
+        str | None,
+        _option(
+            "KIND",
+            "Write scenario for a test with volunteers, or operational for a working site. By "
+            "default the data decides.",
+        ),
     ] = None,
     fairness: Annotated[
         bool, _option(None, "Add ratios and indices of fairness to each --by.", "--fairness")
@@ -83,10 +96,13 @@ def report(
     estimating: Estimating,
     reading: Reading,
 ) -> None:
-    """Write a report to send: HTML, PDF, Word or Excel.
+    """Write a report as HTML, PDF, Word or Excel.
 
-    A log with no ground truth gets the operational report, for the whole log or for a period. The
-    exit status is 3 if a requirement is not met, or is inconclusive; the report is still written.
+    Name the file with -o. Its ending chooses the format. For a working site, add a period such as
+    --period last-month. A log that does not say who really presented gets the report for a site.
+
+    If a requirement is not met or is inconclusive, the report is still written, and the exit status
+    is 3.
 
     Example: biotrial report trial.db -o report.pdf --by age_band --profile fido-1
     """
@@ -116,9 +132,11 @@ def report(
 
 
 def plot(
-    name: Annotated[str, typer.Argument(metavar="CHART", help="Which of those listed above.")],
+    name: Annotated[
+        str, typer.Argument(metavar="CHART", help="The chart to draw, from the list above.")
+    ],
     sources: Sources,
-    output: Annotated[Path, _output("An .svg, .png or .pdf file.")],
+    output: Annotated[Path, _output("The file to write: .svg, .png or .pdf.")],
     by: By = None,
     force: Force = False,
     *,

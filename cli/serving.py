@@ -20,23 +20,38 @@ if TYPE_CHECKING:
 def serve(
     trial: Trial,
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")
+        int,
+        typer.Option(
+            metavar="N", min=0, max=65535, help="The port to listen on. 0 takes any free port."
+        ),
     ] = 8000,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 is every network.")
+        str,
+        typer.Option(
+            metavar="ADDRESS",
+            help="The address to listen on. Give 0.0.0.0 to let other machines connect.",
+        ),
     ] = "127.0.0.1",
     address: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A name or IP address that stations use. Repeatable."),
+        typer.Option(
+            metavar="NAME",
+            help="A name or IP address by which other machines reach this one, for the "
+            "certificate. You can repeat this.",
+        ),
     ] = None,
     new_certificate: Annotated[
         bool, typer.Option("--new-certificate", help="Replace the generated certificate.")
     ] = False,
     tls_cert: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Use this PEM certificate instead.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Use this PEM certificate in place of a generated one."),
     ] = None,
     tls_key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Its key, if that is a file of its own.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The certificate's private key, if it is in a separate file."
+        ),
     ] = None,
     plain_http: Annotated[
         bool, typer.Option("--plain-http", help="Serve a network without encryption.")
@@ -48,13 +63,15 @@ def serve(
     notify: Destinations = None,
     timezone: Zone = None,
 ) -> None:
-    """Collect attempts over HTTP, and serve the station page and the dashboard.
+    """Serve the dashboard and the station page, and collect attempts over HTTP.
 
-    Creates the trial if need be. BIOTRIAL_STATION_TOKEN sets the token that may log attempts,
-    BIOTRIAL_VIEWER_TOKEN the one that may read, and BIOTRIAL_MANAGER_TOKEN the one that may also
-    answer alerts; otherwise they are generated, and kept in DB.tokens.
+    Run it, and open one of the links that it prints. The database is created if it does not exist.
+    To let other machines connect, add --host 0.0.0.0. It then serves HTTPS, with a certificate that
+    it makes for them to install.
 
-    On a network it serves HTTPS, with a certificate that it makes for tablets to install.
+    Three tokens control access. They are generated and kept in DB.tokens, unless you set them
+    yourself: BIOTRIAL_STATION_TOKEN may log attempts, BIOTRIAL_VIEWER_TOKEN may read, and
+    BIOTRIAL_MANAGER_TOKEN may also answer alerts.
 
     Example: biotrial serve trial.db --host 0.0.0.0
     """
@@ -138,19 +155,30 @@ def _print_qr_code(link: str) -> None:
 
 
 def forward(
-    url: Annotated[str, typer.Argument(metavar="URL", help="The collector.")],
+    url: Annotated[
+        str,
+        typer.Argument(
+            metavar="URL", help="The address of the machine that runs `biotrial serve`."
+        ),
+    ],
     spool: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="If the recorder was given one.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The spool file, if you named one for the recorder."),
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Move them to a new .jsonl instead."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Move the attempts to this new .jsonl file, and send nothing.",
+        ),
     ] = None,
 ) -> None:
-    """Send the attempts that a recorder left in its spool.
+    """Send the attempts that a recorder saved while it could not reach the server.
 
-    Takes the token from BIOTRIAL_STATION_TOKEN. Attempts that were refused are tried again. With
-    --output, nothing is sent: they go to a file that can be mended and imported.
+    Set BIOTRIAL_STATION_TOKEN to the server's station token first. Attempts that were refused
+    before are tried again. With --output, they go to a file that you can mend and import.
 
     Example: biotrial forward https://collector.example:8000
     """

@@ -31,35 +31,75 @@ def _attack(help: str, metavar: str | None = None) -> Any:
 
 @dataclass(frozen=True)
 class Simulating:
-    subjects: Annotated[int | None, _option("People in the crew.")] = None
-    devices: Annotated[int | None, _option("Devices, whose rates differ.")] = None
-    visits: Annotated[int | None, _option("Visits by each person.")] = None
-    mated: Annotated[int | None, _option("Mated transactions a person, device and visit.")] = None
-    non_mated: Annotated[int | None, _option("Non-mated ones, likewise.")] = None
-    max_attempts: Annotated[int | None, _option("The attempt limit.")] = None
+    subjects: Annotated[int | None, _option("The number of people.")] = None
+    devices: Annotated[int | None, _option("The number of devices. Each has rates of its own.")] = (
+        None
+    )
+    visits: Annotated[int | None, _option("The number of visits that each person makes.")] = None
+    mated: Annotated[
+        int | None,
+        _option("How many genuine transactions each person makes on each device in a visit."),
+    ] = None
+    non_mated: Annotated[
+        int | None,
+        _option("How many impostor transactions each person makes on each device in a visit."),
+    ] = None
+    max_attempts: Annotated[
+        int | None, _option("The number of attempts allowed in a transaction.")
+    ] = None
     fte: Annotated[float | None, _option("The first device's true FTE.")] = None
-    fta: Annotated[float | None, _option("Its true FTA on first attempts.")] = None
-    fnmr: Annotated[float | None, _option("Its true FNMR on first attempts.")] = None
-    fmr: Annotated[float | None, _option("Its true FMR on first attempts.")] = None
-    walk_away: Annotated[float | None, _option("The chance of leaving after a failure.")] = None
+    fta: Annotated[float | None, _option("The first device's true FTA on first attempts.")] = None
+    fnmr: Annotated[float | None, _option("The first device's true FNMR on first attempts.")] = None
+    fmr: Annotated[float | None, _option("The first device's true FMR on first attempts.")] = None
+    walk_away: Annotated[
+        float | None, _option("The chance that a person leaves after a failed attempt.")
+    ] = None
     seed: Annotated[int | None, _option("The same seed gives the same trial.")] = None
     samples: Annotated[bool, _option("Give each sample an id.", "--samples")] = False
-    offline: Annotated[bool, _option("Compare them with every reference.", "--offline")] = False
-    ratings: Annotated[bool, _option("Ask for satisfaction, from 1 to 5.", "--ratings")] = False
-    instances: Annotated[str | None, _list("The fingers or eyes. --fte is of each.")] = None
-    instances_needed: Annotated[int | None, _list("How many must enrol.", "N")] = None
-    modalities: Annotated[str | None, _list("Each has a scale of its own.")] = None
-    must_match: Annotated[str | None, _list("Of the modalities or instances.", "any|all")] = None
-    matchers: Annotated[str | None, _list("They all judge each acquisition.")] = None
-    device_attempts: Annotated[str | None, _list("Each device's attempt limit.", "N,N")] = None
-    device_thresholds: Annotated[str | None, _list("Each one's, near 0.5.", "X,X")] = None
-    attacks: Annotated[int | None, _attack("Attacks of each species, in each visit.")] = None
-    species: Annotated[
-        list[str] | None, _attack("How often an attempt with it matches. Repeatable.", "NAME=RATE")
+    offline: Annotated[
+        bool, _option("Compare each sample with every reference, offline.", "--offline")
+    ] = False
+    ratings: Annotated[bool, _option("Add ratings of satisfaction, from 1 to 5.", "--ratings")] = (
+        False
+    )
+    instances: Annotated[
+        str | None, _list("Name the fingers or eyes to enrol. --fte then applies to each.")
     ] = None
-    apcer: Annotated[float | None, _attack("Add a detector, with this APCER.")] = None
-    bpcer: Annotated[float | None, _attack("Add one with this BPCER.")] = None
-    non_response: Annotated[float | None, _attack("Add one with this non-response rate.")] = None
+    instances_needed: Annotated[
+        int | None, _list("How many of those fingers or eyes a person must enrol.", "N")
+    ] = None
+    modalities: Annotated[
+        str | None,
+        _list("Name the modalities, such as face,finger. Each has its own scale of scores."),
+    ] = None
+    must_match: Annotated[
+        str | None,
+        _list("Choose whether any or all of the modalities or instances must match.", "any|all"),
+    ] = None
+    matchers: Annotated[
+        str | None, _list("Name several matchers, which all judge each sample.")
+    ] = None
+    device_attempts: Annotated[
+        str | None, _list("Give each device its own attempt limit.", "N,N")
+    ] = None
+    device_thresholds: Annotated[
+        str | None, _list("Give each device its own threshold, near 0.5.", "X,X")
+    ] = None
+    attacks: Annotated[
+        int | None, _attack("How many attacks of each species are made in each visit.")
+    ] = None
+    species: Annotated[
+        list[str] | None,
+        _attack(
+            "Name a kind of attack, and how often an attempt with it matches. You can repeat this.",
+            "NAME=RATE",
+        ),
+    ] = None
+    apcer: Annotated[float | None, _attack("Add an attack detector with this APCER.")] = None
+    bpcer: Annotated[float | None, _attack("Add an attack detector with this BPCER.")] = None
+    non_response: Annotated[
+        float | None, _attack("Add an attack detector with this non-response rate.")
+    ] = None
 
     def stated(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value is not None}
@@ -76,7 +116,8 @@ class Simulating:
 def simulate(
     trial: Trial,
     attempts: Annotated[
-        int | None, typer.Option(min=1, help="Choose the crew's size to give about this many.")
+        int | None,
+        typer.Option(min=1, help="Simulate enough people to give about this many attempts."),
     ] = None,
     as_json: AsJson = False,
     *,
@@ -125,11 +166,14 @@ def _show_truth(truth: dict[str, dict[str, float]]) -> None:
 
 
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The folder to write to.")] = Path(
         "demo"
     ),
 ) -> None:
-    """Simulate a trial into DIR/trial.db, print its analysis and write DIR/report.html."""
+    """Try biotrial on a simulated trial.
+
+    It writes DIR/trial.db and DIR/report.html, and prints the analysis.
+    """
     from biotrial import api
     from biotrial.api.simulating import holds_only_simulation
     from biotrial.cli.show import show_analysis

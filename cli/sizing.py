@@ -27,35 +27,54 @@ def size(
     far: Annotated[float | None, _rate("--far", "The limit on FAR or FMR.")] = None,
     pilot: Annotated[
         list[Path] | None,
-        typer.Option(metavar="SOURCE", help="A trial or a log, which supplies the five below."),
+        typer.Option(
+            metavar="SOURCE", help="Take the next five settings from this earlier trial or log."
+        ),
     ] = None,
     expected: Annotated[
-        float | None, _rate("--expected", "The true rate; by default, 0: no errors are allowed.")
+        float | None,
+        _rate("--expected", "The rate that you expect. The default is 0, which allows no errors."),
     ] = None,
     transactions: Annotated[
         int | None,
         typer.Option(
-            metavar="N", help="By each subject, or against each reference; by default, 1."
+            metavar="N",
+            help="How many transactions each subject makes, in all or for FAR against each "
+            "reference. The default is 1.",
         ),
     ] = None,
     references: Annotated[
         int | None,
-        typer.Option(metavar="N", help="FAR: how many others each subject tries; by default, all."),
+        typer.Option(
+            metavar="N",
+            help="For FAR, how many other people's references each subject tries. By default they "
+            "try all.",
+        ),
     ] = None,
     correlation: Annotated[
         float | None,
-        typer.Option(metavar="R", help="Between trials of one subject or pair; by default, 0.2."),
+        typer.Option(
+            metavar="R",
+            help="The correlation between the results of one subject or pair. The default is 0.2.",
+        ),
     ] = None,
     spread: Annotated[
         float | None,
         typer.Option(
-            metavar="S", help="FAR: the sd of subjects' rates over the mean; by default, 1."
+            metavar="S",
+            help="For FAR, the standard deviation of subjects' rates divided by their mean. The "
+            "default is 1.",
         ),
     ] = None,
-    power: Annotated[float, _rate("--power", "The chance that the test shows the claim.")] = 0.8,
-    confidence: Annotated[float, _rate("--confidence", "Of the upper bound.")] = 0.95,
+    power: Annotated[
+        float,
+        _rate("--power", "The chance that the test will show the rate to be within the limit."),
+    ] = 0.8,
+    confidence: Annotated[
+        float, _rate("--confidence", "The confidence level of the upper bound.")
+    ] = 0.95,
     two_sided: Annotated[
-        bool, typer.Option("--two-sided", help="The bound is the top of a two-sided interval.")
+        bool, typer.Option("--two-sided", help="Take the top of a two-sided interval as the bound.")
     ] = False,
     as_json: AsJson = False,
     *,
@@ -63,7 +82,9 @@ def size(
     selecting: Selecting,
     reading: Reading,
 ) -> None:
-    """How many subjects and transactions it takes to show a rate within a limit.
+    """Work out how many people and transactions a trial needs.
+
+    Give the limit that you want to show a rate to be within, with --frr or --far.
 
     Example: biotrial size --frr 5% --expected 2% --transactions 5
     """

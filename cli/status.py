@@ -24,9 +24,10 @@ def status(
     everyone: Annotated[bool, typer.Option("--all", help="List all people and devices.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show progress against the plan, who still owes what, and the crew's make-up.
+    """Show how far a trial has got, and what each volunteer still has to do.
 
-    It shows no results, so an operator who reads it stays blind.
+    It shows no results, so an operator who reads it stays blind to them. To see how a working site
+    is doing, use `biotrial monitor`.
 
     Example: biotrial status trial.db
     """

@@ -16,20 +16,27 @@ def token(
     trial: Trial,
     action: Annotated[Literal["add", "revoke", "list"], typer.Argument(metavar="add|revoke|list")],
     name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="Of the person or station that holds it.")
+        str | None,
+        typer.Argument(
+            metavar="NAME", help="The name of the person or station that holds the token."
+        ),
     ] = None,
     role: Annotated[
         Literal["station", "viewer", "manager"] | None,
-        typer.Option(help="It may log attempts; read results; or read and answer alerts."),
+        typer.Option(
+            help="A station may log attempts, a viewer may read results, and a manager may also "
+            "answer alerts."
+        ),
     ] = None,
     site: Annotated[
-        str | None, typer.Option(metavar="NAME", help="It sees and writes only this site.")
+        str | None, typer.Option(metavar="NAME", help="Let the token see and write only this site.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give a station or a person a token of their own, revoke one, or list them.
+    """Add, revoke or list the tokens of named people and stations.
 
-    `add` prints the token, which cannot be shown again. A running server follows at once.
+    `add` prints the new token, which cannot be shown again. A running server takes up each change
+    at once.
 
     Example: biotrial token trial.db add munich-tablet --role station --site munich
     """

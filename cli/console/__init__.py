@@ -24,14 +24,14 @@ def console(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="The operator, as logged; by default, your login.",
+            help="The operator's name, for the log. The default is your login name.",
         ),
     ] = None,
 ) -> None:
     """Log a live trial from the keyboard.
 
-    Type or scan a pseudonym. Space starts an attempt; M, N or F ends it as a match, a non-match or
-    a failed acquisition. The bell means: look at the screen.
+    Type or scan a person's pseudonym, and press Space to start an attempt. Press M for a match, N
+    for a non-match or F for a failed capture. If the bell sounds, look at the screen.
 
     Example: biotrial console trial.db --device gate-1
     """
