@@ -109,7 +109,6 @@ from biotrial.api.imports import list_imports as list_imports
 from biotrial.api.imports import withdraw_import as withdraw_import
 from biotrial.api.loading import load as load
 from biotrial.api.merging import merge as merge
-from biotrial.api.monitoring import When as When
 from biotrial.api.monitoring import monitor as monitor
 from biotrial.api.monitoring import operations as operations
 from biotrial.api.notifying import Notifier as Notifier
@@ -144,6 +143,7 @@ from biotrial.api.trials import plan_revisions as plan_revisions
 from biotrial.api.trials import recruit as recruit
 from biotrial.api.trials import status as status
 from biotrial.api.webhook import Webhook as Webhook
+from biotrial.api.when import When as When
 from biotrial.collector.audit.history import Change as Change
 from biotrial.collector.audit.history import Event as Event
 from biotrial.collector.audit.merge import Merged as Merged

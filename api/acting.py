@@ -9,7 +9,8 @@ from pathlib import Path
 from biotrial.analysis.monitoring.results import NO_LEVEL, Alert
 from biotrial.analysis.monitoring.sitetime import LONGEST_PERIOD, SiteClock, parse_length
 from biotrial.api.deployment import acts_by, site_names, site_of_device
-from biotrial.api.monitoring import When, monitor
+from biotrial.api.monitoring import monitor
+from biotrial.api.when import When
 from biotrial.collector.audit.corrections import signature, stated
 from biotrial.collector.privacy.redaction import redacted
 from biotrial.collector.trials.access import read_trial, write_trial

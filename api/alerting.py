@@ -15,9 +15,10 @@ from biotrial.analysis.monitoring.sitetime import SiteClock
 from biotrial.analysis.monitoring.wording import alert_text
 from biotrial.analysis.serialize import to_plain
 from biotrial.api.deployment import acts_by
-from biotrial.api.monitoring import When, observe
+from biotrial.api.monitoring import observe
 from biotrial.api.notifying import Notifier
 from biotrial.api.webhook import Webhook
+from biotrial.api.when import When
 from biotrial.collector.trials.access import read_trial, write_trial
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.clock import MICROSECOND, now, to_instant

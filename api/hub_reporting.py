@@ -5,7 +5,7 @@ from dataclasses import replace
 from biotrial.analysis.monitoring.sitetime import DAY, SiteClock
 from biotrial.api.hub_loading import narrowed, opened
 from biotrial.api.loading import Where
-from biotrial.api.monitoring import LAST, When
+from biotrial.api.when import LAST, When
 from biotrial.schema.clock import now
 from biotrial.schema.hub import Hub
 from biotrial.schema.store.hub import sites

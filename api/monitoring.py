@@ -1,8 +1,8 @@
 """How a site is doing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import cast
 
@@ -21,7 +21,6 @@ from biotrial.analysis.monitoring.sitetime import (
     MINUTE,
     SiteClock,
     last_of,
-    parse_length,
 )
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.checkpoints import needed_from, resumed, unclocked_attempts
@@ -34,11 +33,11 @@ from biotrial.api.deployment import (
     histories_of,
     site_of_device,
 )
+from biotrial.api.when import LAST, When
 from biotrial.collector.trials.access import read_trial
 from biotrial.schema.acts import Act
-from biotrial.schema.advice import Option
 from biotrial.schema.clock import now
-from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.errors import BiotrialError
 from biotrial.schema.records import known
 from biotrial.schema.sites import named
 from biotrial.schema.store import heartbeats
@@ -48,38 +47,7 @@ from biotrial.schema.store.periods import Periods, diary_between, latest_time
 from biotrial.schema.store.plans import current_plan, site_timezone
 from biotrial.schema.vocabulary import MICROSECONDS
 
-LAST = "last"
 AHEAD = 5 * MINUTE  # by which a clock may be fast without remark
-
-
-@dataclass(frozen=True, kw_only=True)
-class When:
-    """A period. Times are ISO 8601 text or datetimes; with no offset, they are the site's."""
-
-    at: datetime | str | None = None  # its end; "last" is just after the last record
-    period: timedelta | str | None = None  # its length, such as "8h", or "last-month" or "2026-11"
-    since: datetime | str | None = None  # its start, in place of a length
-    timezone: str | None = None  # in place of the plan's
-
-    def bounds(self, clock: SiteClock, end: int, start: int | None = None) -> tuple[int, int]:
-        """`end` and `start` are the defaults; with no start, it is a day long."""
-        if self.since is not None and self.period is not None:
-            raise UsageError("give ", Option("since"), " or ", Option("period"), ", but not both")
-        if self.at not in (None, LAST):
-            end = clock.instant(self.at or "")
-        if month := clock.month(self.period, None if self.at is None else end):
-            return month
-        if self.since is not None:
-            start = clock.instant(self.since)
-        elif self.period is not None or start is None:
-            length = timedelta(days=1) if self.period is None else self.period
-            start = clock.earlier(end, parse_length(length) if isinstance(length, str) else length)
-        if start >= end:
-            raise UsageError(
-                f"the period starts at {clock.moment(start):%Y-%m-%d %H:%M}, which is not before "
-                f"its end at {clock.moment(end):%Y-%m-%d %H:%M}"
-            )
-        return start, end
 
 
 def monitor(

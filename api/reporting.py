@@ -23,9 +23,9 @@ from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.analyzing import analyze, as_confidence, as_dataset
 from biotrial.api.annex import deviations, without_names
 from biotrial.api.loading import Loadable, LoadOptions, Where, hub_among
-from biotrial.api.monitoring import When
 from biotrial.api.site_reporting import site_period
 from biotrial.api.stated_command import arguments
+from biotrial.api.when import When
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.ingest.writer import under_plan
 from biotrial.schema.errors import BiotrialError, UsageError, quote

@@ -13,7 +13,8 @@ from biotrial.analysis.monitoring.results import Operations
 from biotrial.analysis.monitoring.service import Service, service_of
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.deployment import histories_of
-from biotrial.api.monitoring import When, survey
+from biotrial.api.monitoring import survey
+from biotrial.api.when import When
 from biotrial.schema.acts import Act
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import BiotrialError

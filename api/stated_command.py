@@ -10,7 +10,7 @@ from biotrial.analysis.report.options import ReportOptions
 from biotrial.analysis.report.pooling import is_identifier
 from biotrial.analysis.requirement_terms import as_requirements, as_text
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.api.monitoring import When
+from biotrial.api.when import When
 from biotrial.collector.files.options import ReadOptions
 from biotrial.schema.advice import Option
 from biotrial.schema.policy import Modality, Policy

@@ -22,6 +22,11 @@ COUNTS = (
     "failures",
     "untold",  # presentations of transactions whose log does not tell every acquisition
     "timed",
+    # With these, a period's rates are bounded or not measurable exactly where `monitor`'s are.
+    "unacquired",  # all presentations that gave no sample, those of untold transactions too
+    "unstated",  # presentations whose own acquisition is not known
+    "samples",  # attempts that may have given a sample
+    "judged",  # those of them that have a verdict
 )
 
 

@@ -28,7 +28,8 @@ class Choice(BaseModel):
 
 
 def look(settings: Settings, access: Access, choice: Choice, *, brief: bool = True) -> "Operations":
-    from biotrial.api.monitoring import When, monitor, monitor_site_alone
+    from biotrial.api.monitoring import monitor, monitor_site_alone
+    from biotrial.api.when import When
 
     site, device = access.site_for(choice.site), choice.device
     if access.site and device is not None:  # `monitor` would answer a wrong name with all names

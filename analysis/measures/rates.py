@@ -298,7 +298,7 @@ class RateEstimator:
         if unsettled.any():
             at_worst, counts = self._rates(clusters, errors | unsettled), clusters.count(unsettled)
             reasons = where(counts > 0, why_open if isinstance(why_open, str) else why_open())
-            figures = list(map(_bounded, figures, at_worst, counts.tolist(), reasons))
+            figures = list(map(bounded, figures, at_worst, counts.tolist(), reasons))
         return with_cautions(figures, self._cautions)
 
     def _rates(self, clusters: SubjectClusters, errors: Mask) -> list[Figure]:
@@ -419,7 +419,7 @@ def _listed_limits(needed: int, highest: int) -> list[int]:
     return sorted({*range(needed, min(highest, needed + LIMITS_LISTED - 1) + 1), highest})
 
 
-def _bounded(at_best: Figure, at_worst: Figure, undetermined: int, reason: str | None) -> Figure:
+def bounded(at_best: Figure, at_worst: Figure, undetermined: int, reason: str | None) -> Figure:
     if not undetermined:
         return at_best
     return Figure(

@@ -5,17 +5,20 @@ import pyarrow as pa
 
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.groups import Groups
+from biotrial.analysis.measures.rates import ALL
 from biotrial.analysis.monitoring.sitetime import DAY, HOUR, SiteClock
-from biotrial.analysis.monitoring.traffic import traffic_of
+from biotrial.analysis.monitoring.traffic import Recognitions, traffic_of
 from biotrial.analysis.replay.replay import replay
 from biotrial.schema.hours import TIME_COUNT, HourlySums, steps_of
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Floats, Ints, known
+from biotrial.schema.vocabulary import Kind
 
 
 def hourly_sums(dataset: Dataset, part: Ints, clock: SiteClock) -> HourlySums:
     """`part` puts each transaction in a part, which is summed by itself."""
-    traffic = traffic_of(replay(dataset, Policy()))
+    replayed = replay(dataset, Policy())
+    traffic = traffic_of(replayed)
     wall = clock.wall(traffic.started)
     starts, hour = np.unique(traffic.started - wall % HOUR, return_inverse=True)
     places = len(dataset.records.names.devices) + 1  # the first is for all devices
@@ -23,6 +26,8 @@ def hourly_sums(dataset: Dataset, part: Ints, clock: SiteClock) -> HourlySums:
     keys, cell = np.unique(np.append(of_all, of_all + traffic.device + 1), return_inverse=True)
     cells, untold = Groups(cell, len(keys)), ~known(traffic.failures)
     runs, timed = dataset.runs, known(traffic.seconds)
+    shown = Recognitions(replayed, Kind.VERIFY).attempts_of(ALL)
+    told, samples = shown & dataset.tell_acquisition, shown & (dataset.acquired != 0)
     counts = {
         "transactions": traffic.biometric,
         "attempts": (runs.last - runs.first + 1)[traffic.row] * traffic.biometric,
@@ -34,6 +39,10 @@ def hourly_sums(dataset: Dataset, part: Ints, clock: SiteClock) -> HourlySums:
         "failures": traffic.failures * ~untold,
         "untold": traffic.presentations * untold,
         "timed": timed,
+        "unacquired": runs.count(told & (dataset.acquired == 0))[traffic.row],
+        "unstated": runs.count(told & ~known(dataset.acquired))[traffic.row],
+        "samples": runs.count(samples)[traffic.row],
+        "judged": runs.count(samples & known(replayed.match))[traffic.row],
     }
     last = np.zeros(len(keys), np.int64)
     np.maximum.at(last, cell, np.tile(np.arange(len(traffic)), 2))

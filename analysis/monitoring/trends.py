@@ -21,7 +21,7 @@ def settled_rate(figure: Figure) -> float | None:
     if not figure.undetermined:
         return figure.value
     counts = np.array([[figure.errors], [figure.trials], [figure.undetermined]])
-    return _rates(*counts)[0]
+    return settled_rates(*counts)[0]
 
 
 def trend(traffic: Traffic, devices: Mapping[str, int], edges: Ints, clock: SiteClock) -> Trend:
@@ -57,8 +57,8 @@ def _series(traffic: Traffic, cells: Groups, length: int) -> list[Series]:
         "transactions": cells.count(traffic.biometric).tolist(),
         "fallbacks": cells.count(traffic.fallback).tolist(),
         "undetermined": rejections[2].tolist(),
-        "rejection_rate": _rates(*rejections),
-        "fta": _rates(*map(cells.total, acquisitions)),
+        "rejection_rate": settled_rates(*rejections),
+        "fta": settled_rates(*map(cells.total, acquisitions)),
         "median_time": medians,
         "p95_time": p95s,
     }
@@ -83,7 +83,7 @@ def heat_map(traffic: Traffic, start: int, end: int, clock: SiteClock) -> HeatMa
     return HeatMap(
         start=clock.moment(start),
         per_hour=weeks(_ratios(cells.count(traffic.biometric), hours.total(covered))),
-        rejection_rate=weeks(_rates(*_rejections(traffic, cells))),
+        rejection_rate=weeks(settled_rates(*_rejections(traffic, cells))),
     )
 
 
@@ -92,7 +92,7 @@ def _rejections(traffic: Traffic, cells: Groups) -> tuple[Ints, Ints, Ints]:
     return cells.count(traffic.rejected == 1), cells.count(traffic.counted), undetermined
 
 
-def _rates(
+def settled_rates(
     errors: Ints | Floats, trials: Ints | Floats, undetermined: Ints | Floats
 ) -> list[float | None]:
     return _ratios(errors, (trials - undetermined) * (undetermined <= np.maximum(1, FEW * trials)))

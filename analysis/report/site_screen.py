@@ -41,7 +41,7 @@ def site_screen(result: Operations, width: int) -> Document:
     if result.last_record:
         at_last = Message("To see the period up to that record, give ", Option("at", "last"), ".")
         notes.append(Paragraph(at_last))
-    busy = [_site(result.site), _trends(result, width), _heat_map(result)]
+    busy = [_site(result.site), trend_lines(result, width), _heat_map(result)]
     people = [f"{each.subject}: {wording.struggler_text(each)}" for each in result.re_enrol]
     sites = {own.site for own in result.devices.values()}
     title = ", ".join(filter(None, [result.name, *(sites if len(sites) == 1 else ())])) or "Site"
@@ -51,10 +51,10 @@ def site_screen(result: Operations, width: int) -> Document:
         _sites(result) if len(result.sites) > 1 else (),
         _devices(result) if result.site.last_seen else (),
         *(busy if result.site.transactions else ()),
-        _listing("People to enrol again", people),
-        _listing("Out of service", [_absence(act) for act in result.out_of_service]),
-        _listing("Cleared", _cleared(result)),
-        _listing("Diary", [wording.event_text(event) for event in reversed(result.diary)]),
+        listing("People to enrol again", people),
+        listing("Out of service", [_absence(act) for act in result.out_of_service]),
+        listing("Cleared", _cleared(result)),
+        listing("Diary", [wording.event_text(event) for event in reversed(result.diary)]),
         notes,
     )
 
@@ -87,7 +87,7 @@ def _alerts(result: Operations) -> Iterator[Block]:
     entries.sort(key=lambda entry: entry.tone != "bad")
     most = MOST_ALERTS if len(result.sites) > 1 else len(entries)
     yield from entries[:most]
-    yield from _more(len(entries) - most, Option("site"))
+    yield from more(len(entries) - most, Option("site"))
 
 
 def _alert(alert: Alert) -> str:
@@ -154,7 +154,7 @@ def _devices(result: Operations) -> Iterator[Block]:
         texts += [wording.cell_text(each, own) for each in measures]
         lines.append([Cell(text, tone=tone) for text in texts])
     yield Table("", ["Device", "Last used", *(each.name for each in measures)], lines)
-    yield from _more(hidden, Option("json"))
+    yield from more(hidden, Option("json"))
 
 
 def _site(site: Performance) -> Iterator[Block]:
@@ -170,7 +170,7 @@ def _margin(figure: Figure) -> str:
     return "margin " * (not figure.undetermined) + interval_text(figure)
 
 
-def _trends(result: Operations, width: int) -> Iterator[Block]:
+def trend_lines(result: Operations, width: int) -> Iterator[Block]:
     room = max(width - LABEL - SCALE, 10)
     hourly = result.hourly if result.hourly and len(result.hourly.starts) <= room else None
     trend = hourly or result.daily
@@ -208,13 +208,13 @@ def _heat_map(result: Operations) -> Iterator[Block]:
         yield Paragraph(f"{name:<{LABEL}}{shades}")
 
 
-def _listing(title: str, items: list[str]) -> Iterator[Block]:
+def listing(title: str, items: list[str]) -> Iterator[Block]:
     if items:
         yield from (Heading(title), Bullets(items[:LISTED]))
-    yield from _more(len(items) - LISTED, Option("json"))
+    yield from more(len(items) - LISTED, Option("json"))
 
 
-def _more(count: int, option: Option) -> Iterator[Block]:
+def more(count: int, option: Option) -> Iterator[Block]:
     if count > 0:
         yield Bullets(
             [Message(f"and {count:,} more", Advice(", which ", option, " lists"))], "muted"

@@ -28,7 +28,7 @@ def pause_after(cost: float, last_cost: float) -> float:
 
 def _keep_watch(settings: Settings, stopping: threading.Event) -> None:
     from biotrial.api.alerting import watch
-    from biotrial.api.monitoring import When
+    from biotrial.api.when import When
 
     told: list[str] = []
     last_cost = 0.0

@@ -146,6 +146,10 @@ class HubHourRow(HubRow, table=True):
     failures: int
     untold: int
     timed: int
+    unacquired: int
+    unstated: int
+    samples: int
+    judged: int
     whole: bool  # it sums all the site's devices
     site: str
     device: str | None

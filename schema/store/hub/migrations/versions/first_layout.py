@@ -34,6 +34,7 @@ CREATE TABLE hours (
     part int NOT NULL, day date NOT NULL, transactions int NOT NULL, attempts int NOT NULL,
     fallbacks int NOT NULL, counted int NOT NULL, rejected int NOT NULL, undetermined int NOT NULL,
     presentations int NOT NULL, failures int NOT NULL, untold int NOT NULL, timed int NOT NULL,
+    unacquired int NOT NULL, unstated int NOT NULL, samples int NOT NULL, judged int NOT NULL,
     whole boolean NOT NULL, site varchar NOT NULL, device varchar, times bytea NOT NULL
 ) PARTITION BY LIST (site);
 CREATE INDEX hours_by_day ON hours (whole, day);
