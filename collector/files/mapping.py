@@ -19,7 +19,9 @@ def load_mapping(path: Path) -> ReadOptions:
 
     try:
         settings = tomllib.loads(path.read_text("utf-8-sig"))
-        if unknown := sorted(settings.keys() - (vars(ReadOptions()).keys() - {"site_zone"})):
+        if unknown := sorted(
+            settings.keys() - (vars(ReadOptions()).keys() - {"site_zone", "settled"})
+        ):
             raise BiotrialError(f"{path}: {unknown[0]!r} is not a reading option")
         return TypeAdapter(ReadOptions).validate_python(settings)
     except ValidationError as error:
