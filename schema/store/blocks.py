@@ -121,14 +121,19 @@ def _select_block(database: Database, kind: type[Columns], number: int, keys: bo
 def _select(
     database: Database, kind: type[Columns], condition: str, values: Sequence[object], *, keys: bool
 ) -> Rows:
-    dtypes = row_dtypes(kind)
+    # Counting is far quicker than fetching, and most logs leave many columns empty.
+    source, every = f"FROM {kind.table} WHERE {condition} ORDER BY id", row_dtypes(kind)
+    counts = ", ".join(f"count({sql_name(kind, name)})" for name in every)
+    filled = dict(
+        zip(every, database.execute(f"SELECT {counts} {source}", values).fetchone(), strict=True)
+    )
+    dtypes = {name: dtype for name, dtype in every.items() if name == "id" or filled[name]}
     selected = ", ".join(
         sql_name(kind, name)
         if dtype.kind == "f"
         else f"coalesce({sql_name(kind, name)}, {UNKNOWN})"
         for name, dtype in dtypes.items()
     )
-    source = f"FROM {kind.table} WHERE {condition} ORDER BY id"
     table = np.fromiter(
         database.execute(f"SELECT {selected} {source}", values), list(dtypes.items())
     )
