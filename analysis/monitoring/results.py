@@ -5,6 +5,7 @@ and before its end.
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -71,7 +72,7 @@ class Series:
 class Trend:
     starts: list[datetime]  # of each clock hour or day; the period may cut the first and the last
     site: Series
-    devices: dict[str, Series]
+    devices: Mapping[str, Series]
 
 
 @dataclass(frozen=True, kw_only=True)

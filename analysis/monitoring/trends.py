@@ -1,13 +1,13 @@
 """A site's figures by hour, by day, and by hour of the week."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.figure import Figure
-from biotrial.analysis.measures.distributions import percentile
 from biotrial.analysis.monitoring.results import HeatMap, Series, Trend
 from biotrial.analysis.monitoring.sitetime import DAY, HOUR, SiteClock, weekday
 from biotrial.analysis.monitoring.traffic import Traffic
@@ -28,28 +28,47 @@ def trend(traffic: Traffic, devices: Mapping[str, int], edges: Ints, clock: Site
     """`devices` gives the codes of those that get a series; UNKNOWN for one with no records."""
     traffic, length = traffic.between(edges[0], edges[-1]), len(edges) - 1
     step = edges.searchsorted(traffic.started, "right") - 1
-    # Each device that is not wanted, or has no records, takes a spare place.
-    place = np.full(max(traffic.device.max(initial=0), *devices.values(), 0) + 2, len(devices))
-    place[list(devices.values())] = np.arange(len(devices))
-    cells = Groups(place[traffic.device] * length + step, (len(devices) + 1) * length)
     return Trend(
         starts=[clock.moment(edge) for edge in edges[:-1].tolist()],
         site=_series(traffic, Groups(step, length), length)[0],
-        devices=dict(zip(devices, _series(traffic, cells, length), strict=False))
-        if devices
-        else {},
+        devices=_DeviceSeries(traffic, devices, step, length),
     )
+
+
+class _DeviceSeries(Mapping[str, Series]):
+    """Worked out when one is first read: a month of a fleet has millions, and few views use any."""
+
+    def __init__(self, traffic: Traffic, codes: Mapping[str, int], step: Ints, length: int) -> None:
+        self._traffic, self._codes, self._step, self._length = traffic, codes, step, length
+
+    @cached_property
+    def _all(self) -> dict[str, Series]:
+        traffic, codes, length = self._traffic, self._codes, self._length
+        # Each device that is not wanted, or has no records, takes a spare place.
+        place = np.full(max(traffic.device.max(initial=0), *codes.values(), 0) + 2, len(codes))
+        place[list(codes.values())] = np.arange(len(codes))
+        cells = Groups(place[traffic.device] * length + self._step, (len(codes) + 1) * length)
+        return dict(zip(codes, _series(traffic, cells, length), strict=False))
+
+    def __getitem__(self, device: str) -> Series:
+        return self._all[device]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._codes)
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def __repr__(self) -> str:
+        return repr(self._all)
 
 
 def _series(traffic: Traffic, cells: Groups, length: int) -> list[Series]:
     """The cells are the hours or days of one series after another."""
     timed = known(traffic.seconds)
     used, cell = np.unique(cells.codes[timed], return_inverse=True)
-    medians: list[float | None] = [None] * cells.size
-    p95s = medians.copy()
-    times = Groups(cell, len(used)).sorted(traffic.seconds[timed], np.ones(len(cell), bool))
-    for place, own in zip(used.tolist(), times, strict=True):
-        medians[place], p95s[place] = percentile(own, 0.5), percentile(own, 0.95)
+    times, spans = Groups(cell, len(used)).ordered(traffic.seconds[timed], np.ones(len(cell), bool))
+    medians, p95s = (_placed(spans.percentile(times, s), used, cells.size) for s in (0.5, 0.95))
     untold = ~known(traffic.failures)
     acquisitions = traffic.failures * ~untold, traffic.presentations, traffic.presentations * untold
     rejections = _rejections(traffic, cells)
@@ -99,4 +118,11 @@ def settled_rates(
 
 
 def _ratios(above: Ints | Floats, below: Ints | Floats) -> list[float | None]:
-    return [a / b if b else None for a, b in zip(above.tolist(), below.tolist(), strict=True)]
+    used = np.flatnonzero(below)
+    return _placed(above[used] / below[used], used, len(below))
+
+
+def _placed(values: Floats, places: Ints, size: int) -> list[float | None]:
+    found = np.full(size, None)
+    found[places] = values
+    return list(found.tolist())
