@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -67,7 +68,8 @@ def analyze_dataset(
     side_by_side = {name: figures(part, policy, confidence, asked) for name, part in unlike}
     replayed = replace(replay(dataset, policy), pools_unlike=bool(side_by_side))
     verdicts = judge(replayed, confidence, asked, requirements or {})
-    (whole,) = figures_of(replayed, confidence, asked)
+    # On a copy, whose memory is free again before the groups need theirs.
+    (whole,) = figures_of(copy(replayed), confidence, asked)
     worst = worst_subjects(replayed, asked.rank)
     trends = habituation(replayed, confidence, asked.rank) if detail else None
 
@@ -160,14 +162,15 @@ def figures_of(replayed: Replay, confidence: Confidence, asked: AnalysisOptions)
         return found | {"policy": policy_in_force(part), "factors": factors}
 
     columns: dict[str, list[Any]] = {
+        # Those that sort come first, while there is most room.
+        "scores": sections.all_scores,
+        "throughput": throughput(replayed),
+        "times": sections.all_times,
         "counts": _counts(replayed),
         "enrolment": sections.enrolments,
         "verification": sections.verifications,
-        "scores": sections.all_scores,
         "identification": sections.identifications,
         "attacks": sections.all_attacks,
-        "times": sections.all_times,
-        "throughput": throughput(replayed),
     }
     rest = each_apart(replayed, rarer, _has_rarer_sections(replayed.dataset))
     return [

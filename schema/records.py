@@ -62,12 +62,14 @@ def take(column: NDArray[Any], rows: Ints) -> NDArray[Any]:
 
 
 def gathered(values: NDArray[Any], rows: Ints | Mask) -> NDArray[Any]:
-    """`values[rows]`, twice as fast for many rows, since it widens a few of them at a time."""
-    if len(rows) <= CHUNK or rows.dtype == bool or not values.flags.c_contiguous:
+    """`values[rows]`, twice as fast for many rows, since it takes a few of them at a time."""
+    if len(rows) <= CHUNK or not values.flags.c_contiguous:
         return values[rows]
-    found = np.empty(len(rows), values.dtype)
+    masked = rows.dtype == bool
+    found, end = np.empty(np.count_nonzero(rows) if masked else len(rows), values.dtype), 0
     for some in chunks(len(rows)):
-        found[some] = values.take(rows[some])
+        part = values[some].take(rows[some].nonzero()[0]) if masked else values.take(rows[some])
+        found[end : (end := end + len(part))] = part
     return found
 
 

@@ -21,7 +21,9 @@ from biotrial.analysis.dataset.candidates import (
     read_lists,
     with_empty_lists,
 )
-from biotrial.analysis.dataset.defaults import bare_comparisons, clock, collection_policies, truth
+from biotrial.analysis.dataset.clock import TransactionTimes
+from biotrial.analysis.dataset.defaults import bare_comparisons, collection_policies, truth
+from biotrial.analysis.dataset.groups import tally
 from biotrial.analysis.dataset.limits import (
     ACCEPTED,
     REJECTED,
@@ -50,6 +52,7 @@ from biotrial.schema.records import (
     Records,
     Transactions,
     blank,
+    gathered,
     is_blank,
     known,
     take,
@@ -68,12 +71,14 @@ _UNSTATED = {
     "pad_blocks": False,
 }
 _COUNTS = ("max_attempts", "matches")
-_OF_ATTEMPTS = ("acquired", "score", "elapsed", "floor", "mate_rank", "mate_score", "flagged")
+_OF_ATTEMPTS = ("acquired", "score", "floor", "mate_rank", "mate_score", "flagged")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Dataset:
     records: Records
+    runs: AttemptIndex
+    times: TransactionTimes
     plan: Plan
     policies: Sequence[Policy]  # under which transactions were collected; each has a limit
     lists: Lists
@@ -88,7 +93,6 @@ class Dataset:
     # For each attempt.
     acquired: Ints  # 1, 0 or UNKNOWN
     score: Floats  # of acquired attempts; a search's is its best candidate's
-    elapsed: Floats  # microseconds from the start of its transaction to its end
     floor: Floats  # the worst score in its candidate list
     mate_rank: Ints  # ABSENT, or UNKNOWN with no list or no subject
     mate_score: Floats
@@ -99,9 +103,6 @@ class Dataset:
     matcher: Ints  # its place in `matchers`
     presentation: Ints  # shared by several matchers' judgements of it; blank with no matchers
     mated: Ints  # 1, 0 or UNKNOWN
-    started: Floats  # NaN where the clock was missing or wrong
-    ended: Floats
-    seconds: Floats  # as recorded
     outcome: Ints  # as recorded or as its attempts show; UNKNOWN if neither settles it
     mismatch: Mask  # replaying its collection policy contradicts its recorded outcome
     stopped: Mask  # rejected in fewer attempts than others took, under no stated limit
@@ -123,9 +124,21 @@ class Dataset:
     def attempts(self) -> Attempts:
         return self.records.attempts
 
-    @cached_property
-    def runs(self) -> AttemptIndex:
-        return AttemptIndex(self.attempts.transaction)
+    @property
+    def started(self) -> Floats:
+        return self.times.started
+
+    @property
+    def ended(self) -> Floats:
+        return self.times.ended
+
+    @property
+    def seconds(self) -> Floats:
+        return self.times.seconds
+
+    @property
+    def elapsed(self) -> Floats:
+        return self.times.elapsed
 
     def has(self, caveat: Caveat) -> Mask:
         return (self.transactions.caveats & np.int16(caveat)).astype(bool)
@@ -204,10 +217,11 @@ class Dataset:
     def first_acquired(self) -> Ints:
         """The row of each transaction's first attempt that gave a sample, or a later row."""
         rows = self.runs.first.copy()
-        later = np.flatnonzero(self.acquired[rows] != 1)
+        later = np.flatnonzero(gathered(self.acquired, rows) != 1)
         if len(later):
-            sampled = np.append(np.flatnonzero(self.acquired == 1), len(self.acquired))
-            rows[later] = sampled[sampled.searchsorted(rows[later])]
+            sampled = self.acquired == 1
+            resumed = np.append(np.flatnonzero(sampled[1:] > sampled[:-1]) + 1, len(sampled))
+            rows[later] = resumed[resumed.searchsorted(rows[later])]
         return rows
 
     def rules(self, override: Policy) -> ReplayRules:
@@ -251,7 +265,7 @@ class Dataset:
         """The places in `policies` of those behind verifications and searches, or of the first."""
         if len(self.policies) == 1 or not self.recognition.any():
             return np.zeros(1, np.int64)
-        return np.flatnonzero(np.bincount(self.collected[self.recognition]))
+        return np.flatnonzero(tally(self.collected, len(self.policies), self.recognition))
 
     @cached_property
     def recognition(self) -> Mask:
@@ -358,10 +372,13 @@ class Dataset:
             for each in fields(self)
             if isinstance(column := getattr(self, each.name), np.ndarray)
         }
-        lengths = np.bincount(records.attempts.transaction, minlength=len(kept))
-        columns["partial"] |= lengths <= self.runs.last[kept] - self.runs.first[kept]
+        runs = AttemptIndex(records.attempts.transaction)
+        columns["partial"] |= runs.last - runs.first < self.runs.last[kept] - self.runs.first[kept]
+        columns |= {"runs": runs, "times": TransactionTimes(records, runs)}
+        if columns["partial"].any():
+            columns["times"].copy_from(self.times, rows, kept)
         if starts is not None and not is_blank(self.presentation):
-            part = starts.searchsorted(np.cumsum(lengths) - lengths, "right")
+            part = starts.searchsorted(runs.first, "right")
             apart = part << 32 | columns["presentation"]
             columns["presentation"] = np.unique(apart, return_inverse=True)[1]
         return replace(self, records=records, parts=self.parts.take(rows), **columns)
@@ -405,6 +422,8 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
         score = np.where(acquired == 0, np.nan, score)
     unsettled = Dataset(
         records=records,
+        runs=runs,
+        times=TransactionTimes(records, runs),
         plan=plan,
         policies=policies,
         lists=Lists(uncut=is_uncut(records)),
@@ -426,13 +445,13 @@ def prepare(records: Records, plan: Plan | None = None, *, distance: bool | None
         identified=records.transactions.subject,
         partial=np.zeros(len(collected), bool),
         **lists,
-        **clock(records, runs),
     )
     outcome, mismatch, stopped = _outcomes(unsettled, limited)
     listed = np.zeros(len(outcome), bool)
-    listed[runs.owner[unsettled.mate_rank > ABSENT]] = True
+    if not is_blank(unsettled.mate_rank):
+        listed[runs.owner[unsettled.mate_rank > ABSENT]] = True
     enrolled = records.transactions.subject[unsettled.of_kind(Kind.ENROL) & (outcome == ACCEPTED)]
-    mated = truth(records, outcome, unsettled.started, listed)
+    mated = truth(records, outcome, unsettled.times, listed)
     return replace(
         unsettled,
         outcome=outcome,
@@ -451,19 +470,20 @@ def _outcomes(dataset: Dataset, limited: Mask) -> tuple[Ints, Mask, Mask]:
     """
     recorded, runs, rules = dataset.transactions.outcome, dataset.runs, dataset.collection
     match = dataset.matches()
-    walked = walk(runs, dataset.attempts, match, dataset.acquired == 0, dataset.elapsed, rules)
+    elapsed = dataset.elapsed if rules.has_time_limit else None
+    walked = walk(runs, dataset.attempts.number, match, dataset.acquired == 0, elapsed, rules)
     finished = known(recorded) | ~dataset.has(Caveat.UNFINISHED)
     verdict = walked.verdicts(rules.max_attempts, gave_up=finished)
     enrolment = dataset.transactions.kind == Kind.ENROL.value
     if enrolment.any():
-        enrolled = runs.count(dataset.acquired == 1) > 0
+        enrolled = dataset.first_acquired <= runs.last
         unenrolled = np.where(finished, np.int8(REJECTED), np.int8(UNDETERMINED))
         verdict = np.where(enrolment, np.where(enrolled, np.int8(ACCEPTED), unenrolled), verdict)
     mismatch = known(recorded) & known(verdict) & ((recorded == ACCEPTED) != (verdict == ACCEPTED))
     outcome = np.where(known(recorded), recorded, verdict)
     cut_short = (outcome == REJECTED) & (verdict != ACCEPTED) & ~enrolment
     in_reach = walked.possibly <= rules.max_attempts
-    unused = (walked.used < rules.max_attempts) & known(dataset.acquired[runs.last])
+    unused = (walked.used < rules.max_attempts) & known(gathered(dataset.acquired, runs.last))
     stopped = cut_short & in_reach & unused
     outcome[stopped & limited] = Outcome.ABANDONED
     outcome[cut_short & walked.timed_out] = Outcome.TIMEOUT

@@ -1,17 +1,26 @@
 """What the attempt log means where it is silent: its policies, its times and its ground truth."""
 
+import math
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 
+from biotrial.analysis.dataset.clock import TransactionTimes
+from biotrial.analysis.dataset.groups import narrowest, numbered
 from biotrial.analysis.dataset.limits import ACCEPTED, AttemptIndex
 from biotrial.schema.factors import Levels
 from biotrial.schema.plan import Plan
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import Floats, Ints, Mask, Records, Transactions, is_blank, known
-from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN, Caveat, Kind
+from biotrial.schema.records import (
+    Ints,
+    Mask,
+    Records,
+    Transactions,
+    gathered,
+    known,
+)
+from biotrial.schema.vocabulary import UNKNOWN, Caveat, Kind
 
 
 def bare_comparisons(transactions: Transactions) -> Mask:
@@ -38,8 +47,8 @@ def collection_policies(
     `single` marks the rows that are one attempt each, whatever the device allowed.
     """
     transactions, names = records.transactions, records.names
-    lengths = records.attempts.number[runs.last]
-    longest = [int(lengths[transactions.kind == kind.value].max(initial=1)) for kind in Kind]
+    lengths = gathered(records.attempts.number, runs.last)
+    longest = [int((lengths * (transactions.kind == kind.value)).max(initial=1)) for kind in Kind]
     shape = (
         len(names.policies) + 1,
         max(len(names.devices), 1),
@@ -47,13 +56,16 @@ def collection_policies(
         2,
         len(matcher.names) + 1,
     )
-    combination = ((transactions.policy + 1) * shape[1] + transactions.device) * shape[2]
-    combination = (combination + transactions.kind) * 2 + single
-    if matcher.names:
-        combination = combination * shape[4] + matcher.codes + 1
-    present = np.flatnonzero(np.bincount(combination))
+    columns = transactions.policy, transactions.device, transactions.kind, single, matcher.codes
+    combination = np.zeros(len(single), narrowest(math.prod(shape)))
+    for size, column, unknown in zip(shape, columns, (1, 0, 0, 0, 1), strict=True):
+        if size > 1:
+            combination *= size
+            combination += column
+            combination += unknown
+    present, combination = numbered(combination)
     places: dict[Policy, int] = {}
-    code = np.zeros(present.max(initial=0) + 1, np.int32)
+    code = np.zeros(len(present), narrowest(len(present)))
     stated = np.zeros(len(code), bool)
 
     @cache  # thousands of devices may share one policy
@@ -64,49 +76,18 @@ def collection_policies(
         whole = Policy(max_attempts=limit, distance=distance).over(policy)
         return policy.max_attempts is not None, places.setdefault(whole, len(places))
 
-    combinations = np.column_stack([present, *np.unravel_index(present, shape)])
-    for number, own, device, kind, alone, judge in combinations.tolist():
+    combinations = np.column_stack(np.unravel_index(present, shape))
+    for number, (own, device, kind, alone, judge) in enumerate(combinations.tolist()):
         if own:
             policy = Policy.from_text(names.policies[own - 1])
         else:
             policy = plan.policy_for(names.devices[device], Kind(kind), ["", *matcher.names][judge])
         stated[number], code[number] = completed(policy, kind, alone)
-    return list(places) or [Policy(max_attempts=1)], code[combination], stated[combination]
+    policies = list(places) or [Policy(max_attempts=1)]
+    return policies, gathered(code, combination), gathered(stated, combination)
 
 
-def clock(records: Records, runs: AttemptIndex) -> dict[str, Any]:
-    """Times by the clock where there is one, else by adding up the attempts' durations."""
-    transactions, attempts = records.transactions, records.attempts
-    starts, ends = attempts.started, attempts.ended
-    if not is_blank(attempts.duration):
-        duration = np.round(attempts.duration * MICROSECONDS)
-        starts = np.where(known(starts), starts, ends - duration)
-        ends = np.where(known(ends), ends, starts + duration)
-    started, ended = starts[runs.first], ends[runs.last]
-    if not is_blank(transactions.started):
-        started = np.where(known(transactions.started), transactions.started, started)
-    if not is_blank(transactions.ended):
-        ended = np.where(known(transactions.ended), transactions.ended, ended)
-    elapsed, span = ends - started[runs.owner], ended - started
-    # A clock that stepped back in mid-transaction measures nothing.
-    elapsed[elapsed < 0], span[span < 0] = np.nan, np.nan
-    if not is_blank(attempts.duration):
-        total = runs.running(np.nan_to_num(duration).astype(np.int64))
-        added = np.where(runs.running(np.isnan(duration)) > 0, np.nan, total)
-        elapsed = np.where(known(elapsed), elapsed, added)
-        span = np.where(known(span), span, added[runs.last])
-    # Where only the whole was timed, the last attempt ends with it.
-    untimed = np.flatnonzero(np.isnan(elapsed[runs.last]))
-    elapsed[runs.last[untimed]] = span[untimed]
-    # With no duration, a transaction still happened at some moment.
-    started = np.where(known(started), started, ended)
-    ended = np.fmax(np.fmax(ended, starts[runs.last]), started)
-    reset = transactions.caveats & np.int16(Caveat.CLOCK_RESET | Caveat.STOPWATCH) != 0
-    started[reset], ended[reset] = np.nan, np.nan
-    return {"started": started, "ended": ended, "elapsed": elapsed, "seconds": span / MICROSECONDS}
-
-
-def truth(records: Records, outcome: Ints, started: Floats, listed: Mask) -> Ints:
+def truth(records: Records, outcome: Ints, times: TransactionTimes, listed: Mask) -> Ints:
     """Ground truth as given, else as the identities show it. It is never assumed.
 
     `listed` marks the searches that returned their own subject.
@@ -117,6 +98,7 @@ def truth(records: Records, outcome: Ints, started: Floats, listed: Mask) -> Int
     searches = (t.kind == Kind.IDENTIFY.value) & known(t.subject)
     enrolments = (t.kind == Kind.ENROL.value) & known(t.subject) & ~known(t.attack)
     if searches.any() and enrolments.any():
+        started = times.started
         # Lanes often share a gallery, so any enrolment counts unless the person tried this one's.
         enrolled = enrolments & (outcome == ACCEPTED)
         pair = t.device.astype(np.int64) << 32 | t.subject

@@ -7,18 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from biotrial.analysis.dataset.spans import Spans
-from biotrial.schema.records import Floats, Ints, Mask, chunks, gathered
+from biotrial.schema.records import CHUNK, Floats, Ints, Mask, chunks, gathered
+from biotrial.schema.records import spans as ranges
 
 GLANCE = 4096  # rows
+FEW = 8  # codes
 
 
 def tally(codes: Ints, bins: int, rows: Mask | None = None) -> Ints:
     """How often each code occurs, in these rows or in all."""
     if bins == 1:
         return np.array([len(codes) if rows is None else np.count_nonzero(rows)])
+    if bins <= FEW and len(codes) > CHUNK:  # comparing is then quicker than counting one by one
+        each = (codes == code if rows is None else (codes == code) & rows for code in range(bins))
+        return np.array([np.count_nonzero(own) for own in each])
     found = np.zeros(bins, np.int64)
     for some in chunks(len(codes), bins):
-        own = codes[some] if rows is None else codes[some][rows[some]]
+        own = codes[some] if rows is None else codes[some].take(rows[some].nonzero()[0])
         found += np.bincount(own, minlength=bins)
     return found
 
@@ -73,15 +78,15 @@ class Groups:
     def highest(self, values: Ints, rows: Mask) -> Ints:
         """Of values that are never negative; 0 for a group with none of these rows."""
         found = np.zeros(self.size, values.dtype)
-        np.maximum.at(found, self.codes[rows], values[rows])
+        np.maximum.at(found, self.where(rows).codes, gathered(values, rows))
         return found
 
     def distinct(self, codes: Ints, rows: Mask) -> tuple[Ints, Ints]:
         """Each group and code that occur together in these rows, in order of both."""
         width = int(codes.max(initial=0)) + 1
-        cells = self.codes[rows].astype(narrowest(self.size * width))
+        cells = self.where(rows).codes.astype(narrowest(self.size * width))
         cells *= width
-        cells += codes[rows]
+        cells += gathered(codes, rows)
         dense = self.size * width <= 4 * len(cells)
         cells = tally(cells, self.size * width).nonzero()[0] if dense else np.unique(cells)
         return np.divmod(cells, width)
@@ -95,8 +100,15 @@ class Groups:
         """An index that puts these rows group by group."""
         if self.size == 1:
             return rows, Spans.one(np.count_nonzero(rows))
-        own = self.where(rows)
-        return rows.nonzero()[0][own.order], Spans(own.count())
+        spans = Spans(self.count(rows))
+        found, free = np.empty(spans.edges[-1], np.int32), spans.edges[:-1].copy()
+        for some in chunks(len(rows), self.size):
+            own = rows[some].nonzero()[0]
+            part = Groups(self.codes[some].take(own), self.size)
+            lengths = part.count()
+            found[ranges(free, lengths)] = own.take(part.order) + some.start
+            free += lengths
+        return found, spans
 
     def split(self, values: NDArray[Any]) -> list[NDArray[Any]]:
         """Each group's, in the order of their rows."""
@@ -105,7 +117,7 @@ class Groups:
     def ordered(self, values: NDArray[Any], rows: Mask) -> tuple[NDArray[Any], Spans]:
         """The values in these rows, group by group and then ascending."""
         index, spans = self.gather(rows)
-        return spans.sort(values[index]), spans
+        return spans.sort(gathered(values, index)), spans
 
     def sorted(self, values: NDArray[Any], rows: Mask) -> list[NDArray[Any]]:
         """Each group's values in these rows, ascending."""

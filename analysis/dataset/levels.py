@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.groups import Groups, narrowest
+from biotrial.analysis.dataset.groups import Groups, narrowest, tally
 from biotrial.analysis.dataset.sites import site_levels
 from biotrial.analysis.dataset.spans import Spans
 from biotrial.schema.advice import Option
@@ -16,7 +16,7 @@ from biotrial.schema.errors import BiotrialError, NothingSelected, UsageError, q
 from biotrial.schema.factors import Levels, logged_factors, standard_levels
 from biotrial.schema.headers import standard_factor
 from biotrial.schema.matcher_keys import logged_keys
-from biotrial.schema.records import Columns, Ints, known, recode
+from biotrial.schema.records import Columns, Ints, gathered, known, recode
 from biotrial.schema.spelling import log_column, spell
 from biotrial.schema.text import tidy
 from biotrial.schema.vocabulary import MATCHER, OF_ONE_ATTEMPT, SITE, UNKNOWN
@@ -104,7 +104,7 @@ def _column(dataset: Dataset, columns: Columns, column: str) -> Levels:
         distinct = np.unique(values[known(values)])
         codes = np.where(known(values), distinct.searchsorted(values), UNKNOWN)
         names = [spell(column, value).removesuffix(".0") for value in distinct.tolist()]
-    return Levels(codes[dataset.runs.owner] if columns is dataset.transactions else codes, names)
+    return Levels(dataset.runs.spread(codes) if columns is dataset.transactions else codes, names)
 
 
 def _factor(dataset: Dataset, name: str) -> Levels:
@@ -184,7 +184,7 @@ def divide(dataset: Dataset, name: str) -> tuple[list[str], Dataset, Groups]:
     if not dataset.matchers:
         found, runs = levels(dataset, name), dataset.runs
         if not ((found.codes[1:] != found.codes[:-1]) & (runs.owner[1:] == runs.owner[:-1])).any():
-            names, groups = _in_order(Levels(found.codes[runs.first], found.names), name)
+            names, groups = _in_order(Levels(gathered(found.codes, runs.first), found.names), name)
             return names, dataset, groups
     each = _rows_of_levels(dataset, name)
     spans = Spans(np.array([len(own) for _, own in each], np.int64))
@@ -242,12 +242,12 @@ def _in_order(found: Levels, name: str) -> tuple[list[str], Groups]:
     present.sort(key=lambda code: natural(names[code]))
     place = np.zeros(len(names), narrowest(len(present)))
     place[present] = np.arange(len(present))
-    return [names[code] for code in present], Groups(place[found.codes], len(present))
+    return [names[code] for code in present], Groups(gathered(place, found.codes), len(present))
 
 
 def device_names(dataset: Dataset) -> list[str]:
-    used = compress(dataset.records.names.devices, np.bincount(dataset.transactions.device))
-    return sorted(used, key=natural)
+    names = dataset.records.names.devices
+    return sorted(compress(names, tally(dataset.transactions.device, len(names))), key=natural)
 
 
 def natural(name: str) -> tuple[object, ...]:

@@ -1,13 +1,15 @@
 """Walks every transaction's attempts at once, to find what each attempt limit would decide."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from biotrial.schema.records import Attempts, Floats, Ints, Mask, gathered
+from biotrial.analysis.dataset.groups import narrowest
+from biotrial.schema.records import CHUNK, Floats, Ints, Mask, chunks, gathered
 from biotrial.schema.vocabulary import MICROSECONDS, UNKNOWN
 
 ACCEPTED, REJECTED, UNDETERMINED = 1, 0, UNKNOWN  # verdicts; an attempt's match is coded alike
@@ -37,7 +39,16 @@ class AttemptIndex:
     def _edges(self) -> Ints:
         edge = np.ones(len(self.owner) + 1, bool)
         np.not_equal(self.owner[1:], self.owner[:-1], out=edge[1:-1])
-        return edge.nonzero()[0].astype(np.int32)
+        parts = [
+            edge[some].nonzero()[0].astype(np.int32) + some.start for some in chunks(len(edge))
+        ]
+        return np.concatenate(parts)
+
+    def pieces(self) -> Iterator[tuple[slice, slice]]:
+        """The transactions and the attempts of parts that are small enough for the cache."""
+        firsts = np.unique(self.owner[::CHUNK]).tolist()
+        for start, end in zip(firsts, [*firsts[1:], len(self.first)], strict=False):
+            yield slice(start, end), slice(*self._edges[[start, end]].tolist())
 
     def each_attempt(self, setting: Setting) -> Setting:
         spread = not np.ndim(setting) or len(setting) == len(self.owner)
@@ -51,12 +62,12 @@ class AttemptIndex:
         """The sum so far within each transaction, this attempt included."""
         total: Ints = np.cumsum(values, dtype=np.int32 if values.dtype == bool else np.int64)
         if len(self.first) < len(values):
-            total -= (total.take(self.first) - values.take(self.first)).take(self.owner)
+            total -= self.spread(gathered(total - values, self.first))
             return total
         return values.astype(total.dtype)
 
     def count(self, flags: Mask) -> Ints:
-        totals: Ints = flags.cumsum(dtype=np.int32).take(self.last)
+        totals: Ints = gathered(flags.cumsum(dtype=np.int32), self.last)
         totals[1:] -= totals[:-1].copy()
         return totals
 
@@ -80,6 +91,10 @@ class ReplayRules:
     def needed(self) -> Setting:
         """The fewest matches that accept a transaction."""
         return self.matches * self.parts
+
+    @property
+    def has_time_limit(self) -> bool:
+        return bool(np.isfinite(self.time_limit).any())
 
 
 @dataclass(frozen=True)
@@ -106,20 +121,52 @@ class Walk:
 
 def walk(
     runs: AttemptIndex,
-    attempts: Attempts,
+    numbers: Ints,
     match: Ints,
     failed: Mask,
-    elapsed: Floats,
+    elapsed: Floats | None,
     rules: ReplayRules,
     accepted_within: Setting = np.inf,
 ) -> Walk:
-    """`match` holds each attempt's verdict, and `elapsed` its end in microseconds.
+    """`match` holds each attempt's verdict, and `elapsed` its end in microseconds, if the rules
+    have a time limit.
 
     A transaction that was `accepted_within` a time limit was in time for it, timed or not.
     """
-    hit, miss, used = match == ACCEPTED, match == REJECTED, attempts.number
-    late = np.zeros(len(match), bool)
-    if np.isfinite(rules.time_limit).any():
+    if len(match) <= CHUNK:
+        return _walk(runs, numbers, match, failed, elapsed, rules, accepted_within)
+    found: dict[str, NDArray[Any]] = {}
+    count = narrowest(int(numbers.max()) + int(np.max(rules.needed)))
+    for own, rows in runs.pieces():
+        cut = partial(_cut, own, rows, len(match))
+        some = ReplayRules(**{name: cut(setting) for name, setting in vars(rules).items()})
+        columns = map(cut, (numbers, match, failed, elapsed, some, accepted_within))
+        part = _walk(AttemptIndex(runs.owner[rows] - np.intp(own.start)), *columns)
+        for name, column in vars(replace(part, deciding=part.deciding + rows.start)).items():
+            if name not in found:
+                dtype = count if name in ("possibly", "used") else column.dtype
+                found[name] = np.empty(len(runs.first), dtype)
+            found[name][own] = column
+    return Walk(**found)
+
+
+def _cut(transactions: slice, attempts: slice, all_attempts: int, setting: Setting) -> Setting:
+    if not np.ndim(setting):
+        return setting
+    return setting[attempts if len(setting) == all_attempts else transactions]
+
+
+def _walk(
+    runs: AttemptIndex,
+    used: Ints,
+    match: Ints,
+    failed: Mask,
+    elapsed: Floats | None,
+    rules: ReplayRules,
+    accepted_within: Setting,
+) -> Walk:
+    hit, miss, late = match == ACCEPTED, match == REJECTED, np.zeros(len(match), bool)
+    if elapsed is not None:
         limit = runs.each_attempt(np.round(rules.time_limit * MICROSECONDS))
         late = runs.running(elapsed > limit) > 0
         timely = (elapsed <= limit) | runs.each_attempt(accepted_within <= rules.time_limit)
@@ -137,18 +184,18 @@ def walk(
     hits, misses = runs.running(hit), runs.running(miss)
     surely = np.full(len(runs.first), NEVER, np.int32)
     accepting = np.flatnonzero(hit & (hits == needed))
-    surely[runs.owner[accepting]] = used[accepting]
+    surely[runs.owner.take(accepting)] = used.take(accepting)
     wanting = used - misses < needed
     settled = (hits >= needed) | (misses > runs.each_attempt(rules.max_attempts) - needed) | late
     deciding = np.minimum(runs.first + runs.count(~settled), runs.last)
     return Walk(
         surely=surely,
         possibly=rules.needed + runs.count(miss & wanting),
-        short=wanting[runs.last],
-        late=late[runs.last],
-        used=used[runs.last],
+        short=wanting.take(runs.last),
+        late=late.take(runs.last),
+        used=used.take(runs.last),
         deciding=deciding,
-        timed_out=late[deciding],
+        timed_out=late.take(deciding),
     )
 
 

@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
+from biotrial.analysis.dataset.groups import Groups, tally
 from biotrial.analysis.dataset.levels import natural, rows_of_systems
 from biotrial.analysis.dataset.scales import shown_unlike
 from biotrial.analysis.dataset.score_scales import score_scales
 from biotrial.schema.factors import Levels
-from biotrial.schema.records import Ints, known
+from biotrial.schema.records import Ints, is_blank, known
 from biotrial.schema.vocabulary import UNKNOWN, Kind
 
 MOST_NAMED = 3  # devices, in the name of the system that they make up
@@ -20,7 +21,7 @@ def unlike_systems(dataset: Dataset) -> Iterator[tuple[str, Dataset]]:
     device = dataset.transactions.device
     tested = dataset.recognition & ~dataset.bare
     tested = tested if tested.any() else dataset.of_kind(Kind.ENROL)
-    codes = np.flatnonzero(np.bincount(device[tested])).tolist()
+    codes = np.flatnonzero(tally(device, len(dataset.records.names.devices), tested)).tolist()
     if len(codes) < 2 and not dataset.several_matchers:
         return
     makes = _makes(dataset, codes) if _is_a_test(dataset) else {"": codes}
@@ -66,13 +67,16 @@ def _makes(dataset: Dataset, devices: list[int]) -> dict[str, list[int]]:
 
 def _by_device(dataset: Dataset, codes: Ints) -> dict[int, frozenset[int]]:
     """The values that each device's recognitions have. `codes` is by transaction or by attempt."""
+    if is_blank(codes):
+        return {}
     device, wanted = dataset.transactions.device, dataset.recognition
     if len(codes) != len(device):
         device, wanted = device[dataset.runs.owner], wanted[dataset.runs.owner]
-    wanted, width = wanted & known(codes), int(codes.max(initial=0)) + 1
+    pairs = Groups(device, len(dataset.records.names.devices)).distinct(
+        codes, wanted & known(codes)
+    )
     found: dict[int, frozenset[int]] = {}
-    for pair in np.flatnonzero(np.bincount(device[wanted] * np.int64(width) + codes[wanted])):
-        code, value = divmod(int(pair), width)
+    for code, value in zip(*(each.tolist() for each in pairs), strict=True):
         found[code] = found.get(code, frozenset()) | {value}
     return found
 

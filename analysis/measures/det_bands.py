@@ -23,7 +23,7 @@ from biotrial.analysis.uncertainty.intervals import (
     error_free_bound,
 )
 from biotrial.analysis.uncertainty.members import Members
-from biotrial.schema.records import Floats, Ints
+from biotrial.schema.records import Floats, Ints, gathered
 
 MATED, NON_MATED = SIDES = 0, 1
 _BASES = (
@@ -108,7 +108,7 @@ class DetBands:
             else:
                 np.greater_equal(scores[own], threshold, out=errors[own])
         errors = errors if side == NON_MATED else ~errors
-        errors = errors if (kept := self._kept[side]) is None else errors[kept]
+        errors = errors if (kept := self._kept[side]) is None else gathered(errors, kept)
         estimates = Estimates.of(self.clusters[side], errors, self.confidence)
         return {group: Precision(estimates, group) for group in thresholds}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from biotrial.analysis.dataset.groups import tally
 from biotrial.analysis.dataset.levels import NOT_RECORDED
 from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED
 from biotrial.analysis.figure import Figure
@@ -77,11 +78,11 @@ def worst_subjects(replay: Replay, rank: int) -> WorstSubjects:
 
     def among(wanted: Mask, people: Ints, verdict: Ints, error: int) -> Concentration:
         wanted = wanted & known(people) & known(verdict) & (not dataset.repeated.any())
-        trials = np.bincount(people[wanted])
-        errors = np.bincount(people[wanted & (verdict == error)], minlength=len(trials))
+        names = dataset.records.names.subjects
+        trials = tally(people, len(names), wanted)
+        errors = tally(people, len(names), wanted & (verdict == error))
         erring, total = errors.nonzero()[0], int(errors.sum())
         listed = erring[np.lexsort((trials[erring], -errors[erring]))[:SUBJECTS_LISTED]]
-        names = dataset.records.names.subjects
         return Concentration(
             errors=total,
             people=int(np.count_nonzero(trials)),

@@ -20,7 +20,7 @@ from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.intervals import Confidence, rates_in
 from biotrial.analysis.uncertainty.members import Members
 from biotrial.schema.advice import Advice, Message, Option
-from biotrial.schema.records import Ints, Mask, known
+from biotrial.schema.records import Ints, Mask, gathered, known
 from biotrial.schema.vocabulary import Caveat, Kind
 
 LIMITS_LISTED = 10
@@ -148,6 +148,8 @@ class RateEstimator:
         return self._kept(self._spread, trials)
 
     def _spread(self, trials: TrialSet) -> Mask:
+        if not self.mask(trials).any():
+            return np.zeros(len(self.replay.dataset.attempts), bool)
         return self.replay.dataset.runs.spread(self.mask(trials))
 
     def lacking(self, trials: TrialSet) -> Reasons:
@@ -225,7 +227,7 @@ class RateEstimator:
         rows = self.mask(wanted) if among is None else self.mask(wanted) & among
         paired = wanted == NON_MATED
         clusters = self.clusters_of(wanted) if among is None else self.clusters(rows, paired=paired)
-        reasons, own = first_of(reasons, self._no_attempts(clusters)), verdict[rows]
+        reasons, own = first_of(reasons, self._no_attempts(clusters)), gathered(verdict, rows)
         if self.kind != Kind.ENROL and own.min(initial=0) == UNDETERMINED:
             reasons = first_of(reasons, where(clusters.count(~known(own)) > 0, self.unjudged))
         if all(reasons):
@@ -278,8 +280,9 @@ class RateEstimator:
         if all(reasons := self.lacking(trials)):
             return unless(reasons)
         rows = self.attempts_of(trials) & wanted
-        clusters = self.clusters(self.replay.dataset.runs.owner[rows], paired=trials == NON_MATED)
-        reasons, verdict = first_of(reasons, self._no_attempts(clusters)), verdict[rows]
+        owners, verdict = gathered(self.replay.dataset.runs.owner, rows), gathered(verdict, rows)
+        clusters = self.clusters(owners, paired=trials == NON_MATED)
+        reasons = first_of(reasons, self._no_attempts(clusters))
         unsettled = clusters.count(~known(verdict)) == clusters.trials
         if all(reasons := first_of(reasons, where(unsettled, why_open))):
             return unless(reasons)

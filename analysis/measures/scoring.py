@@ -1,6 +1,6 @@
 """The score figures and the DET curve of a data set's verification attempts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -20,6 +20,8 @@ from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import Mask, gathered, known
 from biotrial.schema.vocabulary import Caveat, Kind
+
+AT_ONCE = 3_000_000  # attempts; ranking them takes some 40 bytes each
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,15 @@ def scores_of(
     system: Mask | None = None,
 ) -> list[Scores]:
     """Of each group. Every recorded attempt counts, whatever the policy."""
-    (reasons, found), figures = _scored(replayed, system), {}
-    if found:
+    (reasons, batches), figures = _scored(replayed, system), {}
+    for batch in batches:
+        found = batch()
         sides = found.mated, found.non_mated
-        figures = scores_of_groups(*sides, confidence, found.distances, at_fmr, found.cautions)
+        figures |= scores_of_groups(*sides, confidence, found.distances, at_fmr, found.cautions)
         untold = Figure.not_measurable(NO_ACQUISITIONS)
-        for group in figures.keys() & {*found.hides_failures.nonzero()[0].tolist()}:
+        for group in found.hides_failures.nonzero()[0].tolist():
             figures[group] = replace(figures[group], eer_with_failures=untold)
+        del found, sides
     none = cache(partial(no_scores, at_fmr=at_fmr))
     return [none(reason) if reason else figures[group] for group, reason in enumerate(reasons)]
 
@@ -64,15 +68,18 @@ def curve_of(dataset: Dataset) -> Curve | None:
 
 def scored(replayed: Replay) -> Scored | str:
     """The attempts behind the score figures of an undivided replay, or why there can be none."""
-    (reason,), found = _scored(replayed, None)
-    return found or reason or ""
+    (reason,), batches = _scored(replayed, None)
+    return reason or batches[0]()
 
 
-def _scored(replayed: Replay, system: Mask | None) -> tuple[Reasons, Scored | None]:
-    """`system` picks the attempts of one scale, where the data set has several."""
+def _scored(replayed: Replay, system: Mask | None) -> tuple[Reasons, list[Callable[[], Scored]]]:
+    """`system` picks the attempts of one scale, where the data set has several.
+
+    The groups with no reason come in batches, each of which is gathered when it is called.
+    """
     dataset, estimator = replayed.dataset, RateEstimator(replayed, Kind.VERIFY).comparing
     if all(reasons := first_of(estimator.lacking(MATED), estimator.lacking(NON_MATED))):
-        return reasons, None
+        return reasons, []
     has_score, has, owner = known(dataset.score), replayed.any_attempt, dataset.runs.owner
     mated, non_mated = estimator.attempts_of(MATED), estimator.attempts_of(NON_MATED)
     if system is not None:
@@ -86,7 +93,7 @@ def _scored(replayed: Replay, system: Mask | None) -> tuple[Reasons, Scored | No
     if system is None and not (replayed.one_scale or all(reasons)):
         reasons = first_of(reasons, why_each_not_pooled(dataset, replayed.groups))
     if all(reasons):
-        return reasons, None
+        return reasons, []
     counted, groups = mated | non_mated, replayed.attempt_groups
     unscored = groups.count(counted & (dataset.acquired == 1) & ~has_score)
     for decision, word in enumerate(("non-matches", "matches")) if unscored.any() else ():
@@ -95,23 +102,32 @@ def _scored(replayed: Replay, system: Mask | None) -> tuple[Reasons, Scored | No
         none = (unscored > 0) & has(alike) & ~has(alike & has_score)
         reasons = first_of(reasons, where(none, reason))
     if not (measured := np.array([not reason for reason in reasons])).any():
-        return reasons, None
-    ranked = (has_score | (dataset.acquired == 0)) & groups.each_row(measured)
+        return reasons, []
+    distance = dataset.runs.each_attempt(dataset.collection.distance)
+    distances = groups.any(counted & has_score & distance)
+    untold, left_out = (
+        dataset.has(Caveat.NO_ACQUISITIONS),
+        "leaves out acquired attempts with no score ({:,})",
+    )
+    hides_failures = has(dataset.runs.spread(untold) & counted if untold.any() else untold)
+    cautions = [left_out.format(count) if count else None for count in unscored.tolist()]
+    ranked = has_score | (dataset.acquired == 0)
+    mated, non_mated = mated & ranked, non_mated & ranked
 
     def comparisons(wanted: Mask, *, paired: bool) -> Comparisons:
-        rows, spans = groups.gather(wanted & ranked)
-        members = estimator.members.take(gathered(owner, rows), paired=paired)
+        rows, spans = groups.gather(wanted)
+        members = replayed.members.take(gathered(owner, rows), paired=paired)
         return Comparisons(gathered(dataset.score, rows), members, dataset.pieces, spans.lengths)
 
-    distance = groups.any(
-        counted & has_score & dataset.runs.each_attempt(dataset.collection.distance)
-    )
-    untold = dataset.has(Caveat.NO_ACQUISITIONS)
-    left_out = "leaves out acquired attempts with no score ({:,})"
-    return reasons, Scored(
-        comparisons(mated, paired=False),
-        comparisons(non_mated, paired=True),
-        distances={group: bool(distance[group]) for group in measured.nonzero()[0].tolist()},
-        cautions=[left_out.format(count) if count else None for count in unscored.tolist()],
-        hides_failures=has(dataset.runs.spread(untold) & counted if untold.any() else untold),
-    )
+    def batch(chosen: Mask) -> Scored:
+        own = groups.each_row(chosen)
+        return Scored(
+            comparisons(mated & own, paired=False),
+            comparisons(non_mated & own, paired=True),
+            distances={group: bool(distances[group]) for group in chosen.nonzero()[0].tolist()},
+            cautions=cautions,
+            hides_failures=hides_failures & chosen,
+        )
+
+    turn = np.cumsum(groups.count(counted) * measured) // AT_ONCE
+    return reasons, [partial(batch, measured & (turn == n)) for n in np.unique(turn[measured])]

@@ -146,7 +146,9 @@ def _split(seconds: Floats, spans: Spans, codes: Ints, names: list[str]) -> list
     for code, name in enumerate(names[: int(codes.max(initial=UNKNOWN)) + 1]):
         if (rows := codes >= code if name == names[-1] else codes == code).any():
             some = spans.where(rows)
-            for own, each in zip(found, _of_sorted(some.sort(seconds[rows]), some), strict=True):
+            for own, each in zip(
+                found, _of_sorted(some.sort(gathered(seconds, rows)), some), strict=True
+            ):
                 if each.count:
                     own[name] = each
     return found
@@ -160,11 +162,12 @@ def throughput(replay: Replay) -> list[Throughput]:
         return [idle] * groups.size
     users, clocked = timed(replay, Kind.VERIFY, Kind.IDENTIFY), recognition & known(dataset.started)
     capacities = _capacities(replay, users), _capacities(replay, users & replay.accepted)
-    starts, spans = groups.ordered(dataset.started, clocked)
-    paces = _paces(starts, groups.ordered(dataset.ended, clocked)[0], spans)
-    counts = spans.lengths.tolist()
+    rows, spans = groups.gather(clocked)
+    ends = spans.sort(gathered(dataset.ended, rows))
+    starts, counts = spans.sort(gathered(dataset.started, rows)), spans.lengths.tolist()
+    paces = _paces(starts, ends, spans)
     flows = _flows(starts, spans, paces, counts)
-    del starts
+    del rows, starts, ends
     # What passed through is a matter of record, whatever policy is replayed.
     passed = clocked & (dataset.outcome == Outcome.ACCEPT.value)
     of_accepted = _flows(*groups.ordered(dataset.started, passed), paces, counts)
@@ -214,7 +217,10 @@ def _capacity(seconds: float, count: int, left_out: int) -> Figure:
 
 
 def _paces(starts: Floats, ends: Floats, spans: Spans) -> list[float | None]:
-    """Transactions per hour of activity, from each group's starts and its ends, each sorted."""
+    """Transactions per hour of activity, from each group's starts and its ends, each sorted.
+
+    It uses up `ends`.
+    """
     filled = spans.lengths > 0
     first, last = spans.edges[:-1][filled], spans.edges[1:][filled] - 1
     active, lasting = np.zeros(len(spans)), spans.reduce(np.logical_or, starts != ends)

@@ -26,7 +26,7 @@ from biotrial.analysis.dataset.offline_scores import MatcherScores
 from biotrial.analysis.dataset.references import attempt_ids, sampled
 from biotrial.analysis.uncertainty.crossed import Crossing
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import Attempts, Ints, Mask, spans
+from biotrial.schema.records import Ints, Mask, spans
 
 WALKED_AT_ONCE = 1 << 19  # attempts
 _BY_ATTEMPT = ("threshold", "distance", "part")
@@ -176,10 +176,10 @@ class OfflineReplay:
         if changes:
             place, attempt, verdict = changes
             match[runs.first[place] + attempt - first[place]] = verdict
-        attempts = Attempts.of(len(rows), number=dataset.attempts.number[rows])
         rules = self._rules(transactions, rows)
         failed, within = dataset.acquired[rows] == 0, dataset.accepted_within[transactions]
-        return walk(runs, attempts, match, failed, dataset.elapsed[rows], rules, within)
+        elapsed = dataset.elapsed[rows] if rules.has_time_limit else None
+        return walk(runs, dataset.attempts.number[rows], match, failed, elapsed, rules, within)
 
     def _rules(self, transactions: Ints, rows: Ints) -> ReplayRules:
         taken = {

@@ -21,7 +21,7 @@ from biotrial.analysis.uncertainty.members import Members
 from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import UsageError
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import Floats, Ints, Mask, known
+from biotrial.schema.records import Floats, Ints, Mask, gathered, known
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat, Kind, Outcome
 
 
@@ -70,11 +70,10 @@ class Replay:
 
     @cached_property
     def walk(self) -> Walk:
-        dataset = self.dataset
-        failed = dataset.acquired == 0
-        within = dataset.accepted_within if np.isfinite(self.rules.time_limit).any() else np.inf
-        runs, attempts = dataset.runs, dataset.attempts
-        return walk(runs, attempts, self.match, failed, dataset.elapsed, self.rules, within)
+        dataset, timed = self.dataset, self.rules.has_time_limit
+        elapsed, within = (dataset.elapsed, dataset.accepted_within) if timed else (None, np.inf)
+        failed, numbers = dataset.acquired == 0, dataset.attempts.number
+        return walk(dataset.runs, numbers, self.match, failed, elapsed, self.rules, within)
 
     @cached_property
     def gave_up(self) -> Mask:
@@ -100,7 +99,7 @@ class Replay:
     def under(self, limit: int) -> "Replay":
         """These rules with another attempt limit."""
         policy = Policy(max_attempts=limit).over(self.policy)
-        return replace(self, policy=policy, rules=replace(self.rules, max_attempts=limit))
+        return replace(self, policy=policy, rules=replace(self.rules, max_attempts=np.int32(limit)))
 
     @cached_property
     def replayed(self) -> Mask:
@@ -167,9 +166,9 @@ class Replay:
         """Each transaction's time; NaN where it was not logged or its end is undetermined."""
         return self._own_seconds[self._slowest]
 
-    @cached_property
+    @property
     def attempts_made(self) -> Ints:
-        return self.dataset.attempts.number[self.ending[self._slowest]]
+        return gathered(self.dataset.attempts.number, self.ending[self._slowest])
 
     @cached_property
     def _slowest(self) -> Ints | slice:
@@ -187,7 +186,7 @@ class Replay:
         dataset, seconds = self.dataset, self.dataset.seconds
         if self._cut.any():
             seconds = np.where(self._cut, dataset.elapsed[self.ending] / MICROSECONDS, seconds)
-        return np.where(self.open_ended, np.nan, seconds)
+        return np.where(self.open_ended, np.nan, seconds) if self.open_ended.any() else seconds
 
     @cached_property
     def open_ended(self) -> Mask:

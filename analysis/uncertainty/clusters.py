@@ -11,7 +11,7 @@ from biotrial.analysis.dataset.groups import narrowest, tally
 from biotrial.analysis.dataset.pieces import Pieces
 from biotrial.analysis.dataset.spans import Spans
 from biotrial.analysis.uncertainty.members import Members
-from biotrial.schema.records import Floats, Ints, Mask
+from biotrial.schema.records import Floats, Ints, Mask, gathered
 
 # A role that is named on fewer of the trials says too little of how the rest cluster.
 LEAST_NAMED = 0.25
@@ -224,7 +224,8 @@ class SubjectClusters(Clusters):
         pairs += np.maximum(first, second)
         pairs.sort()
         # A pair that met once counts for one trial, and most did.
-        again = pairs[1:][pairs[1:] == pairs[:-1]]
+        again = gathered(pairs[1:], pairs[1:] == pairs[:-1])
+        del pairs
         starts, more = runs(again)
         spans = Spans(np.diff(again[starts].searchsorted(self.members.spans.edges * width)))
         met = spans.sort(more + 1)

@@ -17,6 +17,9 @@ from biotrial.schema.records import (
     Names,
     Records,
     Transactions,
+    chunks,
+    gathered,
+    is_blank,
     recode,
     take,
 )
@@ -134,14 +137,18 @@ def _link(database: Database, rows: Rows, parent: str, within: str, parent_ids: 
     if not len(rows[parent]):
         return
     first = min(rows[parent].min(), parent_ids.min(initial=2**31 - 1))
-    row_of = np.full(max(rows[parent].max(), parent_ids.max(initial=0)) - first + 1, UNKNOWN, "i4")
-    row_of[parent_ids - first] = np.arange(len(parent_ids), dtype=np.int32)
-    owners = rows[parent] = row_of[rows[parent] - first]
+    places = max(rows[parent].max(), parent_ids.max(initial=0)) - first + 1
+    owners = rows[parent] - first
+    if places > len(parent_ids) or (parent_ids[1:] < parent_ids[:-1]).any():
+        row_of = np.full(places, UNKNOWN, np.int32)
+        row_of[parent_ids - first] = np.arange(len(parent_ids), dtype=np.int32)
+        owners = gathered(row_of, owners)
+    rows[parent], numbers = owners, rows[within]
     if owners.min() == UNKNOWN:
         raise DatabaseError(f"{database.path} is damaged: a record has lost its {parent}")
-    order_key = place(owners, rows[within])
-    if (order_key[1:] < order_key[:-1]).any():
-        order = np.argsort(order_key, kind="stable")
+    later = (owners[1:] == owners[:-1]) & (numbers[1:] < numbers[:-1])
+    if later.any() or (owners[1:] < owners[:-1]).any():
+        order = np.argsort(place(owners, numbers), kind="stable")
         for name, column in rows.items():
             rows[name] = take(column, order)
 
@@ -150,9 +157,11 @@ def _name(
     database: Database, table: str, columns: list[tuple[Rows, str]], new: dict[str, int]
 ) -> list[str]:
     """The sorted names that these columns use. Their ids become places in that list."""
-    used = np.zeros(max(rows[column].max(initial=0) for rows, column in columns) + 2, bool)
-    for rows, column in columns:
-        used[rows[column]] = True  # UNKNOWN marks the spare last place
+    stated = [rows[column] for rows, column in columns if not is_blank(rows[column])]
+    used = np.zeros(max((own.max(initial=0) for own in stated), default=0) + 2, bool)
+    for own in stated:
+        for some in chunks(len(own)):
+            used[own[some].astype(np.intp)] = True  # UNKNOWN marks the spare last place
     ids = np.flatnonzero(used[:-1])
     # As one list, since a site may see a million strangers and rows cost more than their names.
     found = ids.tolist()
