@@ -16,6 +16,7 @@ from biotrial.analysis.measures.measure import Measure
 from biotrial.analysis.measures.offline import offline_estimator
 from biotrial.analysis.measures.rates import NON_MATED
 from biotrial.analysis.measures.table import MEASURES
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.replay.searches import mated_verdict
 from biotrial.analysis.requirements import each_system
@@ -31,7 +32,7 @@ from biotrial.analysis.uncertainty.crossed import Crossing
 from biotrial.analysis.uncertainty.derived import cautioned
 from biotrial.analysis.uncertainty.intervals import Confidence, Estimates, Precision, Trials, rate
 from biotrial.analysis.uncertainty.sizing import MOST_EACH, Claim, Pilot, Size, size_for
-from biotrial.analysis.wording import counts_text, percent
+from biotrial.analysis.wording import counts_text
 from biotrial.schema.advice import Advice, Command, Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.policy import Policy

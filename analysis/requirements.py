@@ -19,6 +19,7 @@ from biotrial.analysis.measures.table import (
     MEASURES,
 )
 from biotrial.analysis.measures.timing import HOUR, throughput, timed
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.requirement_terms import AT_FMR, BY_RANK, measures_of, offline_twin
 from biotrial.analysis.sections import AnalysisOptions, Sections
@@ -144,7 +145,7 @@ def _wider(figure: Figure, resampled: Figure, *, lower: bool) -> Figure:
         return figure
     if (ends[1] < ends[0]) == lower:
         return resampled
-    return cautioned(figure, f"the bootstrap alone gives a bound of {100 * ends[1]:.3g}%")
+    return cautioned(figure, f"the bootstrap alone gives a bound of {percent(ends[1])}")
 
 
 def _as_logged(asked: Measure, found: Sections) -> list[Measure]:

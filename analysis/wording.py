@@ -1,11 +1,11 @@
 """Figures in words, the same in the terminal, the dashboard and reports."""
 
 import re
-from math import floor, log10
 
 from biotrial.analysis.dataset.levels import crossed_names
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.table import Identification
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.replay.in_force import PolicyInForce
 from biotrial.analysis.requirements import NOT_SHOWN
 from biotrial.analysis.results import Counts
@@ -40,15 +40,6 @@ def reason_text(reason: str) -> str:
 def factor_text(name: str) -> str:
     """Such as "age band and sex" for "age_band,sex"."""
     return " and ".join(crossed_names(name)).replace("_", " ")
-
-
-def percent(share: float) -> str:
-    """Enough digits that a rate which is not 0% or 100% never looks it."""
-    if share in (0, 1):
-        return f"{share:.0%}"
-    nearest = min(abs(share), abs(1 - share)) * 100
-    places = 1 if abs(share) >= 0.1 and nearest >= 0.1 else max(2, 1 - floor(log10(nearest)))
-    return f"{share:.{min(places, 10)}%}"
 
 
 def rate_text(figure: Figure) -> str:

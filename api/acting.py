@@ -173,7 +173,7 @@ def accept_level(trial: Path | str, target: str, *, why: str, who: str | None = 
     standing = _standing(trial, target)
     levels = [a for a in standing if a.against == "history" and a.measure not in NO_LEVEL]
     if not levels and standing[0].measure in NO_LEVEL:
-        raise BiotrialError("a silence is no level to accept; close the device, or retire it")
+        raise BiotrialError("a silent device has no new level to accept; close it, or retire it")
     if not levels:
         raise BiotrialError("that alert is against a limit of the plan; change the limit there")
     return _Scope(trial, levels[0].device, None).record("accept", why, who, *_answers(levels))
@@ -185,7 +185,7 @@ def _standing(trial: Path | str, target: str) -> list[Alert]:
     found = [alert for alert in result.alerts if alert.id in ids or alert.device == target]
     if not found:
         raise BiotrialError(
-            f"{quote(target)} is not the id of a standing alert or incident, nor a device that has "
+            f"{quote(target)} is not the id of a current alert or incident, nor a device that has "
             "an alert",
             Advice("; ", Command("monitor"), " shows them"),
         )

@@ -184,7 +184,7 @@ def _just_after(instant: float) -> int:
 def _explained(empty: Operations, database: Database, clock: SiteClock) -> Operations:
     last = None if (instant := latest_time(database)) is None else clock.moment(instant)
     if last:
-        why = f"Nothing was logged in this period. The last record is of {last:%Y-%m-%d %H:%M}."
+        why = f"Nothing was logged in this period. The last record is from {last:%Y-%m-%d %H:%M}."
     elif has_attempts(database):
         why = f"Nothing can be monitored: {NO_CLOCK}."
     else:

@@ -38,7 +38,7 @@ class Notifier:
         patience: float = 0,
     ) -> None:
         if len({each.name for each in destinations}) < len(destinations):
-            raise UsageError("two destinations have one name")
+            raise UsageError("two destinations have the same name")
         for destination in destinations:
             _ = destination.service  # refuses a wrong address now, and not at the first alert
         self.destinations, self.patience = destinations, patience

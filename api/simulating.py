@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from biotrial.analysis.monitoring.sitetime import SiteClock, parse_length
-from biotrial.analysis.wording import percent as percent
+from biotrial.analysis.percentages import percent as percent
 from biotrial.collector.importing.importer import import_source
 from biotrial.collector.ingest.writer import Stored, Writer
 from biotrial.collector.simulation.fleet import Breakdown, FleetFault, FleetScenario

@@ -9,6 +9,7 @@ from biotrial.analysis.monitoring.incidents import answer_text
 from biotrial.analysis.monitoring.overview import SOME_WITHOUT_FTA
 from biotrial.analysis.monitoring.results import Operations, Performance, Series, Trend, Watched
 from biotrial.analysis.monitoring.trends import settled_rate
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report.site_screen import site_screen
 from biotrial.analysis.serialize import to_plain
 
@@ -24,6 +25,7 @@ __all__ = [
     "Watched",
     "answer_text",
     "by_incident",
+    "percent",
     "settled_rate",
     "site_screen",
     "site_wording",

@@ -95,14 +95,16 @@ def _closing(help: str, *, maintenance: bool) -> Callable[..., None]:
 
 
 maintenance = _closing(
-    """Declare a maintenance window: no traffic is due, and none is judged.
+    """Mark a time of maintenance, in which neither silence nor failures raise alerts.
 
     Example: biotrial maintenance site.db --device gate-2 --until 2h --why "New firmware"
     """,
     maintenance=True,
 )
 close = _closing(
-    """Close a lane or a site on purpose: no traffic is due, but any that comes is judged.
+    """Mark a device or a site as closed, so that its silence raises no alert.
+
+    If people use it anyway, their transactions are still checked for problems.
 
     Example: biotrial close site.db --device gate-4 --why "Low season"
     """,

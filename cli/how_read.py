@@ -20,7 +20,7 @@ def tell_how_read(source: "Source") -> None:
     factors = [name for header, own, name in read if header == name and not own]
     lines = [f"columns: {_listed(renamed)}"] if renamed else []
     if factors:
-        lines.append(f"factors: {_listed(factors)}")
+        lines.append(f"also kept: {_listed(factors)}")
     lines += source.notes
     if lines:
         warn(f"{source.name}, read as {source.format}:")

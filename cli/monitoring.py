@@ -159,7 +159,7 @@ def _live(look: Callable[[Callable[[str], object]], "api.Operations"], every: fl
     out, result = console(), look(troubles.append)
     with Live(console=out, screen=True, auto_refresh=False) as screen:
         while True:
-            status = f"{result.end:%H:%M:%S}. Ctrl+C ends."
+            status = f"{result.end:%H:%M:%S}. Press Ctrl+C to stop."
             screen.update(
                 cropped(site_screen(result, out.width), troubles, status, out), refresh=True
             )
@@ -185,7 +185,7 @@ def alerts(trial: Trial, timezone: Zone = None, as_json: AsJson = False) -> None
     for alert in stored:
         say(f"{alert.raised:%Y-%m-%d %H:%M}  {site_wording.alert_text(alert)}{answer_text(alert)}")
     if not stored:
-        warn("No alert has been stored.")
+        warn("No alert has been stored. `biotrial monitor` and `biotrial serve` raise them.")
 
 
 def simulate_site(

@@ -32,7 +32,7 @@ Sources = Annotated[
     typer.Argument(
         metavar="SOURCE...",
         parser=file_or_hub,
-        help="Trial databases, any files that import reads, or a hub's postgresql:// address.",
+        help="Databases, any files that `import` reads, or a hub's postgresql:// address.",
     ),
 ]
 TrialOrHub = Annotated[

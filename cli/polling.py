@@ -1,6 +1,5 @@
 """The `poll` command."""
 
-import signal
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +10,7 @@ from biotrial.cli.options import Trial
 from biotrial.cli.terminal import say, warn
 from biotrial.schema.advice import Message
 from biotrial.schema.errors import UsageError, plural
+from biotrial.schema.interrupts import until_stopped
 
 if TYPE_CHECKING:
     from biotrial.api.polling import Polled
@@ -88,22 +88,23 @@ def poll(
             polling.PollSource(source, format or "", device=device, site=site, codes=codes, **own)
         ]
     elif any((format, device, site, ca_file, timezone, clock, codes)):
-        raise UsageError("an address begins with https:// or http://; a file has its own settings")
+        raise UsageError(
+            "these options are for an address, which begins with https:// or http://. A "
+            "file of sources holds its own settings"
+        )
     else:
         sources = polling.read_sources(source)
-    told: dict[str, Polled] = {}
+    told = {each.name: polling.Polled(each.name) for each in sources}
 
     def tell(state: "Polled") -> None:
-        before = told.get(state.name, polling.Polled(state.name))
-        told[state.name] = state
+        before, told[state.name] = told[state.name], state
         if state.problem != before.problem:
             warn(Message(f"{state.name}: ", state.problem or "it is being read again", "."))
         if state.set_aside.keys() - before.set_aside.keys():
             warn(f"{state.name}: events set aside: {state.set_aside_text}.")
 
-    stop, stops = threading.Event(), (signal.SIGINT, signal.SIGTERM)
-    handlers = [signal.signal(number, lambda *_: stop.set()) for number in stops]
-    try:
+    stop = threading.Event()
+    with until_stopped(stop):
         if not once:
             warn(f"Polling {plural(len(sources), 'source')}. Press Ctrl+C to stop.")
         states = polling.poll(
@@ -116,9 +117,6 @@ def poll(
             report=tell,
             stop=stop,
         )
-    finally:
-        for number, handler in zip(stops, handlers, strict=True):
-            signal.signal(number, handler)
     for state in states:
         say(f"{state.name}: {plural(state.added, 'attempt')} added.")
     if once and (stop.is_set() or any(state.problem for state in states)):

@@ -139,7 +139,7 @@ def _announce(trial: Path, listener: "Listener", tokens: "Tokens") -> None:
     if listener.exposed:
         warn("Plain HTTP: anyone on this network can read the tokens and the attempts.")
     if on_terminal:
-        warn("Ctrl+C stops it.")
+        warn("Press Ctrl+C to stop.")
 
 
 def _print_qr_code(link: str) -> None:

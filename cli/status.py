@@ -61,7 +61,8 @@ def _headline(found: "Status", most: int | None) -> None:
         f"{begun:,} under way, {found.not_started:,} not started."
     )
     if not found.scheduled:
-        say("With no [schedule] in a plan, each owes an enrolment and one mated transaction.")
+        say("The plan has no [schedule], so each person is to enrol and then be verified once.")
+        say("This is the progress of a test with volunteers. For a site, run `biotrial monitor`.")
     if found.withdrawn:
         say(f"Withdrawn and erased: {found.withdrawn:,}")
     listed("No consent recorded", found.no_consent)

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 _STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -42,6 +42,16 @@ def tidy_when_stopped() -> Iterator[None]:
             signal.raise_signal(received)
 
 
-def until_stopped() -> AbstractContextManager[None]:
-    """For work that has no end of its own, so that Ctrl+C or SIGTERM ends it as a success."""
-    return suppress(KeyboardInterrupt, _Stopped)
+@contextmanager
+def until_stopped(stop: threading.Event | None = None) -> Iterator[None]:
+    """For work that has no end of its own, so that Ctrl+C or SIGTERM ends it as a success.
+
+    Given `stop`, they only set it. That suits work that waits on a thread: an exception within
+    `Thread.join` can make a running thread look finished.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(suppress(KeyboardInterrupt, _Stopped))
+        if stop is not None:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
+        yield

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 
-from biotrial.api.views import Operations, Series, Trend, wording
+from biotrial.api.views import Operations, Series, Trend, percent
 from biotrial.api.views import site_wording as words
 from biotrial.schema.errors import plural
 
@@ -184,7 +184,7 @@ def heat_maps(result: Operations) -> list[Heat]:
     heat = result.heat_map
     maps = [
         _heat("Transactions an hour", heat.per_hour, "{:,.0f}".format),
-        _heat("Rejected", heat.rejection_rate, wording.percent),
+        _heat("Rejected", heat.rejection_rate, percent),
     ]
     return [each for each in maps if each]
 

@@ -28,8 +28,7 @@ PRESENT = timedelta(minutes=2)  # a period that ends this near to now is the pre
 STATES = {"close": "Closed", "maintenance": "Maintenance", "retire": "Retired"}
 # Notes that hold on every day are no news, so they go at the foot, and in the dashboard's terms.
 FOOTNOTES = {
-    SOME_WITHOUT_FTA: "Some devices do not log tries that got no usable image, so they have no "
-    f"figure for “{site_wording.COLUMNS['fta'].name}”.",
+    SOME_WITHOUT_FTA: SOME_WITHOUT_FTA,
     NONE_STATED: "The log does not say whether each try got a usable image. If it leaves out "
     "those that did not, more people fail than is shown.",
 }

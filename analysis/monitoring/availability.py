@@ -22,8 +22,8 @@ COARSEST = 2  # hours: an outage this long must miss enough transactions to show
 DOUBTFUL = 10  # acceptances that a pause missed, for it to be a possible outage
 NOT_DUE = "no traffic was due"
 NEVER_USED = "no biometric transaction has been logged"
-TOO_NEW = "under a week of records does not show the hours of use"
-TOO_QUIET = "traffic is too thin to tell an outage from a lull"
+TOO_NEW = "it takes a week of records to learn the hours of use"
+TOO_QUIET = "too few people come to tell an outage from a quiet spell"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,7 @@ from biotrial.analysis.monitoring.traffic import RECOGNITION
 from biotrial.analysis.replay.replay import Replay
 from biotrial.analysis.serialize import Serializable
 from biotrial.schema.advice import Advice, Message, Option
-from biotrial.schema.errors import BiotrialError, UsageError
+from biotrial.schema.errors import BiotrialError, UsageError, plural
 from biotrial.schema.limits import MOST_FORECAST_HOURS
 from biotrial.schema.records import Floats, Mask, known
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat
@@ -121,7 +121,7 @@ def plan_capacity(replay: Replay, demand: Demand, clock: SiteClock) -> Capacity:
     else:
         arrivals = _forecast(counts, random) if demand.hours else _day(counts, random)
     if not np.isfinite(arrivals).any():
-        raise UsageError("so few arrivals never queue")
+        raise UsageError("too few people arrive for a queue to form")
     drawn = random.integers(len(seconds), size=arrivals.shape, dtype=np.int32)
     services, turned_away = seconds[drawn], rejected[drawn] & np.isfinite(arrivals)
     lanes, needed, starts = _table(arrivals, services, load, steady, demand, demand.lanes)
@@ -180,7 +180,9 @@ def _services(
         raise BiotrialError("the log has no finished verifications or searches by real users")
     if (users & dataset.shows_errors).any() and (blind := users & ~dataset.shows_errors).any():
         users &= dataset.shows_errors
-        notes.append(f"Transactions whose log gives no rejection rate, left out: {blind.sum():,}.")
+        notes.append(
+            f"This leaves out {plural(blind.sum(), 'transaction')} with no rejection rate."
+        )
     if (replay.policy.max_attempts or 1) > 1 and dataset.has(Caveat.UNGROUPED)[users].all():
         raise BiotrialError(f"more attempts cannot be replayed: {UNGROUPED}")
     seconds, rejected = replay.seconds.copy(), ~replay.accepted & dataset.shows_errors
@@ -201,7 +203,7 @@ def _services(
     if not seconds[usable].any():
         raise BiotrialError(NO_DURATIONS, Advice("; or give ", Option("service_time")))
     if untimed := np.count_nonzero(users & ~usable):
-        notes.append(f"Transactions with no known time, left out: {untimed:,}.")
+        notes.append(f"This leaves out {plural(untimed, 'transaction')} with no known time.")
     order = np.lexsort((rejected[usable], seconds[usable]))  # so that row order changes nothing
     return seconds[usable][order] + demand.gap, rejected[usable][order], notes
 

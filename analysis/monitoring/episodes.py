@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from biotrial.analysis.monitoring.results import Against, Alert, Ending, Watched
 from biotrial.analysis.monitoring.schedules import DeviceSchedule
 from biotrial.analysis.monitoring.wording import when
-from biotrial.analysis.wording import percent, seconds_text
+from biotrial.analysis.percentages import percent
+from biotrial.analysis.wording import seconds_text
 
 _RATES = {
     ("rejection_rate", "history"): "Rejections",
@@ -88,7 +89,7 @@ class Episode:
         if what := _RATES.get((self.measure, self.against)):
             return what
         if self.against == "limit":
-            return "The p95 time"
+            return "The slow time (95th percentile)"
         which = "median" if self.share == 0.5 else f"{self.share * 100:.0f}th percentile"
         return f"The {which} {self.measure}"
 
@@ -105,7 +106,7 @@ class Episode:
             limit = before if rate else f"{self.expected:g} s"
             return f"{level}, {side} the limit of {limit}, {span}"
         if rate and self.source != "own":
-            others = f", where like devices have {before}," if self.source == "borrowed" else ""
+            others = f", where similar devices have {before}," if self.source == "borrowed" else ""
             return f"{level}{others} {span}"
         if present and self.observed_from == self.since:
             moved = "rose" if self.sign > 0 else "fell"

@@ -46,7 +46,7 @@ def check_like_devices(replay: Replay, *, by_time: bool) -> None:
         unlike, example = f"are of several systems ({_listed(systems)})", min(systems.values())
     elif ranked and medians[example := ranked[-1]] > UNLIKE * medians[ranked[0]]:
         times = (f"{seconds_text(medians[n])} at {device_text(n)}" for n in (ranked[0], example))
-        unlike = f"take unlike times (a median of {' and '.join(times)})"
+        unlike = f"take different times (a median of {' and '.join(times)})"
     else:
         return
     choice = Option("where", ("device", example))

@@ -26,6 +26,7 @@ from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.clock import now
+from biotrial.schema.errors import plural
 from biotrial.schema.heartbeats import Heartbeats
 from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
@@ -33,7 +34,10 @@ from biotrial.schema.vocabulary import UNKNOWN, Caveat
 
 WEEK = 7 * DAY
 HOURLY_FOR = 62 * DAY
-SOME_WITHOUT_FTA = "Some logs cannot show a failed acquisition. They give no FTA."
+SOME_WITHOUT_FTA = (
+    "Some devices do not log tries that got no usable image, so they have no figure for "
+    "“Could not read”."
+)
 EVENT_BEFORE, EVENT_AFTER = timedelta(hours=24), timedelta(hours=2)
 
 
@@ -46,7 +50,9 @@ def with_left_out(result: Operations, unclocked: int, future: int) -> Operations
     """Counts the attempts that are in no period up to the present."""
     notes = list(result.notes)
     if unclocked:
-        notes.append(f"Attempts with no clock time or a reset clock, left out: {unclocked:,}.")
+        notes.append(
+            f"The figures leave out {plural(unclocked, 'attempt')} with no time or a reset clock."
+        )
     if future:
         notes.append(f"Attempts dated in the future: {future:,}. Check the devices' clocks.")
     return replace(result, notes=notes, unclocked_attempts=unclocked, future_attempts=future)
@@ -248,7 +254,7 @@ class Site:
         if dataset.has(Caveat.SUCCESSES_ONLY)[within.row].any():
             yield "Some logs record successes only, and so can show no rise in failures."
         if dataset.has(Caveat.JOINED)[within.row].any():
-            yield "Attempts were joined by a retry window, so the transactions are an estimate."
+            yield "Retries were recognised by their timing, so transactions are an estimate."
         if dataset.has(Caveat.UNKNOWN_CODES)[within.row].any():
             yield Message("Some readers have no rates: ", UNKNOWN_CODES, ".")
         if (dataset.has(Caveat.NO_ACQUISITIONS)[within.row] & within.counted).any():

@@ -6,6 +6,7 @@ from dataclasses import replace
 from biotrial.analysis.measures.measure import DETAIL, GROUPS, SCREEN, Measure
 from biotrial.analysis.measures.table import in_order, listed, main_rates, repeats, superseded
 from biotrial.analysis.measures.timing import NO_CLOCK
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report import cells, side_by_side, tables
 from biotrial.analysis.report.document import (
     Block,
@@ -21,7 +22,6 @@ from biotrial.analysis.results import Analysis, Figures
 from biotrial.analysis.wording import (
     people_text,
     per_hour_text,
-    percent,
     policy_text,
     rate_text,
     search_text,

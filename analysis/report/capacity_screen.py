@@ -6,16 +6,19 @@ from biotrial.analysis.monitoring.capacity import Capacity
 from biotrial.analysis.monitoring.capacity_by_hour import PlannedHour
 from biotrial.analysis.monitoring.queueing import Queue
 from biotrial.analysis.monitoring.wording import ABSENT, length_text
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report.document import Block, Cell, Document, Paragraph, Table, Tone, screen
-from biotrial.analysis.wording import percent, seconds_text
+from biotrial.analysis.wording import seconds_text
 from biotrial.schema.errors import plural
+
+LONG = "A long wait or a long queue is one that is exceeded only 1 time in 20."
 
 
 def capacity_screen(result: Capacity) -> Document:
     demand, mean, p95 = result.demand, result.service.mean, result.service.p95
     desks = f" and {plural(result.desks_needed, 'manual desk')}" if result.desks_needed else ""
     wait = f"{demand.wait:g} s" if demand.wait % 60 else f"{demand.wait / 60:g} min"
-    target = f"{demand.share * 100:g}% wait under {wait}"
+    target = f"{demand.share * 100:g}% of people to wait under {wait}"
     at_desks: list[Block] = []
     if result.to_desk is None:
         at_desks = [
@@ -25,14 +28,14 @@ def capacity_screen(result: Capacity) -> Document:
         each = seconds_text(demand.desk_time)
         said = Paragraph(f"{percent(result.to_desk)} are rejected, and take {each} each at a desk.")
         at_desks = [said, _queues("Desks", result.desks, result.desks_needed, wait)]
-    title = f"{plural(result.lanes_needed, 'lane')}{desks} for: {target}."
+    title = f"It takes {plural(result.lanes_needed, 'lane')}{desks} for {target}."
     lanes: list[Block] = [_queues("Lanes", result.lanes, result.lanes_needed, wait)]
     if hours := result.hours:
         peak = max(hours, key=lambda hour: (hour.lanes, hour.spare))
         spare = f" (and {peak.spare} spare)" * bool(peak.spare)
-        title = f"Up to {plural(peak.lanes, 'lane')}{spare}{desks} for: {target}."
+        title = f"It takes up to {plural(peak.lanes, 'lane')}{spare}{desks} for {target}."
         if missed := sum(not hour.meets_target for hour in hours):
-            title = f"Too few lanes in {plural(missed, 'hour')} for: {target}."
+            title = f"There are too few lanes in {plural(missed, 'hour')} for {target}."
         lanes.insert(0, Paragraph("The worst hour, with the same lanes open all the time:"))
     return screen(
         title,
@@ -41,11 +44,15 @@ def capacity_screen(result: Capacity) -> Document:
             Paragraph(
                 f"Arrivals: {result.peak_per_hour:,.0f} an hour at the peak; {result.arrivals}."
             ),
-            Paragraph(f"Time in a lane: mean {seconds_text(mean)}, p95 {seconds_text(p95)}."),
+            Paragraph(
+                f"A person takes {seconds_text(mean)} in a lane on average, and 1 in 20 takes over "
+                f"{seconds_text(p95)}."
+            ),
         ],
         _by_hour(hours, wait) if hours else (),
         lanes,
         at_desks,
+        [Paragraph(LONG, tone="muted")],
         *([Paragraph(note, tone="muted")] for note in result.notes),
     )
 
@@ -59,7 +66,16 @@ def _by_hour(hours: list[PlannedHour], wait: str) -> Iterator[Block]:
         if not hour.meets_target:
             texts[0] += " !"
         rows.append([Cell(text, tone="plain" if hour.meets_target else "bad") for text in texts])
-    headings = ["Hour", "People", "Open", "Spare", "Load", f"Under {wait}", "p95 wait", "Left over"]
+    headings = [
+        "Hour",
+        "People",
+        "Open",
+        "Spare",
+        "Load",
+        f"Under {wait}",
+        "Long wait",
+        "Left over",
+    ]
     yield Table("", headings, rows)
     said = f"{plural(sum(hour.lanes for hour in hours), 'lane-hour')} in all, without the spares."
     if closed := len(hours) - len(rows):
@@ -93,5 +109,13 @@ def _queues(heading: str, queues: list[Queue], needed: int, wait: str) -> Table:
         tone: Tone = "strong" if queue.servers == needed else "plain"
         texts = [str(queue.servers), f"{queue.utilisation:.0%}", *texts]
         rows.append([Cell(text, tone=tone) for text in texts])
-    headings = ("Load", "Must wait", f"Under {wait}", "Mean wait", "p95 wait", "Queue", "p95 queue")
+    headings = (
+        "Load",
+        "Must wait",
+        f"Under {wait}",
+        "Mean wait",
+        "Long wait",
+        "Queue",
+        "Long queue",
+    )
     return Table("", [heading, *headings], rows, left=0)

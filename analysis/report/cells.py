@@ -8,6 +8,7 @@ from datetime import date, datetime
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.measure import Measure
 from biotrial.analysis.measures.table import Identification
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.replay.in_force import PolicyInForce
 from biotrial.analysis.report.document import INDENT, Aside, Cell, Paragraph, Table, Tile
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -17,7 +18,6 @@ from biotrial.analysis.wording import (
     counts_text,
     interval_text,
     per_hour_text,
-    percent,
     rate_text,
     reason_text,
     rule_name,

@@ -9,13 +9,13 @@ from biotrial.analysis.figure import Figure
 from biotrial.analysis.margins import INFERIOR, NON_INFERIOR
 from biotrial.analysis.measures.measure import COMPARISON, Measure
 from biotrial.analysis.measures.table import measure_at
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Cell, Document, Paragraph, Table, Tone, screen
 from biotrial.analysis.wording import (
     confidence_text,
     counts_text,
     people_text,
-    percent,
     policy_text,
     rate_text,
     verdict_text,

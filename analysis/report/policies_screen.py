@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.table import MEASURES
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report.document import Cell, Document, Paragraph, Table, screen
 from biotrial.analysis.thresholds.policies import Policies, Tried
-from biotrial.analysis.wording import per_hour_text, percent, rate_text, seconds_text
+from biotrial.analysis.wording import per_hour_text, rate_text, seconds_text
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import plural
 

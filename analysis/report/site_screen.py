@@ -10,6 +10,7 @@ from biotrial.analysis.monitoring.alert_groups import by_incident
 from biotrial.analysis.monitoring.incidents import answer_text, incident_text
 from biotrial.analysis.monitoring.results import Alert, Operations, Performance
 from biotrial.analysis.monitoring.wording import device_text, when
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report.document import (
     Block,
     Bullets,
@@ -21,7 +22,7 @@ from biotrial.analysis.report.document import (
     Tone,
     screen,
 )
-from biotrial.analysis.wording import counts_text, interval_text, percent, rate_text
+from biotrial.analysis.wording import counts_text, interval_text, rate_text
 from biotrial.schema.acts import Act
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import plural

@@ -28,12 +28,12 @@ from biotrial.analysis.measures.rates import (
     busier,
 )
 from biotrial.analysis.measures.timing import HOUR, NO_DURATIONS, NO_RECOGNITION
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.replay.replay import replay
 from biotrial.analysis.serialize import Serializable, flat_frame
 from biotrial.analysis.thresholds.sweep import Sweep
 from biotrial.analysis.thresholds.tradeoff import score_sign, scores_in
 from biotrial.analysis.uncertainty.intervals import Confidence
-from biotrial.analysis.wording import percent
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.policy import Policy

@@ -103,7 +103,7 @@ def attempts_in(
         raise Unreadable(cause, HOW_TO_MAP)
     if others:
         left_out = f"({sum(others.values()):,}): {listing(others)}"
-        note = f"Events that are no biometric attempts are left out {left_out}."
+        note = f"Events other than biometric attempts are left out {left_out}."
         notes.append(Noted("no-attempts", sum(others.values()), note))
     parts = zip(*(meaning or PASSED for meaning in found), strict=True)
     for name, words in zip(Meaning._fields, parts, strict=False):

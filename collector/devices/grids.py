@@ -18,7 +18,7 @@ def refuse_grid(sheets: list[Sheet]) -> None:
     if any(_is_grid(sheet.top) for sheet in sheets):
         raise Unreadable(
             "it is a monthly attendance grid, with a row for each person and a column for each "
-            "day. That is a summary, and no log of attempts. Export the clock's own records, one "
+            "day. That is a summary, not a log of attempts. Export the clock's own records, one "
             "punch a row: they may be called the attendance log, original records or attlog.dat."
         )
 

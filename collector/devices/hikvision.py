@@ -158,7 +158,7 @@ def read_hikvision(
 
 def decode(entries: Iterable[Any]) -> Cells:
     """The entries of an `InfoList`. An event's `line` is its place among them, from 1."""
-    complaint = "lacks a sound major, minor, time or serialNo"
+    complaint = "lacks a valid major, minor, time or serialNo"
     return event_cells(enumerate(entries, 1), event_of, complaint)
 
 

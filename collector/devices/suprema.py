@@ -95,7 +95,7 @@ def decode(entries: Iterable[tuple[int, Any]]) -> Cells:
         key += f" {time}" * (first_at.setdefault((device, serial), time) != time)
         return found._replace(transaction=key)
 
-    return event_cells(entries, event, "lacks a sound event code, number, time or device")
+    return event_cells(entries, event, "lacks a valid event code, number, time or device")
 
 
 def event_of(entry: dict[str, Any]) -> DeviceEvent:

@@ -107,7 +107,9 @@ class Contacts:
                 decoded = decode(source, page.entries, start.zone, cursor.get("readers", {}))
                 readers = decoded.readers
                 if source.device and source.format == "suprema" and len(readers) > 1:
-                    raise BiotrialError("it has several readers, so one device cannot name them")
+                    raise BiotrialError(
+                        "it has several readers, and each needs its own device name"
+                    )
                 cursor = page.cursor | {"readers": readers}
                 self.news.put(Contact(source, decoded, cursor))
                 while len(page.entries) > MOST_WAITING < self.news.qsize():

@@ -88,7 +88,10 @@ def _on_site(stamped: datetime, source: PollSource, zone: tzinfo | None) -> date
     """Some terminals stamp their winter offset all year, on a wall clock that is right."""
     if zone is None:
         if not stamped.tzinfo or source.clock == "wall":
-            raise BiotrialError("its times need a zone", Advice(". Add ", Option("timezone")))
+            raise BiotrialError(
+                "its times do not say which time zone they are in",
+                Advice(". Add ", Option("timezone")),
+            )
         return stamped
     if not stamped.tzinfo or source.clock == "wall":
         return stamped.replace(tzinfo=zone)

@@ -93,7 +93,7 @@ class IsapiClient:
         if not moment.tzinfo:  # as in CST-8:00:00, whose sign is POSIX's
             zone = re.search(r"timeZone>\s*[A-Za-z]*([+-]?)(\d+):(\d\d)", text)
             if not zone:
-                raise BiotrialError("its clock states no offset")
+                raise BiotrialError("its clock does not give its offset from UTC")
             sign = "+" if zone[1] == "-" else "-"
             moment = datetime.fromisoformat(f"{moment.isoformat()}{sign}{zone[2]:0>2}:{zone[3]}")
         self.offset = moment.tzinfo or UTC

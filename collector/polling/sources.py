@@ -49,7 +49,7 @@ class PollSource:
             url = httpx.URL()
         is_sound = url.host and not url.query and 0 < (url.port or 1) < 2**16
         if url.scheme not in ("http", "https") or not is_sound:
-            raise UsageError("an address must be like https://HOST or http://HOST:PORT")
+            raise UsageError("an address must look like https://HOST or http://HOST:PORT")
         if self.format not in ("hikvision", "suprema"):
             raise UsageError("the format of a polled source must be hikvision or suprema")
         if self.format == "suprema" and url.scheme == "http" and url.host not in LOOPBACK:
@@ -57,7 +57,7 @@ class PollSource:
         if not (self.user and self.password):
             raise UsageError(f"there is no login; set {USER} and {PASSWORD}")
         if self.clock not in (None, "wall", "offset"):
-            raise UsageError(f"the clock is wall or offset, and not {quote(self.clock)}")
+            raise UsageError(f"the clock must be wall or offset, and not {quote(self.clock)}")
         if self.device and self.devices:
             raise UsageError("give one device, or devices for its readers, but not both")
         if len({*self.devices.values()}) < len(self.devices):
@@ -91,7 +91,9 @@ def refuse_repeats(sources: Sequence[PollSource]) -> None:
     """Terminals number their readers alike, so several need names."""
     terminals = [each for each in sources if each.format == "hikvision"]
     if len(terminals) > 1 and not all(each.device or each.devices for each in terminals):
-        raise UsageError("give each terminal a device, or their readers would be taken for one")
+        raise UsageError(
+            "give each terminal a device name, or their events would be mixed together"
+        )
     for what, values in {
         "address": [each.url for each in sources],
         "name": [each.name for each in sources],
@@ -108,14 +110,15 @@ def read_sources(path: Path | str) -> list[PollSource]:
     try:
         listed = tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeError:
-        raise BiotrialError(f"{path} is not UTF-8 text") from None
+        raise UsageError(f"{path} is not UTF-8 text") from None
     except tomllib.TOMLDecodeError as error:  # its words may quote a part of a password
-        raise BiotrialError(f"{path} is not TOML ({str(error).rpartition('(')[2]}") from None
+        raise UsageError(f"{path} is not valid TOML ({str(error).rpartition('(')[2]}") from None
     defaults, tables = listed.pop("defaults", {}), listed.pop("sources", None)
     is_sound = tables and isinstance(tables, dict) and not listed
     if not is_sound or not all(isinstance(each, dict) for each in (defaults, *tables.values())):
-        raise BiotrialError(
-            f"{path} must have a table [sources.NAME] for each, and [defaults] only"
+        raise UsageError(
+            f"{path} must have a [sources.NAME] table for each device. The only other table "
+            "allowed is [defaults]"
         )
     sources = []
     for name, own in tables.items():
@@ -124,7 +127,7 @@ def read_sources(path: Path | str) -> list[PollSource]:
         try:
             sources.append(_source(name, shared | own, path.parent))
         except BiotrialError as error:
-            raise BiotrialError(f"{path}, source {quote(name)}: ", error.message) from None
+            raise UsageError(f"{path}, source {quote(name)}: ", error.message) from None
     return sources
 
 
@@ -132,16 +135,16 @@ def _source(name: str, given: dict[str, Any], folder: Path) -> PollSource:
     known = {each.name for each in fields(PollSource)} - {"name"} | {"password_env"}
     for key, value in given.items():
         if key not in known:
-            raise BiotrialError(f"{quote(key)} is not one of {', '.join(sorted(known))}")
+            raise UsageError(f"{quote(key)} is not one of {', '.join(sorted(known))}")
         is_table = isinstance(value, dict)
         texts = value.values() if is_table else [value]
         if is_table != (key in _TABLES) or not all(isinstance(text, str) for text in texts):
-            raise BiotrialError(f"{key} must be {'a table of ' * (key in _TABLES)}text in quotes")
+            raise UsageError(f"{key} must be {'a table of ' * (key in _TABLES)}text in quotes")
     if not given.keys() >= {"url", "format"}:
-        raise BiotrialError("it needs a url and a format")
+        raise UsageError("it needs a url and a format")
     if variable := given.pop("password_env", None):
         if not os.environ.get(variable):
-            raise BiotrialError("the variable that password_env names is not set")
+            raise UsageError("the variable that password_env names is not set")
         given["password"] = os.environ[variable]
     if "ca_file" in given:
         given["ca_file"] = folder / given["ca_file"]

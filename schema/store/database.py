@@ -14,6 +14,8 @@ from urllib.parse import quote_from_bytes
 from biotrial.schema.advice import Advice, Command, Message
 from biotrial.schema.errors import Busy, DatabaseError
 
+# 3.32 brought iif(), and raised the limit on a statement's values from 999 to 32,766.
+OLDEST_SQLITE = (3, 32)
 OWNER_ONLY = 0o600
 BUSY_SECONDS = 120  # only other programs can make us wait in SQLite; ours queue on the lock file
 CACHE_KIBIBYTES = 256 * 1024  # a ceiling, reached only by bulk writes
@@ -126,7 +128,17 @@ def uri_of(path: PurePath) -> str:
     return f"file://{escaped}" if text.startswith("/") else f"file:///{escaped}"
 
 
+def _check_version() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise DatabaseError(
+            f"biotrial needs SQLite {'.'.join(map(str, OLDEST_SQLITE))} or later, but this Python "
+            f"uses SQLite {sqlite3.sqlite_version}. Upgrade the system's SQLite, or install a "
+            "Python that comes with a newer one"
+        )
+
+
 def connect(path: Path, parameters: str = "mode=rw") -> sqlite3.Connection:
+    _check_version()
     uri = f"{uri_of(path.resolve())}?{parameters}"
     return sqlite3.connect(
         uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
@@ -135,6 +147,7 @@ def connect(path: Path, parameters: str = "mode=rw") -> sqlite3.Connection:
 
 def connect_temporary() -> sqlite3.Connection:
     """To a database whose file has no name, so that no kill leaves it behind."""
+    _check_version()
     return sqlite3.connect("", isolation_level=None, check_same_thread=False)
 
 

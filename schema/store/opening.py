@@ -103,7 +103,7 @@ def _check_file(path: Path) -> None:
         init = Command("init", function="create_trial")
         import_ = Command("import", function="import_files")
         raise DatabaseError(
-            f"{path} {what}", Advice("; ", init, " or ", import_, " creates a trial")
+            f"{path} {what}", Advice("; ", init, " or ", import_, " creates a database")
         )
     if holds_anything(companion(path, "-wal")) and is_writable(path) and _has_a_foreign_log(path):
         raise DatabaseError(

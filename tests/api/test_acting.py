@@ -108,7 +108,7 @@ def test_a_new_level_or_a_new_unit_ends_the_alert(tmp_path, monkeypatch, command
         ("maintenance --all --until tomorrow", "tomorrow"),
         ("maintenance --all --until 999999w", "100 years"),
         ("acknowledge gate-3", "nor a device that has an alert"),
-        ("accept gate-1", "a silence is no level"),
+        ("accept gate-1", "no new level to accept"),
         ("snooze gate-1 --for 60w", "a year at most"),
         ("reopen abc", "no closure has the id"),
     ],

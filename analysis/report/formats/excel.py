@@ -14,7 +14,7 @@ from itertools import groupby
 from typing import Any
 
 import xlsxwriter
-from xlsxwriter.image import Image
+from PIL import Image
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.plots.chart import Chart, Datum
@@ -168,10 +168,10 @@ class _Sheet:
                 self.prose(f"{block.title}: see the sheet “{_number_of(block)}”.", **NOTE)
 
     def picture(self, picture: Picture) -> None:
-        image = Image(io.BytesIO(picture.content))
-        scale = picture.width / 25.4 * image.x_dpi / image.width
+        content = io.BytesIO(picture.content)
+        scale = picture.width / 25.4 * 96 / Image.open(content).width  # it states no resolution
         place = {"x_scale": scale, "y_scale": scale, "description": picture.title}
-        self.sheet.insert_image(self.row, 0, image, place)
+        self.sheet.insert_image(self.row, 0, picture.format, {"image_data": content, **place})
         self.end_row(picture.height / 25.4 * 72 / LINE_HEIGHT)
 
     def table(self, table: Table) -> None:

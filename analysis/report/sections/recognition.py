@@ -5,17 +5,14 @@ from dataclasses import replace
 
 from biotrial.analysis.measures.measure import DETAIL, Measure
 from biotrial.analysis.measures.table import MEASURES, Scores, listed, repeats
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report import cells, charts, tables
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table, of_system
 from biotrial.analysis.report.sections.attacks import accepted, detected
 from biotrial.analysis.report.study import Study
 from biotrial.analysis.results import Analysis
-from biotrial.analysis.wording import (
-    NOT_MEASURABLE,
-    percent,
-    reason_text,
-)
+from biotrial.analysis.wording import NOT_MEASURABLE, reason_text
 from biotrial.schema.errors import plural
 from biotrial.schema.vocabulary import Kind
 

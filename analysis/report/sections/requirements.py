@@ -8,6 +8,7 @@ from math import isclose
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.rates import OF_ACQUIRED
 from biotrial.analysis.measures.table import measure_at
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Aside, Block, Cell, Paragraph, Table, Tone
 from biotrial.analysis.requirements import MET, NO_BOUND, NOT_MET, NOT_SHOWN, Verdict
@@ -16,7 +17,6 @@ from biotrial.analysis.uncertainty.derived import extremes
 from biotrial.analysis.wording import (
     counts_text,
     per_hour_text,
-    percent,
     rate_text,
     reason_text,
     seconds_text,

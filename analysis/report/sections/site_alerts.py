@@ -13,11 +13,12 @@ from biotrial.analysis.monitoring.incidents import together
 from biotrial.analysis.monitoring.responses import responses
 from biotrial.analysis.monitoring.results import NO_LEVEL, Alert, Operations
 from biotrial.analysis.monitoring.wording import device_text
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report.cells import joined, moment_text
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
 from biotrial.analysis.report.sections.site_service import outage_start, outages
 from biotrial.analysis.report.sections.site_words import MOST_LISTED, SiteStudy, span_text
-from biotrial.analysis.wording import percent, seconds_text
+from biotrial.analysis.wording import seconds_text
 from biotrial.schema.acts import CLOSURES, Act
 from biotrial.schema.errors import plural
 

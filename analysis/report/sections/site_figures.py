@@ -7,6 +7,7 @@ from biotrial.analysis.figure import Figure
 from biotrial.analysis.monitoring.results import Performance
 from biotrial.analysis.monitoring.service import ServiceLevel, by_days
 from biotrial.analysis.monitoring.wording import COLUMNS
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report import cells, charts
 from biotrial.analysis.report.charts import drawable
 from biotrial.analysis.report.document import Block, Cell, Paragraph, Table
@@ -19,7 +20,7 @@ from biotrial.analysis.report.sections.site_words import (
     period_text,
     rate_cell,
 )
-from biotrial.analysis.wording import confidence_text, interval_text, percent
+from biotrial.analysis.wording import confidence_text, interval_text
 from biotrial.schema.errors import plural
 
 ALIKE = 0.75  # the least ratio of two periods' logged days, for them to be compared

@@ -8,6 +8,7 @@ from biotrial.analysis.dataset.levels import natural
 from biotrial.analysis.monitoring.availability import Outage
 from biotrial.analysis.monitoring.service import WORST_FIRST, ServiceLevel
 from biotrial.analysis.monitoring.wording import COLUMNS, device_text
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.cells import joined, moment_text
 from biotrial.analysis.report.document import Block, Bullets, Cell, Paragraph, Table
@@ -21,7 +22,7 @@ from biotrial.analysis.report.sections.site_words import (
 )
 from biotrial.analysis.requirements import MET, NOT_MET, NOT_SHOWN, Verdict
 from biotrial.analysis.uncertainty.derived import extremes
-from biotrial.analysis.wording import percent, verdict_text
+from biotrial.analysis.wording import verdict_text
 
 TOGETHER = timedelta(hours=3)  # between the beginnings of one outage of several devices
 SHARE_A_ROW = 5

@@ -9,10 +9,11 @@ from biotrial.analysis.monitoring.availability import Availability
 from biotrial.analysis.monitoring.results import Operations, Period
 from biotrial.analysis.monitoring.service import Service
 from biotrial.analysis.monitoring.wording import COLUMNS, device_text
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.document import Cell
 from biotrial.analysis.report.study import Study
-from biotrial.analysis.wording import percent, rate_text
+from biotrial.analysis.wording import rate_text
 
 MOST_DEVICES = 24  # of a report on several sites; with more, only the worst are listed
 MOST_LISTED = 20

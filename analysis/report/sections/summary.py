@@ -7,6 +7,7 @@ from biotrial.analysis.measures.attacks import worst_text
 from biotrial.analysis.measures.measure import GROUPS, SUMMARY
 from biotrial.analysis.measures.rates import MATED, NON_MATED, OF_ACQUIRED
 from biotrial.analysis.measures.table import listed, main_rates
+from biotrial.analysis.percentages import percent
 from biotrial.analysis.report import cells, side_by_side, tables
 from biotrial.analysis.report.cells import joined, rate_tile
 from biotrial.analysis.report.document import (
@@ -22,13 +23,7 @@ from biotrial.analysis.report.document import (
 from biotrial.analysis.report.sections import changes, offline, recognition, removals, requirements
 from biotrial.analysis.report.study import Study
 from biotrial.analysis.results import Analysis, Figures
-from biotrial.analysis.wording import (
-    people_text,
-    percent,
-    rate_text,
-    reason_text,
-    seconds_text,
-)
+from biotrial.analysis.wording import people_text, rate_text, reason_text, seconds_text
 from biotrial.schema.errors import plural
 from biotrial.schema.vocabulary import Kind
 

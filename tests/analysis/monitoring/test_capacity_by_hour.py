@@ -181,6 +181,6 @@ def test_the_command(tmp_path):
         ("07:00", 1, 2),
         ("08:00", 3, 2),
     ]
-    assert "Too few lanes in 1 hour" in run(*asked, "--max-lanes", 2).stdout
+    assert "too few lanes in 1 hour" in run(*asked, "--max-lanes", 2).stdout
     assert run(*asked, "--arrivals", 5).exit_code == 2
     assert run("capacity", WORKED_EXAMPLE, "--arrivals", 5, "--max-lanes", 2).exit_code == 2

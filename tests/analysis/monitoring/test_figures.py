@@ -283,7 +283,8 @@ def test_attempts_with_no_time_or_a_future_one_are_counted(tmp_path, monkeypatch
     for result in (api.monitor(trial), api.operations(api.load(trial))):
         assert (result.unclocked_attempts, result.future_attempts) == (3, 2)
         assert result.site.transactions == len(log) - 5
-        assert "left out: 3. Attempts dated in the future: 2." in " ".join(result.notes)
+        said = "3 attempts with no time or a reset clock. Attempts dated in the future: 2."
+        assert said in " ".join(result.notes)
 
 
 def test_a_device_reads_the_same_alone_as_in_the_table(small):

@@ -132,7 +132,7 @@ def test_a_new_device_is_held_to_the_level_of_its_like(tmp_path):
     others = [gate(15, device=f"g{n}", per_hour=20, seed=n) for n in range(3)]
     new = rejecting(gate([14], device="new", per_hour=20), 0.3, day(0))
     (alert,) = every_alert(*others, new)
-    assert (alert.device, "like devices" in alert.message) == ("new", True)
+    assert (alert.device, "similar devices" in alert.message) == ("new", True)
     assert alert.expected == pytest.approx(0.04, abs=0.01)
     assert every_alert(*others, new, plan=plan_of(tmp_path, 'devices.new.system = "iris"')) == []
 

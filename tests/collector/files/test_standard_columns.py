@@ -92,7 +92,7 @@ def test_they_are_named_as_what_they_are(saved):
         "analyze", saved("Sample ID,Finger,operator,light,score\ns1,left,Ann,dim,1\n")
     ).stderr
     assert "columns: Sample ID → sample, Finger → instance\n" in told
-    assert "factors: light\n" in told
+    assert "also kept: light\n" in told
 
 
 def test_a_wide_sheet_gives_a_sample_to_one_attempt(typed):

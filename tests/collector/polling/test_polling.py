@@ -115,7 +115,7 @@ def test_an_export_of_polled_events_under_another_name_is_refused(trial, mock, k
     (file := trial.with_suffix(".json")).write_text(json.dumps(passes(device, [6]).export()))
     refused = run("import", trial, file)
     assert refused.exit_code == 1
-    assert "6 events that the trial has already polled" in refused.output
+    assert "6 events that were already polled" in refused.output
     assert "--set device=gate" in refused.output
     assert len(rows(trial)) == 6
     assert len(imported(trial, device, "--set", "device=gate")) == 7
@@ -325,7 +325,7 @@ def test_a_kill_and_then_a_clean_stop(trial, mock):
 def test_a_bad_file_of_sources(trial, text, cause):
     (file := trial.with_name("sources.toml")).write_text(text)
     result = run("poll", trial, file, "--once")
-    assert (result.exit_code, trial.exists()) == (1, False)
+    assert (result.exit_code, trial.exists()) == (2, False)
     assert cause in result.stderr
     assert PASSWORD not in result.output
 

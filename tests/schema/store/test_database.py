@@ -211,3 +211,14 @@ def test_a_trial_rebuilt_from_a_dump_is_told_how_to_open(trial, tmp_path, versio
         assert f"application_id = 1114206036; PRAGMA user_version = {version};" in pragmas
         new.executescript(pragmas)
     assert check(rebuilt) == check(trial)
+
+
+def test_an_sqlite_that_is_too_old_is_refused_before_a_file_is_made(tmp_path, monkeypatch):
+    assert run("init", tmp_path / "made.db").exit_code == 0
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.31.1")
+    for command, name in (("init", "new.db"), ("status", "made.db"), ("analyze", "made.db")):
+        result = run(command, tmp_path / name)
+        assert result.exit_code == 1
+        assert "needs SQLite 3.32 or later, but this Python uses SQLite 3.31.1" in result.stderr
+    assert not [*tmp_path.glob("*new.db*")]
