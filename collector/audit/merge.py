@@ -21,7 +21,7 @@ from biotrial.schema.records import known
 from biotrial.schema.store import corrections, heartbeats, lookup, removal, withdrawals
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
-from biotrial.schema.store.plans import plan_text
+from biotrial.schema.store.plans import derive_for_views, plan_text
 
 OnConflict = Literal["refuse", "keep", "both"]
 REMEDY = Message(
@@ -141,6 +141,7 @@ def _merge_the_rest(transfer: Transfer, merged: Merged, on_conflict: OnConflict)
 def _plans(target: Database, source: Database, merged: Merged) -> Iterator[str]:
     plans = {plan_text(target), plan_text(source)} - {None}
     merged.plans = merge_metadata.copy(target, source, "plans", "uid")
+    derive_for_views(target)
     if merged.plans and len(plans) > 1:
         whose = "its plan" if plan_text(target) == plan_text(source) else "this trial's plan"
         yield f"The plans differ; {whose} is the later, and is in force."

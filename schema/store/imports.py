@@ -11,6 +11,7 @@ from biotrial.schema.clock import now
 from biotrial.schema.records import Ints
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.series import RowSeries
+from biotrial.schema.store.views.zones import add_offsets
 
 
 class ImportedFile(NamedTuple):
@@ -87,6 +88,8 @@ def begin(database: Database, name: str, format: str, digest: str, timezone: str
         (uuid.uuid4().hex, name, format, digest, now(), timezone),
     ).lastrowid
     assert number
+    if timezone:
+        add_offsets(database, timezone)
     return number
 
 

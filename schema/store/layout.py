@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Callable
 
 from biotrial.schema.clock import now
-from biotrial.schema.vocabulary import Acquisition, Decision, Kind, Mated, Outcome, Term
 
 APPLICATION_ID = int.from_bytes(b"BioT")
 BLOCK_ROWS = 16_384
@@ -17,8 +16,8 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
     migrate(connection)
 
 
-# Step i takes format i + 1 to format i + 2. Any change to the tables, the view, the triggers or
-# the blocks needs a step here; a test holds a migrated format 1 equal to a new database.
+# Step i takes format i + 1 to format i + 2. Any change to the tables, the views, the triggers
+# or the blocks needs a step here; a test holds a migrated format 1 equal to a new database.
 MIGRATIONS: list[Callable[[sqlite3.Connection], object]] = [_to_format_2]
 
 
@@ -46,7 +45,7 @@ def lay_out(connection: sqlite3.Connection) -> None:
         statements: list[CreateTable | CreateIndex] = [CreateTable(table), *indexes]
         for statement in statements:
             connection.execute(str(statement.compile(dialect=dialect())))
-    _derive(connection)
+    _derive(connection, _views())
     connection.execute(
         "INSERT INTO trial (uid, created, file_uid, revision) VALUES (?, ?, ?, 0)",
         (uuid.uuid4().hex, now(), uuid.uuid4().hex),
@@ -55,14 +54,14 @@ def lay_out(connection: sqlite3.Connection) -> None:
 
 
 def copy_layout(trial: sqlite3.Connection, empty: sqlite3.Connection) -> None:
-    """As `lay_out`, without the time that it takes to import the table classes."""
+    """As `lay_out`, without the views or the time that it takes to import the table classes."""
     listed = trial.execute(
         "SELECT sql FROM sqlite_master WHERE type IN ('table', 'index') AND sql IS NOT NULL "
         "AND name NOT LIKE 'sqlite_%' ORDER BY type DESC"
     )
     for (statement,) in listed.fetchall():
         empty.execute(statement)
-    _derive(empty)
+    _derive(empty, {})
     empty.execute(f"PRAGMA application_id = {APPLICATION_ID}")
 
 
@@ -70,16 +69,25 @@ def migrate(connection: sqlite3.Connection) -> None:
     """Call inside one write transaction, so that a failed step leaves the old format whole."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     connection.execute("DELETE FROM blocks")
-    connection.execute("DROP VIEW IF EXISTS attempt_log")
+    for name in _views():
+        connection.execute(f"DROP VIEW IF EXISTS {name}")
     for name in TRIGGERS:
         connection.execute(f"DROP TRIGGER IF EXISTS {name}")
     for step in MIGRATIONS[version - 1 :]:
         step(connection)
-    _derive(connection)
+    _derive(connection, _views())
 
 
-def _derive(connection: sqlite3.Connection) -> None:
-    for statement in (_log_view(), *TRIGGERS.values()):
+def _views() -> dict[str, str]:
+    from biotrial.schema.store.views.figures import VIEWS  # late, as it needs NumPy
+
+    return VIEWS
+
+
+def _derive(connection: sqlite3.Connection, views: dict[str, str]) -> None:
+    for name, query in views.items():
+        connection.execute(f"CREATE VIEW {name} AS {query}")
+    for statement in TRIGGERS.values():
         connection.execute(statement)
     connection.execute(f"PRAGMA user_version = {format_version()}")
 
@@ -120,42 +128,3 @@ TRIGGERS = {
     **_block_triggers("attempts", ("transaction_id", "number")),
     **_block_triggers("candidates", ("attempt_id", "rank")),
 }
-
-
-def _word(column: str, term: type[Term]) -> str:
-    return f"CASE {column} {' '.join(f'WHEN {code:d} THEN {code.word!r}' for code in term)} END"
-
-
-def _time(column: str) -> str:
-    seconds = f"strftime('%Y-%m-%dT%H:%M:%S', {column} / 1000000, 'unixepoch')"
-    return f"{seconds} || printf('.%06dZ', {column} % 1000000)"
-
-
-def _log_view() -> str:
-    return f"""CREATE VIEW attempt_log AS SELECT
-        t.key AS "transaction",
-        a.number AS attempt,
-        {_word("t.kind", Kind)} AS kind,
-        (SELECT name FROM subjects WHERE id = t.subject_id) AS subject,
-        (SELECT name FROM subjects WHERE id = t.claimed_id) AS claimed,
-        {_word("t.mated", Mated)} AS mated,
-        (SELECT nullif(name, '') FROM devices WHERE id = t.device_id) AS device,
-        {_time("a.started")} AS started,
-        {_time("a.ended")} AS ended,
-        a.duration,
-        {_time("t.started")} AS transaction_started,
-        {_time("t.ended")} AS transaction_ended,
-        {_word("a.acquisition", Acquisition)} AS acquisition,
-        (SELECT name FROM labels WHERE id = a.reason_id) AS reason,
-        a.quality,
-        a.score,
-        {_word("a.decision", Decision)} AS decision,
-        {_word("t.outcome", Outcome)} AS outcome,
-        (SELECT group_concat(candidate, '|') FROM (
-            SELECT coalesce(s.name, '') || coalesce(':' || c.score, '') AS candidate
-            FROM candidates c LEFT JOIN subjects s ON s.id = c.subject_id
-            WHERE c.attempt_id = a.id ORDER BY c.rank)) AS candidates,
-        (SELECT name FROM labels WHERE id = t.attack_id) AS attack,
-        a.matching_time,
-        (SELECT name FROM factors WHERE id = a.factors_id) AS factors
-    FROM attempts a JOIN transactions t ON t.id = a.transaction_id"""

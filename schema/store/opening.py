@@ -68,17 +68,19 @@ def open_for_writing(path: Path) -> TrialFile:
             trial.execute("PRAGMA foreign_keys = OFF")
             with trial.writing():
                 layout.migrate(trial.connection)
-                _seal(trial)
+                _derive(trial)
             trial.execute("PRAGMA foreign_keys = ON")
         trial.note_identity()
         undo.pop_all()
     return trial
 
 
-def _seal(trial: TrialFile) -> None:
+def _derive(trial: TrialFile) -> None:
     from biotrial.schema.store.blocks import seal_all  # late, as it needs NumPy
+    from biotrial.schema.store.plans import derive_for_views
 
     seal_all(trial)
+    derive_for_views(trial)
 
 
 def open_for_reading(path: Path) -> Database:

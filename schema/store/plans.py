@@ -14,7 +14,10 @@ from biotrial.schema.clock import now, to_datetime
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.plan import LONGEST_PLAN, Plan, parse_plan
 from biotrial.schema.store.database import Database
+from biotrial.schema.store.views.zones import add_offsets
+from biotrial.schema.vocabulary import Kind
 
+_UNLISTED = " "  # no plan has a device of this name, since names are tidied
 parsed = lru_cache(maxsize=8)(parse_plan)  # every live attempt asks
 
 
@@ -54,12 +57,18 @@ def current_plan(database: Database) -> Plan:
 
 def site_timezone(database: Database) -> str | None:
     """The plan's; or else that of its sites or of the imports' local times, if they all agree."""
-    query = "SELECT DISTINCT timezone FROM sources WHERE timezone NOT NULL AND withdrawn IS NULL"
-    if (plan := current_plan(database)).timezone:
-        return plan.timezone
-    zones = {site.timezone for site in plan.sites.values() if site.timezone}
-    zones = zones or {zone for (zone,) in database.execute(query)}
+    zones = _planned_zones(current_plan(database)) or _imported_zones(database)
     return zones.pop() if len(zones) == 1 else None
+
+
+def _planned_zones(plan: Plan) -> set[str]:
+    of_sites = {site.timezone for site in plan.sites.values() if site.timezone}
+    return {plan.timezone} if plan.timezone else of_sites
+
+
+def _imported_zones(database: Database) -> set[str]:
+    query = "SELECT DISTINCT timezone FROM sources WHERE timezone NOT NULL AND withdrawn IS NULL"
+    return {zone for (zone,) in database.execute(query)}
 
 
 def store_plan(
@@ -80,6 +89,24 @@ def store_plan(
             "VALUES (?, ?, ?, ?, ?, ?, EXISTS (SELECT 1 FROM attempts))",
             (uuid.uuid4().hex, max(now(), latest + 1), who, why, text, profile),
         )
+        derive_for_views(database)
+
+
+def derive_for_views(database: Database) -> None:
+    """Write what the views need of the plan and the zones. Call whenever `plans` has changed."""
+    plan = current_plan(database)
+    zone = None  # which leaves it to the imports
+    if _planned_zones(plan):
+        zone = site_timezone(database) or "UTC"
+    database.execute("DELETE FROM planned_devices")
+    insert = "INSERT INTO planned_devices (device, site, policy, timezone) VALUES (?, ?, ?, ?)"
+    for name in (None, *sorted({"", *plan.devices})):
+        device = _UNLISTED if name is None else name
+        policy = plan.policy_for(device, Kind.VERIFY)
+        database.execute(insert, (name, plan.site_of(device), policy.text, zone))
+    database.execute("DELETE FROM zone_offsets")
+    for each in sorted({zone} if zone else _imported_zones(database)):
+        add_offsets(database, each)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ _NAME_NOBODY = {"uid", "digest", "folded", "action", "of_table", "format", "seri
 _NAME_NOBODY |= {"file_uid", "logged_in", "timezone", "measure", "against", "ending", "hub"}
 _NAME_NOBODY |= {"code", "search", "covered_by", "profile", "reopens", "reach", "cause", "token"}
 _SWEPT_APART = {("subjects", "name"), ("corrections", "value"), ("policies", "name"), *BAD_ROWS}
+_DERIVED = ("planned_devices",)  # from the plan's settings, which stay as they are
 _PROSE = {"text", "why", "problem", "withdrawn_why"}
 _LABELS = {("labels", "name"), ("sources", "name"), ("sources", "withdrawn_by")}
 _LEVELS = {("factors", "name"), ("subjects", "demographics")}
@@ -51,7 +52,9 @@ def swept_columns(database: Database) -> list[tuple[str, str]]:
     return [
         (table, column)
         for table, column in text_columns(database)
-        if column not in _NAME_NOBODY and (table, column) not in _SWEPT_APART
+        if column not in _NAME_NOBODY
+        and (table, column) not in _SWEPT_APART
+        and table not in _DERIVED
     ]
 
 

@@ -1,6 +1,6 @@
 """The trial itself: its plan, its devices and its crew."""
 
-from sqlalchemy import BigInteger
+from sqlalchemy import BigInteger, UniqueConstraint
 from sqlmodel import Field
 
 from biotrial.schema.tables.base import Row
@@ -30,6 +30,28 @@ class PlanRevisionRow(Row, table=True):
     text: str
     profile: str | None = None  # the one that it names, as that then read, in JSON
     late: bool | None = None  # the trial already held records
+
+
+class PlannedDeviceRow(Row, table=True):
+    """What the plan in force says of a device. It is derived, for the views, which read no TOML."""
+
+    __tablename__ = "planned_devices"
+
+    device: str | None = Field(default=None, unique=True)  # NULL for any that it does not list
+    site: str | None = None
+    policy: str  # of its verifications and searches, as a JSON object
+    timezone: str | None = None  # the whole trial's
+
+
+class ZoneOffsetRow(Row, table=True):
+    """How far a zone's clocks are ahead of UTC from a moment on. It is derived, for the views."""
+
+    __tablename__ = "zone_offsets"
+    __table_args__ = (UniqueConstraint("timezone", "since"),)
+
+    timezone: str
+    since: int = Field(sa_type=BigInteger)
+    seconds: int = Field(sa_type=BigInteger)
 
 
 class SyncRow(Row, table=True):

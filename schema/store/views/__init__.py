@@ -1,0 +1,1 @@
+"""The SQL views of a trial, which any SQLite client can query."""
