@@ -14,7 +14,7 @@ from biotrial.analysis.dataset.pooling import SitesUnlike, at_site, summed
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.groups import disparities
 from biotrial.analysis.results import Analysis, Figures
-from biotrial.api.hub_loading import narrowed, opened
+from biotrial.api.hub_loading import TooMuchAtOnce, narrowed, opened
 from biotrial.api.loading import Where
 from biotrial.api.period_bounds import Moment, bounds_of
 from biotrial.schema.advice import Advice, Message, Option
@@ -49,7 +49,7 @@ def site_by_site(
         since, until = bounds = bounds_of(*period[:2], lambda: period[2] or loader.timezone())
         loader, pooled = loader.narrowed(window=window_of(bounds) if any(bounds) else None), None
         if others or len(loader.sites) == 1 or loader.attempts() <= POOLED_UP_TO:
-            with nullcontext() if others else suppress(SitesUnlike):
+            with nullcontext() if others else suppress(SitesUnlike, TooMuchAtOnce):
                 pooled = analyze(load(loader.hub, where=where, since=since, until=until), others)
         for site in sorted((site.name for site in loader.sites), key=natural):
             with suppress(NothingSelected):

@@ -39,6 +39,10 @@ from biotrial.schema.vocabulary import SITE
 BYTES_PER_ATTEMPT, BYTES_PER_CANDIDATE = 250, 50
 
 
+class TooMuchAtOnce(BiotrialError):
+    """The records that are asked for would not fit in memory."""
+
+
 def narrowed(hub: Hub, where: Mapping[str, str | Sequence[str]] | None) -> Hub:
     """With the conditions on sites, which the server can apply."""
     for name, values in (where or {}).items():
@@ -91,26 +95,25 @@ class HubLoader:
         account = reader.document(Account)
         return account.completing(reader.records(keys=keys or reader.progress.entangled)), account
 
+    def memory_needed(self) -> int:
+        sizes = [self._reader(site).sizes() for site in self.sites]
+        each = (BYTES_PER_ATTEMPT * own[1] + BYTES_PER_CANDIDATE * own[2] for own in sizes)
+        return sum(each) * min(len(sizes), 2)
+
     def refuse_too_much(self) -> None:
-        chosen = self.sites
-        _, attempts, candidates = map(
-            sum, zip(*(self._reader(s).sizes() for s in chosen), strict=True)
-        )
-        needed = (attempts * BYTES_PER_ATTEMPT + candidates * BYTES_PER_CANDIDATE) * min(
-            len(chosen), 2
-        )
-        if needed > (free := psutil.virtual_memory().available):
-            one = Advice(
-                "one site with ", Option("where", (SITE, "NAME")), ", each in turn with ",
-                Option("by", SITE), ", or ",
-            )  # fmt: skip
-            whose = plural(len(chosen), "site") if len(chosen) > 1 else quote(chosen[0].name)
-            raise BiotrialError(
-                f"the {attempts:,} attempts of {whose} need about {needed / 1e9:,.1f} GB of "
-                f"memory, and {free / 1e9:,.1f} GB is free",
-                Advice(". Choose ", one if len(chosen) > 1 else "", "a shorter period with "),
-                Advice(Option("since")),
+        if (needed := self.memory_needed()) <= (free := psutil.virtual_memory().available):
+            return
+        whose, fewer = quote(self.sites[0].name), Advice()
+        if len(self.sites) > 1:
+            whose, one = plural(len(self.sites), "site"), Option("where", (SITE, "NAME"))
+            fewer = Advice(
+                "one site with ", one, ", each in turn with ", Option("by", SITE), ", or "
             )
+        raise TooMuchAtOnce(
+            f"the {self.attempts():,} attempts of {whose} need about {needed / 1e9:,.1f} GB of "
+            f"memory, and {free / 1e9:,.1f} GB is free",
+            Advice(". Choose ", fewer, "a shorter period with ", Option("since")),
+        )
 
     def dataset(
         self,

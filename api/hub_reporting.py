@@ -5,7 +5,7 @@ from dataclasses import replace
 from biotrial.analysis.monitoring.sitetime import DAY, SiteClock
 from biotrial.api.hub_loading import narrowed, opened
 from biotrial.api.loading import Where
-from biotrial.api.when import LAST, When
+from biotrial.api.when import When
 from biotrial.schema.clock import now
 from biotrial.schema.hub import Hub
 from biotrial.schema.store.hub import sites
@@ -24,4 +24,4 @@ def reported(hub: Hub, where: Where | None, site: str | None, when: When) -> Hub
         last = sites.latest_time(loader.link, [site.name for site in loader.sites])
     start, end = when.bounds(clock, last or now())
     first = clock.period_before(start, end) - HISTORY
-    return replace(hub, window=(first, 2**53 if when.at in (None, LAST) else end + DAY))
+    return replace(hub, window=(first, end + DAY))

@@ -66,6 +66,9 @@ def sync(
             writer.put_alerts(due, to_plain(alerts_since(database, due)))
             writer.progress.alerts_due, held = began, writer.attempts()
             writer.finish(site_timezone(database), late)
+    if changed:
+        with write_trial(trial) as marked:
+            marked.checkpoint()  # so that a plain copy of the file has the token
     return Synced(site=writer.name, attempts=held, added=held - before, changed=changed)
 
 
@@ -155,6 +158,7 @@ def _send(database: Database, writer: SiteWriter, replace: bool) -> bool:
     def mark() -> None:
         # After the reading began, so that any copy with this token has all that is sent.
         with write_trial(database.path) as trial:
+            trial.checkpoints = False  # it would wait for that reading
             lineage, token = syncs.add_token(trial, writer.hub, writer.token)
         writer.mark(uid, lineage, token)
 

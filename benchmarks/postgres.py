@@ -51,9 +51,20 @@ class Server:
         return f"postgresql://{login}@127.0.0.1:{self.port}/{database}"
 
     def new_database(self) -> str:
-        with psycopg.connect(self.address(), autocommit=True) as link:
-            link.execute(f"CREATE DATABASE {(name := f'hub_{uuid.uuid4().hex[:8]}')}")
+        self._execute(f"CREATE DATABASE {(name := f'hub_{uuid.uuid4().hex[:8]}')}")
         return self.address(name)
+
+    @contextmanager
+    def database(self) -> Iterator[str]:
+        address = self.new_database()
+        try:
+            yield address
+        finally:
+            self._execute(f"DROP DATABASE {address.rpartition('/')[2]} WITH (FORCE)")
+
+    def _execute(self, statement: str) -> None:
+        with psycopg.connect(self.address(), autocommit=True) as link:
+            link.execute(statement)
 
 
 @contextmanager
@@ -62,7 +73,7 @@ def server(*settings: str, replica_of: Server | None = None) -> Iterator[Server]
         with socket.create_server(("127.0.0.1", 0)) as free:
             own = Server(Path(home), free.getsockname()[1])
         if replica_of:
-            own.run("pg_basebackup", "-d", replica_of.address(), "-D", "data", "-R", "-c", "fast")
+            own.run("pg_basebackup", "-d", replica_of.address(), "-D", "data", "-RN", "-c", "fast")
         else:
             own.run("initdb", "-D", "data", "-U", "owner", "-A", "trust", "-E", "UTF8", "-N")
             (own.home / "data/pg_hba.conf").write_text(_LOGINS)

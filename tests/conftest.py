@@ -28,4 +28,5 @@ def postgres():
 @pytest.fixture
 def hub(postgres):
     """The address of an empty database, for its owner."""
-    return postgres.new_database()
+    with postgres.database() as address:
+        yield address
