@@ -132,7 +132,7 @@ class HubLoader:
         for site in chosen:
             records, account = self.records(site, keys=keys)
             plan = settled(account.plan)
-            trail = replace(self._trail(site, account, for_report), plan=plan)
+            trail = replace(self._trail(site, account, records, for_report), plan=plan)
             plan = plan.model_copy(update={"timezone": plan.timezone or account.timezone})
             loaded[site.name] = records, plan, trail
         if len(chosen) == 1:
@@ -144,12 +144,14 @@ class HubLoader:
         trail = replace(trail, sites=[site.name for site in self.visible], site_of=site_of)
         return replace(dataset, trail=replace(trail, for_report=for_report))
 
-    def _trail(self, site: HubSite, account: Account, for_report: bool) -> Trail:
+    def _trail(self, site: HubSite, account: Account, records: Records, for_report: bool) -> Trail:
         trail, reader = account.trail(), self._reader(site)
         trail = replace(trail, notes=[*_notes(site, account), *trail.notes])
         if not for_report:
             return trail
         audit, history = reader.document(Annex).audit_records(), reader.document(SiteHistory)
+        # Pooling renames people, and a report must still mask them as they were named.
+        audit = replace(audit, people=[*audit.people, *records.names.subjects])
         return replace(trail, audit_records=audit, history=history)
 
     def _reader(self, site: HubSite) -> SiteReader:

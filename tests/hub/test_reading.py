@@ -162,10 +162,13 @@ def test_one_site_s_report_is_its_trial_s(sites, hub, tmp_path, options):
 
 @pytest.mark.parametrize("options", [("--by", "site"), ("--period", "7d"), ("--site", "south")])
 def test_a_fleet_s_report_names_no_person(sites, hub, tmp_path, options):
+    many = api.Selection([f"T{n}" for n in range(40, 70)])
+    api.exclude(sites["south"], many, why="P0006X held the door", who="lab")
+    api.sync(sites["south"], hub, site="south")
     text = page(hub, tmp_path, *options)
-    assert "south" in text or options[0] == "--site"
-    assert "cleaned the lens" in text
+    assert "Diary entries" in text
     assert not re.search(r"P000\dX", text, re.IGNORECASE)
+    assert "p0002x cleaned the lens" in page(hub, tmp_path, *options, "--identifiers")
 
 
 def test_a_report_of_a_long_history_reads_only_the_months_before(sites, hub, monkeypatch):
