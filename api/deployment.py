@@ -79,5 +79,5 @@ def site_of_device(database: Database, plan: Plan, device: str) -> str | None:
     names |= {run.device for run in heartbeats.begun_before(database)}
     if device not in names:
         listed = ", ".join(map(quote, sorted(names)[:20])) + ", …" * (len(names) > 20) or "none"
-        raise BiotrialError(f"no device is named {quote(device)}; the trial has {listed}")
+        raise BiotrialError(f"no device is named {quote(device)}; the database has {listed}")
     return plan.site_of(device) or acts.last_logged_site(database, device)

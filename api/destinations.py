@@ -83,7 +83,9 @@ class Destination:
 def read_destinations(path: Path | str) -> tuple[list[Destination], str | None]:
     """A file's destinations, and its `gather`."""
     if re.search(r":/", str(path)[2:]):
-        raise UsageError("an address is a secret: put it in a file of destinations, and name that")
+        raise UsageError(
+            "an address holds secrets, so put it in a file of destinations and name the file"
+        )
     try:
         settings: dict[str, Any] = tomllib.loads(read_settings(Path(path)))
     except tomllib.TOMLDecodeError as error:

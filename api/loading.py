@@ -90,7 +90,7 @@ def load(
     Unless it is `for_report`, it leaves out the diary and the corrections, which a report lists.
     """
     if not sources:
-        raise UsageError("name a trial database or a log")
+        raise UsageError("name a database or a log file")
     keys = keys or "transaction" in (where or {}) or "transaction!" in (where or {})
 
     def settled(own: Plan) -> Plan:

@@ -59,7 +59,7 @@ def site_scenario(
         )
     if timezone != "UTC":
         advice = Advice("; leave out ", Option("timezone"))
-        raise UsageError("a fleet's branches have zones of their own", advice)
+        raise UsageError("a fleet's branches have time zones of their own", advice)
     breakdowns = [
         FleetFault(
             devices=device,

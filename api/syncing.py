@@ -99,7 +99,7 @@ def keep_synced(
 def _seconds(length: timedelta | str, name: str) -> float:
     seconds = (parse_length(length) if isinstance(length, str) else length).total_seconds()
     if seconds <= 0:
-        raise UsageError(Option(name), " must be more than no time at all")
+        raise UsageError(Option(name), " must be longer than 0 seconds")
     return seconds
 
 

@@ -38,7 +38,7 @@ def add_token(trial: Path | str, name: str, *, role: Role, site: str | None = No
             if current_plan(database).sites or named(site, known):
                 site = find_site(site, known)
             else:
-                news = f"The trial has no site {quote(site)} yet; check its spelling."
+                news = f"The database has no site {quote(site)} yet; check its spelling."
                 warnings.warn(BiotrialWarning(news), stacklevel=2)
     return TokenFile(Path(trial)).add(name, role, site)
 
@@ -56,5 +56,5 @@ def list_tokens(trial: Path | str) -> list[NamedToken]:
 def _file_of(trial: Path) -> TokenFile:
     """The trial is not opened, so that a token can be revoked whatever state that is in."""
     if not trial.is_file():
-        raise DatabaseError(f"there is no trial at {trial}")
+        raise DatabaseError(f"there is no database at {trial}")
     return TokenFile(trial)

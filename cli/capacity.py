@@ -82,7 +82,9 @@ class Demanding:
         if self.arrivals is None:
             return None
         if re.search(r"(?<!\d)\d{1,2},\d{3}(?!\d)", self.arrivals):
-            raise UsageError("write --arrivals with spaces between hours, and none in 1200")
+            raise UsageError(
+                "separate the hours of --arrivals with spaces, and write 1200, not 1,200"
+            )
         return [*map(_rate, re.split(r"[,\s]+", self.arrivals.strip()))]
 
     def demand(self, reading: Reading) -> "api.Demand":

@@ -198,7 +198,9 @@ def _pairs(options: list[str] | None) -> dict[str, object]:
     for option in options or ():
         name, equals, value = option.partition("=")
         if not (name and equals) or name in pairs:
-            raise UsageError(f"{quote(option)} should be written like decision=match, once a field")
+            raise UsageError(
+                f"{quote(option)} should be like decision=match, with each field given once"
+            )
         pairs[name] = value
     return pairs
 

@@ -91,7 +91,9 @@ def recruit(
         if key or columns:
             raise UsageError("--key and --map go with a FILE of volunteers")
         if pseudonym and any(m.pseudonym == pseudonym and m.recruited for m in trials.crew(trial)):
-            raise BiotrialError(f"{quote(pseudonym)} is in the crew; `biotrial crew` changes them")
+            raise BiotrialError(
+                f"{quote(pseudonym)} is already recruited; use `biotrial crew` to change them"
+            )
         person = trials.recruit(trial, pseudonym, **_stated(consent, consent_date, traits))
         print_json(_plain(person)) if as_json else say(person.pseudonym)
         _remind([person])

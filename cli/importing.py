@@ -120,7 +120,7 @@ def import_(
             warn(Message("  ", problem.located))
     for one in imported:
         if one.stored.skipped and one.stored == Stored(skipped=one.stored.skipped):
-            raise BiotrialError(f"{one.source.name} holds no attempts, but only bad rows")
+            raise BiotrialError(f"{one.source.name} holds only bad rows, and no attempts")
     if save_mapping:
         mapping.save_mapping(reading.options(), save_mapping)
 
@@ -167,8 +167,8 @@ def tell_stored(imported: "Imported") -> None:
     parts = [
         f"{plural(stored.added, noun)} added",
         stored.repeated and f"{stored.repeated:,} already stored",
-        stored.withdrawn and f"{stored.withdrawn:,} left out, of people who withdrew",
-        stored.expired and f"{stored.expired:,} left out, as older than retention keeps",
+        stored.withdrawn and f"{stored.withdrawn:,} left out because those people withdrew",
+        stored.expired and f"{stored.expired:,} left out because they are past retention",
         stored.skipped and f"{plural(stored.skipped, 'bad row')} set aside",
         imported.missing_pairs and f"{plural(imported.missing_pairs, 'pair')} still missing",
     ]

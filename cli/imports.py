@@ -87,6 +87,6 @@ def withdraw_import(
     if done.scans:
         say(f"{plural(done.scans, 'scan')} removed.")
     if done.kept:
-        say(f"{done.kept:,} stay, as another import or a station brought them too.")
+        say(f"{done.kept:,} stay, because another import or a station brought them too.")
     if done.corrections:
         say(f"{plural(done.corrections, 'correction')} of the removed attempts went with them.")

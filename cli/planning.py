@@ -81,7 +81,7 @@ def plan(
     if bool(amend) != bool(why):
         raise UsageError("--amend FILE and --why TEXT go together")
     if amend and why and not amend_plan(trial, amend, why=why, who=who):
-        warn(f"{amend} is the plan already; nothing changed.")
+        warn(f"{amend} is already the plan in force, so nothing changed.")
         amend = None
         if not as_json:
             return

@@ -70,7 +70,7 @@ def erase(
         own += f", {plural(erased.scans, 'scan')}" * bool(erased.scans)
         own += f", {plural(erased.comparisons, 'offline score')}" * bool(erased.comparisons)
         own += f", {plural(erased.references, 'reference')} on devices" * bool(erased.references)
-        listed = f" and {plural(erased.candidates, 'place')} in others' candidate lists"
+        listed = f" and {plural(erased.candidates, 'place')} in the results of others' searches"
         spelt = f", some under {', '.join(map(quote, erased.spellings))}"
         return erased, own + listed * bool(erased.candidates) + spelt * bool(erased.spellings)
 
@@ -83,7 +83,7 @@ def erase(
         say(f"{'Would erase' if dry_run else 'Erased'} {words}.")
     if erased.left_in:
         warn(
-            f"The same text stands in {', '.join(erased.left_in)}, where it may mean something "
+            f"The same text appears in {', '.join(erased.left_in)}, where it may mean something "
             "else. If it means this person, run the command again with --everywhere."
         )
     if not dry_run:

@@ -68,8 +68,8 @@ def _tell_merged(merged: "Merged", settled: str) -> None:
     parts = [
         f"{plural(stored.added, 'attempt')} added",
         stored.repeated and f"{stored.repeated:,} already stored",
-        stored.withdrawn and f"{stored.withdrawn:,} left out, of people who withdrew",
-        stored.expired and f"{stored.expired:,} left out, as older than retention keeps",
+        stored.withdrawn and f"{stored.withdrawn:,} left out because those people withdrew",
+        stored.expired and f"{stored.expired:,} left out because they are past retention",
         *(count and plural(count, noun) for noun, count in others.items()),
     ]
     say(f"{merged.name}: {', '.join(part for part in parts if part)}.")

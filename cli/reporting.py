@@ -39,7 +39,7 @@ class Presenting:
     ] = "deviate"
 
 
-_own = partial(option, panel="The lab's own, in place of the plan's")
+_own = partial(option, panel="Cover and sections (these override the plan)")
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,7 @@ def _lines(found: "Size") -> Iterator[str]:
         )
     else:
         yield "That is for a test with no errors. To allow for some, give --expected."
-    yield f"Taken as independent, {found.independent_trials:,} error-free trials would do."
+    yield f"If trials were independent, {found.independent_trials:,} without an error would do."
     if claim.non_mated:
         yield (
             f"Those take {found.subjects_in_ordered_pairs:,} people in ordered pairs, "

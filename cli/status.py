@@ -66,7 +66,7 @@ def _headline(found: "Status", most: int | None) -> None:
     if found.withdrawn:
         say(f"Withdrawn and erased: {found.withdrawn:,}")
     listed("No consent recorded", found.no_consent)
-    listed("Refused consent, and not counted", found.refused_consent)
+    listed("Refused consent, so not counted", found.refused_consent)
     for device, names in found.failed_to_enrol.items():
         listed(f"Failed to enrol{f' on {device}' if device else ''}", names)
     for device, instances in found.failed_instances.items():

@@ -211,7 +211,7 @@ class Plan(PlanSection):
     @model_validator(mode="after")
     def _known_sites(self) -> Self:
         if len(set(map(folded, self.sites))) < len(self.sites):
-            raise ValueError("two sites have one name, in different cases")
+            raise ValueError("the names of two sites differ only in case")
         for name, device in self.devices.items():
             if self.sites and device.site and self.site_named(device.site) not in self.sites:
                 raise ValueError(
@@ -373,7 +373,9 @@ def _refuse_flags_as_numbers(typed: Any, read: Any, path: str = "") -> None:
 
 def parse_plan(text: str, source: str = "the plan") -> Plan:
     if len(text) > LONGEST_PLAN:
-        raise BiotrialError(f"{source} is over {LONGEST_PLAN:,} characters long, which no plan is")
+        raise BiotrialError(
+            f"{source} is over {LONGEST_PLAN:,} characters long, which is too long for a plan"
+        )
     try:
         settings = tomllib.loads(text)
         plan = Plan.model_validate(settings)

@@ -67,7 +67,7 @@ class Policy:
         if self.time_limit is not None and not 0 < self.time_limit < math.inf:
             raise UsageError("time_limit must be a positive number of seconds")
         if self.must_match not in (None, "any", "all"):
-            raise UsageError(f"must_match is any or all, not {quote(self.must_match)}")
+            raise UsageError(f"must_match must be any or all, not {quote(self.must_match)}")
         modalities = {
             name: own if isinstance(own, Modality) else Modality(**own)
             for name, own in dict(self.modalities or {}).items()

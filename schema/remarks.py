@@ -21,7 +21,7 @@ SENTENCES = {
         "A failure was joined to the next event within {:g} s on its reader. That may be another "
         "person's, so the transactions are an estimate."
     ),
-    "no-attempts": "Events that are no biometric attempts, such as door events, left out: {:,.0f}.",
+    "no-attempts": "Door events and others that are not attempts, left out: {:,.0f}.",
     "repeated-lines": "Lines that repeat an earlier one, left out: {:,.0f}.",
 }
 ROUTINE = ("no-attempts", "repeated-lines")  # they put no figure in doubt

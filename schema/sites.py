@@ -86,5 +86,5 @@ def find_site(name: str, known: Iterable[str]) -> str:
     names = sorted(set(known))
     if (found := named(name, names)) is None:
         listed = ", ".join(map(quote, names[:MOST_LISTED])) + ", …" * (len(names) > MOST_LISTED)
-        raise BiotrialError(f"no site is named {quote(name)}; the trial has {listed or 'none'}")
+        raise BiotrialError(f"no site is named {quote(name)}; the database has {listed or 'none'}")
     return found

@@ -13,14 +13,14 @@ from biotrial.analysis.monitoring.wording import when
 
 # Two beginnings are one if they differ by no more than the time it took to see either, and this.
 SLACK, MOST_APART = 3 * 3600, 3 * 86_400  # seconds
-_SIGNS = {
+SIGNS = {
     "unreachable": "No contact",
     "silence": "No transactions",
     "fallback_rate": "More use of cards or PINs",
     "rejection_rate": "More rejections",
-    "fta": "More failed acquisitions",
+    "fta": "More tries that could not be read",
     "time": "Slower transactions",
-    "score": "A shift in scores",
+    "score": "A shift in match scores",
 }
 
 
@@ -89,7 +89,7 @@ def incident_of(group: Sequence[Alert], in_service: Collection[str]) -> Incident
         id=hashlib.sha256(group[0].id.encode()).hexdigest()[:8],
         site=group[0].site,
         measure=measure,
-        message=f"{_SIGNS[measure]} at {extent} since {when(since)}.",
+        message=f"{SIGNS[measure]} at {extent} since {when(since)}.",
         devices=devices,
         all_devices=whole,
         alerts=[alert.id for alert in group],

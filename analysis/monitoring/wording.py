@@ -13,6 +13,7 @@ from biotrial.schema.vocabulary import MICROSECONDS
 ABSENT = "–"  # in a table, for a figure that is not measurable
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 COLUMNS = {each.key: each for each in SITE if SCREEN in each.shown}  # of the table of devices
+_CAUSES = {"non-match": "not recognised", "failed acquisition": "no usable sample"}
 _FORMS = {"count": "{:,}", "number": "{:.2f}", "seconds": "{:.1f} s", "share": "{:.0%}"}
 
 
@@ -66,6 +67,10 @@ def struggler_text(person: Struggler) -> str:
         f"rejected in {person.rejected} of their last {person.transactions}"
         f"{f' at {where}' if where else ''}, last on {when(person.last_rejected)}"
     )
+
+
+def plain_causes(performance: Performance) -> dict[str, int]:
+    return {_CAUSES.get(cause, cause): count for cause, count in performance.causes.items()}
 
 
 def tally_text(counts: dict[str, int], most: int = 4) -> str:

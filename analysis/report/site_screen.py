@@ -159,7 +159,7 @@ def _devices(result: Operations) -> Iterator[Block]:
 
 
 def _site(site: Performance) -> Iterator[Block]:
-    for key, split in (("rejection_rate", site.causes), ("fta", site.fta_reasons)):
+    for key, split in (("rejection_rate", wording.plain_causes(site)), ("fta", site.fta_reasons)):
         name, figure = wording.COLUMNS[key].name, wording.COLUMNS[key].of(site)
         if figure.measurable:
             counted = f"{counts_text(figure).replace('/', ' of ')}; {_margin(figure)}"

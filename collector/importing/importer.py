@@ -130,8 +130,8 @@ def _refuse_polled(database: Database, source: Source, added: Sequence[int]) -> 
             name = Option("map", (f"device:{event.device}", twin.device))
         remedy = Advice(" Name its devices and site as the poller does, such as with ", name, ".")
     raise BiotrialError(
-        f"{source.name} holds {plural(len({each for each, _ in found}), 'event')} that the trial "
-        f"has already polled, from device {quote(twin.device)}. They would count twice, so nothing "
+        f"{source.name} holds {plural(len({each for each, _ in found}), 'event')} that were "
+        f"already polled, from device {quote(twin.device)}. They would count twice, so nothing "
         "was stored.",
         remedy,
         Advice(" If they are another device's own events, add ", AS_NEW, "."),

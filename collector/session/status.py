@@ -60,7 +60,7 @@ def status(database: Database) -> Status:
     active = enlisted & np.array([m.consent is not False for m in crew], bool)
     if enlisted.sum() * workload.listed.size * len(workload.each_visit) > MOST_CELLS:
         advice = Advice("; see ", Command("monitor"))
-        raise BiotrialError("too many people and devices for a schedule", advice)
+        raise BiotrialError("there are too many people and devices to follow a schedule", advice)
     latest = np.zeros(len(crew), np.int32)
     np.maximum.at(latest, taken["subject"], np.maximum(taken["visit"], 1))
     sums = WorkSums(progress)

@@ -34,7 +34,7 @@ def delete_older(trial: Path, latest: Path, keep: int) -> None:
         if uid and _trial_uid(path) == uid and not path.is_symlink():
             own.append(path)
         else:  # it may be all that is left of a trial that was lost and begun again
-            note = f"{path} is not a readable backup of this trial, so it was left."
+            note = f"{path} is not a readable backup of this database, so it was left."
             warnings.warn(BiotrialWarning(note), stacklevel=3)
     for path in own[keep - 1 :]:
         for ending in ("-wal", "-shm", INBOX, checkpoints.ENDING, ".lock", ""):
@@ -65,9 +65,9 @@ def restore(trial: Path, backup: Path, catch_up: Callable[[Database], None]) -> 
     Returns the name under which the old file is kept.
     """
     if trial.exists() and not _is_or_was_a_trial(trial):
-        raise BiotrialError(f"{trial} is not a trial, and will not be replaced")
+        raise BiotrialError(f"{trial} is not a biotrial database, and will not be replaced")
     if trial.exists() and backup.exists() and trial.samefile(backup):
-        raise BiotrialError(f"{backup} is the trial itself; name a backup of it")
+        raise BiotrialError(f"{backup} is the database itself; name a backup of it")
     target = trial.resolve()
     with read_trial(backup) as source, draft_for(target) as draft:
         copy_file(source, draft, trial)

@@ -104,7 +104,7 @@ def reclaim_inbox(trial: Path) -> None:
         if not is_writable(trial):
             remedy = f"Copy both to a place where you can write, as NAME and NAME{INBOX}"
         elif companion(old, "-shm").exists() and is_open_elsewhere(trial):
-            remedy = "Stop the programs that have the trial open, and try again"
+            remedy = "Stop the programs that have the database open, and try again"
         elif holds_anything(companion(old, "-wal")):
             remedy = f"Rename it to {own.name}, and {old.name}-wal to {own.stem}-wal"
         else:

@@ -200,7 +200,7 @@ def test_the_test_message(tmp_path, room):
     room.status = 403
     done = run("test-message", trial, "--notify", file)
     assert (done.exit_code, done.stdout) == (1, "desk: answered 403\n")
-    assert "is a secret" in run("monitor", trial, "--once", "--notify", room.url).stderr
+    assert "holds secrets" in run("monitor", trial, "--once", "--notify", room.url).stderr
 
 
 @pytest.mark.parametrize(

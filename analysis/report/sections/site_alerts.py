@@ -9,7 +9,7 @@ from itertools import groupby
 from biotrial.analysis.dataset.levels import natural
 from biotrial.analysis.monitoring.alert_groups import by_incident
 from biotrial.analysis.monitoring.availability import Outage
-from biotrial.analysis.monitoring.incidents import together
+from biotrial.analysis.monitoring.incidents import SIGNS, together
 from biotrial.analysis.monitoring.responses import responses
 from biotrial.analysis.monitoring.results import NO_LEVEL, Alert, Operations
 from biotrial.analysis.monitoring.wording import device_text
@@ -25,18 +25,9 @@ from biotrial.schema.errors import plural
 TITLE = "Faults and what was done"
 ON_FIRST_PAGE = 4
 LATER = "recorded after the period"
-SIGNS = {
-    "unreachable": "No contact",
-    "silence": "No transactions",
-    "fallback_rate": "More use of cards or PINs",
-    "rejection_rate": "More rejections",
-    "fta": "More failed captures",
-    "time": "Slower transactions",
-    "score": "A shift in match scores",
-}
 OVER_LIMIT = {
     "rejection_rate": "Too many rejections",
-    "fta": "Too many failed captures",
+    "fta": "Too many tries that could not be read",
     "time": "Too slow",
 }
 ACTIONS = {

@@ -6,7 +6,7 @@ from datetime import timedelta
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.monitoring.results import Performance
 from biotrial.analysis.monitoring.service import ServiceLevel, by_days
-from biotrial.analysis.monitoring.wording import COLUMNS
+from biotrial.analysis.monitoring.wording import COLUMNS, plain_causes
 from biotrial.analysis.percentages import percent
 from biotrial.analysis.report import cells, charts
 from biotrial.analysis.report.charts import drawable
@@ -25,7 +25,6 @@ from biotrial.schema.errors import plural
 
 ALIKE = 0.75  # the least ratio of two periods' logged days, for them to be compared
 FEWEST_COMPARED = 30  # transactions
-CAUSES = {"non-match": "not recognised", "failed acquisition": "no usable sample"}
 
 
 def comparable(level: ServiceLevel) -> bool:
@@ -116,7 +115,7 @@ def rejections(report: SiteStudy) -> Iterator[Block]:
     headings = ["Measure", "Rate", "Count", confidence_text(study.analysis.confidence)]
     yield Table("Rates", headings, rows, notes=notes)
     yield from drawable(charts.rejections(study))
-    causes = {CAUSES.get(cause, cause): number for cause, number in done.site.causes.items()}
+    causes = plain_causes(done.site)
     yield from cells.causes(causes, study.public_reasons(done.site.fta_reasons))
     if done.re_enrol:
         yield Paragraph(
@@ -176,7 +175,7 @@ def devices(report: SiteStudy) -> Iterator[Block]:
         COLUMNS["time.p95"].name: [cells.seconds(it.time.p95) for it in own],
     }
     timed = "“Could take” is an hour divided by the mean time, with no gap between people."
-    timed += " Half of the transactions beat the typical time, and 19 in 20 beat the slow time."
+    timed += " Half are quicker than the typical time, and 19 in 20 than the slow time."
     yield from _table(
         report, "Load on each device", listed, load, [timed] * bool(report.done.site.time.count)
     )

@@ -223,7 +223,9 @@ def delete_all(trial):
 def test_an_untimed_file_adds_nothing_once_retention_has_deleted_it(bring, trial, header):
     bring("u.csv", header, SCORES[:2])
     delete_all(trial)
-    assert "0 attempts added, 2 left out, as older" in bring("u.csv", header, SCORES[:2])
+    assert "0 attempts added, 2 left out because they are past" in bring(
+        "u.csv", header, SCORES[:2]
+    )
     assert stored(trial) == 0
     assert "2 attempts added" in bring("u.csv", "subject,claimed,score\n", SCORES[:2], "--as-new")
 

@@ -257,7 +257,7 @@ def test_retention_can_delete_and_what_it_deleted_stays_out(tmp_path):
     trial_of(trial, rows := visits(("NEW1",), (35, 2)))
     api.note(trial, "an old remark", at=ago(40))
     assert "Deleted 2 transactions" in ok("retention", trial, "--days", 30, "--delete", "--yes")
-    assert "1 left out, as older than retention keeps" in ok("merge", trial, laptop)
+    assert "1 left out because they are past retention" in ok("merge", trial, laptop)
     assert "older than" in refused("log", trial, stdin=json.dumps(rows[0]))
     assert [row["transaction"] for row in log_of(trial_of(trial, rows))] == ["NEW1-2"]
     assert not re.findall(rb"old1|old remark|new1-35", stored_text(trial))

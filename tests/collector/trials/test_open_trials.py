@@ -142,7 +142,7 @@ def test_restoring_spares_a_trial_in_use_and_a_file_that_is_no_trial(trial, tmp_
     with Server(trial):
         assert "in use" in refused("restore", trial, backup)
     (notes := tmp_path / "notes.txt").write_text("mine")
-    assert "not a trial" in refused("restore", notes, backup)
+    assert "not a biotrial database" in refused("restore", notes, backup)
     assert "not a biotrial database" in refused("restore", trial, notes)
     trial.write_bytes(b"\xff" * 9000)
     ok("restore", trial, backup)
@@ -312,7 +312,7 @@ def test_a_station_delivers_its_inbox_to_a_trial_that_was_renamed_under_it(trial
         held.close()
         with pytest.raises(api.BiotrialError, match=r"moved or deleted.*1 attempt waits in"):
             record(recorder)
-        assert "Stop the programs that have the trial open" in refused("check", moved)
+        assert "Stop the programs that have the database open" in refused("check", moved)
     assert query(moved, "SELECT count(*) FROM attempts") == [(35,)]
 
 
