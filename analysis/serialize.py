@@ -1,6 +1,6 @@
 """Results as plain data, for JSON and for DataFrames."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from datetime import date
 from functools import cache
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _AS_THEY_ARE = {int, str, bool, type(None)}
+# Groups share many figures and messages. Each is held, so that its id stays its own.
+Done = dict[int, tuple[Any, object]]
 
 
 class Serializable:
@@ -25,32 +27,52 @@ class Serializable:
 
 def to_plain(result: Any) -> Any:
     """Dicts, lists and numbers. A figure keeps `value`, and whichever other fields it has."""
-    kind: Any = type(result)
-    if kind in _AS_THEY_ARE:
-        return result
-    if isinstance(result, Message):
-        return spelt(result, on_the_command_line)
-    if isinstance(result, float):
-        return float(result) if isfinite(result) else None  # JSON has no NaN
-    if isinstance(result, Figure):
-        stated = vars(result).items()
-        return {"value": None} | {
-            k: v if type(v) in _AS_THEY_ARE else to_plain(v) for k, v in stated if v is not None
-        }
-    if isinstance(result, list | tuple):
-        return [item if type(item) in _AS_THEY_ARE else to_plain(item) for item in result]
-    if is_dataclass(result):
-        return {name: to_plain(getattr(result, name)) for name in _shown(kind)}
-    if isinstance(result, Mapping):
-        return {str(key): to_plain(value) for key, value in result.items()}
-    if isinstance(result, date):
-        return result.isoformat()
-    return to_plain(result.tolist()) if hasattr(result, "tolist") else result
+    return _plain([result], {})[0]
+
+
+def _plain(values: Iterable[Any], done: Done) -> list[Any]:
+    return [v if (kind := type(v)) in _AS_THEY_ARE else _form(kind)(v, done) for v in values]
 
 
 @cache
-def _shown(kind: Any) -> list[str]:
-    return [field.name for field in fields(kind) if field.repr]
+def _form(kind: Any) -> Callable[[Any, Done], Any]:
+    """How results of one type are made plain. Thousands of groups make this worth settling once."""
+    if issubclass(kind, Message):
+        return _words
+    if issubclass(kind, float):
+        return lambda number, _: float(number) if isfinite(number) else None  # JSON has no NaN
+    if issubclass(kind, Figure):
+        return _figure
+    if issubclass(kind, list | tuple):
+        return _plain
+    if is_dataclass(kind):
+        shown = [field.name for field in fields(kind) if field.repr]
+        return lambda result, done: dict(
+            zip(shown, _plain([getattr(result, name) for name in shown], done), strict=True)
+        )
+    if issubclass(kind, Mapping):
+        return lambda each, done: dict(
+            zip(map(str, each), _plain(each.values(), done), strict=True)
+        )
+    if issubclass(kind, date):
+        return lambda day, _: day.isoformat()
+    return lambda result, _: to_plain(result.tolist()) if hasattr(result, "tolist") else result
+
+
+def _words(message: Message, done: Done) -> Any:
+    if id(message) not in done:
+        done[id(message)] = spelt(message, on_the_command_line), message
+    return done[id(message)][0]
+
+
+def _figure(figure: Figure, done: Done) -> Any:
+    if id(figure) not in done:
+        plain = {k: v for k, v in vars(figure).items() if v is not None or k == "value"}
+        for name, value in plain.items():
+            if (kind := type(value)) not in _AS_THEY_ARE:
+                plain[name] = _form(kind)(value, done)
+        done[id(figure)] = plain, figure
+    return done[id(figure)][0].copy()
 
 
 def flat_frame(rows: Sequence[Any], *index: str) -> "pd.DataFrame":

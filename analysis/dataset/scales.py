@@ -1,7 +1,7 @@
 """Which scores lie on one scale. They are pooled only where that is stated, never by their look."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 
 import numpy as np
@@ -26,6 +26,7 @@ COLUMNS = ("modality", "matcher", "score_scale", "device")
 IF_SHARED = Advice(
     ". If they do share one, add ", Option("set", ("score_scale", "NAME")), " when reading them"
 )
+OR_IN_THE_PLAN = Advice(IF_SHARED, ", or give them one threshold in the plan")
 
 
 def why_not_pooled(dataset: Dataset) -> str | None:
@@ -43,8 +44,13 @@ def why_each_not_pooled(dataset: Dataset, groups: Groups) -> list[str | None]:
 def _why_not_pooled(scales: Sequence[ScoreScale]) -> str | None:
     if len(scales) < 2 or not (apart := _why_apart(scales)):
         return None
-    by = Advice("; use ", Option("by", dividing_column(scales)))
-    return Message(f"{apart[0]}, so their scores are not pooled", by, apart[1])
+    return _not_pooled(*apart, dividing_column(scales))
+
+
+@cache  # thousands of groups may have one reason
+def _not_pooled(reason: str, remedy: Part, column: str) -> str:
+    by = Advice("; use ", Option("by", column))
+    return Message(f"{reason}, so their scores are not pooled", by, remedy)
 
 
 def _why_apart(scales: Sequence[ScoreScale]) -> tuple[str, Part] | None:
@@ -63,8 +69,7 @@ def _why_apart(scales: Sequence[ScoreScale]) -> tuple[str, Part] | None:
     if reason := _other_scales(scales) or _other_thresholds(scales):
         return reason, ""
     if any(None in scale.thresholds for scale in scales):  # one threshold for all implies one scale
-        remedy = Advice(IF_SHARED, ", or give them one threshold in the plan")
-        return f"the {_nouns(scales)} are not known to share a scale", remedy
+        return f"the {_nouns(scales)} are not known to share a scale", OR_IN_THE_PLAN
     return None
 
 
