@@ -81,8 +81,6 @@ from biotrial.api.acting import take_out_of_service as take_out_of_service
 from biotrial.api.alerting import stored_alerts as stored_alerts
 from biotrial.api.alerting import watch as watch
 from biotrial.api.analyzing import analyze as analyze
-from biotrial.api.analyzing import policies as policies
-from biotrial.api.analyzing import transaction_curves as transaction_curves
 from biotrial.api.checking import Checked as Checked
 from biotrial.api.checking import check as check
 from biotrial.api.comparing import compare as compare
@@ -115,6 +113,8 @@ from biotrial.api.notifying import Notifier as Notifier
 from biotrial.api.pair_lists import export_comparisons as export_comparisons
 from biotrial.api.pair_lists import pairs as pairs
 from biotrial.api.pair_lists import write_pairs as write_pairs
+from biotrial.api.policy_trials import policies as policies
+from biotrial.api.policy_trials import transaction_curves as transaction_curves
 from biotrial.api.polling import poll as poll
 from biotrial.api.queueing import capacity as capacity
 from biotrial.api.queueing import read_forecast as read_forecast

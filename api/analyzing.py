@@ -1,26 +1,18 @@
 """The figures of a trial or a log."""
 
-import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from biotrial.analysis.analyze import analyze_dataset
 from biotrial.analysis.audit import audit
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.direction import check_direction
 from biotrial.analysis.dataset.levels import crossed_names, select
 from biotrial.analysis.plan_changes import TermsOfTest
-from biotrial.analysis.report.analysis_screen import analysis_screen as analysis_screen
-from biotrial.analysis.report.policies_screen import ROWS_ON_SCREEN as ROWS_ON_SCREEN
-from biotrial.analysis.report.policies_screen import policies_screen as policies_screen
 from biotrial.analysis.requirement_terms import Required, as_requirements
 from biotrial.analysis.results import Analysis
 from biotrial.analysis.sections import AnalysisOptions
-from biotrial.analysis.thresholds import tradeoff
-from biotrial.analysis.thresholds.policies import Grid, Policies, try_policies
-from biotrial.analysis.thresholds.tradeoff import TransactionCurve
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.bare_scores import BareScores
 from biotrial.api.loading import Loadable, LoadOptions, Where, hub_among, load
@@ -29,7 +21,7 @@ from biotrial.schema.errors import UsageError
 from biotrial.schema.headers import standard_factor
 from biotrial.schema.policy import Policy
 from biotrial.schema.profiles import load_profile
-from biotrial.schema.vocabulary import SITE, Kind
+from biotrial.schema.vocabulary import SITE
 
 
 def analyze(
@@ -105,63 +97,6 @@ def analyze(
         zone = read.timezone if (read := loading.get("read")) else None
         return site_by_site(hub, loaded, analyzed, by, where or {}, (since, until, zone))
     return analyzed(loaded(*sources, where=where, since=since, until=until), by)
-
-
-def policies(
-    *sources: "Loadable | Dataset",
-    thresholds: Iterable[float] = (),
-    max_attempts: Iterable[int] = (),
-    time_limits: Iterable[float] = (),
-    policy: Policy | None = None,
-    target_far: float | None = None,
-    holdout: float | None = None,
-    rank: int = 1,
-    confidence: Confidence | float = 0.95,
-    where: Where | None = None,
-) -> Policies:
-    """Every combination of these settings, and the lowest FRR whose FAR bound meets a target.
-
-    `policy` holds what they share. The target is by default the plan's requirement on FAR.
-    `holdout` is the share of the crew on which the choice is then measured.
-    """
-    policy, rank = policy or Policy(), AnalysisOptions(rank=rank).rank
-    dataset = as_dataset(sources, policy, where)
-
-    def listed(values: Iterable[Any], shared: float | None) -> list[Any]:
-        return [*values] or ([] if shared is None else [shared])
-
-    grid = Grid(
-        thresholds=listed(map(float, thresholds), policy.threshold),
-        max_attempts=listed(map(operator.index, max_attempts), policy.max_attempts),
-        time_limits=listed(map(float, time_limits), policy.time_limit),
-        policy=replace(policy, threshold=None, max_attempts=None, time_limit=None),
-        rank=rank,
-    )
-    if target_far is None:
-        on_far = (
-            r for r in dataset.plan.requirements if r.figure.split(".")[-1] in ("far", "fpir")
-        )
-        target_far = min((requirement.limit for requirement in on_far), default=None)
-    return try_policies(dataset, grid, as_confidence(confidence), target_far, holdout)
-
-
-def transaction_curves(
-    *sources: "Loadable | Dataset",
-    policy: Policy | None = None,
-    kind: Literal["verify", "identify"] = "verify",
-    rank: int = 1,
-    where: Where | None = None,
-) -> list[TransactionCurve]:
-    """FRR against FAR for each attempt limit or, for searches, FNIR against FPIR.
-
-    The list is empty unless there are mated and non-mated scores on one scale.
-    """
-    policy = policy or Policy()
-    dataset = as_dataset(sources, policy, where)
-    check_direction(dataset)
-    return tradeoff.transaction_curves(
-        dataset, policy, Kind.of(kind), AnalysisOptions(rank=rank).rank
-    )
 
 
 def as_dataset(

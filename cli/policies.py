@@ -113,7 +113,7 @@ def policies(
 
     Example: biotrial policies trial.db --thresholds 0.4:0.6:0.01 --target-far 0.1%
     """
-    from biotrial.api.analyzing import ROWS_ON_SCREEN, policies_screen
+    from biotrial.api.policy_trials import ROWS_ON_SCREEN, policies_screen
 
     settings = trying.settings()
     found = api.policies(

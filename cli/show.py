@@ -26,7 +26,7 @@ def show(document: blocks.Document) -> None:
 
 
 def show_analysis(analysis: "api.Analysis", *, detail: bool = False) -> None:
-    from biotrial.api.analyzing import analysis_screen
+    from biotrial.api.screens import analysis_screen
 
     show(analysis_screen(analysis, detail=detail))
 

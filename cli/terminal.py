@@ -34,7 +34,8 @@ def fail(message: str, status: int = 1) -> NoReturn:
 
 
 def print_json(plain: Any) -> None:
-    print(json.dumps(plain, indent=2 if sys.stdout.isatty() else None, allow_nan=False))
+    indent = 2 if sys.stdout.isatty() else None
+    print(json.dumps(plain, indent=indent, allow_nan=False, check_circular=False))
 
 
 def console() -> "Console":
