@@ -20,8 +20,8 @@ from biotrial.schema.advice import Advice, Command, Option
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.matchers import judgements
 from biotrial.schema.records import Attempts, known
+from biotrial.schema.spelling import FIELDS
 from biotrial.schema.store.corrections import attempt_numbers, is_excluded, last_recorded
-from biotrial.schema.store.corrector import FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_records, load_with_ids
 from biotrial.schema.store.plans import current_plan

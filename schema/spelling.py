@@ -3,7 +3,7 @@
 from typing import Any
 
 from biotrial.schema.clock import to_datetime
-from biotrial.schema.records import Candidates, Columns, Names, Transactions
+from biotrial.schema.records import Attempts, Candidates, Columns, Names, Transactions
 from biotrial.schema.vocabulary import TERMS, UNKNOWN
 
 _LOG_COLUMNS = {"number": "attempt", "returned": "candidates", "policy": "collection_policy"}
@@ -16,6 +16,15 @@ def log_column(columns: Columns, column: str) -> str:
     if isinstance(columns, Transactions) and column in ("started", "ended"):
         return f"transaction_{column}"
     return _LOG_COLUMNS.get(column, column)
+
+
+# The log's column -> where records hold it. Any other name is a factor.
+FIELDS: dict[str, tuple[type[Columns], str]] = {
+    log_column(kind.of(0), column): (kind, column)
+    for kind in (Transactions, Attempts)
+    for column in kind.dtypes()
+    if column not in ("transaction", "number", "factors")
+}
 
 
 def spell(column: str, value: Any) -> str:

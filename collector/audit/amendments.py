@@ -11,7 +11,7 @@ from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.headers import FIELDS as READ_AS_FIELDS
 from biotrial.schema.headers import field_named, is_personal
-from biotrial.schema.store.corrector import FIELDS
+from biotrial.schema.spelling import FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.names import names_in
 from biotrial.schema.store.plans import current_plan, site_timezone

@@ -18,10 +18,10 @@ from biotrial.schema.clock import now
 from biotrial.schema.errors import BadInput, BiotrialError, UsageError, quote
 from biotrial.schema.matcher_keys import logged_key
 from biotrial.schema.records import Attempts, Records
-from biotrial.schema.spelling import spell, spell_cell
+from biotrial.schema.spelling import FIELDS, spell, spell_cell
 from biotrial.schema.store import corrections as stored
 from biotrial.schema.store.corrections import attempt_numbers, is_excluded
-from biotrial.schema.store.corrector import FIELDS, TEXT_FIELDS
+from biotrial.schema.store.corrector import TEXT_FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_records
 from biotrial.schema.store.lookup import on_any_device

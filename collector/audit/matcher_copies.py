@@ -13,7 +13,7 @@ from biotrial.schema.headers import standard_factor
 from biotrial.schema.matcher_keys import matchers_of, presentation_keys
 from biotrial.schema.matchers import first_of_key
 from biotrial.schema.records import Attempts, Mask, Records, known
-from biotrial.schema.store.corrector import FIELDS
+from biotrial.schema.spelling import FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.vocabulary import MATCHER, Acquisition

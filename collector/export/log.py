@@ -23,7 +23,7 @@ from biotrial.schema.records import (
     Transactions,
     known,
 )
-from biotrial.schema.store.corrector import FIELDS
+from biotrial.schema.spelling import FIELDS
 from biotrial.schema.vocabulary import MICROSECONDS, STANDARD_FACTORS, TERMS, Caveat
 
 BATCH = 250_000  # attempts and candidates

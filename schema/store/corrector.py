@@ -24,18 +24,11 @@ from biotrial.schema.records import (
     missing,
     take,
 )
-from biotrial.schema.spelling import log_column
+from biotrial.schema.spelling import FIELDS
 from biotrial.schema.store.blocks import Rows, join, row_dtypes
 from biotrial.schema.store.database import Database
 from biotrial.schema.vocabulary import TERMS, UNKNOWN, Caveat
 
-# The log's column -> where records hold it. Any other name is a factor.
-FIELDS: dict[str, tuple[type[Columns], str]] = {
-    log_column(kind.of(0), column): (kind, column)
-    for kind in (Transactions, Attempts)
-    for column in kind.dtypes()
-    if column not in ("transaction", "number", "factors")
-}
 TEXT_FIELDS = ("device", "reason", "attack", "score_scale")  # like factors, they hold any text
 FEW = 1_000  # transactions, whose corrections are looked up one by one
 

@@ -22,8 +22,8 @@ from biotrial.schema.records import (
     Transactions,
     known,
 )
+from biotrial.schema.spelling import FIELDS
 from biotrial.schema.store.blocks import OWNER, Rows, clock_times, join, last_id, read_block
-from biotrial.schema.store.corrector import FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.layout import BLOCK_ROWS
 from biotrial.schema.store.loading import load_records, records_of

@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 from biotrial.schema.records import Ints
+from biotrial.schema.spelling import FIELDS
 from biotrial.schema.store import comparisons, rows
-from biotrial.schema.store.corrector import FIELDS, TEXT_FIELDS
+from biotrial.schema.store.corrector import TEXT_FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.maintenance import listed, text_columns
 from biotrial.schema.store.names import id_of, names_in

@@ -5,7 +5,7 @@ out, and a transaction with no correction costs one look into an index.
 """
 
 from biotrial.schema.records import Transactions
-from biotrial.schema.store.corrector import FIELDS
+from biotrial.schema.spelling import FIELDS
 from biotrial.schema.vocabulary import TERMS, Caveat
 
 # With one max() in a query, its other columns are those of the row that has the maximum.
@@ -14,9 +14,10 @@ _OF_TRANSACTION = "corrections WHERE transaction_id = t.id"
 _OF_ATTEMPT = (
     "corrections WHERE transaction_id = a.transaction_id AND coalesce(attempt, a.number) = a.number"
 )
-_ANY_CORRECTION = (
-    "LEFT JOIN corrections c ON c.id = (SELECT id FROM corrections WHERE transaction_id = {})"
-)
+# The first test is there for speed: unlike a subquery, it keeps its index open from row to row.
+_ANY_CORRECTION = """LEFT JOIN corrections c ON c.id = iif(
+    {0} IN (SELECT transaction_id FROM corrections),
+    (SELECT id FROM corrections WHERE transaction_id = {0}), NULL)"""
 # From the text of an amendment to the form in which the log is stored.
 _NUMBER = "CAST(value AS REAL)"
 _INSTANT = (
