@@ -68,7 +68,9 @@ class Server:
 
 
 @contextmanager
-def server(*settings: str, replica_of: Server | None = None) -> Iterator[Server]:
+def server(
+    *settings: str, replica_of: Server | None = None, passwords: bool = True
+) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as home:
         with socket.create_server(("127.0.0.1", 0)) as free:
             own = Server(Path(home), free.getsockname()[1])
@@ -76,6 +78,7 @@ def server(*settings: str, replica_of: Server | None = None) -> Iterator[Server]
             own.run("pg_basebackup", "-d", replica_of.address(), "-D", "data", "-RN", "-c", "fast")
         else:
             own.run("initdb", "-D", "data", "-U", "owner", "-A", "trust", "-E", "UTF8", "-N")
+        if passwords:
             (own.home / "data/pg_hba.conf").write_text(_LOGINS)
         with (own.home / "data/postgresql.conf").open("a") as file:
             file.write("\n".join([*settings, ""]))

@@ -39,7 +39,7 @@ def test_systemd_finds_no_fault_in_the_units(tmp_path):
         assert done.returncode == 0, done.stderr
         return [line for line in done.stderr.splitlines() if "biotrial-" in line]
 
-    assert (len(units), faults()) == (6, [])
+    assert (len(units), faults()) == (7, [])
     with (tmp_path / "biotrial-.service.d" / "common.conf").open("a") as common:
         common.write("ProtectEverything=yes\n")
     assert "ProtectEverything" in faults()[0]
