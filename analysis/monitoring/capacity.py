@@ -202,7 +202,7 @@ def _services(
     usable = users & known(seconds)
     if not seconds[usable].any():
         raise BiotrialError(NO_DURATIONS, Advice("; or give ", Option("service_time")))
-    if untimed := np.count_nonzero(users & ~usable):
+    if untimed := int(np.count_nonzero(users & ~usable)):
         notes.append(f"This leaves out {plural(untimed, 'transaction')} with no known time.")
     order = np.lexsort((rejected[usable], seconds[usable]))  # so that row order changes nothing
     return seconds[usable][order] + demand.gap, rejected[usable][order], notes

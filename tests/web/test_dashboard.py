@@ -210,7 +210,7 @@ def test_what_is_left_out_or_not_yet_due_is_said_and_raises_nothing(chain, tmp_p
         client.post("/api/attempts", json=rows, headers=AS_STATION)
         text = client.get("/api/dashboard").text
         notes = re.search(r'id="notes">(.*?)</p>', text)[1]
-        assert "no clock time" in notes
+        assert "no time or a reset clock" in notes
         assert "in the future: 1" in notes
         assert text.index(notes) < text.index("<table")
         metrics = client.get("/metrics").text.splitlines()

@@ -200,7 +200,7 @@ def limits(report: SiteStudy) -> Iterator[Block]:
         rows.append([Cell(LIMITS[name]), Cell(_limit(verdict)), *counts, word(verdict.verdict)])
     headings = ["Measure", "Limit", "Met", "Inconclusive", "Not met", "Verdict"]
     yield Table("The limits, and the number of devices with each verdict", headings, rows, left=2)
-    columns = [LIMITS[name].removesuffix(" of transactions") for name in set_]
+    columns = [LIMITS[name] for name in set_]
     if report.several_sites:
         ranked = sorted(service.sites, key=lambda site: (_rank(service.sites[site]), natural(site)))
         alike: dict[tuple[Cell, ...], list[str]] = {}
