@@ -44,6 +44,13 @@ from biotrial.analysis.monitoring.availability import Outage as Outage
 from biotrial.analysis.monitoring.capacity import Capacity as Capacity
 from biotrial.analysis.monitoring.capacity import Demand as Demand
 from biotrial.analysis.monitoring.capacity_by_hour import PlannedHour as PlannedHour
+from biotrial.analysis.monitoring.fleet_results import FleetAlert as FleetAlert
+from biotrial.analysis.monitoring.fleet_results import FleetFigures as FleetFigures
+from biotrial.analysis.monitoring.fleet_results import FleetOverview as FleetOverview
+from biotrial.analysis.monitoring.fleet_results import FleetPeriod as FleetPeriod
+from biotrial.analysis.monitoring.fleet_results import FleetSite as FleetSite
+from biotrial.analysis.monitoring.fleet_results import FleetTrend as FleetTrend
+from biotrial.analysis.monitoring.fleet_results import SyncAlert as SyncAlert
 from biotrial.analysis.monitoring.queueing import Queue as Queue
 from biotrial.analysis.monitoring.results import Alert as Alert
 from biotrial.analysis.monitoring.results import DiaryEvent as DiaryEvent
@@ -94,6 +101,7 @@ from biotrial.api.curves import curve_table as curve_table
 from biotrial.api.destinations import Destination as Destination
 from biotrial.api.erasing import erase as erase
 from biotrial.api.exporting import export as export
+from biotrial.api.fleet import monitor_fleet as monitor_fleet
 from biotrial.api.gates import simulate_gate as simulate_gate
 from biotrial.api.histories import history as history
 from biotrial.api.hub_owning import SiteOnHub as SiteOnHub

@@ -22,7 +22,7 @@ from biotrial.collector.ingest.writer import under_plan
 from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import BiotrialError, plural, quote
 from biotrial.schema.headers import standard_factor
-from biotrial.schema.hub import Hub
+from biotrial.schema.hub import Hub, HubSite
 from biotrial.schema.plan import Plan
 from biotrial.schema.records import Records
 from biotrial.schema.remarks import ReadingNote
@@ -31,7 +31,6 @@ from biotrial.schema.store.hub.connection import Link
 from biotrial.schema.store.hub.documents import Account, Annex
 from biotrial.schema.store.hub.packing import concatenated
 from biotrial.schema.store.hub.reading import SiteReader
-from biotrial.schema.store.hub.sites import HubSite
 from biotrial.schema.trail import SiteHistory, Trail
 from biotrial.schema.vocabulary import SITE
 

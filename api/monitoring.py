@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import cast
+from typing import cast, overload
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from biotrial.analysis.dataset.sites import zone_of
 from biotrial.analysis.measures.timing import NO_CLOCK
 from biotrial.analysis.monitoring.alerts import HISTORY_DAYS
 from biotrial.analysis.monitoring.deployment import Deployment
+from biotrial.analysis.monitoring.fleet_results import FleetOverview
 from biotrial.analysis.monitoring.overview import Site, earliest_needed, with_left_out
 from biotrial.analysis.monitoring.results import Operations
 from biotrial.analysis.monitoring.sitetime import (
@@ -38,6 +39,7 @@ from biotrial.collector.trials.access import read_trial
 from biotrial.schema.acts import Act
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError
+from biotrial.schema.hub import Hub, is_hub
 from biotrial.schema.records import known
 from biotrial.schema.sites import named
 from biotrial.schema.store import heartbeats
@@ -50,6 +52,11 @@ from biotrial.schema.vocabulary import MICROSECONDS
 AHEAD = 5 * MINUTE  # by which a clock may be fast without remark
 
 
+@overload
+def monitor(
+    trial: Hub, when: When | None = None, *, device: str | None = None, site: str | None = None
+) -> FleetOverview: ...
+@overload
 def monitor(
     trial: Path | str,
     when: When | None = None,
@@ -57,12 +64,25 @@ def monitor(
     device: str | None = None,
     site: str | None = None,
     brief: bool = False,
-) -> Operations:
+) -> Operations: ...
+def monitor(
+    trial: Path | str | Hub,
+    when: When | None = None,
+    *,
+    device: str | None = None,
+    site: str | None = None,
+    brief: bool = False,
+) -> Operations | FleetOverview:
     """A trial's figures, trends and alerts for a period; by default, the day up to now.
 
     It writes nothing to the trial. Checkpoints beside it spare the reading of older records.
     `brief` is quicker: it gives the period before only as a whole, and not by device or site.
+    For a hub, it is `monitor_fleet`.
     """
+    if isinstance(trial, Hub) or is_hub(trial):
+        from biotrial.api.fleet import monitor_fleet  # a trial needs no PostgreSQL driver
+
+        return monitor_fleet(trial, when, site=site, device=device)
     with read_trial(trial) as database:
         result, judged = observe(database, when or When(), device, site, brief=brief)
         if when is None or when.at is None:

@@ -4,16 +4,18 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 import typer
 
 from biotrial import api
-from biotrial.cli.options import AsJson, Trial
+from biotrial.cli.fleet import refuse_messages
+from biotrial.cli.options import AsJson, Trial, TrialOrHub
 from biotrial.cli.periods import Dating
 from biotrial.cli.terminal import console, print_json, say, warn
 from biotrial.schema.advice import Message
 from biotrial.schema.errors import BiotrialError, DatabaseError, UsageError, plural
+from biotrial.schema.hub import Hub
 from biotrial.schema.interrupts import until_stopped
 
 WebhookUrl = Annotated[
@@ -37,6 +39,7 @@ Destinations = Annotated[
 SiteName = Annotated[
     str | None, typer.Option("--site", metavar="NAME", help="Cover only this site.")
 ]
+Monitored: TypeAlias = "api.Operations | api.FleetOverview"
 PATIENCE = 20  # seconds that a single look waits for its messages to be sent
 Zone = Annotated[
     str | None,
@@ -49,7 +52,7 @@ Zone = Annotated[
 
 
 def monitor(
-    trial: Trial,
+    trial: TrialOrHub,
     once: Annotated[
         bool, typer.Option("--once", help="Print the figures once, and then stop.")
     ] = False,
@@ -78,14 +81,20 @@ def monitor(
     With --once or --at, the exit status is 3 if there is an alert that nobody has acknowledged or
     snoozed.
 
+    Given a hub's address, it shows every site, by whole clock hours. Add --site for its devices.
+
     Example: biotrial monitor site.db --once --json
     """
+    if isinstance(trial, Hub):
+        refuse_messages(webhook, notify)
     when, hook = dating.when(timezone), api.Webhook(webhook) if webhook else None
     notifier = None
     if notify and when.at is None:
         notifier = notifier_for(trial, notify, PATIENCE if once else 0)
 
-    def look(on_trouble: Callable[[str], object]) -> "api.Operations":
+    def look(on_trouble: Callable[[str], object]) -> Monitored:
+        if isinstance(trial, Hub):
+            return api.monitor_fleet(trial, when, site=site, device=device)
         if when.at is not None:
             return api.monitor(trial, when, device=device, site=site, brief=not as_json)
         return api.watch(
@@ -138,30 +147,31 @@ def send_test(trial: Trial, notify: Destinations = None, site: SiteName = None) 
     raise typer.Exit(any(problems.values()))
 
 
-def _print(result: "api.Operations", as_json: bool) -> None:
+def _print(result: Monitored, as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
         sys.stdout.flush()
     else:
-        from biotrial.api.views import site_screen
+        from biotrial.api.views import monitor_screen
         from biotrial.cli.show import show
 
-        show(site_screen(result, console().width))
+        show(monitor_screen(result, console().width))
 
 
-def _live(look: Callable[[Callable[[str], object]], "api.Operations"], every: float) -> None:
+def _live(look: Callable[[Callable[[str], object]], Monitored], every: float) -> None:
     from rich.live import Live
 
-    from biotrial.api.views import site_screen
+    from biotrial.api.views import monitor_screen
     from biotrial.cli.show import cropped
 
     troubles: list[str] = []
     out, result = console(), look(troubles.append)
     with Live(console=out, screen=True, auto_refresh=False) as screen:
         while True:
-            status = f"{result.end:%H:%M:%S}. Press Ctrl+C to stop."
+            status = f"{result.end:%H:%M:%S}. " * isinstance(result, api.Operations)
+            status += "Press Ctrl+C to stop."
             screen.update(
-                cropped(site_screen(result, out.width), troubles, status, out), refresh=True
+                cropped(monitor_screen(result, out.width), troubles, status, out), refresh=True
             )
             time.sleep(every)
             troubles.clear()

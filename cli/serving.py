@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from biotrial.cli.fleet import refuse_messages, serve_fleet
 from biotrial.cli.monitoring import Destinations, WebhookUrl, Zone, notifier_for
-from biotrial.cli.options import Trial
+from biotrial.cli.options import TrialOrHub
 from biotrial.cli.terminal import console, say, warn
 from biotrial.schema.errors import UsageError, plural
+from biotrial.schema.hub import Hub
 
 if TYPE_CHECKING:
     from biotrial.web.listening import Listener
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def serve(
-    trial: Trial,
+    trial: TrialOrHub,
     port: Annotated[
         int,
         typer.Option(
@@ -73,6 +75,9 @@ def serve(
     yourself: BIOTRIAL_STATION_TOKEN may log attempts, BIOTRIAL_VIEWER_TOKEN may read, and
     BIOTRIAL_MANAGER_TOKEN may also answer alerts.
 
+    Given a hub's address, it serves a read-only dashboard of every site, and keeps no files. Set
+    BIOTRIAL_VIEWER_TOKEN, and on a network give --tls-cert.
+
     Example: biotrial serve trial.db --host 0.0.0.0
     """
     from biotrial.api.stations import create_if_absent, read_trial, time_zone
@@ -83,12 +88,17 @@ def serve(
 
     if tls_key and not tls_cert:
         raise UsageError("--tls-key needs --tls-cert")
+    if isinstance(trial, Hub):
+        refuse_messages(webhook, notify)
     hook = Webhook(webhook) if webhook else None
     if timezone:
         time_zone(timezone)  # refuses an unknown zone now, not at the first look
     with Listener(
         host, port, tls_cert, tls_key, addresses=address or (), plain_http=plain_http
     ) as listener:
+        if isinstance(trial, Hub):
+            serve_fleet(trial, listener, timezone, renew=new_tokens or new_certificate)
+            return
         if new_certificate and not listener.makes_certificate:
             raise UsageError(
                 "--new-certificate needs a --host on a network, or --address, and neither "

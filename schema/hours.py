@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from biotrial.schema.records import Floats, Ints
 
@@ -52,3 +53,13 @@ class HourlySums:
     counts: dict[str, Ints]  # for each of COUNTS
     seconds: Floats  # the total of those that are timed
     times: "pa.Array"  # of bytes; see TIME_COUNT
+
+
+@dataclass(frozen=True)
+class HourRows:
+    """One site's or device's, as a hub holds them: in no order, and an hour may have several."""
+
+    start: Ints
+    sums: Floats  # a row for each of COUNTS, and then one of the seconds
+    lengths: Ints  # of each hour's run in `times`
+    times: NDArray[np.void]  # of TIME_COUNT

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime, timedelta
 from typing import TypeGuard
 from urllib.parse import unquote
 
@@ -57,3 +58,15 @@ class Hub:
 
     def __str__(self) -> str:
         return self.address
+
+
+@dataclass(frozen=True)
+class HubSite:
+    name: str
+    timezone: str | None
+    has_begun: bool  # some sync has stored something
+    complete: bool  # or else a sync is under way or was cut short
+    synced: datetime | None  # when one last ended
+    late_after: float | None  # seconds
+    is_late: bool  # by the server's clock
+    sync_age: timedelta | None  # likewise

@@ -18,7 +18,7 @@ from biotrial.schema.errors import DatabaseError
 from biotrial.web.connections import trust
 from biotrial.web.guesses import REGAINED_EVERY, Guesses
 from biotrial.web.roles import RIGHTS, Access, Role
-from biotrial.web.settings import Settings
+from biotrial.web.tokens import Tokens
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 UNGUESSABLE = 20  # characters; a generated token has 23
@@ -27,8 +27,8 @@ UNGUESSABLE = 20  # characters; a generated token has 23
 class Gatekeeper:
     """Knows whose a token is."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._shared, self._named = settings.tokens, TokenFile(settings.trial)
+    def __init__(self, shared: Tokens, named: TokenFile | None = None) -> None:
+        self._shared, self._named = shared, named
         self._guesses = Guesses()
         self._trouble = ""
 
@@ -47,7 +47,7 @@ class Gatekeeper:
         return held
 
     def _by_name(self, token: str) -> Access | None:
-        if len(token) < UNGUESSABLE:
+        if self._named is None or len(token) < UNGUESSABLE:
             return None
         try:
             found = self._named.find(token)

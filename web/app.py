@@ -1,19 +1,15 @@
 """The collector as an ASGI application."""
 
-import mimetypes
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request
-from fastapi.middleware.gzip import GZipMiddleware
-from fastapi.responses import JSONResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi import APIRouter, FastAPI
 
-from biotrial.schema.errors import BiotrialError, DatabaseError
+from biotrial.api.tokens import TokenFile
 from biotrial.schema.version import version
 from biotrial.web import receiving
 from biotrial.web.access import Gatekeeper
 from biotrial.web.description import describe_attempts
-from biotrial.web.pages import STATIC, Guarded
+from biotrial.web.pages import equip
 from biotrial.web.repeats import Repeats
 from biotrial.web.routes import acts, attempts, dashboard, notes, public, recorder, station
 from biotrial.web.settings import Settings
@@ -45,20 +41,9 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=receiving.lifespan,
     )
     app.state.settings = settings
-    app.state.gatekeeper, app.state.repeats = Gatekeeper(settings), Repeats()
+    app.state.gatekeeper = Gatekeeper(settings.tokens, TokenFile(settings.trial))
+    app.state.repeats = Repeats()
     app.add_route(attempts.PATH, attempts.post_attempts, ["POST"])
     for router in ROUTERS:
         app.include_router(router)
-    # Windows may have these registered as plain text, which browsers refuse to run.
-    mimetypes.add_type("text/javascript", ".js")
-    mimetypes.add_type("text/css", ".css")
-    app.mount("/static", StaticFiles(directory=STATIC))
-    app.add_exception_handler(BiotrialError, _refusal)
-    app.add_middleware(GZipMiddleware, minimum_size=2000, compresslevel=4)
-    app.add_middleware(Guarded)
-    return app
-
-
-async def _refusal(_: Request, error: Exception) -> JSONResponse:
-    status = 503 if isinstance(error, DatabaseError) else 422
-    return JSONResponse({"detail": getattr(error, "message", str(error))}, status)
+    return equip(app)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 
-from biotrial.api.views import Operations, Series, Trend, percent
+from biotrial.api.views import FleetOverview, FleetTrend, Operations, Series, Trend, percent
 from biotrial.api.views import site_wording as words
 from biotrial.schema.errors import plural
 
@@ -45,13 +45,14 @@ class SvgChart:
 class Timeline:
     """Draws one period's trends, by hour where those fit and otherwise by day."""
 
-    def __init__(self, result: Operations, most_hours: int = HOURLY_UP_TO) -> None:
+    def __init__(self, result: Operations | FleetOverview, most_hours: int = HOURLY_UP_TO) -> None:
         self.result, hourly = result, result.hourly
         if hourly and sum(hourly.site.transactions) < FEW * len(hourly.starts):
             most_hours = SPARSE_HOURLY_UP_TO
         self.trend: Trend = hourly if hourly and len(hourly.starts) <= most_hours else result.daily
         self.unit = "hour" if self.trend is hourly else "day"
-        edges = [self._x(start) for start in (*self.trend.starts, result.end)]
+        end = self.trend.end if isinstance(self.trend, FleetTrend) else result.end
+        edges = [self._x(start) for start in (*self.trend.starts, end)]
         self.spans = list(pairwise(edges))
 
     def _x(self, moment: datetime) -> float:
@@ -111,7 +112,7 @@ class Timeline:
         alerted = {
             (self._x(alert.since), self._x(alert.cleared or result.end))
             for alert in (*result.alerts, *result.past_alerts)
-            if alert.measure in measures
+            if alert.measure in measures and alert.since
         }
         return SvgChart(
             title=f"{title} by {self.unit}"

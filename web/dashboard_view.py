@@ -7,11 +7,12 @@ from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from urllib.parse import urlencode
 
-from biotrial.api import Act, Alert, Incident
+from biotrial.api import Act, Alert, Incident, SyncAlert
 from biotrial.api.views import (
     NONE_STATED,
     SOME_WITHOUT_FTA,
     AlertGroup,
+    FleetFigures,
     Operations,
     Performance,
     by_incident,
@@ -38,13 +39,13 @@ FOOTNOTES = {
 class ListRow:
     name: str
     link: str
-    figures: Performance
+    figures: Performance | FleetFigures
     state: str  # empty if all is well
     waiting: bool  # for someone to answer an alert
     detail: str
 
 
-def alert_state(alerts: Sequence[Alert]) -> str:
+def alert_state(alerts: Sequence[Alert | SyncAlert]) -> str:
     if any(alert.unanswered for alert in alerts):
         return "Alert"
     return "" if not alerts else "Snoozed" if alerts[0].snoozed else "Acknowledged"
@@ -54,6 +55,7 @@ template_helpers = {
     "charts": charts,
     "words": site_wording,
     "figures": wording,
+    "columns": site_wording.COLUMNS,
     "hints": terms.ALERT_HINTS,
     "deeds": terms.DEEDS,
     "alert_state": alert_state,
@@ -61,29 +63,35 @@ template_helpers = {
 }
 
 
-class DashboardView:
-    def __init__(self, result: Operations, access: Access, choice: Choice) -> None:
-        self.result, self.access, self.choice = result, access, choice
-        self.device = choice.device
-        self.site = access.site_for(choice.site)
-        if self.site is not None or self.device is not None:
-            self.site = next(iter(result.sites), self.site)  # as the trial spells it
-        self.of_sites = len(result.sites) > 1
-        now = datetime.now(UTC)
-        self.past, self.future = result.end < now - PRESENT, result.end > now + PRESENT
-        self.now = min(result.end, now)
-        # An act applies to what stands now, which another time may not show.
-        self.may_act = access.covers("manager") and not (self.past or self.future)
+class PeriodView:
+    """What was chosen, how its period lies to the present, and links to other choices."""
+
+    def __init__(self, choice: Choice, end: datetime) -> None:
+        self.choice, self.device, now = choice, choice.device, datetime.now(UTC)
+        self.past, self.future = end < now - PRESENT, end > now + PRESENT
+        self.now = min(end, now)
 
     def link(self, **changes: str | None) -> str:
         chosen = self.choice.model_dump() | changes
         return "?" + urlencode({name: text for name, text in chosen.items() if text is not None})
 
-    def device_link(self, device: str) -> str:
-        return self.link(device=device, site=self.result.devices[device].site)
-
     def last_use_link(self, seen: datetime) -> str:
         return self.link(at=(seen + PRESENT).isoformat(timespec="minutes"), since=None)
+
+
+class DashboardView(PeriodView):
+    def __init__(self, result: Operations, access: Access, choice: Choice) -> None:
+        super().__init__(choice, result.end)
+        self.result, self.access = result, access
+        self.site = access.site_for(choice.site)
+        if self.site is not None or self.device is not None:
+            self.site = next(iter(result.sites), self.site)  # as the trial spells it
+        self.of_sites = len(result.sites) > 1
+        # An act applies to what stands now, which another time may not show.
+        self.may_act = access.covers("manager") and not (self.past or self.future)
+
+    def device_link(self, device: str) -> str:
+        return self.link(device=device, site=self.result.devices[device].site)
 
     def history_link(self, problem: AlertGroup) -> str:
         """To a period that shows the time before it began."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 import uvicorn
+from starlette.applications import Starlette
 from starlette.responses import Response
 
 from biotrial.schema.advice import Advice, Message, Option
@@ -111,9 +112,14 @@ class Listener:
     def serve(
         self, settings: Settings, announce: Callable[[], None], warn: Callable[[str], None]
     ) -> None:
-        """Run until stopped."""
+        """Run a collector until it is stopped."""
         from biotrial.web.app import create_app
 
+        self.run(create_app(settings), announce, warn)
+
+    def run(
+        self, app: Starlette, announce: Callable[[], None], warn: Callable[[str], None]
+    ) -> None:
         async def renew_if_expired() -> None:
             if self.own and config.ssl and self.own.time_left().total_seconds() <= 0:
                 try:
@@ -124,7 +130,6 @@ class Listener:
                 else:
                     announce()
 
-        app = create_app(settings)
         if own := self.own:
             # It needs no token: it is public, and a tablet should send none until it trusts us.
             app.add_route(CERTIFICATE_PATH, lambda _: _download(own), include_in_schema=False)

@@ -1,24 +1,36 @@
 """A site's figures for Prometheus. One that is not measurable is left out, never 0."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import get_args
+from typing import Any, get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from biotrial.api.views import SITE, Operations, Performance, Watched, settled_rate
+from biotrial.api.views import (
+    SITE,
+    FleetFigures,
+    FleetOverview,
+    Measure,
+    Operations,
+    Performance,
+    Watched,
+    settled_rate,
+)
 
+EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 SUFFIXES = {"rate": "_ratio", "share": "_ratio", "seconds": "_time_seconds"}  # by unit
 BOUNDED = ("rejection_rate", "fta")  # whose bounds are gauges too
 
 
-def _values(of: Performance) -> dict[tuple[str, str], float | None]:
+def _values(
+    of: Performance | FleetFigures, measures: Sequence[Measure]
+) -> dict[tuple[str, str], float | None]:
     """By name and help. Gauges all, since the period moves and corrections can lower a count."""
     values = {}
-    for measure in SITE:
+    for measure in measures:
         figure, name = measure.of(of), measure.field.removesuffix("_rate")
         values[name + SUFFIXES.get(measure.unit, ""), measure.meaning] = settled_rate(figure)
         if measure.key in BOUNDED:
@@ -29,14 +41,25 @@ def _values(of: Performance) -> dict[tuple[str, str], float | None]:
     return values | {("last_seen_timestamp_seconds", "Start of the last transaction"): seen}
 
 
-def _family(
-    name: str, about: str, labels: list[str], values: dict[tuple[str, ...], float | None]
-) -> Metric:
-    family = GaugeMetricFamily(f"biotrial_{name}", about, labels=labels)
+def family(name: str, about: str, labels: list[str], values: Mapping[Any, float | None]) -> Metric:
+    gauges = GaugeMetricFamily(f"biotrial_{name}", about, labels=labels)
     for own, value in values.items():
         if value is not None:
-            family.add_metric(own, value)
-    return family
+            gauges.add_metric(own, value)
+    return gauges
+
+
+def figure_families(
+    result: Operations | FleetOverview, measures: Sequence[Measure]
+) -> Iterator[Metric]:
+    # Prometheus drops an empty label, so a device with no site keeps its series.
+    devices = {(n, own.site or ""): _values(own, measures) for n, own in result.devices.items()}
+    sites = {(name,): _values(own, measures) for name, own in result.sites.items()}
+    for key, whole in _values(result.site, measures).items():
+        name, about = key
+        yield family(name, about, ["device", "site"], {at: own[key] for at, own in devices.items()})
+        yield family(f"site_{name}", about, [], {(): whole})
+        yield family(f"by_site_{name}", about, ["site"], {s: v[key] for s, v in sites.items()})
 
 
 @dataclass(frozen=True)
@@ -45,16 +68,10 @@ class _Figures(Collector):
 
     def collect(self) -> Iterator[Metric]:
         result, labels = self.result, ["device", "site"]
-        # Prometheus drops an empty label, so a device with no site keeps its series.
-        devices = {(name, own.site or ""): _values(own) for name, own in result.devices.items()}
-        sites = {(name,): _values(own) for name, own in result.sites.items()}
-        for key, whole in _values(result.site).items():
-            name, about = key
-            yield _family(name, about, labels, {at: own[key] for at, own in devices.items()})
-            yield _family(f"site_{name}", about, [], {(): whole})
-            yield _family(f"by_site_{name}", about, ["site"], {s: v[key] for s, v in sites.items()})
+        yield from figure_families(result, SITE)
+        devices = [(name, own.site or "") for name, own in result.devices.items()]
         standing = {(alert.device, alert.measure) for alert in result.alerts}
-        yield _family(
+        yield family(
             "alert",
             "1 if it stands",
             [*labels, "measure"],
@@ -62,7 +79,7 @@ class _Figures(Collector):
         )
         waiting = Counter(alert.device for alert in result.alerts if alert.unanswered)
         about = "Standing alerts that are neither acknowledged nor snoozed"
-        yield _family("unanswered_alerts", about, labels, {at: waiting[at[0]] for at in devices})
+        yield family("unanswered_alerts", about, labels, {at: waiting[at[0]] for at in devices})
         for name, about, count in (
             ("re_enrol_candidates", "People who keep failing", len(result.re_enrol)),
             (
@@ -72,7 +89,7 @@ class _Figures(Collector):
             ),
             ("future_attempts", "Dated later than now", result.future_attempts),
         ):
-            yield _family(name, about, [], {(): count})
+            yield family(name, about, [], {(): count})
 
 
 def exposition(result: Operations) -> bytes:

@@ -1,8 +1,9 @@
 """Monitors as much of the trial as a request asks for and its token allows."""
 
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from fastapi import Query
 from pydantic import BaseModel, Field
 
 from biotrial.schema.errors import BiotrialError, quote
@@ -25,6 +26,9 @@ class Choice(BaseModel):
     since: str | None = Field(default=None, description="Its start, in place of a period.")
     site: str | None = Field(default=None, description="Only this site.")
     device: str | None = Field(default=None, description="Only this device.")
+
+
+Chosen = Annotated[Choice, Query()]
 
 
 def look(settings: Settings, access: Access, choice: Choice, *, brief: bool = True) -> "Operations":

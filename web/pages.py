@@ -4,11 +4,17 @@ A page is a shell that holds nothing of the trial and needs no token. Its script
 token, and fetches the contents with it.
 """
 
+import mimetypes
 from pathlib import Path
 
-from fastapi.responses import HTMLResponse
+from fastapi import FastAPI, Request
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from biotrial.schema.errors import BiotrialError, DatabaseError
 
 STATIC = Path(__file__).parent / "static"
 templates = Environment(
@@ -51,3 +57,20 @@ class Guarded:
             await send(message)
 
         await self.app(scope, receive, guarded)
+
+
+def equip(app: FastAPI) -> FastAPI:
+    """With the static files, the wording of refusals, compression and the security headers."""
+    # Windows may have these registered as plain text, which browsers refuse to run.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.add_exception_handler(BiotrialError, _refusal)
+    app.add_middleware(GZipMiddleware, minimum_size=2000, compresslevel=4)
+    app.add_middleware(Guarded)
+    return app
+
+
+async def _refusal(_: Request, error: Exception) -> JSONResponse:
+    status = 503 if isinstance(error, DatabaseError) else 422
+    return JSONResponse({"detail": getattr(error, "message", str(error))}, status)

@@ -20,5 +20,6 @@ ALERT_HINTS = {
     "time": "Each person takes longer, so queues may grow.",
     "score": "Match scores have shifted, as after an update. Rejections or security may follow.",
     "unreachable": "It cannot be polled. Check the power, the network and the login.",
+    "sync": "Check that sync is running at the site, and that it can reach the hub.",
     "silence": "Nothing is arriving. Check the power and the network, or mark it as closed.",
 }

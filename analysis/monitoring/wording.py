@@ -4,6 +4,7 @@ from datetime import datetime
 
 from biotrial.analysis.measures.measure import SCREEN, Measure
 from biotrial.analysis.measures.table import SITE
+from biotrial.analysis.monitoring.fleet_results import FleetFigures, FleetPeriod
 from biotrial.analysis.monitoring.results import Alert, DiaryEvent, Performance, Period, Struggler
 from biotrial.analysis.wording import per_hour_text, rate_text, reason_text
 from biotrial.schema.advice import Message
@@ -29,7 +30,7 @@ def device_text(device: str) -> str:
     return device or "(unnamed)"
 
 
-def period_text(period: Period) -> str:
+def period_text(period: Period | FleetPeriod) -> str:
     start, end = period.start, period.end
     year = f" {start.year}" if start.year != end.year else ""
     return f"{day_text(start)}{year} {start:%H:%M} to {day_text(end)} {end:%Y %H:%M %Z}"
@@ -78,7 +79,7 @@ def tally_text(counts: dict[str, int], most: int = 4) -> str:
     return ", ".join(f"{name} {count / total:.0%}" for name, count in list(counts.items())[:most])
 
 
-def cell_text(measure: Measure, performance: Performance) -> str:
+def cell_text(measure: Measure, performance: Performance | FleetFigures) -> str:
     """For the table of devices, whose columns are narrow."""
     figure = measure.of(performance)
     if figure.at_least is not None and figure.at_most is not None:
@@ -95,7 +96,7 @@ def cell_text(measure: Measure, performance: Performance) -> str:
     )
 
 
-def seen_text(performance: Performance, end: datetime) -> str:
+def seen_text(performance: Performance | FleetFigures, end: datetime) -> str:
     if performance.last_seen is None:
         return ABSENT
     until = min(end.timestamp(), now() / MICROSECONDS)

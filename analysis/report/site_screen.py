@@ -7,6 +7,7 @@ from dataclasses import replace
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.monitoring import wording
 from biotrial.analysis.monitoring.alert_groups import by_incident
+from biotrial.analysis.monitoring.fleet_results import FleetOverview, SyncAlert
 from biotrial.analysis.monitoring.incidents import answer_text, incident_text
 from biotrial.analysis.monitoring.results import Alert, Operations, Performance
 from biotrial.analysis.monitoring.wording import device_text, when
@@ -73,7 +74,7 @@ def _alerts(result: Operations) -> Iterator[Block]:
     counts = [plural(len(result.alerts), "alert")]
     counts += [plural(len(incidents), "incident")] * bool(incidents)
     counts += [f"{answered:,} acknowledged or snoozed"] * bool(answered)
-    yield Paragraph(", ".join(counts), tone=_tone(result.alerts))
+    yield Paragraph(", ".join(counts), tone=tone_of(result.alerts))
     entries, (groups, others) = [], by_incident(result.alerts, incidents)
     for group in groups:
         incident, own = group.incident, group.alerts
@@ -81,10 +82,10 @@ def _alerts(result: Operations) -> Iterator[Block]:
         left = {alert.device for alert in own}
         still = f" Still at {len(left):,}." * (len(left) < len(incident.devices))
         worst = f"{still} Worst, {_alert(own[0])}"
-        entries.append(Bullets([f"[{incident.id}] {incident_text(incident)}{worst}"], _tone(own)))
+        entries.append(Bullets([f"[{incident.id}] {incident_text(incident)}{worst}"], tone_of(own)))
     for alert in others:
         site = f"{alert.site}, " if alert.site and len(result.sites) > 1 else ""
-        entries.append(Bullets([f"[{alert.id}] {site}{_alert(alert)}"], _tone([alert])))
+        entries.append(Bullets([f"[{alert.id}] {site}{_alert(alert)}"], tone_of([alert])))
     entries.sort(key=lambda entry: entry.tone != "bad")
     most = MOST_ALERTS if len(result.sites) > 1 else len(entries)
     yield from entries[:most]
@@ -96,7 +97,7 @@ def _alert(alert: Alert) -> str:
     return wording.alert_text(alert) + diary + answer_text(alert)
 
 
-def _tone(alerts: Sequence[Alert]) -> Tone:
+def tone_of(alerts: Sequence[Alert | SyncAlert]) -> Tone:
     return "bad" if any(alert.unanswered for alert in alerts) else "unsure" if alerts else "plain"
 
 
@@ -123,7 +124,7 @@ def _sites(result: Operations) -> Iterator[Block]:
             *(wording.cell_text(m, own) for m in measures),
             wording.seen_text(own, result.end),
         ]
-        rows.append([Cell(text, tone=_tone(alerts)) for text in texts])
+        rows.append([Cell(text, tone=tone_of(alerts)) for text in texts])
     yield Table("", ["Site", "Alerting", *(m.name for m in measures), "Last used"], rows)
 
 
@@ -146,7 +147,7 @@ def _devices(result: Operations) -> Iterator[Block]:
     rows += [(whole, result.site, "strong")] if len(result.devices) > 1 else []
     for name in names:
         label = device_text(name) + " !" * (name in alerts)
-        rows.append((label, result.devices[name], _tone(alerts.get(name, ()))))
+        rows.append((label, result.devices[name], tone_of(alerts.get(name, ()))))
     if result.previous:
         rows.append(("Period before", replace(result.previous.site, last_seen=None), "muted"))
     measures, lines = wording.COLUMNS.values(), []
@@ -171,7 +172,7 @@ def _margin(figure: Figure) -> str:
     return "margin " * (not figure.undetermined) + interval_text(figure)
 
 
-def trend_lines(result: Operations, width: int) -> Iterator[Block]:
+def trend_lines(result: Operations | FleetOverview, width: int) -> Iterator[Block]:
     room = max(width - LABEL - SCALE, 10)
     hourly = result.hourly if result.hourly and len(result.hourly.starts) <= room else None
     trend = hourly or result.daily

@@ -5,20 +5,18 @@ import threading
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from biotrial.schema.errors import BiotrialError
 from biotrial.web.access import Viewer
-from biotrial.web.monitoring import Choice, look
+from biotrial.web.monitoring import Chosen, look
 from biotrial.web.pages import page
 from biotrial.web.settings import Settings, settings_of
 
 JUDGED_EVERY, LONGEST_PAUSE = 15, 60  # seconds
 _log = logging.getLogger(__name__)
-Chosen = Annotated[Choice, Query()]
 
 
 def pause_after(cost: float, last_cost: float) -> float:
@@ -88,7 +86,7 @@ def figures(request: Request, access: Viewer, choice: Chosen) -> JSONResponse:
 
 @router.get("/metrics", summary="The same figures for Prometheus")
 def metrics(request: Request, access: Viewer, choice: Chosen) -> Response:
-    from biotrial.web.metrics import exposition
+    from biotrial.web.metrics import EXPOSITION, exposition
 
     text = exposition(look(settings_of(request), access, choice))
-    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
+    return Response(text, media_type=EXPOSITION)

@@ -1,6 +1,5 @@
 // Keeps the panels, which the server draws, up to date. The address holds what was chosen.
 
-import { offerActs } from "./dashboard-acts.js";
 import { forgetReadings, restoreReadings } from "./dashboard-charts.js";
 import { arrangeLists, search } from "./dashboard-lists.js";
 import { session, signOutWith } from "./session.js";
@@ -8,6 +7,7 @@ import { session, signOutWith } from "./session.js";
 const REFRESH = 10_000;
 const $ = (id) => document.getElementById(id);
 const api = session("viewer", "viewer or manager");
+const { server } = $("top").dataset;
 const form = $("choice");
 const main = document.querySelector("main");
 const panels = [...main.querySelectorAll("[data-panel]")];
@@ -22,11 +22,11 @@ async function request(path, options) {
     response = await api(path, { timeout: 60_000, ...options });
     text = await response.text();
   } catch {
-    throw new Error("The collector cannot be reached.");
+    throw new Error(`The ${server} cannot be reached.`);
   }
   if (response.ok) return text;
   const json = response.headers.get("Content-Type") === "application/json";
-  const cause = json ? JSON.parse(text).detail : `The collector answered ${response.status}`;
+  const cause = json ? JSON.parse(text).detail : `The ${server} answered ${response.status}`;
   const sentence = `${cause[0].toUpperCase()}${cause.slice(1).replace(/\.$/, "")}.`;
   throw Object.assign(new Error(sentence), { refused: response.status === 422 });
 }
@@ -57,12 +57,12 @@ function replacePanels(html) {
 function showRefusal({ message }) {
   const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
   for (const panel of panels) panel.replaceChildren();
-  const [cause, names = ""] = message.split(/; (?=the database has)/);
+  const [cause, names = ""] = message.split(/; (?=(?:the trial|it) has)/);
   const card = make("section", { id: "refusal", className: "card" });
   card.append(
     make("h2", { textContent: cause }),
     make("a", { href: "?", textContent: "Show everything" }),
-    make("p", { className: "muted small", textContent: names.replace("the", "The") }),
+    make("p", { className: "muted small", textContent: names.replace(/^./, (first) => first.toUpperCase()) }),
   );
   $("attention").append(card);
   arrangeLists();
@@ -141,5 +141,5 @@ document.addEventListener("visibilitychange", () => document.hidden || showChoic
 // The tables' headings stick just under this.
 new ResizeObserver(() => main.style.setProperty("--top", `${$("top").offsetHeight}px`)).observe($("top"));
 signOutWith($("sign-out"), "viewer");
-offerActs(request, refresh);
+if ($("act")) (await import("./dashboard-acts.js")).offerActs(request, refresh);
 showChoice();
