@@ -72,7 +72,8 @@ def alert_at(sent: Mapping[str, Any], site: HubSite, clock: SiteClock, at: datet
     own["event"] = own["event"] and DiaryEvent(**values(DiaryEvent, own["event"]))
     as_of = site.synced and site.synced.astimezone(clock.zone)
     stale = sync_state(site) != "current" and not own["cleared"]
-    return FleetAlert(**own | {"site": site.name}, as_of=as_of, stale=stale)
+    own["site"] = site.name
+    return FleetAlert(**own, as_of=as_of, stale=stale)
 
 
 def need(alert: FleetAlert | SyncAlert) -> tuple[bool, float, float]:

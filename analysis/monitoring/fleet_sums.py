@@ -104,7 +104,7 @@ class Volumes:
     @classmethod
     def of(cls, rows: HourRows) -> "Volumes":
         starts, hour = np.unique(rows.start, return_inverse=True)
-        return cls(starts, np.bincount(hour, rows.sums[SUMS.index("transactions")]))
+        return cls(starts, np.bincount(hour, rows.sums[SUMS.index("transactions")]).astype(float))
 
     def busiest(self, start: int, end: int) -> tuple[int, int]:
         """Its start and its count. Of several, the first."""

@@ -57,7 +57,7 @@ function replacePanels(html) {
 function showRefusal({ message }) {
   const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
   for (const panel of panels) panel.replaceChildren();
-  const [cause, names = ""] = message.split(/; (?=(?:the trial|it) has)/);
+  const [cause, names = ""] = message.split(/; (?=(?:the database|it) has)/);
   const card = make("section", { id: "refusal", className: "card" });
   card.append(
     make("h2", { textContent: cause }),
