@@ -51,7 +51,8 @@ def attempts(random, style, at):
 
 
 def trial_of(path, zone, rows):
-    (plan := path.with_suffix(".toml")).write_text(f'timezone = "{zone}"\n')
+    """With no stated limit, `monitor` would infer one from less of the log than a sync does."""
+    (plan := path.with_suffix(".toml")).write_text(f'timezone = "{zone}"\npolicy.max_attempts = 3')
     api.create_trial(path, plan)
     with (log := path.with_suffix(".csv")).open("w", newline="") as file:
         writer = csv.DictWriter(file, [*{name: None for row in rows for name in row}])
