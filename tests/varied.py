@@ -17,6 +17,11 @@ CAVEATS = ["unfinished"] * 4 + ["successes-only", "clock-reset", "no-acquisition
 CAVEATS += ["ungrouped", "comparisons", "joined"]
 OUTCOMES = ["accept", "reject", "reject", "reject", "abandoned", "timeout", "error"]
 START = datetime(2026, 3, 28, 12, tzinfo=UTC)  # Europe's clocks change that night
+VIEW_KEYS = {
+    "corrected_transactions": ("device", "transaction"),
+    "corrected_attempts": ("device", "transaction", "attempt"),
+    "device_days": ("site", "device", "day"),
+}
 
 
 def view(trial, name):
@@ -35,10 +40,13 @@ def write_log(path, rows):
 
 
 class VariedTrial:
-    """An `unusual` one also has rules that SQLite's views do not follow."""
+    """An `unusual` one also has rules that SQLite's views do not follow.
 
-    def __init__(self, seed, *, unusual=False):
-        self.random, self.unusual = random.Random(seed), unusual
+    With a `site`, all its records are there, as a hub takes them to be.
+    """
+
+    def __init__(self, seed, *, unusual=False, site=None):
+        self.random, self.unusual, self.site = random.Random(seed), unusual, site
         self.pick = self.random.choice
         self.distance = self.random.random() < 0.25
         self.cut_lists = self.random.random() < 0.5
@@ -74,7 +82,8 @@ class VariedTrial:
         zone = self.maybe(0.7, "Europe/Berlin", "Pacific/Auckland", "America/St_Johns")
         text = section({"timezone": zone} if zone else {}) + f"[policy]\n{section(self.policy())}"
         for device in DEVICES[: self.pick([0, 1, 2])]:
-            text += f"[devices.{device}]\n{section(self.policy() | {'site': f'{device} hall'})}"
+            own = self.policy() | {"site": self.site or f"{device} hall"}
+            text += f"[devices.{device}]\n{section(own)}"
         return text
 
     def candidates(self):
@@ -100,7 +109,7 @@ class VariedTrial:
             "outcome": self.maybe(0.35, *OUTCOMES),
             "caveats": self.maybe(0.3, *CAVEATS),
             "collection_policy": self.maybe(0.3, self.own_policy()),
-            "site": self.maybe(0.3, "annex"),
+            "site": self.site or self.maybe(0.3, "annex"),
         }
         if timing == "whole":
             shared["transaction_started"] = moment.isoformat()
@@ -145,7 +154,7 @@ class VariedTrial:
             "collection_policy": self.maybe(0.7, self.own_policy()),
             "transaction_started": self.maybe(0.7, "2026-03-27T23:30:00Z"),
             "transaction_ended": self.maybe(0.7, "2026-04-02T00:00:00.25Z"),
-            "site": self.maybe(0.7, "yard"),
+            "site": self.site or self.maybe(0.7, "yard"),
         }
         of_attempt = {
             "started": self.maybe(0.7, self.moment().isoformat()),

@@ -11,7 +11,7 @@ import pytest
 from gates import gate_log, scan_log
 from serving import query
 from support import ROOT, WORKED_EXAMPLE, shared
-from varied import VariedTrial, view, write_log
+from varied import VIEW_KEYS, VariedTrial, view, write_log
 
 from biotrial import api
 from biotrial.analysis.dataset.sites import site_levels
@@ -22,12 +22,6 @@ from biotrial.schema.policy import Policy
 from biotrial.schema.records import known
 from biotrial.schema.store.opening import open_for_writing
 from biotrial.schema.vocabulary import Decision, Kind, Outcome
-
-KEYS = {
-    "corrected_transactions": ("device", "transaction"),
-    "corrected_attempts": ("device", "transaction", "attempt"),
-    "device_days": ("site", "device", "day"),
-}
 
 
 def cells(column, spell=lambda value: value):
@@ -113,13 +107,13 @@ def analysed(trial):
 def days(dataset, transactions):
     traffic, places = traffic_of(replay(dataset, Policy())), defaultdict(list)
     for place, row in enumerate(traffic.row):
-        places[tuple(transactions[row][name] for name in KEYS["device_days"])].append(place)
+        places[tuple(transactions[row][name] for name in VIEW_KEYS["device_days"])].append(place)
     for key, own in places.items():
         day = traffic[np.array(own)]
         counted, rejected = day.counted.sum(), (day.rejected == 1).sum()
         undetermined = (day.counted & ~known(day.rejected)).sum()
         presentations, failures = day.presentations.sum(), day.failures[known(day.failures)].sum()
-        yield dict(zip(KEYS["device_days"], key, strict=True)) | {
+        yield dict(zip(VIEW_KEYS["device_days"], key, strict=True)) | {
             "transactions": day.biometric.sum(),
             "fallbacks": day.fallback.sum(),
             "counted": counted,
@@ -140,7 +134,7 @@ def withheld(trial):
     columns = set()
     for name, rows in analysed(trial).items():
         expected, found = (
-            {tuple(row[column] for column in KEYS[name]): row for row in each}
+            {tuple(row[column] for column in VIEW_KEYS[name]): row for row in each}
             for each in (rows, view(trial, name))
         )
         assert found.keys() == expected.keys()
