@@ -1,7 +1,7 @@
 """Analyses a hub's sites one at a time, so that memory need hold only the largest."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from biotrial.api.hub_loading import TooMuchAtOnce, narrowed, opened
 from biotrial.api.loading import Where
 from biotrial.api.period_bounds import Moment, bounds_of
 from biotrial.schema.advice import Advice, Message, Option
-from biotrial.schema.errors import BiotrialError, NothingSelected
+from biotrial.schema.errors import BiotrialError, NothingSelected, UsageError, quote
 from biotrial.schema.headers import standard_factor
 from biotrial.schema.hub import SITE_MARK, Hub
 from biotrial.schema.plan import Plan
@@ -52,7 +52,7 @@ def site_by_site(
             with nullcontext() if others else suppress(SitesUnlike, TooMuchAtOnce):
                 pooled = analyze(load(loader.hub, where=where, since=since, until=until), others)
         for site in sorted((site.name for site in loader.sites), key=natural):
-            with suppress(NothingSelected):
+            with _naming(site), suppress(NothingSelected):
                 dataset = load(
                     replace(loader.hub, sites=[site]), where={}, since=since, until=until
                 )
@@ -74,7 +74,9 @@ def site_by_site(
         simulated=any(own.simulated for own in each.values()),
         truth=None,
         notes=[
-            Message("There are no figures of all the sites together: ", NOT_POOLED, "."),
+            Message(
+                "There are no figures or verdicts of all the sites together: ", NOT_POOLED, "."
+            ),
             *(Message(f"{site}: ", note) for site, own in each.items() for note in own.notes),
         ],
     )
@@ -83,6 +85,17 @@ def site_by_site(
         groups={name: groups} | whole.groups,
         disparities={name: disparities(groups)} | whole.disparities,
     )
+
+
+@contextmanager
+def _naming(site: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except BiotrialError as error:
+        without = Advice("\nLeave that site out with ", Option("where", (f"{SITE}!", site)), ".")
+        raise BiotrialError(f"at the site {quote(site)}: ", error.message, without) from error
 
 
 def _nothing_of(dataset: Dataset) -> Dataset:

@@ -16,12 +16,17 @@ POOLED = (
     "The records are of {:,} sites: {}. Their devices and people are counted apart, whatever "
     "their names. Each site's own report lists the changes to its plan."
 )
+UNLIKE_TERMS = "The sites' plans differ in their requirements or limits, so those are not judged."
 NAMED = 12
+_TERMS = ("requirements", "profile", "service_limits")
 
 
 def pooled_trail(trails: Mapping[str, Trail], pool: Pool) -> Trail:
     names = ", ".join([*trails][:NAMED]) + ", …" * (len(trails) > NAMED)
     notes = [ReadingNote("hub-pooled", len(trails), POOLED.format(len(trails), names))]
+    plans = [trail.plan or Plan() for trail in trails.values()]
+    if any(getattr(plan, term) != getattr(plans[0], term) for plan in plans for term in _TERMS):
+        notes.append(ReadingNote("hub-terms", 1, UNLIKE_TERMS))
     for site, trail in trails.items():
         notes += [replace(note, message=f"{site}: {note.message}") for note in trail.notes]
     histories = {site: trail.history for site, trail in trails.items() if trail.history}

@@ -27,16 +27,14 @@ BLOCKS_IN_BATCH = 6  # about 100,000 transactions: what a broken line can cost
 class Backlog:
     """It brings `progress` up to date, but for the marks of the blocks that are still to go."""
 
-    def __init__(
-        self, database: Database, progress: Progress, last_part: int, *, afresh: bool
-    ) -> None:
+    def __init__(self, database: Database, progress: Progress, last_part: int) -> None:
         self.database, self.progress, self.changes = database, progress, Changes(database)
         self.plan, self.clock = current_plan(database), SiteClock.of(site_timezone(database))
         last = max([last_part // PARTS_IN_BLOCK, *self.changes.marks])
         self.marks = {str(n): self.changes.marks.get(n, "") for n in range(last + 1)}
         progress.names, same_names = name_marks(database, progress.names)
         setting = fingerprint(version(), setting_mark(database), scans_mark(database))
-        if afresh or not same_names or setting != progress.setting:
+        if not same_names or setting != progress.setting:
             self._start_again()
         progress.setting = setting
         self._find_witnesses()

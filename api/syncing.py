@@ -58,10 +58,12 @@ def sync(
         # The lock comes first, or an older reading of the trial might follow a newer one.
         writer = SiteWriter(link, _enter(link, hub, name))
         with database.reading():
-            if not replace:
-                _refuse_a_stranger(database, writer)
             before, began = writer.attempts(), now()
-            changed = _send(database, writer, replace)
+            if replace:
+                writer.clear()
+            else:
+                _refuse_a_stranger(database, writer)
+            changed = _send(database, writer)
             due = writer.progress.alerts_due
             writer.put_alerts(due, to_plain(alerts_since(database, due)))
             writer.progress.alerts_due, held = began, writer.attempts()
@@ -150,7 +152,7 @@ def _refuse_a_stranger(database: Database, writer: SiteWriter) -> None:
         )
 
 
-def _send(database: Database, writer: SiteWriter, replace: bool) -> bool:
+def _send(database: Database, writer: SiteWriter) -> bool:
     """Whether anything differed."""
     uid = database.trial_uid()
 
@@ -171,9 +173,9 @@ def _send(database: Database, writer: SiteWriter, replace: bool) -> bool:
             writer.put(batch, changed)
         writer.progress.marks |= marks
 
-    backlog = Backlog(database, writer.progress, writer.last_part, afresh=replace)
+    backlog = Backlog(database, writer.progress, writer.last_part)
     documents = writer.unsent_documents(documents_of(database, backlog.truth))
-    if documents or replace:
+    if documents:
         mark()
         writer.put_documents(documents)
     # The server takes in one batch while the next is worked out.

@@ -39,7 +39,8 @@ def read_trail(database: Database) -> Trail:
 
 def plan_rows(database: Database) -> list[PlanRow]:
     query = "SELECT recorded, who, why, text, profile, late FROM plans ORDER BY recorded, uid DESC"
-    return [(*row[:5], bool(row[5])) for row in database.execute(query)]
+    rows: list[PlanRow] = database.execute(query).fetchall()
+    return [(*row[:5], bool(row[5])) for row in rows]
 
 
 def stored_plans(rows: Sequence[PlanRow]) -> list[StoredPlan]:

@@ -4,12 +4,14 @@ import csv
 import json
 import random
 import re
+from collections import Counter
 from types import SimpleNamespace
 
 import psutil
 import pytest
-from hubs import figures, import_rows, rows_of, set_plan, use_small_blocks
+from hubs import figures, import_rows, query, rows_of, set_plan, use_small_blocks
 from support import WORKED_EXAMPLE, analyze_json, counts, run
+from varied import VariedTrial
 
 from biotrial import api
 from biotrial.api import hub_analyzing, hub_reporting
@@ -176,3 +178,43 @@ def test_a_report_of_a_long_history_reads_only_the_months_before(sites, hub, mon
     when = api.When(period="2026-04")
     start, end = hub_reporting.reported(api.Hub(hub), None, "north", when).window
     assert 180 < (end - start) / 86_400e6 < 184  # April, March, 120 days and one more
+
+
+def test_requirements_that_only_some_sites_have_are_said_to_be_left_out(sites, hub):
+    plan = 'timezone = "Europe/Berlin"\n[[requirements]]\nfigure = "frr"\nlimit = 0.01'
+    api.sync(set_plan(sites["south"], plan), hub, site="south")
+    assert any("not judged" in note for note in figures(hub)["notes"])
+    api.sync(set_plan(sites["north"], plan), hub, site="north")
+    assert run("analyze", hub).exit_code == 3
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_two_trials_have_their_own_figures_alone_and_their_counts_together(
+    tmp_path, hub, seed, monkeypatch
+):
+    use_small_blocks(monkeypatch)
+    monkeypatch.setattr("biotrial.analysis.analyze.check_direction", id)  # the scores are noise
+    trials = {}
+    for number, site in enumerate(("north", "south")):
+        (folder := tmp_path / site).mkdir()
+        trials[site] = VariedTrial(2 * seed + number).stored(folder)
+        api.sync(trials[site], hub, site=site)
+        assert figures(api.Hub(hub, site), detail=True) == figures(trials[site], detail=True)
+        own, words = api.load(trials[site]), [*(each.word for each in api.Outcome), None]
+        listed = "SELECT outcome, coalesce(mated, -1) FROM corrected_transactions WHERE site = %s"
+        expected = zip((words[code] for code in own.outcome), own.mated, strict=True)
+        assert Counter(query(hub, listed, site)) == Counter(expected)
+    found, each = figures(hub, by="site"), [figures(trial) for trial in trials.values()]
+    assert found["counts"]["attempts"] == sum(own["counts"]["attempts"] for own in each)
+    rates = [own["verification"]["frr"] for own in (found, *each)]
+    if rates[0].get("trials"):
+        pooled, *parts = ([rate.get(n, 0) for n in ("errors", "trials")] for rate in rates)
+        assert pooled == [*map(sum, zip(*parts, strict=True))]
+
+
+def test_a_site_that_cannot_be_analysed_is_named(sites, hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(hub_analyzing, "POOLED_UP_TO", 10)
+    rows = [{"mated": word, "score": score} for word, score in (("yes", 0), ("no", 1))] * 40
+    api.sync(import_rows(tmp_path / "west.db", rows), hub, site="west")
+    assert "--where 'site!=west'" in run("analyze", hub, "--by", "site").stderr
+    assert run("analyze", hub, "--by", "site", "--where", "site!=west").exit_code == 0

@@ -13,7 +13,7 @@ from contextlib import closing
 import pytest
 from gates import gate_log, scan_log
 from hubs import everything_in, figures, import_rows, query, rows_of, set_plan, use_small_blocks
-from support import WORKED_EXAMPLE, run, shared, spawn
+from support import ROOT, WORKED_EXAMPLE, run, shared, spawn
 
 from benchmarks.postgres import server
 from biotrial import api
@@ -285,3 +285,21 @@ def test_the_alerts_sent_are_those_that_the_site_finds(tmp_path, hub):
     assert "rejection_rate" in {alert.measure for alert in own.alerts}
     expected = {(alert.id, alert.cleared) for alert in (*own.alerts, *own.past_alerts)}
     assert {*query(hub, "SELECT id, cleared FROM alerts")} == expected
+
+
+def test_a_damaged_copy_is_named_and_replacing_mends_it(trial, hub):
+    api.sync(trial, hub, site="north")
+    query(hub, "UPDATE parts SET records = substr(records, 1, 40)")
+    query(hub, "DELETE FROM attempts WHERE attempt = 2")
+    with pytest.raises(api.DatabaseError, match="'north' is damaged"):
+        figures(hub)
+    api.sync(trial, hub, site="north", replace=True)
+    assert (held(hub), figures(hub)) == (34, figures(trial))
+
+
+def test_a_trial_of_format_1_syncs(tmp_path, hub):
+    trial = shutil.copy(ROOT / "tests/data/format-1.db", tmp_path / "old.db")
+    before = figures(trial)
+    assert api.sync(trial, hub, site="north").changed
+    assert not api.sync(trial, hub, site="north").changed
+    assert figures(hub) == before

@@ -1,11 +1,14 @@
 """Reads a site's records from a hub. Only the parts that a period needs leave the server."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+from biotrial.schema.advice import Advice, Command, Option
 from biotrial.schema.clock import to_datetime
+from biotrial.schema.errors import DatabaseError, quote
 from biotrial.schema.records import Records
 from biotrial.schema.store.hub.connection import Link, value
 from biotrial.schema.store.hub.documents import from_document
@@ -37,12 +40,24 @@ class SiteReader:
             self.sizes(),
             self._select(f"records, {'keys' if keys else 'NULL'}"),
         )
-        with self.link.cursor(binary=True) as cursor:
-            return unpack(cursor.stream(f"{query} ORDER BY part", values), sizes)
+        parts = self.link.cursor(binary=True).stream(f"{query} ORDER BY part", values)
+        with self._sound(), closing(parts):  # a stream left open would hold the connection
+            return unpack(parts, sizes)
 
     def document(self, kind: type[T]) -> T:
         query = "SELECT data FROM documents WHERE site = %s AND name = %s"
-        return from_document(kind, value(self.link, query, self.site, kind.__name__))
+        with self._sound():
+            return from_document(kind, value(self.link, query, self.site, kind.__name__))
+
+    @contextmanager
+    def _sound(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            again = Advice("; send it again with ", Command("sync"), " and ", Option("replace"))
+            raise DatabaseError(
+                f"the hub's copy of {quote(self.site)} is damaged", again
+            ) from error
 
     def _select(self, columns: str) -> tuple[str, dict[str, Any]]:
         query = f"SELECT {columns} FROM parts WHERE site = %(site)s"

@@ -16,7 +16,7 @@ from biotrial.schema.errors import Busy, DatabaseError, quote
 from biotrial.schema.records import Floats, known
 from biotrial.schema.store.hub.connection import Link, begin, value
 from biotrial.schema.store.hub.copying import HEADER, TRAILER
-from biotrial.schema.store.hub.owning import partition
+from biotrial.schema.store.hub.owning import OF_EACH_SITE, partition
 from biotrial.schema.store.hub.parts import Batch, Part
 
 _PART_TYPES = {
@@ -68,8 +68,13 @@ class SiteWriter:
         self._months: set[Any] = set()
 
     def _sql(self, text: str) -> Composed:
-        tables = ("parts", "attempts", "hours", "alerts", "documents")
-        return SQL(text).format(**{table: partition(table, self.id) for table in tables})
+        return SQL(text).format(**{table: partition(table, self.id) for table in OF_EACH_SITE})
+
+    def clear(self) -> None:
+        """Nothing commits until as many parts as it held have been sent again."""
+        for table in OF_EACH_SITE:
+            self.link.execute(self._sql(f"DELETE FROM {{{table}}}"))
+        self.progress = Progress()
 
     def mark(self, trial: str, lineage: str, token: str) -> None:
         update = "UPDATE sites SET trial = %s, lineage = %s, token = %s WHERE id = %s"
