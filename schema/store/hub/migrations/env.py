@@ -4,5 +4,7 @@ from alembic import context
 
 from biotrial.schema.store.hub.connection import SCHEMA
 
-context.configure(connection=context.config.attributes["connection"], version_table_schema=SCHEMA)
-context.run_migrations()
+if __name__ == "env_py":  # as Alembic names it
+    connection = context.config.attributes["connection"]
+    context.configure(connection=connection, version_table_schema=SCHEMA)
+    context.run_migrations()
