@@ -13,7 +13,7 @@ from biotrial.schema.records import Ints, Records, known
 from biotrial.schema.store.changes import Changes, fingerprint, name_marks, scans_mark, setting_mark
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.hub.parts import PART_ROWS, PARTS_IN_BLOCK, Batch, Judged, batch_of
-from biotrial.schema.store.hub.sending import Progress
+from biotrial.schema.store.hub.sending import SyncProgress
 from biotrial.schema.store.layout import BLOCK_ROWS
 from biotrial.schema.store.loading import load_records
 from biotrial.schema.store.plans import current_plan, site_timezone
@@ -27,7 +27,7 @@ BLOCKS_IN_BATCH = 6  # about 100,000 transactions: what a broken line can cost
 class Backlog:
     """It brings `progress` up to date, but for the marks of the blocks that are still to go."""
 
-    def __init__(self, database: Database, progress: Progress, last_part: int) -> None:
+    def __init__(self, database: Database, progress: SyncProgress, last_part: int) -> None:
         self.database, self.progress, self.changes = database, progress, Changes(database)
         self.plan, self.clock = current_plan(database), SiteClock.of(site_timezone(database))
         last = max([last_part // PARTS_IN_BLOCK, *self.changes.marks])

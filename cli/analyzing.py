@@ -10,11 +10,11 @@ from biotrial import api
 from biotrial.cli.options import (
     AsJson,
     By,
-    Dating,
     Estimating,
     Replaying,
     Selecting,
     Sources,
+    Spanning,
     option,
     parse_rate,
 )
@@ -85,7 +85,7 @@ def analyze(
     *,
     replaying: Replaying,
     selecting: Selecting,
-    dating: Dating,
+    spanning: Spanning,
     measuring: Measuring,
     estimating: Estimating,
     reading: Reading,
@@ -100,7 +100,7 @@ def analyze(
     """
     settings = {"policy": replaying.policy(), "confidence": estimating.settings(), "by": by or ()}
     settings |= measuring.settings() | {"detail": detail, "devices": as_json or detail}
-    analysis = selecting.call(api.analyze, sources, reading, **settings, **vars(dating))
+    analysis = selecting.call(api.analyze, sources, reading, **settings, **vars(spanning))
     if as_json:
         print_json(analysis.to_dict())
     else:

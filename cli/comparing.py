@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from biotrial.cli.analyzing import NOT_MET
-from biotrial.cli.options import AsJson, Dating, Estimating, Replaying, Selecting, Sources
+from biotrial.cli.options import AsJson, Estimating, Replaying, Selecting, Sources, Spanning
 from biotrial.cli.reading import Reading
 from biotrial.cli.terminal import print_json
 from biotrial.schema.errors import UsageError, quote
@@ -42,7 +42,7 @@ def compare(
     *,
     replaying: Replaying,
     selecting: Selecting,
-    dating: Dating,
+    spanning: Spanning,
     estimating: Estimating,
     reading: Reading,
 ) -> None:
@@ -63,11 +63,11 @@ def compare(
     stated = dict(map(_margin, margin or ()))
     margins = [*comparing.as_margins(stated)]
     if comparing.compares_sources(sources, by, between):
-        loaded = [selecting.load([source], reading, **vars(dating)) for source in sources]
+        loaded = [selecting.load([source], reading, **vars(spanning)) for source in sources]
         found = comparing.compare_sources(sources, loaded, policy, confidence, margins)
     else:
         sources = [comparing.between_sites(source, by, between) for source in sources]
-        dataset = selecting.load(sources, reading, keys=by == "transaction", **vars(dating))
+        dataset = selecting.load(sources, reading, keys=by == "transaction", **vars(spanning))
         found = comparing.compare(
             dataset, by=by, between=between, policy=policy, confidence=confidence, margin=stated
         )

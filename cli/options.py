@@ -257,7 +257,7 @@ class Selecting:
 
 
 @dataclass(frozen=True)
-class Dating:
+class Spanning:
     since: Annotated[str | None, _records("TIME", "Only the transactions from this time on.")] = (
         None
     )

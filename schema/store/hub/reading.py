@@ -14,7 +14,7 @@ from biotrial.schema.store.hub.connection import Link, value
 from biotrial.schema.store.hub.documents import from_document
 from biotrial.schema.store.hub.packing import unpack
 from biotrial.schema.store.hub.parts import PART_ROWS
-from biotrial.schema.store.hub.sending import Progress
+from biotrial.schema.store.hub.sending import SyncProgress
 
 T = TypeVar("T")
 
@@ -27,8 +27,10 @@ class SiteReader:
     beside: Sequence[int] = ()  # the ids of transactions to read, wherever they lie
 
     @cached_property
-    def progress(self) -> Progress:
-        return Progress(**value(self.link, "SELECT progress FROM sites WHERE name = %s", self.site))
+    def progress(self) -> SyncProgress:
+        return SyncProgress(
+            **value(self.link, "SELECT progress FROM sites WHERE name = %s", self.site)
+        )
 
     def sizes(self) -> tuple[int, ...]:
         """Its transactions, attempts and candidates."""

@@ -31,7 +31,7 @@ _PART_TYPES = {
 
 
 @dataclass
-class Progress:
+class SyncProgress:
     """What the hub's copy was made from. It names nobody."""
 
     setting: str = ""  # a change in it bears on every record
@@ -61,7 +61,7 @@ class SiteWriter:
         if not (found := row.fetchone()):
             raise DatabaseError(f"this role may read the site {quote(name)}, but not write it")
         self.id, self.trial, self.token, self._revision, progress = found
-        self.progress = Progress(**progress or {})
+        self.progress = SyncProgress(**progress or {})
         self.hub: str = value(link, "SELECT uid FROM hub")
         self.last_part: int = value(link, self._sql("SELECT coalesce(max(part), -1) FROM {parts}"))
         self.has_sent = False  # any records
@@ -74,7 +74,7 @@ class SiteWriter:
         """Nothing commits until as many parts as it held have been sent again."""
         for table in OF_EACH_SITE:
             self.link.execute(self._sql(f"DELETE FROM {{{table}}}"))
-        self.progress = Progress()
+        self.progress = SyncProgress()
 
     def mark(self, trial: str, lineage: str, token: str) -> None:
         update = "UPDATE sites SET trial = %s, lineage = %s, token = %s WHERE id = %s"

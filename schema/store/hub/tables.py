@@ -48,7 +48,7 @@ class HubSiteRow(HubRow, table=True):
     synced: datetime | None = _time()
     late_after: float | None = Field(default=None, sa_type=Double)  # seconds
     timezone: str | None = None
-    progress: dict[str, Any] | None = Field(default=None, sa_type=JSONB)  # see `Progress`
+    progress: dict[str, Any] | None = Field(default=None, sa_type=JSONB)  # see `SyncProgress`
 
 
 class HubAccessRow(HubRow, table=True):
