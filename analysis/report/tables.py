@@ -39,15 +39,18 @@ def rates(title: str, measures: Sequence[Measure], analysis: Analysis) -> Iterat
     thresholds = any(figure.threshold is not None for figure in found.values())
     rows = [
         [
-            Cell(each.label(analysis), Aside(each.meaning)),
+            Cell(each.label(analysis) if title else each.name, Aside(each.meaning)),
             *cells.rate_columns(figure),
             *[cells.score(figure.threshold)] * thresholds,
         ]
         for each, figure in found.items()
     ]
     headings = ["Measure", "Rate", "Count", confidence_text(analysis.confidence)]
+    # A screen has no room beside a name for where the worst case was found.
+    added = {} if title else {m: m.label(analysis).removeprefix(m.name) for m in found}
+    notes = [f"{each.short}{where}" for each, where in added.items() if where]
     if rows:
-        yield Table(title, headings + ["Threshold"] * thresholds, rows)
+        yield Table(title, headings + ["Threshold"] * thresholds, rows, notes=notes)
 
 
 def numeric_factors(

@@ -165,7 +165,7 @@ def test_the_headline_is_the_worst_species_on_the_worst_device(one_bad_device, t
         for worst, key in ((figures["worst_attack"], "iapar"), (figures["pad"]["worst"], "apcer")):
             assert (worst["species"], worst["device"]) == ("mask", "c")
             assert counts(worst[key]) == (attacks, attacks)
-    assert "(APCER), worst case: mask on c" in run("analyze", one_bad_device).stdout
+    assert "Worst APCER: mask on c" in run("analyze", one_bad_device).stdout
     first_page = html_report(tmp_path, one_bad_device).text.partition("The test")[0]
     assert "(mask on c), 5 (100%) were accepted" in first_page
     assert "(mask on c), 5 (100%) were taken for a real person" in first_page

@@ -152,7 +152,7 @@ def test_a_log_of_successes_gives_volume_and_no_rates(tmp_path):
     for figure in (result.site.rejection_rate, result.site.fta, result.site.first_attempt_success):
         assert "successes only" in figure.reason
     assert set(result.daily.site.rejection_rate) == set(result.daily.site.fta) == {None}
-    assert "0%" not in run("monitor", trial, "--at", "last").stdout.split("Fallback")[0]
+    assert "0%" not in run("monitor", trial, "--at", "last").stdout
 
 
 def test_an_alert_names_the_diary_entry_before_it(tmp_path):
