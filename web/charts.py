@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 
 from biotrial.api.views import FleetOverview, FleetTrend, Operations, Series, Trend, percent
@@ -95,7 +96,7 @@ class Timeline:
         def y(value: float) -> float:
             return round(BOTTOM - value / step / steps * (BOTTOM - TOP), 1)
 
-        result = self.result
+        result, label = self.result, partial(_short, top=step * steps) if bars else show
         events = [Mark(self._x(e.happened), 0, words.event_text(e)) for e in result.diary]
 
         def reading(place: int) -> Mark:
@@ -105,9 +106,9 @@ class Timeline:
                 told.append(f"of {plural(counts[place], 'transaction')}")
             if "rejection_rate" in named and (unknown := self.trend.site.undetermined[place]):
                 told.append(f"leaving out {unknown:,} undetermined")
-            label = words.when(start) if self.unit == "hour" else words.day_text(start)
+            span = words.when(start) if self.unit == "hour" else words.day_text(start)
             diary = "".join(f". Diary, {e.text}" for e in events if left <= e.x <= right)
-            return Mark(left, round(right - left, 1), f"{label}: {', '.join(told)}{diary}")
+            return Mark(left, round(right - left, 1), f"{span}: {', '.join(told)}{diary}")
 
         alerted = {
             (self._x(alert.since), self._x(alert.cleared or result.end))
@@ -118,7 +119,7 @@ class Timeline:
             title=f"{title} by {self.unit}"
             + f", with {FEW} or more transactions" * (sure != drawn),
             counts=bars,
-            levels=[(y(step * level), show(step * level)) for level in range(steps + 1)],
+            levels=[(y(step * level), label(step * level)) for level in range(steps + 1)],
             ticks=self._ticks(),
             bars=[
                 Mark(left, round((right - left) * 0.85, 1), y=y(count))
@@ -165,6 +166,13 @@ class Timeline:
             name: self._path(values, lambda rate: round(BOTTOM - rate / top * (BOTTOM - TOP), 1))
             for name, values in rates.items()
         }
+
+
+def _short(count: float, top: float) -> str:
+    """The axis has room for six characters."""
+    if top < 100_000 or not count:
+        return f"{count:,.0f}"
+    return f"{count / 1e3:g}k" if top < 1e6 else f"{count / 1e6:g}M"
 
 
 def _round_step(top: float, whole: bool) -> float:

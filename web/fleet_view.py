@@ -36,8 +36,7 @@ class FleetView(PeriodView):
         for name, own in self.result.sites.items():
             alerts = self._alerts[name]
             state = fleet_wording.SYNC_STATES.get(own.sync) or alert_state(alerts)
-            failing = len({alert.device for alert in alerts} - {None})
-            details = [plural(failing, "device")] * bool(failing)
+            details = [plural(len(alerts), "alert")] * bool(alerts)
             details += [f"synced {fleet_wording.sync_text(own)}"] * bool(own.last_sync)
             waiting = any(alert.unanswered for alert in alerts)
             rows.append(

@@ -47,6 +47,10 @@ def fleet_clock(sites: Sequence[HubSite], timezone: str | None) -> SiteClock:
     return SiteClock.of(timezone or (zones.pop() if len(zones) == 1 else None))
 
 
+def _order(alert: FleetAlert | SyncAlert) -> tuple[Any, ...]:
+    return need(alert), natural(alert.site)
+
+
 @dataclass(frozen=True)
 class Summed:
     """What is kept of a site's or a device's hours, for the period before and the period."""
@@ -120,7 +124,7 @@ class Fleet:
         """The times last seen are by the end of each period. `devices` are those of one site."""
         unsynced = (sync_alert(site, self._clock_of(site)) for site in self.sites)
         standing: list[FleetAlert | SyncAlert] = [*filter(None, unsynced)]
-        standing = sorted([*standing, *(a for a in alerts if not a.cleared)], key=need)
+        standing = sorted([*standing, *(a for a in alerts if not a.cleared)], key=_order)
         sites = self._in_order_of_need(standing)
         listed = [a.device for a in standing if a.device is not None] * (devices is not None)
         listed = [*dict.fromkeys([*listed, *sorted(devices or (), key=natural)])]

@@ -70,8 +70,8 @@ def notes_on(result: FleetOverview, *, zone_known: bool) -> Iterator[str]:
         yield "The hub has no site that this role may see."
         return
     if partial := [name for name, own in sites.items() if own.partial]:
-        whose = f"{plural(len(partial), 'site')} ({_listed(partial)})" if several else "the site"
-        yield f"The figures and alerts lack whatever {whose} logged but did not yet sync."
+        whose = f"{plural(len(partial), 'site')} ({_listed(partial)})" if several else "this site"
+        yield f"The figures and alerts of {whose} go only as far as the last sync."
     for key in ("rejection_rate", "fta"):
         measure = FLEET[key]
         whole = measure.of(result.site)
