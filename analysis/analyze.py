@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.analysis.apart import each_apart
 from biotrial.analysis.audit import account_notes
 from biotrial.analysis.dataset.candidates import ABSENT
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.detector import presentations
 from biotrial.analysis.dataset.direction import check_direction
 from biotrial.analysis.dataset.groups import tally
 from biotrial.analysis.dataset.levels import device_names, divide
@@ -27,15 +25,16 @@ from biotrial.analysis.dataset.systems import unlike_systems
 from biotrial.analysis.measures.groups import disparities, worst_subjects
 from biotrial.analysis.measures.habituation import habituation
 from biotrial.analysis.measures.numeric_factors import numeric_factors
+from biotrial.analysis.measures.offline import offline_of_each
 from biotrial.analysis.measures.rates import NONE_STATED
 from biotrial.analysis.measures.scoring import scores_of
 from biotrial.analysis.measures.table import Scores
 from biotrial.analysis.measures.timing import throughput
-from biotrial.analysis.replay.in_force import policy_in_force
+from biotrial.analysis.replay.in_force import policies_in_force
 from biotrial.analysis.replay.replay import Replay, replay
 from biotrial.analysis.requirements import judge
 from biotrial.analysis.results import Analysis, Counts, Figures
-from biotrial.analysis.sections import AnalysisOptions, GroupSections, Sections
+from biotrial.analysis.sections import AnalysisOptions, GroupSections
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.errors import BiotrialError, quote
 from biotrial.schema.plan import Requirement
@@ -154,13 +153,6 @@ def figures_by(
 def figures_of(replayed: Replay, confidence: Confidence, asked: AnalysisOptions) -> list[Figures]:
     """Of each of its groups."""
     sections = GroupSections(replayed, confidence, asked)
-
-    def rarer(part: Replay) -> dict[str, Any]:
-        own = Sections(part, confidence, asked)
-        found = {"offline": own.offline, "worst_attack": own.worst_attack, "pad": own.pad}
-        factors = numeric_factors(part.dataset, confidence)
-        return found | {"policy": policy_in_force(part), "factors": factors}
-
     columns: dict[str, list[Any]] = {
         # Those that sort come first, while there is most room.
         "scores": sections.all_scores,
@@ -171,18 +163,14 @@ def figures_of(replayed: Replay, confidence: Confidence, asked: AnalysisOptions)
         "verification": sections.verifications,
         "identification": sections.identifications,
         "attacks": sections.all_attacks,
+        "worst_attack": sections.worst_attacks,
+        "pad": sections.detections,
+        "factors": numeric_factors(replayed, confidence),
+        "offline": offline_of_each(replayed, confidence),
+        "policy": policies_in_force(replayed),
     }
-    rest = each_apart(replayed, rarer, _has_rarer_sections(replayed.dataset))
-    return [
-        Figures(**dict(zip(columns, own, strict=True)), **more)
-        for more, *own in zip(rest, *columns.values(), strict=True)
-    ]
-
-
-def _has_rarer_sections(dataset: Dataset) -> Mask:
-    parts = dataset.parts.modality.names or dataset.parts.instance.names
-    every = dataset.offline or dataset.numeric.values or parts or presentations(dataset)
-    return known(dataset.transactions.attack) | bool(every)
+    each = zip(*columns.values(), strict=True)
+    return [Figures(**dict(zip(columns, own, strict=True))) for own in each]
 
 
 def _who(dataset: Dataset) -> Ints:

@@ -120,16 +120,41 @@ def compare_datasets(
     rank: int = 1,
 ) -> Comparison:
     """Subjects are paired by pseudonym, so the two data sets may come from different sources."""
+    (found,) = compare_pairs(datasets, [(0, 1)], policy, confidence, by, rank)
+    if not margins:
+        return found
+    one_sided = replace(confidence, sides=1)
+    sides = _measured(datasets, policy, one_sided, by, rank)
+    return replace(found, margins=[*_judged(margins, sides, one_sided)])
+
+
+def compare_pairs(
+    datasets: dict[str, Dataset],
+    pairs: Sequence[tuple[int, int]],
+    policy: Policy,
+    confidence: Confidence,
+    by: str | None = None,
+    rank: int = 1,
+) -> list[Comparison]:
+    """Of the data sets at these places. Each is measured once, however many pairs it is in."""
+    sides = _measured(datasets, policy, confidence, by, rank)
+    return [_compared(sides[first], sides[second], confidence, by) for first, second in pairs]
+
+
+def _measured(
+    datasets: dict[str, Dataset], policy: Policy, confidence: Confidence, by: str | None, rank: int
+) -> list["_Measured"]:
     everyone = sorted(
         {who for dataset in datasets.values() for who in dataset.records.names.subjects}
     )
     code = {who: place for place, who in enumerate(everyone)}
+    return [_Measured(by, n, s, code, policy, confidence, rank) for n, s in datasets.items()]
 
-    def measured(confidence: Confidence) -> list[_Measured]:
-        return [_Measured(by, n, s, code, policy, confidence, rank) for n, s in datasets.items()]
 
-    first, second = measured(confidence)
-    contrasts, one_sided = {}, replace(confidence, sides=1)
+def _compared(
+    first: "_Measured", second: "_Measured", confidence: Confidence, by: str | None
+) -> Comparison:
+    contrasts = {}
     for path in first.figures | second.figures:
         one, other = first.figure(path), second.figure(path)
         difference = _difference(first, second, path, confidence)
@@ -145,10 +170,10 @@ def compare_datasets(
         first=first.side,
         second=second.side,
         subjects_in_both=len(np.intersect1d(first.people, second.people, assume_unique=True)),
-        simulated=any(dataset.has(Caveat.SIMULATED).any() for dataset in datasets.values()),
+        simulated=first.simulated or second.simulated,
         confidence=confidence,
         figures=contrasts,
-        margins=[*_judged(margins, measured(one_sided), one_sided)] if margins else [],
+        margins=[],
     )
 
 
@@ -184,7 +209,7 @@ class _Measured:
         check_scores(dataset, policy)
         replayed = replay(dataset, policy)
         (whole,) = figures_of(replayed, Tracing(**vars(confidence)), AnalysisOptions(rank=rank))
-        self._times = whole.times
+        self._times, self.simulated = whole.times, bool(dataset.has(Caveat.SIMULATED).any())
         self.label = f"{by} {name}" if by else name
         self.side = Side(name=name, policy=whole.policy, counts=whole.counts)
         self._codes = np.array([code[who] for who in dataset.records.names.subjects], np.int32)

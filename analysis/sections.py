@@ -79,6 +79,14 @@ class GroupSections:
         return attacks(self.replay, self.confidence)
 
     @cached_property
+    def worst_attacks(self) -> list[WorstAttack]:
+        return worst_attack(self.replay, self.confidence)
+
+    @cached_property
+    def detections(self) -> list[AttackDetection]:
+        return attack_detection(self.replay, self.confidence)
+
+    @cached_property
     def all_times(self) -> list[dict[str, Times]]:
         kinds = (Kind.ENROL, Kind.VERIFY, Kind.IDENTIFY)
         each = zip(*(times(self.replay, kind, self.confidence) for kind in kinds), strict=True)
@@ -117,10 +125,10 @@ class Sections(GroupSections):
     def offline(self) -> Offline:
         return offline(self.replay, self.confidence)
 
-    @cached_property
+    @property
     def worst_attack(self) -> WorstAttack:
-        return worst_attack(self.replay, self.confidence)
+        return self.worst_attacks[0]
 
-    @cached_property
+    @property
     def pad(self) -> AttackDetection:
-        return attack_detection(self.replay, self.confidence)
+        return self.detections[0]

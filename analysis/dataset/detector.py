@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,6 +13,7 @@ from pydantic import ValidationError
 
 from biotrial.analysis.dataset.dataset import Dataset, repeats
 from biotrial.analysis.dataset.direction import CLEARLY, share_lost
+from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.dataset.pad_readings import pad_readings
 from biotrial.analysis.dataset.scales import UNLIKE_SPREAD
 from biotrial.schema.advice import Advice, Message, Option
@@ -35,8 +39,9 @@ CONTRADICTED = "pad_decision contradicts the stated direction of pad_score; chec
 
 @dataclass(frozen=True, kw_only=True)
 class AttackDetector:
-    """That of one device and modality."""
+    """That of one device and modality, as one group shows it."""
 
+    group: int
     device: str
     modality: str
     settings: DetectorSettings  # with the direction that its decisions show, if none is stated
@@ -47,29 +52,30 @@ class AttackDetector:
 
 @dataclass(frozen=True, kw_only=True)
 class Presentations:
-    """The attempts that were put to a detector."""
+    """The attempts that were put to a detector, group by group."""
 
     attempts: Ints
     owner: Ints  # the transaction of each
     decision: Ints  # a PadDecision, or UNKNOWN
     score: Floats
     logged: Mask  # it has a word or a score of its own
-    worded: bool  # the log has decisions, and not scores alone
+    groups: Groups
+    worded: Mask  # the groups that have decisions, and not scores alone
     detectors: Sequence[AttackDetector]
-    left_out: bool  # other verifications or searches met no detector
+    left_out: Mask  # those in which other verifications or searches met no detector
 
 
-_KNOWN: WeakKeyDictionary[Dataset, Presentations | None] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[Dataset | Groups, Presentations | None] = WeakKeyDictionary()
 
 
-def presentations(dataset: Dataset) -> Presentations | None:
-    """None where the log holds nothing from a detector."""
-    if dataset not in _KNOWN:
-        _KNOWN[dataset] = _found(dataset)
-    return _KNOWN[dataset]
+def presentations(dataset: Dataset, groups: Groups | None = None) -> Presentations | None:
+    """None where the log holds nothing from a detector. `groups` are of its transactions."""
+    if (key := groups or dataset) not in _KNOWN:
+        _KNOWN[key] = _found(dataset, groups or Groups.one(len(dataset.transactions)))
+    return _KNOWN[key]
 
 
-def _found(dataset: Dataset) -> Presentations | None:
+def _found(dataset: Dataset, groups: Groups) -> Presentations | None:
     if not (readings := pad_readings(dataset.records)):
         return None
     decision, score = readings
@@ -81,6 +87,7 @@ def _found(dataset: Dataset) -> Presentations | None:
         acquisition = dataset.presentation[owner].astype(np.int64) << 32 | dataset.attempts.number
         made &= ~repeats(acquisition, ~logged, -dataset.acquired, dataset.matcher[owner])
     device = dataset.transactions.device[owner].astype(np.int64)
+    device += groups.where(owner).codes * np.int64(len(dataset.records.names.devices))
     unit = device * (len(modality.names) + 1) + modality.codes + 1
     # A device may run its detector in recognition and not in enrolment, or the other way round.
     job = unit * 2 + enrolling[owner]
@@ -90,28 +97,32 @@ def _found(dataset: Dataset) -> Presentations | None:
         return None
     rows = rows[np.argsort(unit[rows], kind="stable")]
     decision, score, logged = decision[rows], score[rows], logged[rows]
-    worded = bool(known(decision).any())
+    of_rows = groups.where(owner[rows])
+    worded = of_rows.any(known(decision))
     decision[~logged & (dataset.acquired[rows] == 0)] = NO_RESPONSE
     detectors = []
     for own in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(unit[rows])) + 1):
-        detector = _detector(dataset, rows[own[0]], own, decision[own], score[own])
+        group = int(of_rows.codes[own[0]])
+        detector = _detector(dataset, group, rows[own[0]], own, decision[own], score[own])
         decision[own] = _judged(detector, decision[own], score[own])
         detectors.append(detector)
-    _check_one_scale(detectors, score)
+    for _, some in groupby(detectors, attrgetter("group")):
+        _check_one_scale([*some], score)
     return Presentations(
         attempts=rows,
         owner=owner[rows],
         decision=decision,
         score=score,
         logged=logged,
+        groups=of_rows,
         worded=worded,
         detectors=detectors,
-        left_out=bool((made & ~watched & ~enrolling[owner]).any()),
+        left_out=groups.any(made & ~watched & ~enrolling[owner], owner),
     )
 
 
 def _detector(
-    dataset: Dataset, first: int, rows: Ints, decision: Ints, score: Floats
+    dataset: Dataset, group: int, first: int, rows: Ints, decision: Ints, score: Floats
 ) -> AttackDetector:
     device = dataset.records.names.devices[dataset.transactions.device[dataset.runs.owner[first]]]
     modality = [*dataset.parts.modality.names, ""][dataset.parts.modality.codes[first]]
@@ -124,13 +135,19 @@ def _detector(
     if not higher or higher != (shown or higher):
         doubt = CONTRADICTED if higher else NO_DIRECTION
     return AttackDetector(
+        group=group,
         device=device,
         modality=modality,
-        settings=settings.model_copy(update={"higher": higher}),
+        settings=_directed(settings, higher),
         rows=rows,
         scored=bool(known(score).any()),
         doubt=doubt,
     )
+
+
+@lru_cache
+def _directed(settings: DetectorSettings, higher: str | None) -> DetectorSettings:
+    return settings.model_copy(update={"higher": higher})
 
 
 def _judged(detector: AttackDetector, decision: Ints, score: Floats) -> Ints:

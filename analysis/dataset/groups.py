@@ -36,10 +36,12 @@ class Groups:
 
     @classmethod
     def one(cls, length: int | np.integer[Any]) -> "Groups":
-        return cls(np.broadcast_to(np.int8(0), length), 1)
+        return cls(np.ndarray((int(length),), np.int8, bytes(1), strides=(0,)), 1)
 
     @classmethod
     def of_spans(cls, spans: Spans) -> "Groups":
+        if len(spans) == 1:
+            return cls.one(spans.lengths[0])
         return cls(spans.each_row(np.arange(len(spans), dtype=narrowest(len(spans)))), len(spans))
 
     def where(self, rows: Mask | Ints) -> "Groups":

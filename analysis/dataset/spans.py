@@ -15,7 +15,8 @@ class Spans:
     def __init__(self, lengths: Ints) -> None:
         self.lengths = lengths
         self.edges: Ints = np.zeros(len(lengths) + 1, np.int64)
-        np.cumsum(lengths, out=self.edges[1:])
+        lengths.cumsum(out=self.edges[1:])
+        self._all_filled = bool(lengths.all())
 
     @classmethod
     def one(cls, length: int | np.integer[Any]) -> "Spans":
@@ -33,10 +34,8 @@ class Spans:
         return [values[own] for own in self.slices]
 
     def each_row(self, values: NDArray[Any]) -> NDArray[Any]:
-        """From one value for each group."""
-        if len(self) == 1:
-            return np.broadcast_to(values, self.lengths[0])
-        return np.repeat(values, self.lengths)
+        """From one value for each group. That of a single group is left to broadcast."""
+        return values if len(values) == 1 else values.repeat(self.lengths)
 
     def where(self, rows: Mask) -> "Spans":
         if len(self) == 1:
@@ -44,6 +43,8 @@ class Spans:
         return Spans(np.diff(rows.nonzero()[0].searchsorted(self.edges)))
 
     def reduce(self, operation: np.ufunc, values: NDArray[Any], empty: Any = 0) -> NDArray[Any]:
+        if self._all_filled:
+            return operation.reduceat(values, self.edges[:-1])
         found, filled = np.full(len(self), empty, values.dtype), self.lengths.nonzero()[0]
         found[filled] = operation.reduceat(values, self.edges[filled])
         return found

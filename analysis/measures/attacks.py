@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from biotrial.analysis.dataset.dataset import repeats
 from biotrial.analysis.dataset.detector import presentations
+from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.dataset.levels import natural
 from biotrial.analysis.dataset.limits import ACCEPTED, UNDETERMINED
 from biotrial.analysis.figure import Figure
@@ -19,7 +21,7 @@ from biotrial.analysis.measures.measure import (
     Measure,
 )
 from biotrial.analysis.measures.rates import ALL, RateEstimator, TrialSet
-from biotrial.analysis.replay.replay import Replay, replay
+from biotrial.analysis.replay.replay import Replay, replay_of
 from biotrial.analysis.uncertainty.derived import cautioned
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.uncertainty.members import Members
@@ -122,7 +124,7 @@ class DetectionEstimator(AttackEstimator):
     @cached_property
     def logged(self) -> Mask:
         watched = np.zeros(len(self.attacks), bool)
-        if found := presentations(self.replay.dataset):
+        if found := presentations(self.replay.dataset, self.replay.division):
             watched[found.owner] = True
         return watched & (self.attacks ^ self.bona_fide)
 
@@ -272,35 +274,41 @@ def attacks(replay: Replay, confidence: Confidence) -> list[dict[str, Figure]]:
     return found
 
 
-def worst_attack(whole: Replay, confidence: Confidence) -> WorstAttack:
-    """An attacker uses what works best, so species, devices and matchers are never averaged."""
-    dataset, transactions = whole.dataset, whole.dataset.transactions
+def worst_attack(whole: Replay, confidence: Confidence) -> list[WorstAttack]:
+    """Of each group. An attacker uses what works best, so species, devices and matchers are never
+    averaged."""
+    dataset, transactions, groups = whole.dataset, whole.dataset.transactions, whole.groups
     attempted = AttackEstimator(whole, Kind.VERIFY)
+    found = [WorstAttack(iapar=Figure.not_measurable(NO_ATTACKS))] * groups.size
     if is_blank(transactions.attack) or not attempted.logged.any():
-        return WorstAttack(iapar=Figure.not_measurable(NO_ATTACKS))
-    rows = np.flatnonzero(attempted.all if attempted.all.any() else attempted.logged)
+        return found
+    rows = np.flatnonzero(attempted.all | attempted.logged & groups.each_row(~attempted.has(ALL)))
     place = transactions.device[rows] * (len(dataset.matchers) + 1) + dataset.matcher[rows] + 1
-    rows = rows[weakest(place, transactions.attack[rows], whole.verdict[rows], ACCEPTED)]
-    own = dataset.without_candidates.subset(np.flatnonzero(np.isin(dataset.runs.owner, rows)))
-    ((species, iapar),) = attacks(replay(own, whole.policy), confidence)[0].items()
-    if iapar.measurable and (attempted.logged & ~attempted.all).any():
-        iapar = cautioned(iapar, "leaves out the logs that cannot show a rejected attack")
-    return WorstAttack(
-        species=species,
-        device=dataset.records.names.devices[transactions.device[rows[0]]] or None,
-        matcher=[*dataset.matchers, None][dataset.matcher[rows[0]]],
-        iapar=iapar,
-    )
+    species, verdict = transactions.attack[rows], whole.verdict[rows]
+    rows = rows[weakest(groups.where(rows), place, species, verdict, ACCEPTED)]
+    own = replay_of(dataset.without_candidates, rows, whole.policy).divided(groups.where(rows))
+    iapars, unshown = attacks(own, confidence), groups.any(attempted.logged & ~attempted.all)
+    for group, row in zip(*np.unique(own.groups.codes, return_index=True), strict=True):
+        ((name, iapar),) = iapars[group].items()
+        if iapar.measurable and unshown[group]:
+            iapar = cautioned(iapar, "leaves out the logs that cannot show a rejected attack")
+        found[group] = WorstAttack(
+            species=name,
+            device=dataset.records.names.devices[transactions.device[rows[row]]] or None,
+            matcher=[*dataset.matchers, None][dataset.matcher[rows[row]]],
+            iapar=iapar,
+        )
+    return found
 
 
-def weakest(place: Ints, species: Ints, verdict: Ints, error: int) -> Mask:
-    """The trials of the place and species whose rate of `error` may be highest.
+def weakest(groups: Groups, place: Ints, species: Ints, verdict: Ints, error: int) -> Mask:
+    """In each group, the trials of the place and species whose rate of `error` may be highest.
 
     Of equal rates, that of the fewest trials is the least sure.
     """
     cell = np.unique(place.astype(np.int64) << 32 | species, return_inverse=True)[1]
+    cells, cell = np.unique(groups.codes.astype(np.int64) << 32 | cell, return_inverse=True)
     trials = np.bincount(cell)
     errors, unsettled = (np.bincount(cell, verdict == each) for each in (error, UNDETERMINED))
     at_most = (errors + unsettled) / trials
-    chosen: Mask = cell == np.lexsort((trials, -errors / trials, -at_most))[0]
-    return chosen
+    return np.asarray(~repeats(cells >> 32, -at_most, -errors / trials, trials)[cell])

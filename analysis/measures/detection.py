@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from biotrial.analysis.dataset.detector import (
     BONA_FIDE,
     NO_RESPONSE,
     NO_THRESHOLD,
+    AttackDetector,
     Presentations,
     presentations,
 )
@@ -33,8 +34,8 @@ from biotrial.analysis.measures.attacks import (
 from biotrial.analysis.measures.curves import Curve, Ranking
 from biotrial.analysis.measures.det_bands import Comparisons, DetBands
 from biotrial.analysis.measures.rates import ALL
+from biotrial.analysis.measures.reasons import Reasons, first_of, unless, where, with_cautions
 from biotrial.analysis.replay.replay import Replay
-from biotrial.analysis.uncertainty.derived import cautioned
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import quote
@@ -52,37 +53,53 @@ REVERSED = "attacks score as the more bona fide, so check which is higher"
 POINTS = ("eer", *APCER_TARGETS)
 
 
-def attack_detection(replay: Replay, confidence: Confidence) -> AttackDetection:
-    if not (found := presentations(replay.dataset)):
-        none = Figure.not_measurable(NO_DETECTOR)
-        return AttackDetection(
-            **vars(_no_points(NO_DETECTOR)),
-            bpcer=none,
-            bpnrr=none,
-            apcer={},
-            apnrr={},
-            worst=WorstDetection(apcer=none),
-            by_species={},
-        )
-    alone = replace(replay, pools_unlike=False)
-    counted = _Detection(replay if len(found.detectors) > 1 else alone, confidence, found)
-    species, by_species = counted.species, counted.points()
-    scored = [each.settings for each in found.detectors if each.scored]
-    higher, thresholds = {each.higher for each in scored}, {each.threshold for each in scored}
-    points = _no_points(counted.no_curve or "")
-    return AttackDetection(
-        **vars(_worst_points(by_species, distance=counted.distance) if by_species else points),
-        presentations=len(found.owner),
-        scored=bool(scored),
-        higher=higher.pop() if len(higher) == 1 else None,
-        threshold=thresholds.pop() if len(thresholds) == 1 else None,
-        bpcer=counted.rate("", ATTACK),
-        bpnrr=counted.rate("", NO_RESPONSE),
-        apcer={name: counted.rate(name, BONA_FIDE) for name in species},
-        apnrr={name: counted.rate(name, NO_RESPONSE) for name in species},
-        worst=_Detection(alone, confidence, found).worst(),
-        by_species=by_species,
+def attack_detection(replay: Replay, confidence: Confidence) -> list[AttackDetection]:
+    """Of each group."""
+    none = Figure.not_measurable(NO_DETECTOR)
+    unwatched = AttackDetection(
+        **vars(_no_points(NO_DETECTOR)),
+        bpcer=none,
+        bpnrr=none,
+        apcer={},
+        apnrr={},
+        worst=WorstDetection(apcer=none),
+        by_species={},
     )
+    if not (found := presentations(replay.dataset, replay.division)):
+        return [unwatched] * replay.groups.size
+    alone = _Detection(replace(replay, pools_unlike=False), confidence, found)
+    pooled = replay.pools_unlike and len(found.detectors) > 1
+    counted = _Detection(replay, confidence, found) if pooled else alone
+    points, worst, counts = counted.points(), alone.worst(), found.groups.count().tolist()
+    bpcer, bpnrr = (counted.rate("", error) for error in (ATTACK, NO_RESPONSE))
+    apcer, apnrr = (
+        {name: counted.rate(name, error) for name in counted.species}
+        for error in (BONA_FIDE, NO_RESPONSE)
+    )
+
+    def of(group: int) -> AttackDetection:
+        species = [name for name, has in counted.species.items() if has[group]]
+        scored = [each.settings for each in counted.scored[group]]
+        higher, thresholds = {each.higher for each in scored}, {each.threshold for each in scored}
+        return AttackDetection(
+            **vars(
+                _worst_points(points[group], distance=counted.distances[group])
+                if points[group]
+                else _no_points(counted.no_curve[group] or "")
+            ),
+            presentations=counts[group],
+            scored=bool(scored),
+            higher=higher.pop() if len(higher) == 1 else None,
+            threshold=thresholds.pop() if len(thresholds) == 1 else None,
+            bpcer=bpcer[group],
+            bpnrr=bpnrr[group],
+            apcer={name: apcer[name][group] for name in species},
+            apnrr={name: apnrr[name][group] for name in species},
+            worst=worst[group],
+            by_species=points[group],
+        )
+
+    return [of(group) if count else unwatched for group, count in enumerate(counts)]
 
 
 def detection_curves(replay: Replay, *, corners: bool = True) -> dict[str, Curve] | str:
@@ -93,10 +110,10 @@ def detection_curves(replay: Replay, *, corners: bool = True) -> dict[str, Curve
     if not (found := presentations(replay.dataset)):
         return NO_DETECTOR
     counted = _Detection(replay, Confidence(), found)
-    if counted.no_curve:
-        return counted.no_curve
-    rankings = {name: ranking for name, _, _, ranking in counted.rankings()}
-    sign, (lowest, highest) = -1 if counted.distance else 1, counted.span
+    if reason := counted.no_curve[0]:
+        return reason
+    rankings = {name: own[0] for name, _, _, own in counted.rankings()}
+    sign, (lowest, highest) = -1 if counted.distances[0] else 1, counted.score_ranges[0]
     steps = {n: sign * each.curve(corners=corners).threshold for n, each in rankings.items()}
     # Past the scores that stand for no response, a threshold would count those as errors.
     steps = {name: np.unique(own.clip(lowest, highest)) for name, own in steps.items()}
@@ -153,7 +170,10 @@ class _DetectionBands(DetBands):
 
 @dataclass(frozen=True)
 class _Detection:
-    """Masks and rows are those of `found`. The species "" stands for bona fide presentations."""
+    """Masks and rows are those of `found`, and a list holds an item for each group.
+
+    The species "" stands for bona fide presentations.
+    """
 
     replay: Replay
     confidence: Confidence
@@ -163,9 +183,20 @@ class _Detection:
     def dataset(self) -> Dataset:
         return self.replay.dataset
 
+    def has(self, rows: Mask) -> Mask:
+        return self.found.groups.any(rows)
+
     @cached_property
-    def species(self) -> dict[str, int]:
-        return species_in(self.replay, ~self.dataset.bare)
+    def species(self) -> dict[str, Mask]:
+        """With the groups that have each."""
+        attack, wanted = self.dataset.transactions.attack, ~self.dataset.bare
+        codes = species_in(self.replay, wanted).items()
+        return {name: self.replay.groups.any(wanted & (attack == code)) for name, code in codes}
+
+    @cached_property
+    def attacked(self) -> Mask:
+        """The groups that have any species."""
+        return self.replay.groups.any(known(self.dataset.transactions.attack) & ~self.dataset.bare)
 
     @cached_property
     def attack(self) -> Ints:
@@ -175,91 +206,135 @@ class _Detection:
     def shown(self) -> Mask:
         return self.dataset.shows_errors[self.found.owner]
 
+    @cached_property
+    def place(self) -> Ints:
+        """Of each presentation's detector."""
+        lengths = [len(each.rows) for each in self.found.detectors]
+        return np.repeat(np.arange(len(lengths)), lengths)
+
+    @cached_property
+    def scored(self) -> list[list[AttackDetector]]:
+        """The detectors that give scores."""
+        found: list[list[AttackDetector]] = [[] for _ in range(self.found.groups.size)]
+        for detector in self.found.detectors:
+            found[detector.group] += [detector] * detector.scored
+        return found
+
     def side(self, species: str) -> tuple[DetectionEstimator, Mask]:
         estimator = DetectionEstimator(
             self.replay, Kind.VERIFY, self.confidence, species=species, bona_fide=not species
         )
         return estimator, estimator.all[self.found.owner]
 
-    def rate(self, species: str, error: int, among: Mask | None = None) -> Figure:
-        found, (estimator, wanted) = self.found, self.side(species)
-        if not estimator.logged.any():
-            which = f"{quote(species)} attack" if species else "bona fide presentation"
-            return Figure.not_measurable(f"no {which} was put to a detector")
-        if reason := estimator.lacking(ALL)[0]:
-            return Figure.not_measurable(reason)
+    def rate(self, species: str, error: int, among: Mask | None = None) -> list[Figure]:
+        found, has, (estimator, wanted) = self.found, self.has, self.side(species)
+        which = f"{quote(species)} attack" if species else "bona fide presentation"
+        unmet = where(~estimator.groups.any(estimator.logged), f"no {which} was put to a detector")
+        if all(reasons := first_of(unmet, estimator.lacking(ALL))):
+            return unless(reasons)
         wanted = wanted if among is None else wanted & among
-        owner, decision, logged = found.owner[wanted], found.decision[wanted], found.logged[wanted]
-        verdict, why_open = (decision == error).astype(np.int8), BLANKS
-        unsettled = ~known(decision)
+        verdict, unsettled = (found.decision == error).astype(np.int8), ~known(found.decision)
+        why_open: Reasons = [BLANKS] * len(reasons)
         if error == NO_RESPONSE:
-            unsettled &= ~logged  # a score is a response, however it is judged
-            untold = self.dataset.has(Caveat.NO_ACQUISITIONS)[owner].all()
-            if untold and not found.worded and not (verdict.any() or unsettled.any()):
-                return Figure.not_measurable(UNSEEN)
-        elif (unsettled & logged).any():
-            why_open = self._why_unjudged(wanted)
-        if unsettled.any() and not (logged & ~unsettled & (decision != NO_RESPONSE)).any():
-            return Figure.not_measurable(UNJUDGED if why_open == BLANKS else why_open)
+            unsettled &= ~found.logged  # a score is a response, however it is judged
+            told = ~self.dataset.has(Caveat.NO_ACQUISITIONS)[found.owner]
+            seen = found.worded | has(wanted & (told | unsettled | (verdict == 1)))
+            reasons = first_of(reasons, where(~seen, UNSEEN))
+        else:
+            why_open = first_of(self._why_unjudged(wanted & unsettled & found.logged), why_open)
+        judged = found.logged & ~unsettled & (found.decision != NO_RESPONSE)
+        unjudged = [UNJUDGED if why == BLANKS else why for why in why_open]
+        reasons = first_of(
+            reasons, where(has(wanted & unsettled) & ~has(wanted & judged), unjudged)
+        )
         verdict[unsettled] = UNDETERMINED
-        (figure,) = estimator.share(verdict, 1, estimator.clusters(owner), why_open)
-        if not species and not self.species and not known(self.dataset.mated[owner]).all():
-            figure = cautioned(figure, UNLABELLED)
-        if found.left_out:
-            figure = cautioned(figure, "leaves out the devices that log nothing from a detector")
-        return cautioned(figure, REVERSED) if error != NO_RESPONSE and self.reversed else figure
+        clusters = estimator.clusters(found.owner[wanted])
+        figures = unless(reasons, estimator.share(verdict[wanted], 1, clusters, lambda: why_open))
+        if not species:
+            unlabelled = has(wanted & ~known(self.dataset.mated)[found.owner]) & ~self.attacked
+            figures = with_cautions(figures, where(unlabelled, UNLABELLED))
+        silent = where(found.left_out, "leaves out the devices that log nothing from a detector")
+        figures = with_cautions(figures, silent)
+        return figures if error == NO_RESPONSE else with_cautions(figures, self.reversed)
 
-    def _why_unjudged(self, wanted: Mask) -> str:
-        unjudged = wanted & self.found.logged & ~known(self.found.decision)
-        detector = next(each for each in self.found.detectors if unjudged[each.rows].any())
-        if detector.settings.threshold is None:
-            return NO_THRESHOLD
-        return (detector.doubt if detector.scored else None) or NOTHING_TO_JUDGE
+    def _why_unjudged(self, unjudged: Mask) -> Reasons:
+        """As each group's first detector with such presentations shows."""
+        reasons: list[str | None] = [None] * self.found.groups.size
+        for place in np.unique(self.place[unjudged])[::-1].tolist():
+            detector = self.found.detectors[place]
+            doubt = (detector.doubt if detector.scored else None) or NOTHING_TO_JUDGE
+            reasons[detector.group] = NO_THRESHOLD if detector.settings.threshold is None else doubt
+        return reasons
 
     @cached_property
-    def reversed(self) -> bool:
-        """Whether a detector's direction is clearly at odds with what was really presented."""
+    def reversed(self) -> Reasons:
+        """Where a detector's direction is clearly at odds with what was really presented."""
+        found = np.zeros(self.found.groups.size, bool)
         for detector in self.found.detectors:
+            if detector.doubt or len(detector.rows) < 2 * ENOUGH_SCORES:
+                continue
             score, attack = self.found.score[detector.rows], known(self.attack[detector.rows])
             attacks, others = score[known(score) & attack], score[known(score) & ~attack]
-            if not detector.doubt and min(len(attacks), len(others)) >= ENOUGH_SCORES:
+            if min(len(attacks), len(others)) >= ENOUGH_SCORES:
                 lower = share_lost(attacks, others)
                 if (lower if detector.settings.higher == "attack" else 1 - lower) >= CLEARLY:
-                    return True
-        return False
+                    found[detector.group] = True
+        return where(found, REVERSED)
 
-    def worst(self) -> WorstDetection:
+    def worst(self) -> list[WorstDetection]:
+        """An attacker uses what works best, so species and detectors are never averaged."""
         found, attacked = self.found, known(self.attack)
+        worst = [WorstDetection(apcer=none) for none in unless(self._why_no_attacks)]
         if not attacked.any():
-            return WorstDetection(apcer=Figure.not_measurable(self._why_no_attacks()))
-        rows = np.flatnonzero(attacked & self.shown if (attacked & self.shown).any() else attacked)
-        place = np.repeat(range(len(found.detectors)), [len(each.rows) for each in found.detectors])
-        rows = rows[weakest(place[rows], self.attack[rows], found.decision[rows], BONA_FIDE)]
-        detector = found.detectors[place[rows[0]]]
-        species = self.dataset.records.names.labels[self.attack[rows[0]]]
-        return WorstDetection(
-            species=species,
-            device=detector.device or None,
-            modality=detector.modality or None,
-            apcer=self.rate(species, BONA_FIDE, place == place[rows[0]]),
-        )
+            return worst
+        unshown = found.groups.each_row(~self.has(attacked & self.shown))
+        rows = np.flatnonzero(attacked & (self.shown | unshown))
+        columns = self.place[rows], self.attack[rows], found.decision[rows]
+        rows = rows[weakest(found.groups.where(rows), *columns, BONA_FIDE)]
+        rows = rows[np.unique(found.groups.codes[rows], return_index=True)[1]]
+        among, names = np.isin(self.place, self.place[rows]), self.dataset.records.names.labels
+        rate = cache(lambda species: self.rate(species, BONA_FIDE, among))
+        for place, code in zip(self.place[rows].tolist(), self.attack[rows].tolist(), strict=True):
+            detector = found.detectors[place]
+            worst[detector.group] = WorstDetection(
+                species=names[code],
+                device=detector.device or None,
+                modality=detector.modality or None,
+                apcer=rate(names[code])[detector.group],
+            )
+        return worst
 
-    def _why_no_attacks(self) -> str:
-        return "no attack was put to a detector" if self.species else NO_ATTACKS
+    @property
+    def _why_no_attacks(self) -> Reasons:
+        unmet = "no attack was put to a detector"
+        return [unmet if attacked else NO_ATTACKS for attacked in self.attacked.tolist()]
 
     @cached_property
     def ranked(self) -> Mask:
         """Presentations with a score, and those with no response, which stay in the totals."""
-        found, scored = self.found, np.zeros(len(self.found.owner), bool)
-        for detector in found.detectors:
-            scored[detector.rows] = detector.scored
+        found = self.found
+        scored = np.array([each.scored for each in found.detectors])[self.place]
         ranked: Mask = scored & self.shown & (known(found.score) | (found.decision == NO_RESPONSE))
         return ranked
 
     @cached_property
-    def no_curve(self) -> str | None:
-        found, attacked = self.found, known(self.attack)
-        if not (scored := [each for each in found.detectors if each.scored]):
+    def no_curve(self) -> Reasons:
+        found, attacked, has = self.found, known(self.attack), self.has
+        has_score, unshown = self.ranked & known(found.score), ~has(self.shown)
+        lacks = "no {} presentation has a score; log pad_score".format
+        one_sided = "only one of the detector's decisions has scores; log every pad_score"
+        decisions = (found.decision == word for word in (ATTACK, BONA_FIDE))
+        return first_of(
+            [self._why_unranked(scored) for scored in self.scored],
+            where(unshown, self.side("")[0].lacking(ALL)) if unshown.any() else (),
+            where(~has(attacked), self._why_no_attacks),
+            where(~has(attacked & has_score), lacks("attack")),
+            where(~has(~attacked & has_score), lacks("bona fide")),
+            *(where(has(alike) & ~has(alike & has_score), one_sided) for alike in decisions),
+        )
+
+    def _why_unranked(self, scored: list[AttackDetector]) -> str | None:
+        if not scored:
             return NO_SCORES
         if doubt := next((each.doubt for each in scored if each.doubt), None):
             return doubt
@@ -270,61 +345,63 @@ class _Detection:
             column = "modality" if len({each.modality for each in scored}) > 1 else "device"
             apart = "the detectors are not known to share a scale, so their scores are not pooled"
             return Message(apart, Advice("; use ", Option("by", column)))
-        if not self.shown.any():
-            return self.side("")[0].lacking(ALL)[0]
-        if not attacked.any():
-            return self._why_no_attacks()
-        has_score = self.ranked & known(found.score)
-        for noun, side in (("attack", attacked), ("bona fide", ~attacked)):
-            if not (side & has_score).any():
-                return f"no {noun} presentation has a score; log pad_score"
-        for word in (ATTACK, BONA_FIDE):
-            if (alike := found.decision == word).any() and not (alike & has_score).any():
-                return "only one of the detector's decisions has scores; log every pad_score"
         return None
 
-    @property
-    def distance(self) -> bool:
-        return any(
-            each.scored and each.settings.higher == "attack" for each in self.found.detectors
-        )
+    @cached_property
+    def distances(self) -> list[bool]:
+        return [any(each.settings.higher == "attack" for each in own) for own in self.scored]
 
     @cached_property
-    def span(self) -> tuple[float, float]:
-        """The most lenient threshold, and one that no score passes, with bona fide turned high."""
-        scores = self.found.score[self.ranked & known(self.found.score)]
-        ranking = Ranking.of(scores, scores[:1], distance=self.distance)
-        return float(ranking.mated[0]), ranking.beyond
+    def score_ranges(self) -> dict[int, tuple[float, float]]:
+        """For the groups with a curve: the most lenient threshold, and one that no score passes,
+        with bona fide turned high."""
+        found, ranges = self.found, {}
+        each = found.groups.sorted(found.score, self.ranked & known(found.score))
+        for group, (scores, reason) in enumerate(zip(each, self.no_curve, strict=True)):
+            if not reason:
+                ends = Ranking.of(scores[:1], scores[-1:], distance=self.distances[group])
+                ranges[group] = min(ends.mated.item(), ends.non_mated.item()), ends.beyond
+        return ranges
 
-    def rankings(self) -> Iterator[tuple[str, Comparisons, Comparisons, Ranking]]:
-        """Of each species that met a detector with scores."""
-        bona_fide = self._scores("", self.span[1])
+    def rankings(self) -> Iterator[tuple[str, Comparisons, Comparisons, dict[int, Ranking]]]:
+        """Of each species, in the groups where it met a detector with scores."""
+        beyond = np.zeros(len(self.distances))
+        beyond[[*self.score_ranges]] = [highest for _, highest in self.score_ranges.values()]
+        bona_fide = self._scores("", beyond)
+        genuine = bona_fide.spans.split(bona_fide.scores)
         for name in self.species:
-            attacks = self._scores(name, -np.inf)
-            if len(attacks.scores):
-                ranking = Ranking.of(bona_fide.scores, attacks.scores, distance=self.distance)
-                yield name, bona_fide, attacks, ranking
+            attacks = self._scores(name, np.full(len(beyond), -np.inf))
+            rankings = {
+                group: Ranking.of(genuine[group], own, distance=self.distances[group])
+                for group, own in enumerate(attacks.spans.split(attacks.scores))
+                if len(own) and group in self.score_ranges
+            }
+            if rankings:
+                yield name, bona_fide, attacks, rankings
 
-    def _scores(self, species: str, harmless: float) -> Comparisons:
-        """No response is never an error, so it gets a `harmless` score."""
+    def _scores(self, species: str, harmless: Floats) -> Comparisons:
+        """No response is never an error, so it gets its group's `harmless` score."""
         found, (estimator, wanted) = self.found, self.side(species)
-        rows = np.flatnonzero(wanted & self.ranked)
-        silent = found.decision[rows] == NO_RESPONSE
-        scores = np.where(silent, -harmless if self.distance else harmless, found.score[rows])
-        return Comparisons(scores, estimator.members.take(found.owner[rows]), self.dataset.pieces)
+        rows, spans = found.groups.gather(wanted & self.ranked)
+        harmless = spans.each_row(np.where(self.distances, -harmless, harmless))
+        scores = np.where(found.decision[rows] == NO_RESPONSE, harmless, found.score[rows])
+        members = estimator.members.take(found.owner[rows])
+        return Comparisons(scores, members, self.dataset.pieces, spans.lengths)
 
-    def points(self) -> dict[str, DetectionPoints]:
-        if self.no_curve:
-            return {}
-        unscored = int(np.count_nonzero(self.shown & ~self.ranked))
-        caution = f"leaves out presentations with no pad_score ({unscored:,})" if unscored else None
-        caution = REVERSED if self.reversed else caution
-        points = {}
-        for name, bona_fide, attacks, ranking in self.rankings():
-            band = _DetectionBands(bona_fide, attacks, {0: ranking}, self.confidence, [caution])
-            at_targets = {key: band.fnmr_at(target)[0] for key, target in APCER_TARGETS.items()}
-            eer, _ = band.equal_error_rates()[0]
-            points[name] = DetectionPoints(eer=eer, **at_targets)
+    def points(self) -> list[dict[str, DetectionPoints]]:
+        """By species."""
+        points: list[dict[str, DetectionPoints]] = [{} for _ in self.no_curve]
+        if all(self.no_curve):
+            return points
+        unscored = self.found.groups.count(self.shown & ~self.ranked).tolist()
+        left_out = "leaves out presentations with no pad_score ({:,})".format
+        cautions = first_of(self.reversed, [left_out(n) if n else None for n in unscored])
+        for name, bona_fide, attacks, rankings in self.rankings():
+            bands = _DetectionBands(bona_fide, attacks, rankings, self.confidence, cautions)
+            at_targets = {key: bands.fnmr_at(target) for key, target in APCER_TARGETS.items()}
+            for group, (eer, _) in bands.equal_error_rates().items():
+                own = {key: figures[group] for key, figures in at_targets.items()}
+                points[group][name] = DetectionPoints(eer=eer, **own)
         return points
 
 

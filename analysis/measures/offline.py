@@ -19,7 +19,7 @@ from biotrial.analysis.measures.rates import POOLS_UNLIKE, UNGROUPED, RateEstima
 from biotrial.analysis.measures.rows import OfflineLimit
 from biotrial.analysis.measures.table import Offline, absent
 from biotrial.analysis.replay.offline import OfflineReplay
-from biotrial.analysis.replay.replay import Replay
+from biotrial.analysis.replay.replay import Replay, replay_of
 from biotrial.analysis.uncertainty.crossed import CrossedClusters, Crossing, crossed_rate
 from biotrial.analysis.uncertainty.derived import cautioned
 from biotrial.analysis.uncertainty.intervals import Confidence
@@ -39,6 +39,18 @@ NO_THRESHOLD = Message(
 )
 SEVERAL = "several matchers gave offline scores, and each has figures of its own"
 UNMEASURED = Offline(**absent("offline", NONE_GIVEN))
+
+
+def offline_of_each(whole: Replay, confidence: Confidence) -> list[Offline]:
+    """Each group's probes are crossed with the references by themselves."""
+    dataset, groups = whole.dataset, whole.groups
+    if groups.size == 1 or not dataset.offline:
+        return [offline(whole, confidence)] * groups.size
+    each = groups.split(np.arange(len(dataset.transactions)))
+    return [
+        offline(replay_of(dataset.without_candidates, rows, whole.policy), confidence)
+        for rows in each
+    ]
 
 
 def offline(replayed: Replay, confidence: Confidence) -> Offline:

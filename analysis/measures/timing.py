@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from biotrial.analysis.dataset.groups import Groups
+from biotrial.analysis.dataset.groups import Groups, tally
 from biotrial.analysis.dataset.spans import Spans
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.rates import JUDGED_TWICE
@@ -101,8 +101,10 @@ def times(replay: Replay, kind: Kind, confidence: Confidence | None = None) -> l
     seconds = gathered(replay.seconds, rows)
     intervals: Sequence[tuple[float, float] | None] = [None] * groups.size
     if confidence:
-        members = replay.members.take(rows)
-        intervals = mean_intervals(seconds, members, confidence.tail, dataset.pieces)
+        members = replay.members
+        present = members.named & (tally(members.roles[0], len(members), wanted) > 0)
+        pieces = dataset.pieces.in_groups(members.person, members.spans, present)
+        intervals = mean_intervals(seconds, members.take(rows), confidence.tail, pieces)
     counts = [*map(str, range(ATTEMPTS_LISTED)), f"{ATTEMPTS_LISTED} or more"]
     by_attempts = _split(seconds, spans, gathered(replay.attempts_made, rows), counts)
     outcomes = [outcome.word for outcome in Outcome]

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.analysis.apart import replay_of
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.groups import Groups
 from biotrial.analysis.dataset.limits import ACCEPTED, REJECTED
@@ -17,7 +16,7 @@ from biotrial.analysis.measures.timing import NO_DURATIONS, no_flow, spreads, th
 from biotrial.analysis.measures.verification import causes
 from biotrial.analysis.monitoring.results import Performance
 from biotrial.analysis.monitoring.traffic import Recognitions, Traffic
-from biotrial.analysis.replay.replay import Replay
+from biotrial.analysis.replay.replay import Replay, replay_of
 from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.intervals import Confidence, rates_in
 from biotrial.analysis.uncertainty.members import Members

@@ -21,7 +21,7 @@ from biotrial.analysis.uncertainty.members import Members
 from biotrial.schema.advice import Advice, Option
 from biotrial.schema.errors import UsageError
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import Floats, Ints, Mask, gathered, known
+from biotrial.schema.records import Floats, Ints, Mask, gathered, known, spans
 from biotrial.schema.vocabulary import MICROSECONDS, Caveat, Kind, Outcome
 
 
@@ -235,3 +235,9 @@ def judged(dataset: Dataset, policy: Policy) -> Ints:
         return matches(policy.threshold)
     threshold = dataset.parts.scales([policy], np.zeros(len(dataset.attempts), int))["threshold"]
     return np.where(np.isnan(threshold), matches(), matches(threshold))
+
+
+def replay_of(dataset: Dataset, rows: Ints, policy: Policy) -> Replay:
+    """Of these transactions alone, which must ascend."""
+    first, last = dataset.runs.first[rows], dataset.runs.last[rows]
+    return replay(dataset.subset(spans(first, last - first + 1)), policy)

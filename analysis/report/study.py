@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from biotrial.analysis.analyze import figures
-from biotrial.analysis.comparison import Comparison, compare_datasets
+from biotrial.analysis.comparison import Comparison, compare_pairs
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.levels import (
     NOT_RECORDED,
@@ -106,12 +106,11 @@ class Study:
     @cached_property
     def comparisons(self) -> list[Comparison]:
         """Of the unlike systems, two at a time."""
-        parts = [(name, own.dataset) for name, own in self.unlike.items()]
-        pairs = [*combinations(parts, 2)][: None if len(parts) <= ALL_PAIRS else len(parts) - 1]
-        return [
-            compare_datasets(dict(two), self.policy, self.analysis.confidence, rank=self.asked.rank)
-            for two in pairs
-        ]
+        parts = {name: own.dataset for name, own in self.unlike.items()}
+        count = len(parts)
+        pairs = [*combinations(range(count), 2)][: None if count <= ALL_PAIRS else count - 1]
+        confidence = self.analysis.confidence
+        return compare_pairs(parts, pairs, self.policy, confidence, rank=self.asked.rank)
 
     @cached_property
     def devices(self) -> dict[str, Dataset]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from biotrial.analysis.dataset.groups import narrowest, tally
+from biotrial.analysis.dataset.groups import Groups, narrowest, tally
 from biotrial.analysis.dataset.pieces import Pieces
 from biotrial.analysis.dataset.spans import Spans
 from biotrial.analysis.uncertainty.members import Members
@@ -174,7 +174,7 @@ class SubjectClusters(Clusters):
         self.trials = everyone.total(tallies[0])
         least = np.maximum(LEAST_NAMED * self.trials, 1)
         self._used = [everyone.total(each * named) >= least for each in tallies]
-        self.roles = np.sum(self._used, axis=0)
+        self.roles = sum(self._used, np.zeros_like(self.trials))
         self.lacks_a_role = self.roles < len(tallies)
         tried = self._in_used_roles(tallies)
         self._present, self.unnamed = named & (tried > 0), everyone.total(tried * ~named)
@@ -206,16 +206,18 @@ class SubjectClusters(Clusters):
         return Failures(total(tallies[0]), total(failed * ~members.named), failed[self._present])
 
     @cached_property
-    def rows(self) -> list[Ints]:
+    def rows(self) -> list[Ints | slice]:
         """The trials of each group."""
-        order = np.argsort(self.members.roles[0], kind="stable")
-        return [np.sort(own) for own in Spans(self.trials).split(order)]
+        if len(self.trials) == 1:
+            return [slice(None)]
+        groups = Groups.of_spans(self.members.spans).where(self.members.roles[0])
+        return [*Spans(self.trials).split(groups.order)]
 
     def people(self, group: int, *, used_only: bool = False) -> list[Ints]:
         """The people's codes in each role, for one group's trials."""
         roles = zip(self.members.roles, self._used, strict=True)
         kept = (role for role, used in roles if used[group] or not used_only)
-        return [self.members.person[role[self.rows[group]]] for role in kept]
+        return [gathered(self.members.person, role[self.rows[group]]) for role in kept]
 
     def _worth_of_pairs(self, correlation: float) -> Floats:
         (first, second), width = self.members.roles, len(self.members)

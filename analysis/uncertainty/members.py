@@ -32,7 +32,11 @@ class Members:
             used, codes = np.unique(np.concatenate(cells), return_inverse=True)
             cells = np.split(codes.astype(narrowest(len(used))), len(cells))
         group, person = np.divmod(used, width)
-        return cls(tuple(cells), person - 1, Spans(np.bincount(group, minlength=groups.size)))
+        return cls(
+            tuple(cells),
+            (person - 1).astype(np.int32),
+            Spans(np.bincount(group, minlength=groups.size)),
+        )
 
     def __len__(self) -> int:
         return len(self.person)

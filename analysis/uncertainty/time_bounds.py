@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import stdtrit
 
 from biotrial.analysis.dataset.groups import Groups, tally
-from biotrial.analysis.dataset.pieces import Pieces
 from biotrial.analysis.dataset.spans import Spans
 from biotrial.analysis.uncertainty.clusters import SubjectClusters
 from biotrial.analysis.uncertainty.intervals import Confidence, Precision
@@ -40,17 +39,14 @@ def mean_interval(
 
 
 def mean_intervals(
-    seconds: Floats, members: Members, tail: float, pieces: Pieces | int = 1
+    seconds: Floats, members: Members, tail: float, pieces: Ints | int = 1
 ) -> list[tuple[float, float] | None]:
     """Student's t on each person's effect on the mean, on a log scale since times are skewed.
 
     None for a group with a single person. `pieces` is as for `Clusters`.
     """
     sizes, sums, spans = _by_person(seconds, members)
-    each = np.full(len(spans), 1 if isinstance(pieces, Pieces) else pieces)
-    if isinstance(pieces, Pieces):
-        present = tally(members.roles[0], len(members)) > 0
-        each = pieces.in_groups(members.person, members.spans, present & members.named)
+    each = np.full(len(spans), pieces)
     count, total = spans.total(sizes), spans.total(sums)
     with np.errstate(divide="ignore", invalid="ignore"):  # in groups that get no interval
         mean, trials = total / count, spans.each_row(count)
