@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from biotrial.analysis.analyze import figures
+from biotrial.analysis.analyze import figures, figures_by
 from biotrial.analysis.comparison import Comparison, compare_pairs
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.levels import (
@@ -159,7 +159,7 @@ class Study:
         if within.all():
             return {}
         rest = dataset.subset(np.flatnonzero(~within)) if within.any() else dataset
-        groups = {level: self._figures(part) for level, part in split(rest, name)}
+        groups = figures_by(replay(rest, self.policy), name, self.analysis.confidence, self.asked)
         if within.any():
             groups[pool_name(pooled)] = self._figures(dataset.subset(np.flatnonzero(within)))
         return groups
