@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -11,7 +12,7 @@ from typing import Any
 
 from biotrial.schema.advice import Advice, Command, Option
 from biotrial.schema.clock import now, to_datetime
-from biotrial.schema.errors import BiotrialError
+from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.plan import LONGEST_PLAN, Plan, parse_plan
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.views.zones import add_offsets
@@ -102,8 +103,9 @@ def derive_for_views(database: Database) -> None:
     insert = "INSERT INTO planned_devices (device, site, policy, timezone) VALUES (?, ?, ?, ?)"
     for name in (None, *sorted({"", *plan.devices})):
         device = _UNLISTED if name is None else name
-        policy = plan.policy_for(device, Kind.VERIFY)
-        database.execute(insert, (name, plan.site_of(device), policy.text, zone))
+        with suppress(UsageError):  # its rules may be sound only for the devices that it lists
+            policy = plan.policy_for(device, Kind.VERIFY)
+            database.execute(insert, (name, plan.site_of(device), policy.text, zone))
     database.execute("DELETE FROM zone_offsets")
     for each in sorted({zone} if zone else _imported_zones(database)):
         add_offsets(database, each)

@@ -8,12 +8,14 @@ from biotrial.schema.words import NOBODY
 
 
 def _followed(**columns: str) -> str:
+    """Columns that are NULL throughout a trial whose rows the analysis regroups."""
     return ",\n    ".join(f"iif(followed, {sql}, NULL) AS {name}" for name, sql in columns.items())
 
 
 # As `site_timezone`.
 _ZONE = """(SELECT coalesce((SELECT timezone FROM planned_devices),
     iif(count(DISTINCT timezone) = 1, min(timezone), NULL)) FROM sources WHERE withdrawn IS NULL)"""
+# Days since 1970. One is added and taken away, since the division rounds towards zero.
 _DAY = f"""(t.started / 1000000 + coalesce((SELECT seconds FROM zone_offsets
     WHERE timezone = {_ZONE} AND since <= t.started ORDER BY since DESC), 0) + 86400) / 86400 - 1"""
 _SPELLINGS = ", ".join(

@@ -218,12 +218,41 @@ def test_a_card_that_was_accepted_has_its_outcome(tmp_path):
     assert withheld(trial) == set()
 
 
+def outcomes(trial):
+    assert withheld(trial) == set()
+    return [row["outcome"] for row in view(trial, "corrected_transactions")]
+
+
+def test_with_no_limit_an_open_transaction_is_over_once_it_is_the_longest(tmp_path):
+    failure = {"decision": "non-match", "caveats": "unfinished"}
+    log = [one_attempt(key, attempt=n, **failure) for key, n in (("A", 1), ("B", 1), ("B", 2))]
+    trial = stored(tmp_path, log)
+    assert outcomes(trial) == [None, "reject"]
+    api.exclude(trial, "B", why="a test")
+    assert outcomes(trial) == ["reject"]
+
+
+def test_comparisons_are_bare_only_beside_real_presentations(tmp_path):
+    log = [one_attempt("A", decision="non-match", caveats="ungrouped|comparisons")]
+    trial = stored(tmp_path, [*log, one_attempt("B", decision="match")], "policy.max_attempts = 3")
+    assert outcomes(trial) == ["abandoned", "accept"]
+    api.exclude(trial, "B", why="a test")
+    assert outcomes(trial) == ["reject"]
+
+
+def test_an_amended_candidate_list_is_judged_anew(tmp_path):
+    trial = stored(tmp_path, [one_attempt(kind="identify", candidates="ann")])
+    assert outcomes(trial) == ["accept"]
+    api.amend(trial, "T1", {"candidates": "none"}, why="a test")
+    assert outcomes(trial) == ["reject"]
+
+
 def test_a_score_within_one_bit_of_the_threshold_is_not_judged(tmp_path):
     scores = [np.nextafter(0.3, 0), 0.3, 0.3000001]
     log = [one_attempt(f"T{at}", score=score) for at, score in enumerate(scores)]
     trial = stored(tmp_path, log, "[policy]\nthreshold = 0.3")
-    outcomes = [row["outcome"] for row in view(trial, "corrected_transactions")]
-    assert outcomes == [None, "accept", "accept"]
+    found = [row["outcome"] for row in view(trial, "corrected_transactions")]
+    assert found == [None, "accept", "accept"]
 
 
 @pytest.mark.parametrize("regrouped_by", ["matchers", "an amendment", "scans"])
@@ -267,6 +296,14 @@ def test_the_views_follow_the_plan_through_the_life_of_a_trial(tmp_path):
     api.erase(trial, "Osaka")
     api.apply_retention(trial, 0)
     assert whereabouts(trial) == [("Osaka", "2026-05-05", "reject")]
+
+
+def test_a_plan_need_hold_only_for_the_devices_that_it_lists(tmp_path):
+    plan = """policy = {must_match = "all", max_attempts = 2}
+        modalities = {face = {}, iris = {}, finger = {}}
+        devices.gate = {modalities = ["face", "iris"], site = "Osaka"}"""
+    trial = stored(tmp_path, [one_attempt(outcome="accept", modality="face")], plan)
+    assert whereabouts(trial) == [("Osaka", "2026-05-04", "accept")]
 
 
 def test_without_a_plan_the_day_is_in_the_zone_on_which_the_imports_agree(tmp_path):
