@@ -14,7 +14,7 @@ from biotrial.analysis.dataset.candidates import ABSENT
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.direction import check_direction
 from biotrial.analysis.dataset.groups import tally
-from biotrial.analysis.dataset.levels import device_names, divide
+from biotrial.analysis.dataset.levels import device_names
 from biotrial.analysis.dataset.scales import (
     check_one_scale,
     scales_are_devices,
@@ -31,7 +31,7 @@ from biotrial.analysis.measures.scoring import scores_of
 from biotrial.analysis.measures.table import Scores
 from biotrial.analysis.measures.timing import throughput
 from biotrial.analysis.replay.in_force import policies_in_force
-from biotrial.analysis.replay.replay import Replay, replay
+from biotrial.analysis.replay.replay import Replay, replay, replay_by
 from biotrial.analysis.requirements import judge
 from biotrial.analysis.results import Analysis, Counts, Figures
 from biotrial.analysis.sections import AnalysisOptions, GroupSections
@@ -142,12 +142,8 @@ def figures_by(
     whole: Replay, name: str, confidence: Confidence, asked: AnalysisOptions = USUAL
 ) -> dict[str, Figures]:
     """Of each level of a column or factor, in natural order."""
-    levels, dataset, groups = divide(whole.dataset, name)
-    if not levels:
-        return {}
-    found = whole if dataset is whole.dataset else replay(dataset, whole.policy)
-    found = found.divided(groups, one_scale=not why_not_pooled(whole.dataset))
-    return dict(zip(levels, figures_of(found, confidence, asked), strict=True))
+    levels, found = replay_by(whole, name, one_scale=not why_not_pooled(whole.dataset))
+    return dict(zip(levels, figures_of(found, confidence, asked), strict=True)) if levels else {}
 
 
 def figures_of(replayed: Replay, confidence: Confidence, asked: AnalysisOptions) -> list[Figures]:

@@ -58,7 +58,7 @@ def size_from_pilot(dataset: Dataset, policy: Policy, stated: Mapping[str, Any])
     found, reasons = [], list[str]()
     systems = each_system(replay(dataset, policy), matchers=dataset.several_matchers)
     for device, matcher, part in systems:
-        sections = Sections(part, Confidence(), AnalysisOptions())
+        sections = Sections.of(part, Confidence(), AnalysisOptions())
         measures = [MEASURES[key] for key in _RATES[claim.non_mated]]
         if measure := next((each for each in measures if each.of(sections).measurable), None):
             found.append(

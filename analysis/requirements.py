@@ -1,7 +1,8 @@
 """Verdicts on requirements: met, not met or not shown."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from operator import gt, lt
 from types import SimpleNamespace
 from typing import Literal
@@ -20,9 +21,9 @@ from biotrial.analysis.measures.table import (
 )
 from biotrial.analysis.measures.timing import HOUR, throughput, timed
 from biotrial.analysis.percentages import percent
-from biotrial.analysis.replay.replay import Replay, replay
+from biotrial.analysis.replay.replay import Replay, replay, replay_by
 from biotrial.analysis.requirement_terms import AT_FMR, BY_RANK, measures_of, offline_twin
-from biotrial.analysis.sections import AnalysisOptions, Sections
+from biotrial.analysis.sections import AnalysisOptions, GroupSections, Sections
 from biotrial.analysis.uncertainty.derived import cautioned, extremes
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.analysis.uncertainty.time_bounds import mean_interval, percentile_bound
@@ -77,14 +78,15 @@ def judge(
         whole.dataset.several_matchers and each[0].section != "pad" for _, each, _ in listed
     ]
     for matchers in set(by_matcher):
-        for device, matcher, part in each_system(whole, matchers=matchers):
-            judged = _Judge(part, confidence, asked, device, matcher)
+        sections = cache(partial(GroupSections, _by_system(whole, matchers=matchers)))
+        for group, (device, matcher, part) in enumerate(each_system(whole, matchers=matchers)):
+            judged = _Judge(part, sections, group, confidence, asked, device, matcher)
             for place, (requirement, measures, source) in enumerate(listed):
                 # A device that never did this job, such as an enrolment desk, is not judged on it.
                 used = (each for each in measures if each.estimator(part).in_use)
                 if by_matcher[place] == matchers and (measure := next(used, None)):
                     found[place] += judged.verdicts(requirement, measure, source)
-    judged = _Judge(whole, confidence, asked)
+    judged = _Judge(whole, cache(partial(GroupSections, whole)), 0, confidence, asked)
     return [
         verdict
         for verdicts, (requirement, measures, source) in zip(found, listed, strict=True)
@@ -96,9 +98,7 @@ def each_system(
     whole: Replay, *, matchers: bool
 ) -> Iterator[tuple[str | None, str | None, Replay]]:
     """Each device and, with `matchers`, each of its matchers, named where there are several."""
-    devices = whole.dataset.transactions.device
-    several = bool(len(devices) and np.ptp(devices))
-    if not (several or matchers):
+    if not ((several := _has_several_devices(whole)) or matchers):
         yield None, None, whole
         return
     for _, part in split(whole.dataset, "device,matcher" if matchers else "device"):
@@ -111,9 +111,23 @@ def each_system(
         )
 
 
+def _by_system(whole: Replay, *, matchers: bool) -> Replay:
+    """Divided into the groups of `each_system`."""
+    if not (_has_several_devices(whole) or matchers):
+        return whole
+    return replay_by(whole, "device,matcher" if matchers else "device")[1]
+
+
+def _has_several_devices(whole: Replay) -> bool:
+    devices = whole.dataset.transactions.device
+    return bool(len(devices) and np.ptp(devices))
+
+
 @dataclass(frozen=True)
 class _Judge:
     replay: Replay
+    sections: Callable[[Confidence, AnalysisOptions], GroupSections]  # of all the systems
+    group: int
     confidence: Confidence
     asked: AnalysisOptions
     device: str | None = None
@@ -134,7 +148,8 @@ class _Judge:
 
     def _found(self, confidence: Confidence, asked: Measure) -> Sections:
         at_fmr = (float(asked.member),) if asked.key == AT_FMR else ()
-        fresh = Sections(self.replay, confidence, replace(self.asked, at_fmr=at_fmr))
+        asked_of_all = replace(self.asked, at_fmr=at_fmr, predict=tuple(self.asked.predict))
+        fresh = Sections(self.sections(confidence, asked_of_all), self.group, self.replay)
         return self._sections.setdefault((confidence, at_fmr), fresh)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 from biotrial.analysis.figure import Figure
 from biotrial.analysis.measures.attacks import AttackDetection, WorstAttack, attacks, worst_attack
@@ -94,32 +95,45 @@ class GroupSections:
         return [dict(zip(words, own, strict=True)) for own in each]
 
 
-class Sections(GroupSections):
-    """Of an undivided replay, under the names by which measures find them."""
+@dataclass(frozen=True)
+class Sections:
+    """Of one group, under the names by which measures find them."""
+
+    each: GroupSections
+    group: int
+    replay: Replay  # of that group alone
+
+    @classmethod
+    def of(cls, replay: Replay, confidence: Confidence, asked: AnalysisOptions) -> Self:
+        return cls(GroupSections(replay, confidence, asked), 0, replay)
+
+    @property
+    def confidence(self) -> Confidence:
+        return self.each.confidence
 
     @property
     def enrolment(self) -> Enrolment:
-        return self.enrolments[0]
+        return self.each.enrolments[self.group]
 
     @property
     def verification(self) -> Verification:
-        return self.verifications[0]
+        return self.each.verifications[self.group]
 
     @property
     def scores(self) -> Scores:
-        return self.all_scores[0]
+        return self.each.all_scores[self.group]
 
     @property
     def identification(self) -> Identification:
-        return self.identifications[0]
+        return self.each.identifications[self.group]
 
     @property
     def attacks(self) -> dict[str, Figure]:
-        return self.all_attacks[0]
+        return self.each.all_attacks[self.group]
 
     @property
     def times(self) -> dict[str, Times]:
-        return self.all_times[0]
+        return self.each.all_times[self.group]
 
     @cached_property
     def offline(self) -> Offline:
@@ -127,8 +141,8 @@ class Sections(GroupSections):
 
     @property
     def worst_attack(self) -> WorstAttack:
-        return self.worst_attacks[0]
+        return self.each.worst_attacks[self.group]
 
     @property
     def pad(self) -> AttackDetection:
-        return self.detections[0]
+        return self.each.detections[self.group]

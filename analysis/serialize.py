@@ -31,6 +31,7 @@ def to_plain(result: Any) -> Any:
 
 
 def _plain(values: Iterable[Any], done: Done) -> list[Any]:
+    kind: Any
     return [v if (kind := type(v)) in _AS_THEY_ARE else _form(kind)(v, done) for v in values]
 
 
@@ -69,7 +70,8 @@ def _figure(figure: Figure, done: Done) -> Any:
     if id(figure) not in done:
         plain = {k: v for k, v in vars(figure).items() if v is not None or k == "value"}
         for name, value in plain.items():
-            if (kind := type(value)) not in _AS_THEY_ARE:
+            kind: Any = type(value)
+            if kind not in _AS_THEY_ARE:
                 plain[name] = _form(kind)(value, done)
         done[id(figure)] = plain, figure
     return done[id(figure)][0].copy()

@@ -59,10 +59,17 @@ class Spans:
         return values
 
     def percentile(self, ordered: Floats, share: float) -> Floats:
-        """By linear interpolation; NaN for a group with no rows."""
+        """NaN for a group with no rows."""
         found, filled = np.full(len(self), np.nan), self.lengths.nonzero()[0]
-        first, last = self.edges[filled], self.lengths[filled] - 1
-        row = (place := share * last).astype(np.int64)
-        below, above = ordered[first + row], ordered[first + np.minimum(row + 1, last)]
-        found[filled] = below + (place - row) * (above - below)
+        found[filled] = percentiles(ordered, share, self.edges[filled], self.lengths[filled])
         return found
+
+
+def percentiles(
+    ordered: Floats, share: Floats | float, first: Ints | int, count: Ints | int
+) -> Floats:
+    """Of sorted runs, by linear interpolation. NumPy's own would order the values again."""
+    place = np.multiply(share, count - 1)
+    row = place.astype(np.int64)
+    below, above = ordered[first + row], ordered[first + np.minimum(row + 1, count - 1)]
+    return np.asarray(below + (place - row) * (above - below))

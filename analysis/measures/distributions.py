@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from biotrial.analysis.dataset.spans import percentiles
 from biotrial.analysis.measures.curves import Ranking
 from biotrial.schema.records import Floats
 
 FEWEST_BINS, MOST_BINS = 10, 60
+SHARES = np.array([0.05, 0.5, 0.95])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,13 +62,6 @@ def _edges(sides: list[Floats]) -> Floats:
     return edges
 
 
-def percentile(ordered: Floats, share: float) -> float:
-    """By linear interpolation. NumPy's own would order the values again, and is slow on few."""
-    row, part = divmod(share * (len(ordered) - 1), 1)
-    below, above = ordered.item(int(row)), ordered.item(min(int(row) + 1, len(ordered) - 1))
-    return below + part * (above - below)
-
-
 def _describe(ordered: Floats, edges: Floats) -> Distribution:
     count = len(ordered)
     mean = float(ordered.sum()) / count if ordered[0] < ordered[-1] else ordered.item(0)
@@ -74,14 +69,15 @@ def _describe(ordered: Floats, edges: Floats) -> Distribution:
     deviations *= deviations
     below = ordered.searchsorted(edges)
     below[-1] = count
+    p5, median, p95 = percentiles(ordered, SHARES, 0, count).tolist()
     return Distribution(
         count=count,
         mean=mean,
         sd=math.sqrt(deviations.sum() / (count - 1)) if count > 1 else None,
         min=ordered.item(0),
-        p5=percentile(ordered, 0.05),
-        median=percentile(ordered, 0.5),
-        p95=percentile(ordered, 0.95),
+        p5=p5,
+        median=median,
+        p95=p95,
         max=ordered.item(-1),
         histogram=(below[1:] - below[:-1]).tolist(),
     )

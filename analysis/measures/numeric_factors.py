@@ -53,8 +53,8 @@ def _summaries(
     mean = spans.total(spans.sort(means)) / np.maximum(spans.lengths, 1)
     squares = spans.total(np.square(means - spans.each_row(mean)))
     sd = np.sqrt(squares / np.maximum(spans.lengths - 1, 1))
-    ends = (spans.reduce(end, means) for end in (np.minimum, np.maximum))
-    varied = (sd > 0) & ~np.isclose(*ends, rtol=1e-12, atol=0) & (independent > 1)
+    least, most = (spans.reduce(end, means) for end in (np.minimum, np.maximum))
+    varied = (sd > 0) & ~np.isclose(least, most, rtol=1e-12, atol=0) & (independent > 1)
     independent[~varied] = np.nan
     margin = stdtrit(independent - 1, 1 - confidence.tail) * sd / independent**0.5
     median, transactions = spans.percentile(means, 0.5), replay.groups.where(owners).count()

@@ -47,7 +47,8 @@ def scores_of(
     system: Mask | None = None,
 ) -> list[Scores]:
     """Of each group. Every recorded attempt counts, whatever the policy."""
-    (reasons, batches), figures = _scored(replayed, system), {}
+    reasons, batches = _scored(replayed, system)
+    figures: dict[int, Scores] = {}
     for batch in batches:
         found = batch()
         sides = found.mated, found.non_mated

@@ -7,6 +7,7 @@ import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.groups import Groups
+from biotrial.analysis.dataset.levels import divide
 from biotrial.analysis.dataset.limits import (
     ACCEPTED,
     NEVER,
@@ -235,6 +236,13 @@ def judged(dataset: Dataset, policy: Policy) -> Ints:
         return matches(policy.threshold)
     threshold = dataset.parts.scales([policy], np.zeros(len(dataset.attempts), int))["threshold"]
     return np.where(np.isnan(threshold), matches(), matches(threshold))
+
+
+def replay_by(whole: Replay, name: str, *, one_scale: bool = False) -> tuple[list[str], Replay]:
+    """The levels of a column or factor in natural order, and the replay divided into them."""
+    levels, dataset, groups = divide(whole.dataset, name)
+    found = whole if dataset is whole.dataset else replay(dataset, whole.policy)
+    return levels, found.divided(groups, one_scale=one_scale)
 
 
 def replay_of(dataset: Dataset, rows: Ints, policy: Policy) -> Replay:
