@@ -8,6 +8,7 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
+from biotrial.analysis.dataset.witnesses import SIMULATED
 from biotrial.analysis.monitoring.sitetime import parse_length
 from biotrial.analysis.serialize import Serializable, to_plain
 from biotrial.api.alert_history import alerts_since
@@ -67,7 +68,8 @@ def sync(
             due = writer.progress.alerts_due
             writer.put_alerts(due, to_plain(alerts_since(database, due)))
             writer.progress.alerts_due, held = began, writer.attempts()
-            writer.finish(site_timezone(database), late)
+            simulated = SIMULATED in writer.progress.witnesses
+            writer.finish(site_timezone(database), late, simulated=simulated)
     if changed:
         with write_trial(trial) as marked:
             marked.checkpoint()  # so that a plain copy of the file has the token

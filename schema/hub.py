@@ -70,3 +70,5 @@ class HubSite:
     late_after: float | None  # seconds
     is_late: bool  # by the server's clock
     sync_age: timedelta | None  # likewise
+    unclocked: int  # attempts with no clock time or a reset clock
+    simulated: bool

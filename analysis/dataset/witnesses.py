@@ -20,6 +20,7 @@ from biotrial.schema.vocabulary import Caveat, Kind
 
 # For each fact, its degree and the id of the first transaction that shows it to that degree.
 Witnesses: TypeAlias = Mapping[str, tuple[int, int]]
+SIMULATED = "simulated"  # a fact that changes no outcome, but that readers must be told
 
 
 def witnesses(records: Records, ids: Ints, plan: Plan) -> Witnesses:
@@ -68,6 +69,7 @@ def _facts(records: Records, runs: AttemptIndex, plan: Plan) -> Iterator[tuple[s
         "presentation": np.flatnonzero(~compared & (searches | (t.kind == Kind.VERIFY.value))),
         "search of unstated truth": np.flatnonzero(searches & known(t.subject) & ~known(t.mated)),
         "search of stated truth": np.flatnonzero(searches & known(t.mated)),
+        SIMULATED: np.flatnonzero(t.caveats & np.int16(Caveat.SIMULATED)),
         "scored list": scored_lists,
         "empty list": runs.owner[empty],
     }

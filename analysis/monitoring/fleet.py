@@ -145,7 +145,7 @@ class Fleet:
             notes=[],
             last_record=None,
         )
-        return replace(result, notes=[*notes_on(result, zone_known=self.clock.known)])
+        return replace(result, notes=[*notes_on(result, self.sites, zone_known=self.clock.known)])
 
     def _in_order_of_need(self, standing: Sequence[FleetAlert | SyncAlert]) -> list[HubSite]:
         """Those that are not syncing, then as in a trial: by the devices that wait for someone."""

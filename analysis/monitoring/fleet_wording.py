@@ -17,6 +17,7 @@ from biotrial.analysis.wording import reason_text
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.clock import now
 from biotrial.schema.errors import plural
+from biotrial.schema.hub import HubSite
 from biotrial.schema.vocabulary import MICROSECONDS
 
 _OF_A_SITE = {measure.key: measure for measure in SITE}
@@ -64,11 +65,18 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED:,} more" * (len(names) > NAMED)
 
 
-def notes_on(result: FleetOverview, *, zone_known: bool) -> Iterator[str]:
+def notes_on(result: FleetOverview, held: Sequence[HubSite], *, zone_known: bool) -> Iterator[str]:
     sites, several = result.sites, len(result.sites) > 1
     if not sites:
         yield "The hub has no site that this role may see."
         return
+    if simulated := [site.name for site in held if site.simulated]:
+        yield f"The records of {_listed(simulated)} are simulated."
+    if unclocked := {site.name: site.unclocked for site in held if site.unclocked}:
+        yield (
+            f"Attempts with no clock time or a reset clock are left out: "
+            f"{sum(unclocked.values()):,} at {_listed([*unclocked])}."
+        )
     if partial := [name for name, own in sites.items() if own.partial]:
         whose = f"{plural(len(partial), 'site')} ({_listed(partial)})" if several else "this site"
         yield f"The figures and alerts of {whose} go only as far as the last sync."

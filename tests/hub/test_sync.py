@@ -303,3 +303,10 @@ def test_a_trial_of_format_1_syncs(tmp_path, hub):
     assert api.sync(trial, hub, site="north").changed
     assert not api.sync(trial, hub, site="north").changed
     assert figures(hub) == before
+
+
+def test_the_fleet_is_told_of_simulated_records_and_those_with_no_time(tmp_path, hub):
+    rows = [{"decision": "match", "caveats": "simulated"}] * 3
+    api.sync(import_rows(tmp_path / "site.db", rows), hub, site="north")
+    notes = " ".join(api.monitor_fleet(hub).notes)
+    assert ("of north are simulated" in notes, "left out: 3 at north" in notes) == (True, True)

@@ -23,7 +23,10 @@ from biotrial.schema.text import tidy
 
 OF_EACH_SITE = ("parts", "attempts", "hours", "alerts", "documents")
 LONGEST_NAME = 100
-_STATE = "trial, lineage, token, revision, complete, synced, late_after, timezone, progress"
+_STATE = (
+    "trial, lineage, token, revision, complete, synced, late_after, timezone, unclocked, "
+    "simulated, progress"
+)
 _ONE_OWNER_AT_A_TIME = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'BioT')})"
 
 

@@ -42,7 +42,7 @@ class SiteReader:
             self.sizes(),
             self._select(f"records, {'keys' if keys else 'NULL'}"),
         )
-        parts = self.link.cursor(binary=True).stream(f"{query} ORDER BY part", values)
+        parts: Any = self.link.cursor(binary=True).stream(f"{query} ORDER BY part", values)
         with self._sound(), closing(parts):  # a stream left open would hold the connection
             return unpack(parts, sizes)
 

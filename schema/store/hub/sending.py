@@ -178,9 +178,13 @@ class SiteWriter:
         if value(self.link, query, self.id) != self._revision:
             raise Busy(f"another sync of {quote(self.name)} has taken over")
 
-    def finish(self, timezone: str | None, late_after: float) -> None:
-        settings = "complete = true, synced = clock_timestamp(), timezone = %s, late_after = %s"
-        self._commit(settings, timezone, late_after)
+    def finish(self, timezone: str | None, late_after: float, *, simulated: bool) -> None:
+        unclocked = value(self.link, self._sql("SELECT sum(unclocked) FROM {parts}"))
+        settings = (
+            "complete = true, synced = clock_timestamp(), timezone = %s, late_after = %s, "
+            "unclocked = %s, simulated = %s"
+        )
+        self._commit(settings, timezone, late_after, unclocked, simulated)
 
     def _commit(self, settings: str, *values: object) -> None:
         self._revision += 1

@@ -13,8 +13,8 @@ def all_sites(link: Link) -> list[HubSite]:
     """Those that this role may see."""
     found = link.execute(
         """SELECT name, timezone, progress IS NOT NULL, complete, synced, late_after,
-        coalesce(extract(epoch FROM now() - synced) > late_after, false), now() - synced
-        FROM sites"""
+        coalesce(extract(epoch FROM now() - synced) > late_after, false), now() - synced,
+        coalesce(unclocked, 0), coalesce(simulated, false) FROM sites"""
     )
     return sorted((HubSite(*row) for row in found), key=lambda site: site.name)
 

@@ -48,6 +48,8 @@ class HubSiteRow(HubRow, table=True):
     synced: datetime | None = _time()
     late_after: float | None = Field(default=None, sa_type=Double)  # seconds
     timezone: str | None = None
+    unclocked: int | None = Field(default=None, sa_type=BigInteger)  # attempts that are in no hour
+    simulated: bool | None = None  # some of its records are
     progress: dict[str, Any] | None = Field(default=None, sa_type=JSONB)  # see `SyncProgress`
 
 

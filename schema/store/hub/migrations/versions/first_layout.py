@@ -11,7 +11,7 @@ INSERT INTO hub VALUES (gen_random_uuid());
 CREATE TABLE sites (
     id serial PRIMARY KEY, name varchar NOT NULL UNIQUE, trial varchar, lineage varchar UNIQUE,
     token varchar, revision bigint NOT NULL, complete boolean NOT NULL, synced timestamptz,
-    late_after float8, timezone varchar, progress jsonb);
+    late_after float8, timezone varchar, unclocked bigint, simulated boolean, progress jsonb);
 CREATE TABLE access (
     id serial PRIMARY KEY, role varchar NOT NULL, site varchar, writes boolean NOT NULL);
 CREATE TABLE parts (
