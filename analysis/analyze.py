@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
 from itertools import islice
@@ -67,19 +68,21 @@ def analyze_dataset(
     side_by_side = {name: figures(part, policy, confidence, asked) for name, part in unlike}
     replayed = replace(replay(dataset, policy), pools_unlike=bool(side_by_side))
     verdicts = judge(replayed, confidence, asked, requirements or {})
-    # On a copy, whose memory is free again before the groups need theirs.
-    (whole,) = figures_of(copy(replayed), confidence, asked)
-    worst = worst_subjects(replayed, asked.rank)
-    trends = habituation(replayed, confidence, asked.rank) if detail else None
 
     def grouped(name: str) -> dict[str, Figures]:
         if name == "device" and [*side_by_side] == device_names(dataset):
             return side_by_side
         return figures_by(replayed, name, confidence, asked)
 
-    groups = {name: grouped(name) for name in by}
-    several = devices and 1 < whole.counts.devices <= DEVICES_LISTED
-    of_devices = groups.get("device") or (grouped("device") if several else {})
+    # NumPy lets go of the interpreter, so the whole and the groups can have a core each.
+    with ThreadPoolExecutor(1) as beside:
+        pending = beside.submit(figures_of, copy(replayed), confidence, asked)
+        groups = {name: grouped(name) for name in by}
+        several = devices and 1 < len(device_names(dataset)) <= DEVICES_LISTED
+        of_devices = groups.get("device") or (grouped("device") if several else {})
+        worst = worst_subjects(replayed, asked.rank)
+        trends = habituation(replayed, confidence, asked.rank) if detail else None
+        (whole,) = pending.result()
     return Analysis(
         **vars(whole),
         simulated=bool(dataset.has(Caveat.SIMULATED).any()),
