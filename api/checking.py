@@ -97,7 +97,8 @@ def _of_the_file(database: Database, dataset: Dataset) -> Iterator[Finding]:
         yield Finding("skipped-rows", False, skipped, message)
     if blocks := unreadable_blocks(database):
         message = (
-            "Part of the derived copy fails its checksum. No record is lost, but suspect the disk"
+            "Part of the copy that speeds up analysis is damaged. No record is lost, but the "
+            "disk may be failing"
         )
         yield Finding("bad-block", False, blocks, message)
     if blocks := stale_blocks(database):

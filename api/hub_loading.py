@@ -195,5 +195,7 @@ def _notes(site: HubSite, account: Account) -> Iterator[ReadingNote]:
     elif site.is_late and site.synced:
         said["hub-late"] = f"The hub has had no sync since {site.synced:%Y-%m-%d %H:%M} UTC."
     if account.has_offline_scores:
-        said["hub-offline"] = "The hub does not hold offline scores; analyse the trial for those."
+        said["hub-offline"] = (
+            "The hub does not hold offline scores; analyse the site's own database for those."
+        )
     return (ReadingNote(code, 1, message) for code, message in said.items())

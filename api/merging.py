@@ -27,13 +27,13 @@ def merge(
         for other in map(Path, others):
             if other.is_file() and not is_database(other):
                 remedy = Advice("; ", Command("import", function="import_files"), " reads logs")
-                raise DatabaseError(f"{other} is not a trial database", remedy)
+                raise DatabaseError(f"{other} is not a biotrial database", remedy)
             sources.append(source := stack.enter_context(read_trial(other)))
             stack.enter_context(source.reading())
         # So that `merge all.db *.db` can be run again.
         sources = [s for s in sources if not (trial.exists() and trial.samefile(s.path))]
         if not sources:
-            raise UsageError("name another trial database to merge")
+            raise UsageError("name another database to merge")
         is_new = not is_database(trial)
         if is_new:
             with storing(trial) as database:

@@ -28,8 +28,8 @@ from biotrial.schema.vocabulary import MICROSECONDS, Kind
 
 SHORTEST_SECRET = 16
 _NOT_REPEATED = (
-    "The trial was gone or could not be read. Any erasure or retention that was run on it after "
-    "the backup must be run again."
+    "The database was missing or could not be read. Any erasure or retention that was run on it "
+    "after the backup must be run again."
 )
 
 
@@ -125,7 +125,9 @@ def apply_retention(
         raise UsageError(f"the secret must be at least {SHORTEST_SECRET} bytes long")
     if secret and delete:
         raise UsageError(
-            Option("secret"), " is for stand-ins, and ", Option("delete"), " leaves none"
+            Option("secret"),
+            " is used to replace identifiers, so it cannot be used with ",
+            Option("delete"),
         )
     horizon = now() - round(days * 86_400 * MICROSECONDS)
     if dry_run:

@@ -79,7 +79,8 @@ class _Holdings:
         if absent:
             _warn(
                 f"No device here holds references of {_some(absent)}. Unless they were removed "
-                "before, run this on the machine that enrolled them, with its own trial and reader."
+                "before, run this on the machine that enrolled them, with its own database and "
+                "reader."
             )
 
 

@@ -118,7 +118,7 @@ def _enter(link: Link, hub: Hub, name: str) -> str:
     if not owning.owns(link):
         allowed = f"; it has {', '.join(map(quote, sorted(sites)))}" * bool(sites)
         raise BiotrialError(
-            f"this role has no site {quote(name)} in the hub{allowed}",
+            f"the hub has no site {quote(name)} that this role may see{allowed}",
             Advice(
                 ". The hub's owner adds one with ", Command("hub-allow", function="allow_on_hub")
             ),
@@ -135,18 +135,20 @@ def _refuse_a_stranger(database: Database, writer: SiteWriter) -> None:
     site, anyway = quote(writer.name), Option("replace")
     if writer.trial not in (None, database.trial_uid()):
         raise BiotrialError(
-            f"the hub's site {site} is a copy of another trial, and was left as it is",
+            f"the hub's site {site} was synced from a different database, so nothing was changed",
             Advice(
-                ". Choose another name, or add ", anyway, " to delete that trial's records there"
+                ". Choose another name, or add ",
+                anyway,
+                " to delete that database's records from the hub",
             ),
         )
     if writer.token and not syncs.has_token(database, writer.token):
         raise BiotrialError(
-            f"the hub's site {site} was last synced from a later or another copy of this trial, "
-            "and was left as it is. It may hold records, corrections or erasures that this file "
-            "lacks",
+            f"the hub's site {site} was last synced from a newer or different copy of this "
+            "database, so nothing was changed. The hub may hold records, corrections or erasures "
+            "that this file lacks",
             Advice(
-                ". Sync the right file; or save the hub's records with ",
+                ". Sync that copy instead. To use this one, save the hub's records with ",
                 Command("export"),
                 ", import them, make any later corrections and erasures again, and then add ",
                 anyway,

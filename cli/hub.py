@@ -17,7 +17,9 @@ Address = Annotated[
         metavar="HUB", parser=hub_address, help="The hub, as postgresql://USER@HOST/DATABASE."
     ),
 ]
-Role = Annotated[str, typer.Argument(metavar="ROLE", help="A role that the server already has.")]
+Role = Annotated[
+    str, typer.Argument(metavar="ROLE", help="A PostgreSQL role that already exists on the server.")
+]
 
 
 def sync(
@@ -29,7 +31,9 @@ def sync(
     ] = False,
     every: Annotated[
         str | None,
-        typer.Option(metavar="LENGTH", help="With --follow, wait this long; by default, 1m."),
+        typer.Option(
+            metavar="LENGTH", help="With --follow, the time between syncs. The default is 1m."
+        ),
     ] = None,
     late_after: Annotated[
         str | None,
@@ -43,7 +47,7 @@ def sync(
         bool,
         typer.Option(
             "--replace",
-            help="Overwrite the site's records in the hub, though they came from another file.",
+            help="Overwrite the site's records in the hub, even if they came from another file.",
         ),
     ] = False,
     as_json: AsJson = False,
@@ -56,7 +60,7 @@ def sync(
     Example: biotrial sync site.db postgresql://north@hub.example.org/fleet --site north --follow
     """
     if every and not follow:
-        raise UsageError("--every goes with --follow")
+        raise UsageError("--every needs --follow")
     if replace and follow:
         raise UsageError("--replace is for one sync; run it without --follow first")
     lengths = {name: own for name, own in (("every", every), ("late_after", late_after)) if own}
@@ -93,7 +97,7 @@ def allow(
     role: Role,
     site: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Only this site, and not all. Repeatable."),
+        typer.Option(metavar="NAME", help="Limit the role to this site. Repeatable."),
     ] = None,
     write: Annotated[
         bool,

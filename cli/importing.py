@@ -177,4 +177,4 @@ def tell_stored(imported: "Imported") -> None:
         for line in imported.truth.summary():
             say(line)
     elif scans and stored.added:
-        say("They will be joined to the gate's log once the trial has it.")
+        say("They will be joined to the gate's log once that is imported.")

@@ -23,13 +23,13 @@ CONFLICTS_SHOWN = 10
 def merge(
     trial: Trial,
     others: Annotated[
-        list[Path], typer.Argument(metavar="OTHER...", help="The trial databases to bring in.")
+        list[Path], typer.Argument(metavar="OTHER...", help="The databases to bring in.")
     ],
     on_conflict: Annotated[
         Literal["refuse", "keep", "both"],
         typer.Option(
-            help="What to do where the records disagree: merge nothing, keep this trial's version, "
-            "or keep both."
+            help="What to do where the records disagree: merge nothing, keep this database's "
+            "version, or keep both."
         ),
     ] = "refuse",
     as_json: AsJson = False,

@@ -48,7 +48,12 @@ def check_output_path(path: Path, command: str | None = None, *, force: bool = F
     if force or not command or not target.exists() or not target.stat().st_size:
         return
     if not _was_written_by(command, target):
-        raise BiotrialError(f"{path} exists, and is not as ", Command(command), " wrote it.", FORCE)
+        raise BiotrialError(
+            f"{path} already exists, and is not a file exactly as ",
+            Command(command),
+            " wrote it.",
+            FORCE,
+        )
 
 
 @contextmanager

@@ -203,7 +203,10 @@ class Plan(PlanSection):
         if not isinstance(policy, dict):
             return policy
         if "modalities" in policy or "instances" in policy:
-            raise ValueError("give each modality a [modalities.NAME], and instances to [schedule]")
+            raise ValueError(
+                "give each modality a [modalities.NAME] section, and list instances under "
+                "[schedule]"
+            )
         if isinstance(word := policy.get("must_match"), str):
             return policy | {"must_match": word.strip().lower()}
         return policy
@@ -257,7 +260,9 @@ class Plan(PlanSection):
             for modality in modalities or [""]:
                 listed = len(self.instances_for(device, modality))
                 if listed and (needed := self.instances_needed(device, modality)) > listed:
-                    raise ValueError(f"{where}{needed} instances are needed, and {listed} listed")
+                    raise ValueError(
+                        f"{where}{needed} instances are needed, but the plan lists {listed}"
+                    )
         return self
 
     def device(self, name: str) -> DeviceSettings:

@@ -65,7 +65,7 @@ class Bodies:
         if size > largest:
             raise HTTPException(413, f"the body is over {largest // MIB} MiB; send it in parts")
         if self.requests > MOST_REQUESTS_IN_HAND or self.bytes > MOST_BYTES_IN_HAND:
-            message = "the collector has all that it can hold; send this again in a moment"
+            message = "the collector is overloaded; send this again in a moment"
             raise HTTPException(429, message, {"Retry-After": "1"})
 
 

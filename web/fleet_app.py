@@ -38,7 +38,7 @@ class HubReader:
             with self._looks:
                 return api.monitor_fleet(self.hub, when, site=choice.site, device=choice.device)
         except HubUnreachable as error:
-            raise HubUnreachable("the hub is away: ", error.message) from None
+            raise HubUnreachable("the hub cannot be reached: ", error.message) from None
 
     async def check(self) -> None:
         """Those who ask at the same time share one connection, since they need no token."""

@@ -48,7 +48,9 @@ async def receive(request: Request) -> Receiver:
         receiver = replace(receiver, scope=SiteScope(site, receiver.logged))
     headers = request.headers
     if headers.get("biotrial-trial", receiver.trial) != receiver.trial:
-        raise HTTPException(412, "this was logged for another trial than the one now served here")
+        raise HTTPException(
+            412, "this was logged for a different database from the one now served here"
+        )
     if (sent := headers.get("biotrial-clock")) is not None:
         if not (_SECONDS.fullmatch(sent) and (station := station_of(request))):
             message = "Biotrial-Clock takes Unix seconds, and goes with a Biotrial-Station name"

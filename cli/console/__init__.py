@@ -46,7 +46,10 @@ def console(
             app.run()
         finally:
             settle(session.outbox)
-        say(f"{plural(len(session.finished), 'transaction')} ended at this console. All is saved.")
+        say(
+            f"{plural(len(session.finished), 'transaction')} ended at this console. Everything is "
+            "saved."
+        )
     if app.return_code:
         raise typer.Exit(app.return_code)
 
@@ -71,6 +74,7 @@ def settle(outbox: "Outbox") -> None:
         say(write.text)
     if unsaved:
         raise BiotrialError(
-            f"{plural(len(unsaved), 'record')} above did not reach the trial. Copy them now: "
-            "`biotrial log` takes the JSON lines, and the others say what to do by hand."
+            f"{plural(len(unsaved), 'record')} above could not be saved to the database. Copy "
+            "them now: `biotrial log` takes the JSON lines, and the others say what to do by "
+            "hand."
         )

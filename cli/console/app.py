@@ -102,7 +102,9 @@ class ConsoleApp(App[None], inherit_bindings=False):
     def leave(self) -> None:
         if self.session.transaction and not self._leaving:
             self._leaving = True
-            self.keys.alarm("A transaction is open. Quit again to leave it so; Esc ends it.")
+            self.keys.alarm(
+                "A transaction is open. Quit again to leave it open, or press Esc to end it."
+            )
         else:
             self.exit()
 

@@ -130,7 +130,7 @@ class Dialogues:
             [
                 ("They have given consent today", partial(record, True)),
                 ("They refuse", partial(record, False)),
-                *([] if refused else [("Go on; it will be recorded later", lambda: None)]),
+                *([] if refused else [("Go on, and record their consent later", lambda: None)]),
             ],
             alarming=True,
             on_escape=session.dismiss,
@@ -173,7 +173,7 @@ class Dialogues:
                 ("The device failed", partial(end, Outcome.ERROR)),
                 ("Discard it: wrong person, or my mistake", ask_why),
             ],
-            detail="1 to 4 count as not accepted, unless it is already accepted.",
+            detail="Choices 1 to 4 count as not accepted, unless it was already accepted.",
         )
 
     def ask_note(self) -> None:

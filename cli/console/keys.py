@@ -193,7 +193,7 @@ class KeyHandler(DriverDialogues):
             returned(score, mate)
         else:
             self.session.stop_clock()
-            detail = "Their pseudonym, or nothing if you do not know it."
+            detail = "Type their pseudonym, or leave it empty if you do not know it."
             self.prompt = TextPrompt("Who was returned?", partial(returned, score), detail=detail)
 
     def _number(self) -> float | None:
@@ -323,7 +323,9 @@ class KeyHandler(DriverDialogues):
             # Whoever was here before has gone, and must not get the newcomer's attempts.
             self.prompt = None
             self.session.dismiss()
-            raise BiotrialError(f"Nobody is {quote(typed)}. Try again; Ctrl+A adds a volunteer.")
+            raise BiotrialError(
+                f"No pseudonym matches {quote(typed)}. Try again; Ctrl+A adds a volunteer."
+            )
         self.prompt = None
         self.pick(found[picker.cursor or 0])
 

@@ -79,7 +79,7 @@ def _welcome(keys: KeyHandler) -> Text:
         line(),
         *how,
         line(),
-        line(("The bell means: look at the screen.", FAINT)),
+        line(("If the bell sounds, look at the screen.", FAINT)),
     )
 
 

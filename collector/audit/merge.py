@@ -26,7 +26,7 @@ from biotrial.schema.store.plans import derive_for_views, plan_text
 OnConflict = Literal["refuse", "keep", "both"]
 REMEDY = Message(
     *("Nothing was merged. Add ", Option("on_conflict", "keep")),
-    *(" to merge the rest and keep what this trial holds, or ", Option("on_conflict", "both")),
+    *(" to merge the rest and keep what this database holds, or ", Option("on_conflict", "both")),
     " if they are different transactions that share a name.",
 )
 
@@ -125,8 +125,8 @@ def _merge_the_rest(transfer: Transfer, merged: Merged, on_conflict: OnConflict)
     merged.acts = merge_metadata.copy(target, source, "acts", "uid")
     if stranded := len(corrections.annotated(source)) - len(places):
         merged.notes.append(
-            f"The corrections and notes of {plural(stranded, 'transaction')} stayed behind, as "
-            "those were left out."
+            f"The corrections and notes of {plural(stranded, 'transaction')} were not merged, "
+            "because those transactions were left out."
         )
     _refuse_exported_copies(target, merged.name, list(places.values()))
     merged.crew, differences = merge_metadata.crew(target, source)
@@ -175,8 +175,8 @@ def _follow_retention(transfer: Transfer, merged: Merged) -> bool:
     ids, here = retention.may_lose_names(target, there)
     if len(ids):
         merged.notes.append(
-            f"Retention has run on it, so {plural(len(ids), 'transaction')} lost their "
-            "identifiers here too."
+            f"Retention has run on the other database, so {plural(len(ids), 'transaction')} lost "
+            "their identifiers here too."
         )
     elif not (merged.corrections or merged.diary or merged.acts):
         return False

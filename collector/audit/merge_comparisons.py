@@ -40,7 +40,7 @@ def carry(transfer: Transfer, imports: Mapping[int, int | None]) -> tuple[int, l
         conflicts += [
             Problem(
                 f"{quote(name_of(source, 'sources', source_id))} gives a pair the offline score "
-                f"{clash.second}, and this trial has {clash.first}"
+                f"{clash.second}, but this database has {clash.first}"
             )
             for clash in clashes[:1]
         ]

@@ -87,7 +87,7 @@ def rival_amendments(
             (key,) = keys_of(target, place[:1])
             first, last = sorted((here[place], row), key=lambda r: (r["recorded"], r["uid"]))
             yield (
-                f"Both trials amended {row['field']} of transaction {quote(key)}: the later "
+                f"Both databases amended {row['field']} of transaction {quote(key)}: the later "
                 f"{quote(last['value'] or '')} stands, not {quote(first['value'] or '')}."
             )
 
@@ -136,7 +136,10 @@ def withdraw_imports(target: Database, source: Database, ids: Mapping[int, int])
         id_ = ids[row["id"]]
         gone = withdraw_import(target, id_, who=row["withdrawn_by"], why=row["withdrawn_why"])
         update(target, "sources", id_, {"withdrawn": row["withdrawn"]})
-        yield f"It withdrew the import of {quote(row['name'])}: {gone.removed:,} attempts went."
+        yield (
+            f"The other database withdrew the import of {quote(row['name'])}, so {gone.removed:,} "
+            "attempts were removed here too."
+        )
 
 
 def _skipped_rows(target: Database, source: Database, imported: Values, new_id: int) -> None:

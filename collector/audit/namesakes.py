@@ -80,7 +80,8 @@ def problems(records: Records, doubtful: Mask) -> Iterator[Problem]:
     for key in records.keys.filter(doubtful).to_pylist():
         yield Problem(
             f"transaction {quote(key)} has no time or score, and retention has removed its people "
-            "in one of the trials, so nothing shows whether it is the one of that name here"
+            "in one of the databases, so nothing shows whether it is the same as the transaction "
+            "of that name here"
         )
 
 

@@ -50,7 +50,7 @@ def of_person(
     records = with_scanned_subjects(database, records)
     if not find_id(database, "subjects", subject) and subject not in records.names.subjects:
         advice = Advice("; ", Command("crew"), " lists them")
-        raise BiotrialError(f"the trial has no subject {quote(subject)}", advice)
+        raise BiotrialError(f"the database has no subject {quote(subject)}", advice)
     spellings = {subject, *other_spellings(database, subject)}
     own = [code for code, name in enumerate(records.names.subjects) if name in spellings]
     theirs = tombstones.belonging_to(records, own)

@@ -201,7 +201,9 @@ def as_table(file: Input, notes: list[str]) -> Cells:
             advise(". For a matrix, add {format:matrix}."),
         )
     if others := {name: a for name, a in arrays.items() if (name or "#1") not in vectors}:
-        notes.append(f"Left out, as no list: {_described(others)}.")
+        notes.append(
+            f"These arrays are not lists of scores, and are left out: {_described(others)}."
+        )
     columns = {}
     for name, array in vectors.items():
         # Here a null is the end of a short list, and NaN a failed acquisition.

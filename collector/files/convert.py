@@ -184,7 +184,10 @@ class Converter:
                 if name in columns and name != "score":
                     columns[name] = _translated(columns[name], dict(words))
             if name not in given and name not in factors:
-                self.note(Option("map"), f" gives values for {quote(name)}, which is not here.")
+                self.note(
+                    Option("map"),
+                    f" gives values for {quote(name)}, but the file has no such column.",
+                )
         for name, value in self.options.set.items():
             if name in given | factors and not layout.exact:
                 column = quote(self.headers[name])

@@ -124,7 +124,11 @@ def _people_column(cells: Cells, wanted: str | None, *taken: str | None) -> str:
     else:
         found = [name for name in others if any(word in key(name) for word in PEOPLE)] or others
     if len(found) != 1:
-        lacks = f"no column {quote(wanted)}" if wanted else "no one column of people"
+        lacks = (
+            f"no column {quote(wanted)}"
+            if wanted
+            else "no column that is clearly the number of people"
+        )
         raise Unreadable(
             f"it has {lacks}; its columns are {listed(cells)}",
             advise(". Name one with {}.", Option("forecast_column")),

@@ -30,7 +30,7 @@ def read_keyed(scores: Cells, key: Cells, key_name: str, converter: Converter) -
     with named_errors(key_name):
         if (label := find_label(key, converter, ())) is None:
             raise Unreadable(
-                "no one column says which trials are mated, with words such as target and "
+                "no single column says which trials are mated, with words such as target and "
                 "nontarget, or with 1 and 0",
                 advise(". Name it with {map:mated=COLUMN}."),
             )

@@ -93,7 +93,7 @@ def label_column(cells: Cells, but: Collection[str]) -> str | None:
     if len(telling := [h for h in telling if understand(h).field == "mated"] or telling) > 1:
         raise Unreadable(
             f"any of {', '.join(described(cells, h) for h in telling)} could be the truth",
-            advise(". Name the one that these scores are to tell, with {map:mated=COLUMN}."),
+            advise(". Name the one to judge these scores against, with {map:mated=COLUMN}."),
             Question(
                 "Which column holds the truth?",
                 {described(cells, h): f"mated={shown(h)}" for h in telling},
@@ -131,7 +131,7 @@ def truth_columns(column: pa.Array, options: ReadOptions, notes: list[str]) -> d
     if "no" not in np.array(mated)[~spoofs]:
         notes.append(DETECTOR)
         return {"mated": raw.coded(rows, mated)}
-    notes.append("Spoofs are read as attacks, which enter IAPAR alone.")
+    notes.append("Spoofs are read as attacks, which count only towards IAPAR.")
     return {
         "mated": raw.coded(rows, pc.if_else(spoofs, "", pa.array(mated)).to_pylist()),
         "attack": raw.coded(spoofs[rows], ["", "spoof"]),

@@ -113,7 +113,7 @@ class Layout:
         told = {header for wanted in self.options.ignore for header in find_column(cells, wanted)}
         self.left_out |= told
         self.notes += [
-            Message(Option("ignore"), f" names {quote(wanted)}, which is not here.")
+            Message(Option("ignore"), f" names {quote(wanted)}, but the file has no such column.")
             for wanted in self.options.ignore
             if not (find_column(cells, wanted) or self.fields)
         ]
@@ -176,7 +176,9 @@ class Layout:
             raise _rivalry(place, holder, rivals[0][1])
         for _, header in rivals:
             if header != holder and key(header) != key(place):
-                self.notes.append(f"{quote(header)} is not `{place}`, as {quote(holder)} is.")
+                self.notes.append(
+                    f"{quote(header)} is not read as `{place}`, because {quote(holder)} is."
+                )
 
     def _check_truth(self, header: str, column: pa.Array) -> None:
         if not matching(levels(column)[1], TRUTHS).any():
@@ -286,7 +288,9 @@ class Layout:
             self.factors[header] = header
             undecided = not self.fields.keys() & {"result", "decision"}
             if undecided and understand(header).field in ("result", "decision"):
-                cause = f"{quote(header)} is kept as a factor, as its words are not known."
+                cause = (
+                    f"{quote(header)} is kept as a factor, because its values are not understood."
+                )
                 self._note(cause, "If it says how attempts went", mapped("result", header))
 
     def _note(self, cause: str, condition: str, option: Option) -> None:

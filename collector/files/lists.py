@@ -144,7 +144,8 @@ def _score_columns(
             same = [n for n in range(width) if key(names[n]) == key(name)]
             if not (same := same or [n for n in range(width) if n + 1 == position(name)]):
                 raise Unreadable(
-                    Option("map"), f" names the column {quote(name)}, which is not here"
+                    Option("map"),
+                    f" names the column {quote(name)}, but the file has no such column",
                 )
             found.append(same[0])
         return {f"/{names[n]}" if width > 1 else "": n for n in found}

@@ -39,7 +39,9 @@ def check_mapping_path(path: Path) -> None:
         try:
             load_mapping(path)
         except BiotrialError:
-            raise UsageError(f"{path} is not a mapping, and will not be overwritten") from None
+            raise UsageError(
+                f"{path} is not a file of saved reading options, and will not be overwritten"
+            ) from None
 
 
 def save_mapping(options: ReadOptions, path: Path) -> None:

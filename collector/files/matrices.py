@@ -62,8 +62,8 @@ def read_matrix(file: Input, converter: Converter) -> Iterator[Cells]:
         names = labels.dictionary
         if not np.isin(probes, references).any():
             raise Unreadable(
-                f"no row has a column's label, as with {quote(matrix.probes[0])} and "
-                f"{quote(matrix.references[0])}, so none of its scores is mated.",
+                f"no row has the same label as a column (the first are {quote(matrix.probes[0])} "
+                f"and {quote(matrix.references[0])}), so none of its scores is mated.",
                 LABEL_THEM,
             )
     elif height != width:
@@ -378,7 +378,7 @@ def _references(header: pa.Array, width: int, padding: int) -> pa.Array:
             f"{plural(width, 'score')}: the label of one column is missing"
         )
     if raw.matching(header, SUMMARY)[-1]:
-        raise Unreadable(f"its last column, {quote(header[-1])}, is no reference: delete it")
+        raise Unreadable(f"its last column, {quote(header[-1])}, is not a reference; delete it")
     return _labels(header[-width:], "column")
 
 

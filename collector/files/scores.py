@@ -123,7 +123,7 @@ def _with_known_people(batches: Iterable[Cells], options: ReadOptions) -> Iterat
         yield cells
     if rows > 1 and not shown:
         raise Unreadable(
-            f"as bob's `{BOB_LAYOUT}`, nobody in it is both claimed and real",
+            f"read as bob's `{BOB_LAYOUT}`, it has no line whose claimed and real ids are the same",
             ANOTHER,
             advise(" If it does hold only impostors, add {set:mated=no}."),
         )

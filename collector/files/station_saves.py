@@ -33,7 +33,10 @@ def read_saved(file: Input, converter: Converter) -> Source:
             entry = json.loads(written)
             named = [(what, entry[name]) for name, what in ACTIONS.items() if name in entry]
         except (ValueError, TypeError, RecursionError):
-            raise Unreadable(f"line {line} is not as a station saved it. Save it again.") from None
+            raise Unreadable(
+                f"line {line} has changed since the station saved it. Save it again from the "
+                "station."
+            ) from None
         actions += named
         if not named:
             rows.append(entry)

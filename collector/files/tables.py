@@ -112,8 +112,9 @@ def _refuse_candidates(cells: Cells, converter: Converter) -> None:
             follows, restarts = np.diff(ranks) == 1, ranks[1:] == ranks[0]
             if ranks[0] <= 1 and follows.sum() * 2 >= len(ranks) and (follows | restarts).all():
                 raise Unreadable(
-                    f"by its column {quote(header)}, each row is one candidate of a search, and "
-                    "no attempt. Give each search one row, with `candidates` such as A:0.91|B:0.40",
+                    f"its column {quote(header)} shows that each row is one candidate of a "
+                    "search, not a whole attempt. Give each search one row, with `candidates` "
+                    "such as A:0.91|B:0.40",
                     advise("; or write `candidate real probe score` and add {format:bob-search}."),
                 )
 

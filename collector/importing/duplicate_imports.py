@@ -93,7 +93,10 @@ class Keyer:
             if gone.any():
                 gone &= ~known(lookup.stored_ids(self.database, records, given))
             if gone.any() and not (twin or self._measured):  # their names went with them
-                likeness = f"opens like import {self._recognised}, whose rows retention has deleted"
+                likeness = (
+                    f"begins with the same rows as import {self._recognised}, which retention has "
+                    "since deleted"
+                )
                 raise LooksRepeated(self.source, likeness, self._recognised)
             attempts: Mask = gone[records.attempts.transaction]
             self.deleted += int(attempts.sum())

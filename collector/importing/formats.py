@@ -23,7 +23,8 @@ NO_LOGS = {
     **{bytes([0x80, protocol]): PICKLE for protocol in range(2, 6)},
     b"\x89HDF": "it is HDF5, which is not read. Save its scores as .npy, .npz or CSV.",
     b"SQLite format 3": Message(
-        "it is a database, not a log", advise(". {} brings in another trial.", Command("merge"))
+        "it is a database, not a log",
+        advise(". To bring in its records, use {}.", Command("merge")),
     ),
     b"%PDF": "it is a PDF, not a log",
     b"\x89PNG": "it is a picture, not a log",

@@ -107,7 +107,7 @@ def import_source(
         return Imported(source, stored, problems)
     # Only rows that were set aside then can be new now.
     if twin and stored.added > len(imports.take_skipped(database, twin.number)):
-        likeness = f"is import {twin.number} again, but these options make other records of it"
+        likeness = f"is import {twin.number} again, but these options would read it differently"
         raise LooksRepeated(source, likeness, twin.number)
     imports.finish(database, source_id, source.digest, source.size, stored.added, series)
     trail.drop_remarks(database, source_id)  # those of a grown file speak for all of it

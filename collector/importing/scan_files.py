@@ -42,7 +42,7 @@ def read_scans(
         with named_errors(str(given)):
             file = Input.at(Path(given), options.encoding)
             if file.array_kind:
-                raise Unreadable("scans are a table with named columns, and not an array")
+                raise Unreadable("scans must be a table with named columns, not an array")
             batches = read_table(file, format_of(file, options, table=True), converter)
             name, digest = file.name, file.digest
     else:
@@ -62,7 +62,7 @@ def read_scans(
     log = end_to_end([log for log, _ in parts])
     if log.scans.is_exit.all():
         raise BiotrialError(
-            f"{name} holds only exit scans, and it is an entry that opens a passage"
+            f"{name} holds only exit scans, but each passage must begin with an entry scan"
         )
     log.refuse_contradictions(name)
     if source.headers.get(EVENT) == EVENT:

@@ -240,7 +240,7 @@ def _keyed(file: Input, format: str, key: Input, options: ReadOptions) -> Source
             )
             parts = list(table)
             if not any(map(len, parts)):
-                raise Unreadable("it holds no trials")
+                raise Unreadable("it holds no scores")
             return raw.joined(parts)
 
     def batches() -> Iterator[Cells]:

@@ -71,7 +71,10 @@ class EverydayRow:
             if field := _claim(header, text):
                 claims.setdefault(PLACE.get(field, field), []).append((field, header))
             elif understand(header).field in VOCABULARY and text.casefold() not in MISSING:
-                self._note(f"{quote(header)} is a factor where its word is not known. {OWN_NAMES}.")
+                self._note(
+                    f"{quote(header)} is kept as a factor in rows where its value is not "
+                    f"understood. {OWN_NAMES}."
+                )
         for place, rivals in claims.items():
             field, header = rivals[0] if len(rivals) == 1 else self._choose(place, rivals)
             headers[field] = header
@@ -96,7 +99,9 @@ class EverydayRow:
             raise self._unclear(best[1][1], f"could be `{place}`, as could {quote(best[0][1])}")
         for _, header in rivals:
             if header != best[0][1] and key(header) != key(place):
-                self._note(f"{quote(header)} is not `{place}`, as {quote(best[0][1])} is.")
+                self._note(
+                    f"{quote(header)} is not read as `{place}`, because {quote(best[0][1])} is."
+                )
         return best[0]
 
     def _doubt_vague_words(self) -> None:

@@ -79,7 +79,7 @@ class Validation:
 
     def _refuse_empty(self) -> NoReturn:
         if self.problems:
-            raise BadInput(self.source.name, self.problems, "No row of it can be read.")
+            raise BadInput(self.source.name, self.problems, "None of its rows can be read.")
         raise BiotrialError(f"{self.source.name} holds no attempts")
 
     def _refuse_if_bad(self) -> None:

@@ -55,9 +55,7 @@ class Stored:
         if self.withdrawn:
             raise PersonErased(f"{what} names a person who has withdrawn; it was not stored")
         if self.expired:
-            raise BiotrialError(
-                f"{what} is older than the trial's retention keeps; it was not stored"
-            )
+            raise BiotrialError(f"{what} is older than the retention period, so it was not stored")
 
 
 class Conflict(BadInput):

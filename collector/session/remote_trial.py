@@ -50,7 +50,10 @@ class RemoteTrial(Forwarder):
         until = time.monotonic() + PARTING_SECONDS
         while self._unsent:
             if time.monotonic() > until:
-                raise Unreachable(f"{self._link.url} lacks attempts, so the next step is unknown")
+                raise Unreachable(
+                    f"{self._link.url} has not received all the attempts, so the next step is "
+                    "unknown"
+                )
             time.sleep(0.005)
         question = {"subject": subject, "device": device, "visit": visit}
         step = self._get("next-step", question)["step"]

@@ -128,9 +128,12 @@ class Link:
         except (ValueError, TypeError):
             answer = {}
         if reply.status_code in (401, 403):
-            raise BiotrialError(f"{self.url} does not take this as its station token")
+            raise BiotrialError(f"{self.url} does not accept this station token")
         if reply.status_code in (408, 429) or reply.is_server_error:
-            raise Unreachable(f"{self.url} cannot store now: {answer.get('detail', 'it failed')}")
+            raise Unreachable(
+                f"{self.url} cannot store attempts at the moment: "
+                f"{answer.get('detail', 'it failed')}"
+            )
         return reply.status_code, answer
 
 

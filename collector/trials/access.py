@@ -117,7 +117,8 @@ def _refuse_orphans(path: Path) -> None:
             if time.monotonic() > until:
                 raise DatabaseError(
                     f"{path} is gone, but {orphan.name} still holds its last records. If the "
-                    f"trial was moved, move that beside it as NAME{ending}; if not, delete it"
+                    f"database was moved, move that file beside it as NAME{ending}; if not, "
+                    "delete that file"
                 )
             time.sleep(0.05)
 

@@ -84,8 +84,9 @@ def _merge(trial: TrialFile, inbox: Inbox) -> None:
     inbox.is_partial = False
     if inbox.trial_uid() != trial.trial_uid():
         raise DatabaseError(
-            f"{inbox.path} holds attempts of the trial that was at {trial.path} before. Move it "
-            f"beside that trial, as NAME{INBOX}"
+            f"{inbox.path} holds attempts of the database that was at {trial.path} before. Move "
+            " f"
+            f"it beside that database, as NAME{INBOX}"
         )
     transfer = Transfer(trial, inbox, dict.fromkeys(inbox.fetched_imports()))
     # These were acknowledged, so one whose name an import has taken meanwhile gets another.

@@ -90,9 +90,9 @@ class LiveTrial:
         count = waiting_attempts(self._inbox)
         what = plural(count, "attempt") if count else "The latest changes"
         return Message(
-            f"{what} {'waits' if count == 1 else 'wait'} in {self._inbox} for the trial's next "
-            "command. Until then, that file must travel with the trial",
-            Advice("; if they were parted, run ", Command("merge", f"TRIAL {self._inbox}")),
+            f"{what} {'waits' if count == 1 else 'wait'} in {self._inbox} until the next command "
+            "opens the database. Until then, keep that file with the database",
+            Advice("; if they have been separated, run ", Command("merge", f"TRIAL {self._inbox}")),
             ".",
         )
 

@@ -30,8 +30,8 @@ SHORTEST_OUTAGE = 4  # passages in a row
 NEIGHBOURS = 16  # passages over which a fit is checked
 MOST_A_MINUTE = 300  # events
 TOO_BUSY = (
-    f"it has over {MOST_A_MINUTE} events in a minute, which no one lane can. Its times must be to "
-    "the second at least, and each lane must be a device of its own."
+    f"it has over {MOST_A_MINUTE} events in a minute, which is too many for one lane. Its times "
+    "must be to the second at least, and each lane must be a device of its own."
 )
 CROWDED = (
     "people follow each other too closely, and too many scans are missed, to tell whose each event "
@@ -274,7 +274,7 @@ def _apart(lane: Lane, events: Events) -> str:
         return f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
 
     if not len(events.started):
-        return "the log has no events of it with a clock time."
+        return "the log has no events with a clock time for this device."
     return (
         f"the scans run from {period(lane.entered)} and the log from {period(events.started)} "
         "(UTC), and no scan is within ten minutes of an event. They are of another day, or in "

@@ -205,7 +205,7 @@ def _if_named_alike(
         return found
     theirs, ours = (quote(names[code]) for code in (identity[0], lane.subject[passage[0]]))
     refusal = Message(
-        "the log and the scans name nobody alike",
+        "the log and the scans have no person's name in common",
         Advice(f": where the gate has {theirs}, the scanner has {ours}"),  # and not in a report
         ". Give each person one name in both or, if all are impostors, give the scans a `mated` "
         "column.",

@@ -62,6 +62,6 @@ def refuse_joined_copies(database: Database, source_id: int, name: str) -> None:
     moments = t.device + 1j * clock_moments(records)  # pairs that `isin` can compare
     if np.isin(moments[new & ~nameless], moments[~new & nameless]).any():
         raise BiotrialError(
-            f"{name} is an export of events that the trial holds, joined to their scans. It would "
-            "count them twice, so nothing was stored."
+            f"{name} is an export of events that the database already holds, joined to their "
+            "scans. It would count them twice, so nothing was stored."
         )

@@ -78,7 +78,7 @@ def skipped_rows(database: Database, number: int) -> list[tuple[str, str | None]
 def withdraw(database: Database, number: int, *, who: str, why: str) -> Withdrawn:
     """Remove the attempts that only this import brought, and the devices that are left idle."""
     if find_import(database, number).withdrawn:
-        raise BiotrialError(f"import {number} is withdrawn already")
+        raise BiotrialError(f"import {number} is already withdrawn")
     for table in (RemarkRow, RepeatRow, SkippedRow):
         run(database, delete(table).filter_by(source_id=number))
     comparisons.withdraw(database, number)

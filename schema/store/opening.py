@@ -109,8 +109,8 @@ def _check_file(path: Path) -> None:
         )
     if holds_anything(companion(path, "-wal")) and is_writable(path) and _has_a_foreign_log(path):
         raise DatabaseError(
-            f"{path} was replaced, but {path}-wal still holds commits of the file that was there "
-            "before, and the two together would be damaged",
+            f"{path} was replaced, but {path}-wal still holds changes to the file that was there "
+            "before, and opening it would damage it",
             Advice(". Run ", Command("restore", f"{path} BACKUP")),
         )
 
@@ -159,9 +159,10 @@ def _identify(database: Database) -> int:
         and (apparent := layout.apparent_version(database.connection))
     ):
         raise DatabaseError(
-            f"{path} has a trial's tables but not its marks, as when it is rebuilt from a dump. "
-            f"In any SQLite tool, run: PRAGMA application_id = {layout.APPLICATION_ID}; "
-            f"PRAGMA user_version = {apparent}; PRAGMA journal_mode = WAL;"
+            f"{path} has biotrial's tables but is not marked as a biotrial database, which "
+            "happens when it is rebuilt from a dump. To mark it, run this in any SQLite tool: "
+            f"PRAGMA application_id = {layout.APPLICATION_ID}; PRAGMA user_version = {apparent}; "
+            "PRAGMA journal_mode = WAL;"
         )
     if marked != layout.APPLICATION_ID:
         raise DatabaseError(f"{path} is not a biotrial database")

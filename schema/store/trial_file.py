@@ -111,8 +111,8 @@ class TrialFile(Database):
 
     def _displaced(self, how: str) -> Displaced:
         return Displaced(
-            f"{self.path} was {how} while it was open, so nothing more is stored. Start again on "
-            "the file that is now the trial"
+            f"{self.path} was {how} while it was open, so nothing more is stored. Start again, "
+            "and name the database that is now in use"
         )
 
     def checkpoint(self, reader_seconds: float = 0, *, empty: bool = True) -> bool:

@@ -185,7 +185,7 @@ def test_a_merge_carries_the_scores_to_other_ids(trial, tmp_path):
 
 def test_two_scores_for_one_pair_are_a_conflict_in_a_merge(trial, tmp_path):
     other = trial_at(tmp_path / "other.db", comparisons=pd.read_csv(PAIRS).replace(15.0, 45.0))
-    with pytest.raises(api.BadInput, match=r"offline score 45\.0, and this trial has 15\.0"):
+    with pytest.raises(api.BadInput, match=r"offline score 45\.0, but this database has 15\.0"):
         api.merge(trial, other)
     assert api.merge(trial, other, on_conflict="keep")[0].conflicts
     assert figures(trial) == RIGHT

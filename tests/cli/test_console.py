@@ -272,7 +272,7 @@ def test_what_cannot_be_stored_is_printed_for_log(tmp_path, capsys):
         with box.trial.writing():  # as a disk that hangs
             operator.press("S1 enter space f 1 space 0.7 m")
             waited, box.drained = box.drained, lambda _: (_ for _ in ()).throw(KeyboardInterrupt)
-            with pytest.raises(BiotrialError, match="did not reach the trial"):
+            with pytest.raises(BiotrialError, match="could not be saved to the database"):
                 settle(box)
             box.drained = waited
     other = make_trial(tmp_path, schedule=ENROLLED)

@@ -84,7 +84,7 @@ def test_serve_refuses_what_would_need_state_or_be_unsafe(fleet, postgres, monke
     assert "give --tls-cert" in refusal("--address", "127.0.0.1")
     assert "renews none" in refusal("--new-tokens")
     assert "needs a site's own file" in refusal("--notify", "to.toml")
-    assert "holds no hub yet" in refusal(hub=postgres.new_database())
+    assert "not set up as a hub yet" in refusal(hub=postgres.new_database())
 
 
 def test_it_reads_a_replica_and_outlives_its_restart(postgres, tmp_path, capfd):
@@ -100,7 +100,7 @@ def test_it_reads_a_replica_and_outlives_its_restart(postgres, tmp_path, capfd):
                     step()
                     answers = [client.get(path) for path in (*GUARDED, "/health")]
                     assert {answer.status_code for answer in answers} == {status}
-                    assert ("the hub is away" in answers[0].text) == (status == 503)
+                    assert ("hub cannot be reached" in answers[0].text) == (status == 503)
                     assert PASSWORD not in "".join(answer.text for answer in answers)
                     assert "reader" not in answers[-1].text
                 assert answers[1].json()["site"]["transactions"] > 0

@@ -76,7 +76,7 @@ def test_a_reader_sees_only_its_sites_and_writes_nothing(sites, hub):
 
 
 def test_a_role_that_nothing_confines_is_refused(sites, hub):
-    with pytest.raises(api.BiotrialError, match="nothing confines it"):
+    with pytest.raises(api.BiotrialError, match="its rights cannot be limited"):
         api.allow_on_hub(hub, "owner", sites=["north"])
 
 
@@ -113,7 +113,7 @@ def test_the_migrations_give_the_tables_that_the_classes_declare(hub):
 def test_a_hub_of_a_later_version_is_left_alone(sites, hub):
     query(hub, "UPDATE alembic_version SET version_num = '9999'")
     for arguments in (["analyze"], ["hub-setup"], ["sync", "--site", "north", sites["north"][0]]):
-        assert "a later biotrial" in run(*arguments, hub).stderr
+        assert "a newer version of biotrial" in run(*arguments, hub).stderr
 
 
 def test_a_replica_serves_an_analysis_and_refuses_a_sync(sites, hub, postgres):

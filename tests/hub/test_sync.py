@@ -115,7 +115,7 @@ def test_an_older_copy_is_refused_though_it_has_grown_since(trial, hub, tmp_path
     before = everything_in(hub)
     restore(trial, tmp_path / "copy.db")
     result = run("sync", more(trial, 50, 200), hub, "--site", "north")
-    assert (result.exit_code, "later or another copy" in result.stderr) == (1, True)
+    assert (result.exit_code, "newer or different copy" in result.stderr) == (1, True)
     assert everything_in(hub) == before
 
 

@@ -39,7 +39,7 @@ async def post_attempts(request: Request) -> Response:
     counts = {"added": stored.added, "repeated": stored.repeated, "withdrawn": stored.withdrawn}
     notes = list(receipt.notes)
     if stored.expired:
-        notes.append(f"Left out, as older than the trial's retention keeps: {stored.expired:,}.")
+        notes.append(f"Left out because they are past retention: {stored.expired:,}.")
     return JSONResponse({**counts, "notes": notes})
 
 
@@ -49,7 +49,7 @@ def _refusal(error: BadInput) -> Response:
     place = ", ".join(f"{n} {first[n]!r}" for n in ("row", "field", "value") if first[n])
     count = len(error.problems)
     more = f" ({count:,} problems in all)" if count > 1 else ""
-    detail = f"{place}: {first['message']}{more}. Nothing of the request was stored."
+    detail = f"{place}: {first['message']}{more}. Nothing in the request was stored."
     status = 409 if isinstance(error, Conflict) else 422
     # Escaped, since a value may have been refused for being no valid Unicode.
     body = json.dumps({"detail": detail, "problems": problems})

@@ -33,7 +33,7 @@ export function choosing(link, session, act) {
     const go = () => pick(person);
     const ifDue = () => (too_soon ? ask(`${subject} is not due yet`, too_soon, [[`Begin visit ${visit} anyway`, go]]) : go());
     if (consent === false) return ask(`${subject} has REFUSED consent`, "Nothing is logged for them until the trial has their consent.");
-    if (consent === null) return ask(`${subject} has no consent on record`, "", [["Go on; it will be recorded later", ifDue]]);
+    if (consent === null) return ask(`${subject} has no consent on record`, "", [["Go on, and record their consent later", ifDue]]);
     ifDue();
   }
 

@@ -37,7 +37,7 @@ def connected(hub: Hub) -> Iterator[Link]:
     try:
         settings: dict[str, Any] = _UNLESS_STATED | conninfo_to_dict(hub.address) | hub.secrets
     except psycopg.Error as error:
-        raise UsageError(f"{hub} is not an address that PostgreSQL reads: {_said(error)}") from None
+        raise UsageError(f"{hub} is not a valid PostgreSQL address: {_said(error)}") from None
     settings |= {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
     with _explained(hub), psycopg.connect(**settings) as link:
         if (version := link.info.server_version // 10_000) < OLDEST_SERVER:
@@ -83,13 +83,18 @@ def revision_of(link: Link) -> str | None:
 
 def check_revision(link: Link, hub: Hub) -> None:
     if (found := revision_of(link)) is None:
-        raise DatabaseError(f"{hub} holds no hub yet", Advice("; its owner can run ", SET_UP))
+        raise DatabaseError(
+            f"{hub} is not set up as a hub yet", Advice("; its owner can run ", SET_UP)
+        )
     if found < REVISION:
         raise DatabaseError(
-            f"{hub} was set up by an earlier biotrial", Advice("; its owner can run ", SET_UP)
+            f"{hub} was set up by an older version of biotrial",
+            Advice("; its owner can run ", SET_UP),
         )
     if found > REVISION:
-        raise DatabaseError(f"{hub} was set up by a later biotrial; upgrade this one")
+        raise DatabaseError(
+            f"{hub} was set up by a newer version of biotrial; upgrade biotrial on this machine"
+        )
 
 
 @contextmanager
@@ -106,7 +111,9 @@ def _explained(hub: Hub) -> Iterator[None]:
             Advice(". The hub's owner gives rights with ", allow),
         ) from None
     except errors.ReadOnlySqlTransaction:
-        raise DatabaseError(f"{hub} is read-only, as a replica is; name the main server") from None
+        raise DatabaseError(
+            f"{hub} is read-only, and may be a replica; name the main server"
+        ) from None
     except psycopg.OperationalError as error:
         raise HubUnreachable(f"{hub} cannot be used: {_said(error)}") from None
     except psycopg.Error as error:

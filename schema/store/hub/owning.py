@@ -138,8 +138,8 @@ def revoke(link: Link, role: str) -> None:
         FROM pg_roles r, pg_namespace WHERE rolname = %s AND nspname = %s"""
     if value(link, unconfined, role, SCHEMA):
         raise DatabaseError(
-            f"{quote(role)} owns the hub or is a superuser, so nothing confines it; "
-            "make a role for this purpose alone"
+            f"{quote(role)} owns the hub or is a superuser, so its rights cannot be limited; "
+            "create a separate role for this"
         )
     schemas, whom = SQL(f"{SCHEMA}, {SITES_SCHEMA}"), Identifier(role)
     link.execute(SQL("REVOKE ALL ON ALL TABLES IN SCHEMA {} FROM {}").format(schemas, whom))

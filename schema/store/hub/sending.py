@@ -82,8 +82,9 @@ class SiteWriter:
             self.link.execute(update, (trial, lineage, token, self.id))
         except errors.UniqueViolation:
             raise DatabaseError(
-                "this trial, or the file that it was copied from, is in the hub under another "
-                f"site's name. As {quote(self.name)} too, its records would count twice"
+                "this database, or the file that it was copied from, is already in the hub under "
+                f"another site's name. If it were also synced as {quote(self.name)}, its records "
+                "would count twice"
             ) from None
 
     def unsent_documents(self, documents: Mapping[str, bytes]) -> dict[str, bytes]:

@@ -154,7 +154,7 @@ def test_a_workbook_with_a_title_times_and_a_sheet_of_notes(tmp_path):
     [
         ("", "no hours"),
         ("a,b\nx,1\n", "needs a column"),
-        ("hour,low,high\n8,1,2\n", "no one column"),
+        ("hour,low,high\n8,1,2\n", "no column that is clearly"),
         ("hour,people\n8,1\n9,\n", "write 0"),
         ("hour,people\n8,1\n9,n/a\n", "write 0"),
         ("hour,people\n8,-1\n", "negative"),

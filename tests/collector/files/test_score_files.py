@@ -309,7 +309,7 @@ def test_a_matrix_and_lists_in_a_workbook(tmp_path):
     [
         ((CASES / "spaces-label-score.txt").read_text(), "bob", "labels or scores where"),
         ((CASES / "spaces-label-score.txt").read_text(), "bob-search", "labels or scores where"),
-        ((CASES / "spaces-header.log").read_text(), "bob", "nobody in it is both|not in bob's"),
+        ((CASES / "spaces-header.log").read_text(), "bob", "no line whose claimed|not in bob's"),
         ((CASES / "matrix.csv").read_text(), "labelled-scores", "not labelled scores"),
         ((CASES / "no-header.csv").read_text(), "matrix", "not a matrix"),
         ((CASES / "key-and-scores_scores.txt").read_text(), "matrix", "not a matrix|diagonal"),

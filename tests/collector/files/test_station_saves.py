@@ -40,7 +40,7 @@ def test_undos_and_notes_are_stored_once_and_hold_against_an_older_file(tmp_path
 @pytest.mark.parametrize(
     ("damage", "said"),
     [
-        (lambda text: text[:-20], "line 2 is not as"),
+        (lambda text: text[:-20], "line 2 has changed"),
         (lambda t: t.replace("Kim", ""), "damaged undo"),
     ],
 )

@@ -85,7 +85,7 @@ def test_neighbours_settle_nothing():
 
 def test_a_device_hears_of_a_result_that_was_not_understood():
     (note,) = LiveRows([{"score": 1, "result": "E17"}]).notes
-    assert "'result' is a factor" in note
+    assert "'result' is kept as a factor in rows" in note
 
 
 def test_an_exported_rows_factors_stay_factors():

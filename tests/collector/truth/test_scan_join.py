@@ -158,7 +158,7 @@ def test_searches_are_mated_only_if_the_gate_has_named_everyone(tmp_path):
 
 def test_two_names_for_each_person_are_refused(tmp_path):
     bands = [(at, f"band-{who}", marks) for at, who, marks in PASSAGES]
-    assert "name nobody alike" in refusal(hikvision(tmp_path), scan_log(tmp_path, bands))
+    assert "no person's name in common" in refusal(hikvision(tmp_path), scan_log(tmp_path, bands))
 
 
 def test_a_card_after_failures_is_a_rejection_and_a_card_alone_is_no_failure(tmp_path):
