@@ -208,7 +208,7 @@ def _notes(dataset: Dataset, whole: Figures) -> Iterator[str]:
             dataset.mismatch
         ),
         "Unfinished transactions, counted as undetermined": whole.counts.unfinished,
-        "Verifications of unknown truth, left out of FRR and FAR": (
+        "Verifications not known to be mated or non-mated, left out of FRR and FAR": (
             np.count_nonzero(unknown_truth)
             if known(dataset.mated[dataset.of_kind(Kind.VERIFY)]).any()
             else 0
@@ -237,13 +237,14 @@ def _notes(dataset: Dataset, whole: Figures) -> Iterator[str]:
         map(_FORMAT_1_STAND_IN.fullmatch, dataset.records.names.subjects)
     ):
         yield (
-            "Some stand-ins do not say which run of retention made them, so one person may count "
-            "as several and the intervals may be too narrow."
+            "Retention replaced some identifiers in runs that cannot be told apart, so one "
+            "person may count as several and the intervals may be too narrow."
         )
     if dataset.pieces.among(dataset.people) > 1:
         yield (
-            "Retention has unlinked older records. The count of people is the fewest that there "
-            "can be, and the intervals are wide enough for the same people to be in each part."
+            "Retention has replaced the identifiers in older records, so one person cannot be "
+            "followed through all of them. The count of people is the lowest that it could be, "
+            "and the intervals allow for the same people appearing throughout."
         )
 
 

@@ -142,7 +142,10 @@ class _Evidence:
         """Says how many of its errors only may be, if any."""
         if not (count := self.figure.undetermined):
             return ""
-        said = f"{count:,} undetermined are counted as errors, as against a requirement"
+        said = (
+            f"{count:,} undetermined trials are counted as errors, as they are when a requirement "
+            "is judged"
+        )
         if self.measure.section != "offline":
             return Message(f"{said}: ", self.figure.reason or "", ".")
         listing = Command("pairs", "DB --missing")
@@ -161,11 +164,16 @@ class _Evidence:
         shown = {}
         if "expected" not in stated:
             few = "so few errors" if seen.errors else "no error"
-            notes.append(f"The rate taken is its 50% upper bound, which gives {few} half the time.")
+            notes.append(
+                "The size uses the pilot's 50% upper bound, which is the rate that would give "
+                f"{few} half the time."
+            )
         if named:
             likely |= self._design(tallies)
         else:
-            notes.append("It does not say who made its trials, so its interval may be too narrow.")
+            notes.append(
+                "The pilot does not say who made its trials, so its interval may be too narrow."
+            )
         for name, each in [*_CLUSTERING.items()][: 1 + claim.non_mated]:
             estimate = tallies.estimate(each.statistic) if named else None
             shown[name], likely[name], cautious[name] = each.taken(estimate, seen, claim.power)
@@ -209,12 +217,12 @@ class _Evidence:
             fault = (
                 "is not under"
                 if (seen.value or 0) >= claimed["limit"]
-                else "is too unsure to be clear of"
+                else "is too uncertain to be shown to be under"
             )
             raise BiotrialError(
                 f"the pilot's {self.measure.short}{f' on {where}' * bool(where)}, "
-                f"{percent(seen.value or 0)} ({counts_text(seen)}), {fault} the limit, "
-                "so it gives no size",
+                f"{percent(seen.value or 0)} ({counts_text(seen)}), {fault} the limit, so no test "
+                "size can be worked out from it",
                 Message(". Its ", self.undetermined) if self.undetermined else Advice("."),
                 Advice(" To size for another rate, give ", Option("expected")),
                 Advice("; to leave it out, use ", Option("where")) if where else "",
@@ -243,7 +251,10 @@ class _Clustering:
 
         value = at(0.5)
         if (rate.errors or 0) < FEW_ERRORS:
-            few = Figure(value=value, caution=f"under {FEW_ERRORS} errors say little of it")
+            few = Figure(
+                value=value,
+                caution=f"it is uncertain, because there are fewer than {FEW_ERRORS} errors",
+            )
             return few, max(value, self.usual), max(at(level), self.high)
         method = "the jackknife, leaving out people"
         return Figure(value=value, low=at(0.025), high=at(0.975), method=method), value, at(level)

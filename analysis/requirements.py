@@ -269,7 +269,10 @@ def _verdict(
     elif by_bound and measure.field in ("observed_per_hour", "peak_per_hour"):
         reason = NO_BOUND
     elif by_bound and bound is None:
-        reason = "the result is within the limit, but too few took part to give a bound; test more"
+        reason = (
+            "the result is within the limit, but too few people took part to give a bound; test "
+            "more"
+        )
     elif by_bound and bound is not None and beyond(bound, limit):
         reason = "the result is within the limit, but its bound is not; test more people"
     else:

@@ -80,7 +80,7 @@ class _Scale:
         middles = [np.median(each) for each in (live, mated) if len(each) and np.ptp(each)]
         vouched = len(mated) > 0 and self._agree(mated, marked)
         if not vouched and _sizes_differ(impostor, live, marked):
-            yield f"{stated}, which is another scale. {VOUCH}"
+            yield f"{stated}, so they seem to be on different scales. {VOUCH}"
         if any(self.sign * (np.median(impostor) - each) > 0 for each in (*middles, threshold)):
             better = "higher" if self.sign > 0 else "lower"
             yield (

@@ -90,7 +90,7 @@ class ProbeNames:
                 f"{name} holds no scores" + " of this log's samples" * bool(unknown)
             )
         if more := unknown - len(problems):
-            problems.append(Problem(f"{more:,} more scores have names that the log does not"))
+            problems.append(Problem(f"{more:,} more scores have names that are not in the log"))
         found = {key: each for key, each in found.items() if len(each)}
         return Resolved(found, withdrawn, unknown, problems)
 

@@ -191,7 +191,7 @@ ATTACK_MEASURES = [
     ),
     AttackMeasure(
         "Attacks accepted (IAPAR), worst case",
-        "That of the species and the device on which attacks most often succeeded",
+        "The rate for the kind of attack and the device on which attacks most often succeeded",
         abbreviated="Worst IAPAR",
         key="worst_attack.iapar",
         shown=_HEADLINE,
@@ -205,7 +205,8 @@ ATTACK_MEASURES = [
     ),
     _detection(
         "Attacks not detected (APCER), worst case",
-        "That of the species and the device on which attacks most often went undetected",
+        "The rate for the kind of attack and the device on which attacks most often went "
+        "undetected",
         abbreviated="Worst APCER",
         key="pad.worst.apcer",
         shown=_HEADLINE,

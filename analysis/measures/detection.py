@@ -45,11 +45,11 @@ from biotrial.schema.vocabulary import Caveat, Kind
 WORST = "(worst)"  # the curve of whichever species is worst at each threshold
 NO_SCORES = "the log has no scores from the detector; log pad_score"
 BLANKS = "some presentations have no pad_decision; log no response where the detector gave none"
-UNJUDGED = "the detector's word on these presentations is not logged; log pad_decision"
+UNJUDGED = "the detector's decision on these presentations is not logged; log pad_decision"
 NOTHING_TO_JUDGE = "some presentations have no pad_score to judge at this threshold"
 UNSEEN = "the log cannot show a non-response; log pad_decision, or acquisition"
 UNLABELLED = "no attack is logged, so every presentation is taken to be bona fide"
-REVERSED = "attacks score as the more bona fide, so check which is higher"
+REVERSED = "attacks score as more bona fide than real people do, so check which is higher"
 POINTS = ("eer", *APCER_TARGETS)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from biotrial.analysis.figure import Figure
 
-TOO_FEW = "it takes two or more groups in which the rate is measured"
+TOO_FEW = "it needs two or more groups in which the rate is measured"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ def fairness(
     """`weight` is that of FMR. A group counts only if both its rates are measured."""
     names = sorted(_measured(fmr).keys() & _measured(fnmr).keys())
     if len(names) < 2:
-        absent = Figure.not_measurable("it takes two or more groups with both FMR and FNMR")
+        absent = Figure.not_measurable("it needs two or more groups with both FMR and FNMR")
         return Fairness(fdr=absent, ir=absent, garbe=absent)
     caution = _left_out(len(fmr.keys() | fnmr.keys()) - len(names))
     gap, ratio, gini = 0.0, 1.0, 0.0

@@ -121,7 +121,10 @@ def _gallery(dataset: Dataset, *searched: int) -> tuple[int | None, str]:
     if size := sizes.pop():
         return size, "from the plan"
     if dataset.lists.gallery:
-        return dataset.lists.gallery, "at least: the people whom the log shows enrolled, or lists"
+        return (
+            dataset.lists.gallery,
+            "a minimum, counted from the log's enrolments and candidate lists",
+        )
     return None, Message(
         "not recorded", Advice("; give ", Option("gallery_size"), ", or gallery_size in the plan")
     )
@@ -239,7 +242,7 @@ def predictions(
         ]
     once = next((each for each in found.by_attempts if each.max_attempts == 1), None)
     lacking = Figure.not_measurable(
-        "it takes verifications with FNMR and FMR, or searches in a gallery of known size"
+        "it needs verifications with FNMR and FMR, or searches in a gallery of known size"
     )
     # With no threshold, every miss is to someone else in the gallery, so it grows with the gallery.
     closed_set = BY_RANK_ALONE in (found.fnir.caution or "")

@@ -13,7 +13,7 @@ from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.schema.records import Floats, Ints, known
 
 METHOD = "Student's t, by subject"
-NO_INTERVAL = "it takes differing answers from two people for an interval"
+NO_INTERVAL = "an interval needs at least two people whose answers differ"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,7 +31,9 @@ from biotrial.schema.vocabulary import Caveat, Kind
 NONE_GIVEN = Message(
     "there are no offline scores", Advice("; give them with ", Option("comparisons", "FILE"))
 )
-NO_PROBES = "no offline score sets a mated verification here against another enrolled person"
+NO_PROBES = (
+    "no offline score compares a sample from these mated verifications with another enrolled person"
+)
 NO_THRESHOLD = Message(
     "offline scores need a threshold; ",
     Advice("give ", Option("threshold"), ", or "),

@@ -38,7 +38,7 @@ UNKNOWN_CODES = Message(
     Advice("; read it again with ", Option("map", ("code:CODE", "MEANING"))),
 )
 NO_ACQUISITIONS = "the log cannot show a failed acquisition; log acquisition"
-OF_ACQUIRED = "of acquired samples, as the log cannot show a failed acquisition"
+OF_ACQUIRED = "counts only acquired samples, because the log cannot show a failed acquisition"
 UNGROUPED = "each row of the log is one attempt; log transaction to tell which are retries"
 BARE = "the score file's comparisons belong to no transaction; log these trials at the device"
 NO_VERDICTS = Message(
@@ -408,7 +408,7 @@ class RateEstimator:
         causes = {
             "some transactions lie only partly in this group": rows & dataset.partial,
             "some transactions are unfinished": whole & dataset.unfinished,
-            "this policy asks about attempts that never took place": rest & short,
+            "this policy depends on attempts that never took place": rest & short,
             "if people gave up, log outcome, or state the device's threshold in a plan": (
                 rest & short & ~known(dataset.outcome)
             ),

@@ -140,10 +140,10 @@ class Verification:
         "Generalised FRR (GFRR)", "Counts people who could not enrol as rejected", MATED
     )
     gfar: Figure = minor(
-        "Generalised FAR (GFAR)", "Allows for claimed people who could not enrol", NON_MATED
+        "Generalised FAR (GFAR)", "Allows for the claimed person failing to enrol", NON_MATED
     )
     gfar_both_enrolled: Figure = minor(
-        "GFAR, both enrolled", "Allows for impostors who could not enrol, too", NON_MATED
+        "GFAR, both enrolled", "Also allows for the impostor failing to enrol", NON_MATED
     )
     rejection_rate: Figure = rejections(
         "Rejection rate",

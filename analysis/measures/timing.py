@@ -182,7 +182,9 @@ def throughput(replay: Replay) -> list[Throughput]:
         observed, peak = flows[group]
         rate, most = unknown if unrecorded[group] else of_accepted[group]
         if (observed.value or 0) > BURST * (peak.value or 0):
-            observed = cautioned(observed, "a pace in short bursts; no hour saw so many")
+            observed = cautioned(
+                observed, "this pace was reached only in short bursts, never for a whole hour"
+            )
         capacity = capacities[1][group]
         return Throughput(
             capacity_per_hour=capacities[0][group],
@@ -214,7 +216,9 @@ def _capacity(seconds: float, count: int, left_out: int) -> Figure:
     return Figure(
         value=HOUR / (seconds / count),
         method="3600 over the mean transaction time: one lane, with no gaps",
-        caution=f"leaves out {left_out:,} undetermined, which take longest" if left_out else None,
+        caution=f"leaves out {left_out:,} undetermined transactions, which take longest"
+        if left_out
+        else None,
     )
 
 

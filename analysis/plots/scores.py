@@ -30,8 +30,9 @@ def score_distributions(scales: Panels) -> Chart:
     return Chart(
         title="Score distributions",
         caption=(
-            "The less the genuine and impostor scores overlap, the better the system tells people "
-            "apart. Each of the two adds up to 100%. Any extreme scores are in the end bars."
+            "The less the genuine and impostor scores overlap, the better the system tells "
+            "people apart. Each distribution adds up to 100%. Any extreme scores are in the end "
+            "bars."
         ),
         columns=("device", "score from", "score to", "mated attempts", "non-mated attempts"),
         rows=[

@@ -37,13 +37,13 @@ class Wanted:
         replayed, most = self.of in ("transactions", "searches"), self.points
         searches, points = Option("searches"), Option("points")
         if self.policy.replays and not replayed:
-            raise UsageError("a policy bears only on ", Option("transactions"), " and ", searches)
+            raise UsageError("a policy applies only to ", Option("transactions"), " and ", searches)
         if AnalysisOptions(rank=self.rank).rank != 1 and self.of != "searches":
-            raise UsageError(Option("rank"), " bears only on ", searches)
+            raise UsageError(Option("rank"), " applies only to ", searches)
         if self.corners and self.of not in ("attempts", "pad"):
-            raise UsageError(Option("corners"), " bears only on the curve of attempts or of pad")
+            raise UsageError(Option("corners"), " applies only to the curves `attempts` and `pad`")
         if most is not None and self.of == "cmc":
-            raise UsageError(points, " has no bearing on the CMC")
+            raise UsageError(points, " does not apply to the CMC")
         if most is not None and most < 4:
             raise UsageError(points, " must be at least 4")
         if replayed and (most or 0) > MOST_REPLAYS:

@@ -129,7 +129,7 @@ def try_policies(
         again = next(_try(held, only, apart=True))
         note = f"It was chosen without {holdout:.0%} of the crew, and then measured on them."
         if _bound(again) > (target_far or 0):
-            note += " Their bound does not show the target."
+            note += " On them, its bound does not meet the target."
     if not grid.thresholds and why_not_pooled(dataset):
         one = Option("where", (dividing_column(score_scales(dataset)), "NAME"))
         choose = Advice(" To try thresholds, choose one with ", one, ".")
@@ -301,7 +301,7 @@ def _pace(microseconds: Floats, undetermined: int) -> tuple[Figure, Figure]:
     if not total:
         return (Figure.not_measurable(UNSETTLED if undetermined else NO_DURATIONS),) * 2
     mean = total / int(np.count_nonzero(timed))
-    caution = f"leaves out {undetermined:,} undetermined, which take longest"
+    caution = f"leaves out {undetermined:,} undetermined transactions, which take longest"
     figure = Figure(value=mean, caution=caution if undetermined else None)
     return figure, replace(figure, value=HOUR / mean)
 

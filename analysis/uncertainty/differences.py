@@ -69,7 +69,7 @@ def mean_difference(first: Trials, second: Trials, confidence: Confidence) -> Fi
     value = pulls.means[0] - pulls.means[1]
     figure = Figure(value=value)
     if pulls.freedom < 1:
-        return replace(figure, caution="an interval takes two or more subjects on each side")
+        return replace(figure, caution="an interval needs two or more subjects on each side")
     variance = float(np.square(pulls.first - pulls.second).sum()) + sum(pulls.unnamed)
     pieces = max(first.pieces, second.pieces)
     freedom = max(1.0, pulls.freedom / pieces)

@@ -36,7 +36,8 @@ def beside_verdicts(study: "Study") -> Iterator[Block]:
         )
     elif added := {each.figure for each in analysis.requirements if each.source == ASKED}:
         yield Paragraph(
-            f"{were(len(added), 'requirement')} added for this report, beside those of the plan."
+            f"{were(len(added), 'requirement')} added for this report, in addition to any in the "
+            "plan."
         )
 
 

@@ -15,7 +15,7 @@ from biotrial.schema.records import Mask, known
 from biotrial.schema.trail import Removed
 from biotrial.schema.vocabulary import Kind
 
-NOTE = "What was analysed is what was recorded, less the rows between the two."
+NOTE = "Subtracting the rows in between from what was recorded gives what was analysed."
 
 
 def flow(study: Study) -> Iterator[Block]:
@@ -24,7 +24,8 @@ def flow(study: Study) -> Iterator[Block]:
     ledger, notes = study.source.records.ledger, [NOTE]
     if ledger.withdrawals:
         notes.append(
-            "Erased records are only counted. Whose they were and how they ended is not kept."
+            "Erased records are only counted. Nothing is kept about whose they were or how they "
+            "ended."
         )
     if not study.analysis.audit.removed.erased.complete:
         notes.append("An earlier version of the software erased records without counting them.")
@@ -59,7 +60,7 @@ def flow(study: Study) -> Iterator[Block]:
 def _removed(study: Study) -> Iterator[list[Cell]]:
     removed = study.analysis.audit.removed
     for how, some in {
-        "With imports that were withdrawn": removed.withdrawn,
+        "Removed when imports were withdrawn": removed.withdrawn,
         "Deleted for their age in other trials, merged into this one": removed.deleted_elsewhere,
     }.items():
         if some.transactions or some.attempts or not some.complete:

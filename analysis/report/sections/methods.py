@@ -83,8 +83,9 @@ def _intervals(study: Study) -> str:
         else "The intervals allow for this: they are Clopper–Pearson, on an effective sample size."
     )
     return text + (
-        " Where the records name nobody, they cannot, and may be too narrow. They cover "
-        "only chance. Other kinds of people, places or settings may give other results."
+        " Where the records do not say who took part, the intervals cannot allow for it, and may "
+        "be too narrow. Intervals cover only chance. Other kinds of people, places or settings "
+        "may give other results."
     )
 
 

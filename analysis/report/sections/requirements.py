@@ -36,7 +36,9 @@ INCONCLUSIVE = (
 
 def verdicts(analysis: Analysis) -> Iterator[Block]:
     if not analysis.requirements:
-        yield Paragraph("None was set, so this report gives no verdict.", lead="Requirements.")
+        yield Paragraph(
+            "No requirement was set, so this report gives no verdict.", lead="Requirements."
+        )
         return
     alike: dict[object, list[Verdict]] = defaultdict(list)
     for each in analysis.requirements:
