@@ -116,7 +116,11 @@ def _stored(
 ) -> dict[int, Alert]:
     rows = alerts.current(database, since)
     for *_, fields in rows:  # the plan may have given the device a site since
-        fields["site"] = deployment.sites.get(fields["device"], fields["site"])
+        fields["site"] = (
+            deployment.sites.get(fields["device"])
+            or fields["site"]
+            or deployment.site_of(fields["device"])
+        )
     return {id_: _alert(fields, deployment.clock_of(fields["site"])) for id_, _, fields in rows}
 
 

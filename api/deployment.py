@@ -80,4 +80,4 @@ def site_of_device(database: Database, plan: Plan, device: str) -> str | None:
     if device not in names:
         listed = ", ".join(map(quote, sorted(names)[:20])) + ", …" * (len(names) > 20) or "none"
         raise BiotrialError(f"no device is named {quote(device)}; the database has {listed}")
-    return plan.site_of(device) or acts.last_logged_site(database, device)
+    return plan.site_of(device) or acts.last_logged_site(database, device) or plan.sole_site

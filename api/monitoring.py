@@ -25,6 +25,7 @@ from biotrial.analysis.monitoring.sitetime import (
 )
 from biotrial.analysis.uncertainty.intervals import Confidence
 from biotrial.api.checkpoints import needed_from, resumed, unclocked_attempts
+from biotrial.api.deliveries import known_until, notes_on_files
 from biotrial.api.deployment import (
     acts_by,
     deployment_of,
@@ -36,7 +37,7 @@ from biotrial.api.deployment import (
 )
 from biotrial.api.when import LAST, When
 from biotrial.collector.trials.access import read_trial
-from biotrial.schema.acts import Act
+from biotrial.schema.acts import OF_SERVICE, Act
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError
 from biotrial.schema.hub import Hub, is_hub
@@ -94,11 +95,11 @@ def monitor(
 def monitor_site_alone(trial: Path, when: When, site: str, device: str | None = None) -> Operations:
     """As `monitor`, for someone who may know nothing of the rest of the trial."""
     with read_trial(trial) as database:
-        if when.at == LAST:
+        if up_to_date := when.at == LAST:
             present = When(period="1s", timezone=when.timezone)
             seen = observe(database, present, None, site, alone=True)[0].site.last_seen
             when = replace(when, at=seen and seen.replace(microsecond=0) + timedelta(seconds=1))
-        return observe(database, when, device, site, alone=True)[0]
+        return observe(database, when, device, site, alone=True, every_act=up_to_date)[0]
 
 
 def observe(
@@ -108,9 +109,13 @@ def observe(
     site_name: str | None = None,
     *,
     alone: bool = False,
+    every_act: bool = False,
     brief: bool = False,
 ) -> tuple[Operations, Site]:
-    """`alone` leaves out whatever is said of the whole trial, and so of other sites too."""
+    """`alone` leaves out whatever is said of the whole trial, and so of other sites too.
+
+    `every_act` applies the acts that were recorded after a fixed end too.
+    """
     with database.reading():
         plan = current_plan(database)
         # Devices whose site has no zone are judged by one clock, whichever site is shown.
@@ -119,26 +124,28 @@ def observe(
         clock = SiteClock.of(zone) if (zone := when.timezone or plan.zone_of(place)) else default
         last = latest_time(database) if when.at == LAST else None
         start, end = when.bounds(clock, now() if last is None else _just_after(last))
+        periods, present = Periods(database), when.at is None and when.is_open_ended(clock)
+        heard = known_until(periods, plan, default) if when.at is None else None
         # A day that is over everywhere, and early enough to remember what cleared in the period.
-        day = min(min(end, now()) // DAY - 1, start // DAY + HISTORY_DAYS - 1)
-        periods = Periods(database)
+        day = min(min(end, heard or now()) // DAY - 1, start // DAY + HISTORY_DAYS - 1)
         earliest = min(earliest_needed(start, end, clock), needed_from(day))
         dataset = prepare(periods.load(earliest, end), plan)
-        deployment = deployment_of(
-            dataset, default, acts_by(database, clock, end), heartbeats.begun_before(database, end)
-        )
+        acts = acts_by(database, clock, None if every_act or when.is_open_ended(clock) else end)
+        deployment = deployment_of(dataset, default, acts, heartbeats.begun_before(database, end))
         # A standing alert may have begun, and have its diary entry, at any time.
         diary = events_of(diary_between(database, 0, end), clock)
         diary = [event for event in diary if event.device or not alone]
-        site = Site(dataset, clock, diary, now=now())
+        site = Site(dataset, clock, diary, now=heard or now())
         site = resumed(site, deployment, periods, day)
         deployment = cast(Deployment, site.schedules)
         if site_name is not None and alone:  # a site with no records yet is no mistake
-            site_name = named(site_name, {*deployment.sites.values()}) or site_name
+            site_name = named(site_name, {*plan.sites, *deployment.sites.values()}) or site_name
         elif site_name is not None:
             site_name = find_known_site(database, deployment, site_name)
         result = site.operations(start, end, device, site_name, brief=brief)
         result = deployment.attended(result, site.alerts(end))
+        if present:
+            result = replace(result, notes=[*notes_on_files(periods, result, heard), *result.notes])
         if alone:
             return replace(result, unclocked_attempts=None, future_attempts=None), site
         future = periods.attempts_after(now() + AHEAD)
@@ -185,8 +192,13 @@ def survey(
     diary = {
         *events_of((entry for own in histories for entry in own.diary if entry[0] < end), clock)
     }
+    # Nobody could have recorded a closure by the end of a log that is imported afterwards.
+    late = OF_SERVICE if when.is_open_ended(clock) else ()
     acts = [
-        Act.of(row, clock.zone) for own in histories for row in own.acts if row["recorded"] <= end
+        Act.of(row, clock.zone)
+        for own in histories
+        for row in own.acts
+        if row["recorded"] <= end or (row["action"] in late and row["since"] < end)
     ]
     events = sorted(diary, key=lambda event: (event.happened.timestamp(), event.text))
     deployment = deployment_of(dataset, default, acts, (run for run in beats if run.since < end))

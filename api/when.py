@@ -19,6 +19,10 @@ class When:
     since: datetime | str | None = None  # its start, in place of a length
     timezone: str | None = None  # in place of the plan's
 
+    def is_open_ended(self, clock: SiteClock) -> bool:
+        """Whether it ends with the present or the last record, and so not at any fixed time."""
+        return self.at in (None, LAST) and not clock.month(self.period, None)
+
     def bounds(self, clock: SiteClock, end: int, start: int | None = None) -> tuple[int, int]:
         """`end` and `start` are the defaults; with no start, it is a day long."""
         if self.since is not None and self.period is not None:

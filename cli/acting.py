@@ -1,6 +1,7 @@
 """The commands by which people answer alerts, and say what was done to devices."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -39,6 +40,7 @@ Target = Annotated[
 Note = Annotated[
     str, typer.Option("--why", "--note", metavar="TEXT", help="A note for the record.")
 ]
+ALERTS_SHOWN = 5
 _DONE = {
     "maintenance": "Maintenance of",
     "close": "Closed",
@@ -58,6 +60,22 @@ def _tell(made: Sequence["api.Act"], as_json: bool) -> None:
         print_json({"acts": to_plain(made)})
     else:
         say("\n".join(f"{_DONE[act.action]} {act.target}: {act.terms}." for act in made))
+
+
+def _tell_what_stands(trial: Path, closure: "api.Act") -> None:
+    from biotrial.api.views import site_wording
+
+    standing = api.monitor(trial, api.When(period="1s"), brief=True).alerts
+    ours = [alert for alert in standing if closure.covers(alert.device, alert.site)]
+    for alert in ours[:ALERTS_SHOWN]:
+        why = "Only the closed time is excused."
+        if alert.measure == "silence" and alert.since < closure.since:
+            why += f' To excuse the silence from its start, give --since "{alert.since:%F %R}".'
+        elif alert.measure not in ("silence", "unreachable") and closure.action == "close":
+            why = "A closure excuses only silence."
+        say(f"An alert still stands at {site_wording.alert_text(alert)} {why}")
+    if ours[ALERTS_SHOWN:]:
+        say(f"And {len(ours) - ALERTS_SHOWN:,} more; `biotrial monitor` shows them.")
 
 
 def _one_of(*given: object, names: str = "--device, --site and --all") -> None:
@@ -89,6 +107,8 @@ def _closing(help: str, *, maintenance: bool) -> Callable[..., None]:
             maintenance=maintenance,
         )
         _tell([act], as_json)
+        if not as_json and act.since <= act.recorded:
+            _tell_what_stands(trial, act)
 
     command.__doc__ = help
     return command

@@ -11,6 +11,7 @@ Action = Literal[
     "maintenance", "close", "reopen", "retire", "replace", "acknowledge", "snooze", "accept"
 ]
 CLOSURES = ("maintenance", "close")
+OF_SERVICE = (*CLOSURES, "reopen", "retire", "replace")  # the others answer alerts
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -279,13 +279,20 @@ class Plan(PlanSection):
     def site_of(self, device: str) -> str | None:
         return self.site_named(site) if (site := self.device(device).site) else None
 
+    @property
+    def sole_site(self) -> str | None:
+        """Where a device is if its log does not say: the plan's one site, if that lists none."""
+        if len(self.sites) != 1 or any(device.site for device in self.devices.values()):
+            return None
+        return next(iter(self.sites))
+
     def zone_of(self, site: str | None) -> str | None:
         """None unless the site has a zone of its own."""
         own = self.sites.get(self.site_named(site)) if site else None
         return own.timezone if own else None
 
     def zone_at(self, device: str, logged_site: str) -> str | None:
-        return self.zone_of(self.site_of(tidy(device)) or logged_site)
+        return self.zone_of(self.site_of(tidy(device)) or logged_site or self.sole_site)
 
     def modalities_for(self, device: str) -> dict[str, ModalitySettings]:
         if (own := self.device(device).modalities) is None:

@@ -1,5 +1,7 @@
 """Where each attempt and each device is: as the plan says, or else as the log does.
 
+Where neither says, it is at the plan's sole site, if there is one.
+
 An attempt from a hub is at the site under whose name it was sent.
 """
 
@@ -25,14 +27,16 @@ def site_levels(dataset: Dataset) -> Levels:
             [plan.site_named(level) for level in logged.names],
         )
     )
+    rest = places.setdefault(sole, len(places)) if (sole := plan.sole_site) else UNKNOWN
     if not places:
         return logged
     codes = recode(dataset.transactions.device, planned)[dataset.runs.owner]
-    return Levels(np.where(known(codes), codes, recode(logged.codes, stated)), list(places))
+    codes = np.where(known(codes), codes, recode(logged.codes, stated))
+    return Levels(np.where(known(codes), codes, rest) if sole else codes, list(places))
 
 
 def sites_of_devices(dataset: Dataset) -> dict[str, str]:
-    """A device that the log has at several sites is at the latest."""
+    """Those that are stated. A device that the log has at several sites is at the latest."""
     plan, names = dataset.plan, dataset.records.names.devices
     sites = {device: site for device in (*plan.devices, *names) if (site := plan.site_of(device))}
     if sites.keys() >= {*names} or not (logged := standard_levels(dataset.records, SITE)).names:

@@ -1,7 +1,7 @@
 """The sites of a trial, and what people had done about their devices and alerts by some time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache, cached_property
@@ -12,6 +12,7 @@ from biotrial.analysis.monitoring.incidents import incidents, urgency
 from biotrial.analysis.monitoring.results import Alert, Operations, Watched
 from biotrial.analysis.monitoring.schedules import FOR_EVER, DeviceSchedule, Span
 from biotrial.analysis.monitoring.sitetime import SiteClock
+from biotrial.analysis.monitoring.wording import device_text
 from biotrial.schema.acts import Act, closures
 from biotrial.schema.clock import to_instant
 from biotrial.schema.heartbeats import Heartbeats
@@ -24,9 +25,16 @@ class Deployment:
 
     plan: Plan
     clock: SiteClock  # of devices whose site has no zone
-    sites: Mapping[str, str]  # of each device that has one
+    sites: Mapping[str, str]  # of each device that the plan or the log places
     acts: Sequence[Act] = ()  # in the order of their recording
     heartbeats: Sequence[Heartbeats] = ()
+
+    def site_of(self, device: str) -> str | None:
+        return self.sites.get(device) or self._sole_site
+
+    @cached_property
+    def _sole_site(self) -> str | None:
+        return self.plan.sole_site
 
     def clock_of(self, site: str | None) -> SiteClock:
         zone = self.plan.zone_of(site)
@@ -55,7 +63,7 @@ class Deployment:
             return _closed(DeviceSchedule(clock=clock, site=site, closed=closed), shared)
 
         def of_device(device: str) -> DeviceSchedule:
-            schedule = of_site(self.sites.get(device))
+            schedule = of_site(self.site_of(device))
             if device not in self._by_device:
                 return schedule
             return replace(
@@ -69,6 +77,23 @@ class Deployment:
             )
 
         return {device: of_device(device) for device in devices}
+
+    def unapplied_calendars(self, devices: Iterable[str]) -> Iterator[str]:
+        """A warning, where the plan has holidays that may be meant for devices that lack them."""
+        dated = {name for name, site in self.plan.sites.items() if site.holidays or site.closed}
+        places = {device: self.site_of(device) for device in devices} if dated else {}
+        unused = dated - {*places.values()}
+        if missed := [
+            device
+            for device, site in places.items()
+            if site is None or (unused and site not in self.plan.sites)
+        ]:
+            more = f" and {len(missed) - 3:,} more" * (len(missed) > 3)
+            yield (
+                "The plan's holidays and closed days do not apply to "
+                f"{', '.join(map(device_text, missed[:3]))}{more}. For that, the plan must give "
+                "each device one of its sites."
+            )
 
     def retirement(self, device: str, at: datetime) -> Act | None:
         past = [a for a in self._done(device, "retire", "replace") if _start(a) <= at.timestamp()]
@@ -85,7 +110,7 @@ class Deployment:
         found = defaultdict(list)
         for device in devices:
             if device not in shut and not self.retirement(device, at):
-                found[self.sites.get(device)].append(device)
+                found[self.site_of(device)].append(device)
         return found
 
     def answer(self, alert: Alert) -> Act | None:
@@ -106,7 +131,7 @@ class Deployment:
         return replace(alert, snoozed=act) if act.until else replace(alert, acknowledged=act)
 
     def _local(self, act: Act) -> Act:
-        return act.in_zone(self.clock_of(act.site or self.sites.get(act.device or "")).zone)
+        return act.in_zone(self.clock_of(act.site or self.site_of(act.device or "")).zone)
 
     def attended(self, result: Operations, recent: Sequence[Alert] = ()) -> Operations:
         """With acts and incidents, and with alerts and sites in order of need.
@@ -131,7 +156,7 @@ class Deployment:
         sites = sorted(result.sites, key=natural)
         sites.sort(key=lambda site: need([alert for alert in standing if alert.site == site]))
 
-        places = {None, *map(self.sites.get, result.devices)}
+        places = {None, *map(self.site_of, result.devices)}
         acts = [act for act in self.acts if act.site in places]
         acts = [act for act in acts if act.device is None or act.device in result.devices]
         ids, start = {act.id for act in acts}, result.start.timestamp()

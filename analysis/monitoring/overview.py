@@ -167,6 +167,9 @@ class Site:
         busy = {*compress(names.devices, np.bincount(within.device))} - {
             a.device for a in alerts if a.measure == "silence" and not a.cleared
         }
+        notes = [*self._notes(within), *reach_notes(reach, busy)]
+        if isinstance(self.schedules, Deployment) and device is None and site is None:
+            notes += self.schedules.unapplied_calendars(devices)
         return Operations(
             **vars(period(start, end)),
             name=self.dataset.plan.name,
@@ -187,7 +190,7 @@ class Site:
                 if start <= clock.instant(event.happened) < end
                 and (event.device is None or shown(event.device))
             ],
-            notes=[*self._notes(within), *reach_notes(reach, busy)],
+            notes=notes,
             reach=reach,
         )
 

@@ -234,11 +234,11 @@ def _logged(traffic: Traffic, edges: Sequence[Ints]) -> tuple[int, int]:
 
 
 def _acts(deployment: Deployment, done: Operations, start: int, end: int) -> Iterator[Act]:
-    sites: Mapping[str, str] = deployment.sites
+    site_of = deployment.site_of
     others = (act for act in deployment.acts if act.action not in (*CLOSURES, "reopen"))
     for act in (*closures(deployment.acts), *others):
         lasted = act.action in CLOSURES and act.lasts_beyond(done.start)
         since = to_instant(act.since)
-        ours = any(act.covers(device, sites.get(device)) for device in done.devices)
+        ours = any(act.covers(device, site_of(device)) for device in done.devices)
         if ours and (lasted or since >= start) and since < end:
-            yield act.in_zone(deployment.clock_of(act.site or sites.get(act.device or "")).zone)
+            yield act.in_zone(deployment.clock_of(act.site or site_of(act.device or "")).zone)

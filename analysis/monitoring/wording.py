@@ -12,6 +12,7 @@ from biotrial.schema.clock import now
 from biotrial.schema.vocabulary import MICROSECONDS
 
 ABSENT = "–"  # in a table, for a figure that is not measurable
+BY_FILES = "Records arrive here in files"  # it opens the notes that bear on silence alerts
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 COLUMNS = {each.key: each for each in SITE if SCREEN in each.shown}  # of the table of devices
 _CAUSES = {"non-match": "not recognised", "failed acquisition": "no usable sample"}

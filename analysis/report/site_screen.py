@@ -37,9 +37,9 @@ LABEL, SCALE = 15, 13  # columns beside a trend
 
 
 def site_screen(result: Operations, width: int) -> Document:
-    notes = [
-        Paragraph(note, tone="muted") for note in (*wording.absences(result.site), *result.notes)
-    ]
+    urgent = [note for note in result.notes if note.startswith(wording.BY_FILES)]
+    others = [note for note in result.notes if note not in urgent]
+    notes = [Paragraph(note, tone="muted") for note in (*wording.absences(result.site), *others)]
     if result.last_record:
         at_last = Message("To see the period up to that record, give ", Option("at", "last"), ".")
         notes.append(Paragraph(at_last))
@@ -50,6 +50,7 @@ def site_screen(result: Operations, width: int) -> Document:
     return screen(
         f"{title}: {wording.period_text(result)}",
         _alerts(result),
+        [Paragraph(note, tone="unsure") for note in urgent],
         _sites(result) if len(result.sites) > 1 else (),
         _devices(result) if result.site.last_seen else (),
         *(busy if result.site.transactions else ()),

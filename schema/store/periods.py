@@ -167,6 +167,12 @@ class Periods:
         found = (rows["transaction"][np.isin(rows["started"], instants)] for rows in timed)
         return np.unique(np.concatenate([np.empty(0, np.int32), *found]))
 
+    def transactions_with_time(self, instant: int) -> list[int]:
+        """The ids of those that were logged with this time, or whose attempts were."""
+        tables = self.transactions, self.attempts
+        found = (ids for blocks in tables for ids in blocks.owners_between(instant, instant + 1))
+        return sorted({id_ for ids in found for id_ in ids.tolist()})
+
     def earliest(self, start: int = -(2**62)) -> int | None:
         """No transaction starts between `start` and this. None if none starts later."""
         times = [

@@ -105,7 +105,8 @@ def derive_for_views(database: Database) -> None:
         device = _UNLISTED if name is None else name
         with suppress(UsageError):  # its rules may be sound only for the devices that it lists
             policy = plan.policy_for(device, Kind.VERIFY)
-            database.execute(insert, (name, plan.site_of(device), policy.text, zone))
+            site = plan.sole_site if name is None else plan.site_of(device)
+            database.execute(insert, (name, site, policy.text, zone))
     database.execute("DELETE FROM zone_offsets")
     for each in sorted({zone} if zone else _imported_zones(database)):
         add_offsets(database, each)

@@ -38,7 +38,7 @@ class PlannedDeviceRow(Row, table=True):
     __tablename__ = "planned_devices"
 
     device: str | None = Field(default=None, unique=True)  # NULL for any that it does not list
-    site: str | None = None
+    site: str | None = None  # with no device, the plan's sole site, which a logged one overrules
     policy: str  # of its verifications and searches, as a JSON object
     timezone: str | None = None  # the whole trial's
 

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from deployments import branches, planned, set_clock
+from reports import html_report
 from sites import day, gate, named, rejecting, stored
 from support import run
 
@@ -151,3 +152,25 @@ def test_accepting_a_level_says_that_the_limit_is_still_passed(tmp_path, monkeyp
     said = " ".join(run("accept", trial, "A", "--why", "Stricter").stdout.split())
     assert "An alert still stands at A: Rejections are at" in said
     assert "over the limit of 8.00%" in said
+
+
+def test_a_closure_dated_back_counts_for_a_log_that_ended_before_it(tmp_path, monkeypatch):
+    trial = stored(tmp_path / "site.db", gate(8), gate(9, device="B", seed=1))
+    set_clock(monkeypatch, day(9, 7))
+    assert alerting(trial, at="last") == ["A"]
+    api.take_out_of_service(trial, device="A", since=day(8), why="Painting")
+    assert alerting(trial, at="last") == []
+    assert not api.operations(api.load(trial), trials=[trial]).alerts
+    assert alerting(trial, at=day(8, 18)) == ["A"]
+    fixed = html_report(tmp_path, trial, "--period", "7d", "--at", "2026-03-10T18:00Z")
+    assert "recorded after the period" in fixed.row("Faults", "A")[-1]
+
+
+def test_a_closure_that_leaves_an_alert_says_how_to_end_it(trial):
+    close = ["close", trial, "--device", "gate-1", "--why", "Shut"]
+    said = " ".join(run(*close).stdout.split())
+    assert "An alert still stands at gate-1: No transactions since" in said
+    since = said.partition('--since "')[2][:16]
+    assert since.startswith("2026-03-10 11:5")
+    assert "still stands" not in run(*close, "--since", since).stdout
+    assert alerting(trial) == ["door-1", "gate-2"]

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 import pandas as pd
 import pytest
 from deployments import PLAN, branches, planned, set_clock
+from serving import query
 from sites import day, gate, stored
 from support import run
 
@@ -121,3 +122,26 @@ def test_a_row_in_the_future_is_not_the_last(tmp_path, monkeypatch):
     set_clock(monkeypatch, day(20))
     assert api.monitor(trial, api.When(at="last")).end.date() == day(2).date()
     assert api.operations(api.load(trial), api.When(period="7d")).end.date() == day(2).date()
+
+
+ONE_SITE = '[sites.hall]\ntimezone = "Asia/Dubai"\nclosed = [2026-03-10]\n'
+
+
+def test_a_plans_only_site_has_the_devices_that_nothing_else_places(tmp_path):
+    open_days = [*range(8), 9]
+    elsewhere = gate(open_days, device="B", seed=1).assign(site="annex")
+    trial = stored(planned(tmp_path / "site.db", ONE_SITE), gate(open_days), elsewhere)
+    when = api.When(at=day(8, 17))
+    for result in (api.monitor(trial, when), api.operations(api.load(trial), when)):
+        assert [alert.device for alert in result.alerts] == ["B"]
+        assert [own.site for own in result.devices.values()] == ["hall", "annex"]
+        assert not any("holidays" in note for note in result.notes)
+    places = query(trial, "SELECT DISTINCT device, site FROM corrected_transactions ORDER BY 1")
+    assert places == [("A", "hall"), ("B", "annex")]
+    assert len(api.load(trial, where={"site": "hall"}).transactions) == len(gate(open_days))
+
+
+def test_holidays_that_reach_no_device_are_pointed_out(tmp_path):
+    trial = stored(planned(tmp_path / "site.db", ONE_SITE + "[sites.annex]"), gate(2))
+    notes = " ".join(api.monitor(trial, api.When(at="last")).notes)
+    assert "holidays and closed days do not apply to A." in notes

@@ -23,7 +23,8 @@ _SPELLINGS = ", ".join(
 )
 _SITE = f"""coalesce(t.site, (SELECT logged FROM (SELECT coalesce({_SPELLINGS}) AS logged
         FROM _attempts WHERE transaction_id = t.id ORDER BY place {ONCE})
-    WHERE lower(logged) NOT IN {tuple(sorted(NOBODY))}))"""
+    WHERE lower(logged) NOT IN {tuple(sorted(NOBODY))}),
+    (SELECT site FROM planned_devices WHERE device IS NULL))"""
 _SHOWS_ERRORS = f"NOT {has(Caveat.SUCCESSES_ONLY | Caveat.UNKNOWN_CODES)}"
 _COUNTED = f"t.presented AND {_SHOWS_ERRORS}"
 # A row that only says that the person gave up is no presentation.

@@ -84,7 +84,7 @@ _UNFINISHED = f"t.recorded IS NULL AND {has(Caveat.UNFINISHED)}"
 _LONGEST = f"""json_extract((SELECT json_group_object(kind || '', longest) FROM (
     SELECT t.kind, max(a.number) AS longest FROM {_LOG} GROUP BY 1)), '$.' || t.kind)"""
 _RULED = f"""SELECT t.*, r.threshold, r.distance, r.time_limit, r.pad_blocks, r.own_scales,
-    r.all_attempts, p.site, {_FOLLOWED} AS followed,
+    r.all_attempts, iif(p.device IS NULL, NULL, p.site) AS site, {_FOLLOWED} AS followed,
     iif({_ALONE}, 1, coalesce(r.matches, 1)) AS matches,
     iif({_ALONE}, 0, r.free_fta) AS free_fta,
     iif({_ALONE}, 0, r.all_must_match) AS all_must_match,
