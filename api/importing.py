@@ -48,13 +48,10 @@ def import_files(
             plan = current_plan(database)
     options, paths = in_site_zone(read, plan), [Path(file) for file in files]
     # Before the trial is held, since a pipe may be idle for hours.
-    sources = read_files(paths, options, progress)
-    if from_path:
-        pattern = PathPattern(from_path)
-        if options.site_zone:
-            sources = (
-                s for p in paths for s in read_files([p], pattern.reading(options, p), progress)
-            )
+    pattern = PathPattern(from_path) if from_path else None
+    own_options = pattern.reading if pattern and options.site_zone else None
+    sources = read_files(paths, options, progress, own_options)
+    if pattern:
         sources = pattern.applied_to_each(sources, paths)
     scores = open_comparisons(comparisons, options, with_logs=bool(paths))
     if not (scans := scan_file(truth, options, alone=not (paths or scores), skip_bad=skip_bad)):

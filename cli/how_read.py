@@ -11,8 +11,13 @@ if TYPE_CHECKING:
 COLUMNS_SHOWN = 30
 
 
-def tell_how_read(source: "Source") -> None:
-    """Quiet when every column had its standard name, and there is nothing to note."""
+def tell_how_read(source: "Source", after: "Source | None" = None) -> None:
+    """Quiet when every column had its standard name, and there is nothing to note.
+
+    It is quiet too about a file that was read just like the one that it comes `after`.
+    """
+    if after and (after.headers, after.notes) == (source.headers, source.notes):
+        return
     from biotrial.api.reading import column_named
 
     read = [(header, column_named(name), name) for name, header in source.headers.items()]

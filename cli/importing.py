@@ -113,8 +113,8 @@ def import_(
             )
 
     imported, reading = asking([*files, *comparisons], reading, store, saves=not save_mapping)
-    for one in imported:
-        tell_how_read(one.source)
+    for place, one in enumerate(imported):
+        tell_how_read(one.source, after=imported[place - 1].source if place else None)
         tell_stored(one)
         for problem in one.problems[:PROBLEMS_SHOWN]:
             warn(Message("  ", problem.located))

@@ -57,9 +57,20 @@ _LOOSE = {
 }
 _PERSONAL = (
     r"((participant|subject|person|user|employee|volunteer|first|last|full|given|family|middle"
-    r"|sur|fore)?name|email(address)?|(tele|mobile)?phone(no|number)?|card(no|number)"
+    r"|sur|fore|staff|member|visitor|student|cardholder)?name|cardholder|email(address)?"
+    r"|(tele|mobile)?phone(no|number)?|(card|fob|credential)(no|number|num|id)|pin(no|number|code)"
     r"|dateofbirth|birthdate|dob|(home|postal)address|passport(no|number))"
 )
+_STAFF = "staff|employee|emp|personnel|payroll|worker|member|student|visitor|badge"
+_STAFF_NUMBER = rf"({_STAFF}|cardholder|user|person)(no|number|num|nr|id|code|ref)"
+PEOPLE = ("subject", "claimed")
+_DOORS = "device reader terminal turnstile lane door gate entrance accesspoint"
+# Where a file has no `device`, the first of these stands for it.
+DOORS = [
+    place + ending for place in _DOORS.split() for ending in ("", "name", "id", "no", "number")
+]
+# Where no other column says how the attempts went, one of these may.
+EVENTS = {"event", "eventtype", "eventname", "eventdescription", "eventresult", "accessresult"}
 SECONDS_IN = {
     **dict.fromkeys(["s", "sec", "secs", "seconds"], 1.0),
     **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e-3),
@@ -126,7 +137,21 @@ def understand(header: str) -> Header:
 
 @lru_cache(maxsize=4096)
 def is_personal(header: str) -> bool:
-    return re.fullmatch(_PERSONAL, key(header)) is not None
+    return re.fullmatch(_PERSONAL, _unremarked(header)) is not None or is_staff_number(header)
+
+
+def is_staff_number(header: str) -> bool:
+    """Such as `Staff No` or `Employee ID`, where the log has no name of its own for it."""
+    return bool(re.fullmatch(_STAFF_NUMBER, _unremarked(header))) and not understand(header).field
+
+
+def may_name_people(header: str) -> bool:
+    """A staff number, or a bare word such as `Badge`, of which only the values can tell."""
+    return is_staff_number(header) or re.fullmatch(_STAFF, _unremarked(header)) is not None
+
+
+def _unremarked(header: str) -> str:
+    return key(re.split(r"[(\[]|#\d+$", header)[0])
 
 
 COUNTS = {"attempts", "tries", "attemptsused", "attemptcount", "numberofattempts", "noofattempts"}

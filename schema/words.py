@@ -108,4 +108,5 @@ CHOICES = {name: [term.word for term in terms] for name, terms in TERMS.items()}
 CHOICES["decision"] = ["non-match", "match", "FTA", "abandoned", "timeout", "error"]
 CHOICES["result"] = CHOICES["decision"]
 CHOICES[PAD_DECISION] = ["attack", "bona fide", "no response"]
+CHOICES["method"] = ["face", "finger", "palm", "iris", "card", "PIN"]
 CHOICES["impostor"] = CHOICES["fta"] = CHOICES["mated"]

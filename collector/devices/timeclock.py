@@ -176,7 +176,8 @@ def _unfolded(days: Cells, punches: dict[str, pa.Array], options: ReadOptions) -
     cells = days.take(rows)
     columns = {**cells.columns, "time": written, "punch": pa.array(list(punches)).take(which)}
     cells = with_times(replace(cells, columns=columns))
-    time, clock = cells.columns["time"], Clock(None, Dates(options.date_order))
+    dates = Dates(options.date_order, usual=options.usual_date_order)
+    time, clock = cells.columns["time"], Clock(None, dates)
     # Reports write "-", "Absent" or 00:00 for no punch, and a lone punch as both first and last.
     absent = ~raw.matching(written, r"[1-9]")
     wall = clock.parse(raw.nulled(time, absent), day=None, after=None, utc=True).values

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from biotrial.collector.files import cells as raw
+from biotrial.collector.files import methods
 from biotrial.collector.files.candidates import parse_candidates
 from biotrial.collector.files.cells import Cells, Unsettled, by_level, mask, nulled
 from biotrial.collector.files.columns import shown
@@ -16,12 +17,14 @@ from biotrial.collector.files.continuation import fill_down, has_gaps
 from biotrial.collector.files.dates import Dates
 from biotrial.collector.files.detector import read_pad_scores, unknown_decisions
 from biotrial.collector.files.failures import SentinelScores, translated_scores
+from biotrial.collector.files.headers import TELLING
 from biotrial.collector.files.layout import RESULTS, Layout
 from biotrial.collector.files.names import NameReader, refuse_lookalikes
 from biotrial.collector.files.numbers import Numbers, Parsed, floats
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.results import read_words
 from biotrial.collector.files.site_zone import zones_of_rows
+from biotrial.collector.files.targets import person_named
 from biotrial.collector.files.times import Clock, Zones
 from biotrial.collector.files.unknown_words import ADVICE, UnknownWords
 from biotrial.collector.ingest.source import Chunk
@@ -62,11 +65,13 @@ class Converter:
         self._unknown = UnknownWords()
         self._sentinels: SentinelScores = kept("sentinels", SentinelScores())
         self.key_prefix = f"{label}:" if label and options.keys_per_file else ""
-        self._clock = Clock(options.zone(), kept("dates", Dates(options.date_order)))
+        dates = Dates(options.date_order, usual=options.usual_date_order)
+        self._clock = Clock(options.zone(), kept("dates", dates))
         numbers = {name: Numbers(options.decimal) for name in (*FIELDS, PAD_SCORE)}
         self._numbers: dict[str, Numbers] = kept("numbers", numbers)
         # A result that the user gave to every row is no record of which attempts failed.
         self._successes_only = bool(RESULTS & options.set.keys())
+        self._method: str | None = None  # the factor that tells cards and PINs from biometrics
         self._patient = False
         self._faults: list[tuple[str, str, Mask]] = []  # field, message, rows
 
@@ -105,7 +110,7 @@ class Converter:
             self._sentinels.check()
         if self._unknown.counts:
             if self.options.list_unknown_words or self._unknown.are_most_results:
-                headers = {standard_factor(k) or k: shown(v) for k, v in self.headers.items()}
+                headers = {self._coded_as(k): shown(v) for k, v in self.headers.items()}
                 raise self._unknown.refusal(headers)
             self.note(self._unknown.note())
 
@@ -130,7 +135,12 @@ class Converter:
             refuse_lookalikes(log)
         unacquired = self._quantities(given, log)
         self._times(given, log, zones_of_rows(self.options, given, factors))
+        if self._clock.dates.is_borrowed:
+            first = "day" if self._clock.dates.order == "dmy" else "month"
+            self.note(f"Its dates are read with the {first} first, as the other files show.")
         log |= read_words(given, unacquired, self._fault)
+        if not self.layout.exact and given.keys() & TELLING:  # a scan tells of no attempt
+            self._mark_fallbacks(factors, log)
         if "caveats" in given:
             bits = by_level(given["caveats"], caveat_bits, np.int16)
             self._fault("caveats", f"is not a list of {', '.join(CAVEATS)}", bits < 0)
@@ -149,6 +159,29 @@ class Converter:
         log["line"] = pa.array(cells.lines)
         return Chunk(pa.table(log), [*cells.problems, *self._problems(cells, given | factors)])
 
+    def _mark_fallbacks(self, factors: dict[str, pa.Array], log: dict[str, pa.Array]) -> None:
+        if self._method is None:
+            as_told = {name for name, column in self.options.map.items() if name == column}
+            shown = (
+                name
+                for name, column in factors.items()
+                if name not in as_told and methods.shows_other_methods(name, column)
+            )
+            self._method = next(shown, None)
+        if self._method is None or self._method not in factors:
+            return
+        used = methods.read_methods(factors[self._method])
+        self._fault(self._method, ADVICE[methods.METHOD], used == methods.STRANGE)
+        log["kind"] = methods.with_fallbacks(log.get("kind"), used)
+        self.note(
+            f"Rows with a card or PIN under {quote(self.headers[self._method])} are counted "
+            "apart, and not as biometric attempts."
+        )
+
+    def _coded_as(self, name: str) -> str:
+        """The name under which a column's words are listed and mapped."""
+        return methods.METHOD if name == self._method else standard_factor(name) or name
+
     def _detector(self, factors: dict[str, pa.Array]) -> None:
         """An export holds whatever its trial does, which may be from before these were checked."""
         for name, column in () if self.is_export else factors.items():
@@ -161,7 +194,7 @@ class Converter:
     def _count_unknown_words(self, given: dict[str, pa.Array], lines: Ints) -> None:
         self._unknown.rows += len(lines)
         for name, message, rows in self._faults:
-            field = standard_factor(name) or name
+            field = self._coded_as(name)
             if message is ADVICE.get(field) and name in self.layout.fields | self.layout.factors:
                 self._unknown.add(field, given[name].filter(rows), lines[rows])
 
@@ -208,7 +241,10 @@ class Converter:
         headed = [field for field, header in self.headers.items() if key(header) == key(name)]
         if standard := standard_factor(name):
             headed += [own for own in present if standard_factor(own) == standard]
-        return next(filter(present.__contains__, [field_named(name), *alike, *headed]), name)
+        if name == methods.METHOD:
+            factors = (own for own in present if own not in FIELDS)
+            headed += [own for own in factors if methods.is_method(own, present[own])]
+        return next(filter(present.__contains__, [person_named(name), *alike, *headed]), name)
 
     def note(self, *parts: Part) -> None:
         if (note := Message(*parts)) not in self.notes:

@@ -1,6 +1,7 @@
 """Calendar dates. The order of day and month comes from the file or the user, never a guess."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
@@ -20,6 +21,9 @@ DOTTED = re.compile(r"\d\d\.\d\d\.\d{4}")
 class Dates:
     order: str | None = None
     dots_are_day_first: bool = False  # unless a date shows otherwise
+    usual: Callable[[], str | None] | None = None  # the order that the files beside it show
+    is_shown: bool = False  # by one of its own dates
+    is_borrowed: bool = False  # from `usual`
 
     def days(self, column: pa.Array) -> Floats:
         """Days since 1970; NaN for what is no date."""
@@ -41,7 +45,7 @@ class Dates:
             next(iter(o)): text for text, o in zip(written, orders, strict=True) if len(o) == 1
         }
         if len(shown) == 1:
-            (self.order,) = shown
+            (self.order,), self.is_shown = shown, True
             return
         if shown:
             raise Unsettled(
@@ -51,13 +55,19 @@ class Dates:
             )
         for text, order in zip(written, orders, strict=True):
             if len(set(order.values())) > 1:
+                if self.usual and (usual := self.usual()):
+                    self.order, self.is_borrowed = usual, True
+                    return
                 if self.dots_are_day_first and DOTTED.fullmatch(text):
                     self.order = "dmy"
                     return
                 raise Unsettled(
                     f"the date {quote(text)} could be {order['dmy']:%d %B} or {order['mdy']:%d %B}"
                     ", and no other date settles it",
-                    advise(". Add {date_order:dmy} or {date_order:mdy}."),
+                    advise(
+                        ". Add {date_order:dmy} if the day comes first, or {date_order:mdy} if "
+                        "the month does."
+                    ),
                     Question(
                         f"Which day is {quote(text)}?",
                         {f"{order[name]:%d %B}": name for name in ("dmy", "mdy")},

@@ -15,15 +15,15 @@ ROLES = {
     "the result of each attempt": "decision",
     "the score": "score",
     "the time": "time",
-    "the person's pseudonym": "subject",
+    "the person's number or code": "subject",
     "the identity claimed": "claimed",
     "whether it was a mated trial": "mated",
-    "the device": "device",
+    "the device or door": "device",
 }
 NOT_NEEDED = "something else, or a person's name"
 NAME_ONE = advise(
-    ". Name one with {map:score=COLUMN} or {map:decision=COLUMN}, or the file's format with "
-    "{format}."
+    ". Name the one that does with {map:decision=COLUMN}, or one of match scores with "
+    "{map:score=COLUMN}."
 )
 NUMBER_THEM = advise(
     ". Add {map:FIELD=NUMBER} for each that is needed: score or decision, and time, subject, "
@@ -41,15 +41,15 @@ def no_results(cells: Cells, fields: dict[str, str]) -> Unreadable:
     found = _suggestions(samples)
     if has_header(cells):
         cause = (
-            "no column says how the attempts went: there is no score, decision, acquisition, "
-            f"outcome or candidates among {listed(cells)}"
+            "biotrial cannot tell which column says whether each attempt passed or failed. The "
+            f"columns are {listed(cells)}"
         )
         advice = [NAME_ONE]
     else:
         cause = f"it has no header, so name its columns by number: they are {listed(cells)}"
         advice = [NUMBER_THEM]
-        if found:
-            advice.append(advise(" The values suggest" + " {}" * len(found) + ".", *found))
+    if found:
+        advice.append(advise(" The values suggest" + " {}" * len(found) + ".", *found))
     if not (found or fields.keys() - {"subject"}):  # times, people and results make it a log
         columns = list(samples.values())
         if len(columns) > 2 and all(map(_is_numeric, columns[1:])):

@@ -1,16 +1,19 @@
 """Which column holds which field. A doubt is settled by the values, or put to the user."""
 
 import re
+import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
+from biotrial.collector.files import access_columns as access
 from biotrial.collector.files.cells import Cells, Unreadable, by_level, filled, levels, matching
 from biotrial.collector.files.columns import find_column, has_header
 from biotrial.collector.files.headers import TELLING, names_a_result
 from biotrial.collector.files.hints import no_results
+from biotrial.collector.files.methods import BIOMETRIC, methods_among
 from biotrial.collector.files.numbers import stated
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import Question, advise, mapped
@@ -20,17 +23,19 @@ from biotrial.schema.headers import (
     COUNTS,
     FIELDS,
     LOOSE,
+    PEOPLE,
     PLACE,
     SECONDS_IN,
     STANDARD,
     TIMES,
+    column_named,
     is_personal,
     key,
     names_pad_result,
     understand,
 )
 from biotrial.schema.log import LOG
-from biotrial.schema.vocabulary import Decision
+from biotrial.schema.vocabulary import Decision, Kind
 from biotrial.schema.words import (
     MISSING,
     OF_AN_ATTEMPT,
@@ -80,6 +85,8 @@ class Layout:
         self._doubt_vague_words(new, cells)
         if not self.exact and (not self._tells_results() or self._lacks_scores(cells)):
             self._take_unknown_results(new, cells)
+        if not self.exact and has_header(cells):
+            self._take_access_columns(new, cells)
         if self.fields.get("result") in new and "result" not in self._mapped():
             self._settle_result(cells)
         for header in new:
@@ -106,6 +113,27 @@ class Layout:
         if len(headed) == 1 and headed[0] not in self.fields.values():
             self.fields["result"] = headed[0]
 
+    def _take_access_columns(self, new: list[str], cells: Cells) -> None:
+        free = {h: cells.columns[h] for h in new if h not in self.fields.values()}
+        placed = {*self.fields, *self.options.set}
+        # Beside `claimed`, a subject would make ground truth of ids that may be of two kinds.
+        if placed.isdisjoint(PEOPLE) and (person := access.person_column(free)):
+            self.fields["subject"] = person
+        if not self._tells_results() and (event := access.event_column(free)):
+            self.fields["result"] = event
+        doors = access.door_columns(free)
+        if not doors and "device" not in placed:
+            for header in (h for h in free if key(h) in access.PLACES):
+                cause = "No column names the device, so all rows count as one device's."
+                self._note(cause, f"If {quote(header)} names it", mapped("device", header))
+        if not doors or "device" in (*self.options.map, *self.options.set):
+            return
+        device = self.fields.setdefault("device", doors[0])
+        if device in cells.columns and not understand(device).standard:
+            for door in doors:
+                if door != device:
+                    access.refuse_merged_doors(device, door, cells.columns)
+
     def _mapped(self) -> dict[str, str]:
         return {self.renamed.get(name, name): column for name, column in self.options.map.items()}
 
@@ -121,9 +149,24 @@ class Layout:
             placed = name in self.fields or name in self.factors
             if not (found := find_column(cells, wanted, required=not placed)):
                 continue
+            if not (self.exact or column_named(name)):
+                self._check_factor(name, found[0], cells.columns[found[0]])
             (self.fields if name in FIELDS else self.factors)[name] = found[0]
             told.add(found[0])
         return [header for header in new if header not in told]
+
+    def _check_factor(self, name: str, header: str, column: pa.Array) -> None:
+        """Retention clears the fields that name people, and leaves factors as they are."""
+        if _identifies(header, column) or access.holds_people(name, column):
+            raise Unreadable(
+                f"the column {quote(header)} identifies people. Under the name {quote(name)}, it "
+                "would stay in the records when people's identifiers are removed",
+                advise(". Use {} instead, or leave the column out ", mapped("subject", header)),
+                advise("with {}.", Option("ignore", shlex.quote(header))),
+            )
+        if is_personal(header) and name not in self.factors:
+            cause = f"{quote(header)} looks like personal details, which retention will not remove."
+            self._note(cause, "If it says who each person is", mapped("subject", header))
 
     def _claim(self, header: str, column: pa.Array) -> str | None:
         """The field that a column's name and values both speak for."""
@@ -141,6 +184,8 @@ class Layout:
         if name and name != "result":
             return name if self._fit(name, column) > 0 else None
         loose = LOOSE.get(key(header), ("result", "mated") if name else ())
+        if "kind" in loose and _mixes_methods(column):
+            return None
         return next((name for name in loose if self._fit(name, column) >= 0.5), None)
 
     def _fit(self, name: str, column: pa.Array) -> float:
@@ -275,10 +320,10 @@ class Layout:
             self.notes.append("`excluded` is not read: it neither excludes nor reinstates a row.")
         elif self.exact:
             self.factors[header] = header
-        elif is_personal(header):
+        elif is_personal(header) or self._names_people_too(header, column):
             self.left_out.add(header)
             cause = f"{quote(header)} looks like personal details, and is not stored."
-            self._note(cause, "If it holds pseudonyms", mapped("subject", header))
+            self._note(cause, "To tell people apart by it", mapped("subject", header))
         elif UNNAMED.fullmatch(header) or STANDARD.get(key(header)) in self.fields:
             self.left_out.add(header)
             if filled(column).any():
@@ -292,6 +337,11 @@ class Layout:
                     f"{quote(header)} is kept as a factor, because its values are not understood."
                 )
                 self._note(cause, "If it says how attempts went", mapped("result", header))
+
+    def _names_people_too(self, header: str, column: pa.Array) -> bool:
+        """Beside the log's own `subject`, a `user` is whoever ran the program."""
+        is_login = key(header) == "user" and key(self.fields.get("subject", "")) == "subject"
+        return _identifies(header, column) and not (is_login or key(header) in STANDARD)
 
     def _note(self, cause: str, condition: str, option: Option) -> None:
         self.notes.append(Message(cause, Advice(f" {condition}, add ", option, ".")))
@@ -316,6 +366,18 @@ def _either(header: str, meanings: dict[str, str]) -> Unreadable:
 def _which(header: str, meanings: dict[str, str]) -> Question:
     choices = {meaning: f"{name}={header}" for meaning, name in meanings.items()}
     return Question(f"What does the column {quote(header)} hold?", choices)
+
+
+def _identifies(header: str, column: pa.Array) -> bool:
+    return understand(header).field in PEOPLE or access.holds_people(header, column)
+
+
+def _mixes_methods(column: pa.Array) -> bool:
+    """`Card` and `PIN` are kinds too, but beside `Face` they are methods."""
+    kinds = {
+        WORDS["kind"].get(plain(word or "")) for word in levels(column)[1][:SAMPLE].to_pylist()
+    }
+    return BIOMETRIC in methods_among(column) and kinds <= {None, Kind.FALLBACK}
 
 
 def _only(column: pa.Array, words: Collection[str]) -> bool:

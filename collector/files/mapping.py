@@ -12,6 +12,7 @@ from biotrial.schema.errors import BiotrialError, UsageError
 from biotrial.schema.output import private_output
 
 OF_ONE_RUN = ("as_new", "clock_resets", "key", "list_unknown_words")
+NOT_TYPED = {"site_zone", "usual_date_order", "settled"}
 
 
 def load_mapping(path: Path) -> ReadOptions:
@@ -19,9 +20,7 @@ def load_mapping(path: Path) -> ReadOptions:
 
     try:
         settings = tomllib.loads(path.read_text("utf-8-sig"))
-        if unknown := sorted(
-            settings.keys() - (vars(ReadOptions()).keys() - {"site_zone", "settled"})
-        ):
+        if unknown := sorted(settings.keys() - (vars(ReadOptions()).keys() - NOT_TYPED)):
             raise BiotrialError(f"{path}: {unknown[0]!r} is not a reading option")
         return TypeAdapter(ReadOptions).validate_python(settings)
     except ValidationError as error:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any
 
+from biotrial.collector.files.targets import person_named, target_named
 from biotrial.schema.advice import Option
 from biotrial.schema.clock import time_zone
 from biotrial.schema.errors import UsageError, quote
-from biotrial.schema.headers import field_named
 
 FORMATS = (
     *("csv", "tsv", "spaces", "excel", "json", "jsonl", "parquet", "wide"),
@@ -30,6 +30,8 @@ class ReadOptions:
     # From a row's device and site to a zone that takes the place of `timezone`; the plan gives it.
     site_zone: Callable[[str, str], str | None] | None = None
     date_order: str | None = None
+    # Asked where a file's own dates do not show their order; the files that come with it give it.
+    usual_date_order: Callable[[], str | None] | None = field(default=None, compare=False)
     decimal: str | None = None
     header: bool | None = None  # whether a table's first row names its columns
     key: str | None = None  # the file that holds a score file's labels
@@ -68,8 +70,8 @@ class ReadOptions:
             if colon:
                 values.setdefault(name, {})[theirs] = given
             else:
-                columns[field_named(name)] = given
-        constants = {field_named(name): value for name, value in self.set.items()}
+                columns[target_named(name, given)] = given
+        constants = {person_named(name): value for name, value in self.set.items()}
         vars(self).update(map=columns, values=values, set=constants)
 
     def zone(self) -> tzinfo | None:

@@ -1,6 +1,7 @@
 """A list of times at which everyone passed may be from a device that logs successes only."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from biotrial.collector.files import cells as raw
 from biotrial.collector.files.cells import Cells, Unreadable
@@ -9,14 +10,23 @@ from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.questions import Question, advise, mapped
 from biotrial.collector.files.words import LABELS
 from biotrial.schema.errors import quote
-from biotrial.schema.headers import LOOSE, key, understand
+from biotrial.schema.headers import EVENTS, LOOSE, key, understand
 from biotrial.schema.vocabulary import Decision
 from biotrial.schema.words import OF_AN_ATTEMPT, WORDS, plain
 
 RESULT_HEADERS = {"result", "state", *(name for name in LOOSE if "result" in LOOSE[name])}
+RESULT_HEADERS |= EVENTS
 # The fields of a list of punches. A table with any other is a trial's own log.
 _PLAIN = {None, "subject", "device", "time", "date", "result"}
 _SHOWN = 50  # rows that show what a column holds
+
+
+class SuccessesDoubted(Unreadable):
+    header: str
+
+    def settled(self, options: ReadOptions) -> ReadOptions:
+        """The options that say that this column would show a failure too."""
+        return replace(options, map={**options.map, "result": self.header})
 
 
 def is_plain_list(headers: Iterable[str], options: ReadOptions) -> bool:
@@ -33,13 +43,15 @@ def is_pass(header: str, word: str) -> bool:
 def successes_doubted(header: str, option: str, value: str) -> Unreadable:
     """`option` and `value` say that the log omits failures."""
     advice = " If so, add {}; if failures are logged too, {}."
-    return Unreadable(
+    doubt = SuccessesDoubted(
         f"the column {quote(header)} shows no failure, so it may list successes only.",
         advise(advice, advise(f"{{{option}:{value}}}"), mapped("result", header)),
         Question(
             "Would it show a failed attempt?", {"yes": f"result={header}", "no": (option, value)}
         ),
     )
+    doubt.header = header
+    return doubt
 
 
 def doubt_successes(cells: Cells, options: ReadOptions) -> None:

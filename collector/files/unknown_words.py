@@ -16,7 +16,7 @@ from biotrial.schema.vocabulary import PAD_DECISION
 from biotrial.schema.words import CHOICES
 
 LISTED = 30
-FTA_MEANS = " FTA is a failure to acquire: no usable sample was captured."
+FTA_MEANS = " FTA is a failure to acquire: the device got no usable image or sample."
 CODES = "1 is read as a match and 0 as a non-match, unless you map them too."
 ADVICE = {  # for one row
     name: Message(
@@ -84,6 +84,8 @@ class UnknownWords:
                 ]
             meanings = f"For {name}, MEANING is one of {', '.join(choices)}."
             remedies.append(meanings + FTA_MEANS * ("FTA" in choices))
-        skip = advise("\nIf these rows are only damaged, {skip_bad} sets them aside.")
+        skip = advise(
+            "\nIf these rows are damaged, or are no attempts, {skip_bad} sets them aside."
+        )
         advice = Advice("\n".join(remedies), "" if self.are_most_results else skip)
         return Unreadable(advice, *questions, problems=problems)

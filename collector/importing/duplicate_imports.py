@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from biotrial.collector.importing.remapped import read_otherwise
 from biotrial.collector.ingest.keyless import Keyless, KeyMaker
 from biotrial.collector.ingest.series_index import Likeness, SeriesIndex
 from biotrial.collector.ingest.source import Source
@@ -60,6 +61,7 @@ class Keyer:
     deleted: int = 0  # attempts that were kept out; see `without_deleted`
     _measured: bool = False
     _recognised: int = 0  # the import whose series it continues
+    _remapped: int | None = None  # an import that holds its rows, read in another way
     _batch: Records = field(init=False)  # the latest, with its keys
 
     def __call__(self, records: Records) -> Records:
@@ -72,6 +74,10 @@ class Keyer:
             self._measured |= bool(known(first.score).any() or known(first.duration).any())
             self.keys.series = self.keys.series or self._series_for(hashes)
         self._batch = self.keys.given_to(keyless) if keyless else records
+        if keyless and keyless.timed.any() and not (self.sure or self._remapped):
+            self._remapped = read_otherwise(
+                self.database, self._batch, keyless.timed, self.source_id
+            )
         return self._batch
 
     def go_on_with(self, series: str) -> None:
@@ -153,6 +159,15 @@ class Keyer:
                     f"{quote(found.name)}, but with other content"
                 )
                 raise LooksRepeated(self.source, likeness, found.number)
+
+    def refuse_remapped(self) -> None:
+        """The same events in another export, now that its devices or its people are read."""
+        if number := self._remapped:
+            likeness = (
+                f"has rows at the same times as those of import {number}, but only one of the "
+                "two names their devices or people, so they would count twice"
+            )
+            raise LooksRepeated(self.source, likeness, number)
 
     def refuse_presumed(self, presumed: Sequence[Ints]) -> None:
         """Another laptop's file may have the same numbers and results, for other people."""

@@ -109,6 +109,8 @@ def import_source(
     if twin and stored.added > len(imports.take_skipped(database, twin.number)):
         likeness = f"is import {twin.number} again, but these options would read it differently"
         raise LooksRepeated(source, likeness, twin.number)
+    if stored.added:
+        keyer.refuse_remapped()
     imports.finish(database, source_id, source.digest, source.size, stored.added, series)
     trail.drop_remarks(database, source_id)  # those of a grown file speak for all of it
     trail.add_remarks(database, source_id, source.remarks)

@@ -35,7 +35,8 @@ def read_scans(
     given: "Path | str | pd.DataFrame", options: ReadOptions, *, skip_bad: bool = False
 ) -> ScanFile:
     # Mapped names count in the search for the header row.
-    converter = Converter(replace(options, map={**{w: w for w in SCAN_HEADERS}, **options.map}))
+    known = {f"#{number}": header for number, header in enumerate(SCAN_HEADERS)}
+    converter = Converter(replace(options, map={**known, **options.map}))
     converter.layout = ScanLayout(options, notes=converter.notes)
     converter.is_sheet = True
     if isinstance(given, Path | str):

@@ -35,8 +35,10 @@ from biotrial.collector.files.questions import advise
 from biotrial.collector.files.scales import scale_of
 from biotrial.collector.files.score_tables import score_table
 from biotrial.collector.files.station_saves import is_saved, read_saved
+from biotrial.collector.files.successes import SuccessesDoubted
 from biotrial.collector.files.tables import attempt_rows, sheet_rows, source_of, tidied
 from biotrial.collector.importing.formats import format_of, is_list_with_header
+from biotrial.collector.importing.neighbours import Neighbours
 from biotrial.collector.ingest.source import Chunk, Source
 from biotrial.schema.advice import Option
 from biotrial.schema.errors import BiotrialError, UsageError
@@ -45,33 +47,48 @@ BARE = (*scores.READERS, "score-lists", "matrix", "npy", "npz", "mat")
 KEYED = ("csv", "tsv", "spaces", "excel", "json", "jsonl", "parquet", "npy", "npz", "mat")
 
 Progress = Callable[[int], None]
+OwnOptions = Callable[[ReadOptions, Path], ReadOptions]
 
 
 def read_files(
-    paths: Sequence[Path], options: ReadOptions, progress: Progress | None = None
+    paths: Sequence[Path],
+    options: ReadOptions,
+    progress: Progress | None = None,
+    own_options: OwnOptions | None = None,
 ) -> Iterator[Source]:
     """A source for each file, sheet or pair of score lists.
 
     Pipes are read to their end before this returns, so call it before taking a trial's lock.
-    `progress` is told how many bytes of all the files have been read.
+    `progress` is told how many bytes of all the files have been read. `own_options` is for
+    files whose paths tell their sites, and so set their keys apart.
     """
     files = list(_opened(paths, options, progress))
     key = next(_opened([Path(options.key)], options, None))[1] if options.key else None
-    return _sources(files, key, options)
+    return _sources(files, key, options, own_options)
 
 
 def _sources(
-    files: list[tuple[Path, Input]], key: Input | None, options: ReadOptions
+    files: list[tuple[Path, Input]], key: Input | None, given: ReadOptions, own: OwnOptions | None
 ) -> Iterator[Source]:
-    shared, scales = _shared_names([path for path, _ in files]), dict[str, Path]()
-    pages = PageCount(unread=files)
+    paths, scales = [path for path, _ in files], dict[str, Path]()
+    shared = set() if own else _shared_names(paths)
+    pages, neighbours = PageCount(unread=files), Neighbours(paths, given, _read_alone)
+    with_rows: set[Path] = set()
     for _, file in files if len(files) == 2 and not key else ():
         with named_errors(file.name):
             refuse_labels(file)
     while files:
         path, file = files.pop(0)
+        options = own(given, path) if own else given
+        options = replace(options, usual_date_order=partial(neighbours.date_order, path))
         with named_errors(file.name):
-            format = format_of(file, options)
+            try:
+                format = format_of(file, options)
+            except SuccessesDoubted as doubt:
+                if not neighbours.log_failures(path):
+                    raise
+                options = doubt.settled(options)
+                format = format_of(file, options)
             has_partner = named_partner(file, files) is not None
             if has_partner and is_list_with_header(file, format, options):
                 format = "score-lists"
@@ -85,7 +102,19 @@ def _sources(
         if (key or format in BARE) and "score_scale" not in options.set:
             _check_scale(scale_of(file), path, scales)
         for source in sources:
-            yield source if format in DEVICES else replace(source, chunks=_not_empty(source))
+            if format in DEVICES:
+                with_rows.add(path)
+                yield source
+            else:
+                # An empty list of scores is a failed run, where an empty log is a quiet day.
+                may_be_empty = len(paths) > 1 and not (key or format in BARE)
+                source = replace(source, may_be_empty=may_be_empty)
+                yield replace(source, chunks=_not_empty(source, path, with_rows, last=not files))
+
+
+def _read_alone(path: Path, options: ReadOptions) -> Iterator[Source]:
+    file = Input.at(path, options.encoding)
+    return read_input(file, format_of(file, options), options, path.name)
 
 
 def _check_scale(scale: str, path: Path, taken: dict[str, Path]) -> None:
@@ -97,13 +126,20 @@ def _check_scale(scale: str, path: Path, taken: dict[str, Path]) -> None:
         )
 
 
-def _not_empty(source: Source) -> Iterator[Chunk]:
+def _not_empty(source: Source, path: Path, with_rows: set[Path], *, last: bool) -> Iterator[Chunk]:
+    """One of several files may be empty, but not all."""
     found = False
     for chunk in source.chunks:
         found = found or bool(len(chunk.rows) or chunk.problems)
         yield chunk
-    if not (found or source.station_actions):
+    if found or source.station_actions:
+        with_rows.add(path)
+    elif not source.may_be_empty:
         raise BiotrialError(f"{source.name} holds no attempts")
+    elif last and not with_rows:
+        raise BiotrialError(f"{source.name} holds no attempts, and nor do the other files")
+    else:
+        source.notes.append("It has no rows, and is passed over.")
 
 
 def _opened(

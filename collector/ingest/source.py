@@ -33,6 +33,7 @@ class Source:
     headers: dict[str, str] = field(default_factory=dict)  # the column that each field came from
     notes: list[str] = field(default_factory=list)  # for the user; may grow as chunks are read
     damage_is_routine: bool = False  # device logs: bad rows are set aside without being asked
+    may_be_empty: bool = False  # one of several files, such as a holiday's export
     as_new: bool = False  # the user says that it repeats no earlier import
     doubts_devices: bool = False  # only a column's header says that it holds the devices
     size: int | None = None  # the bytes behind `digest`, where it is that of one file

@@ -19,7 +19,7 @@ from biotrial.collector.files.tables import SUMMARY
 from biotrial.collector.session.crew import Member, checked, fold, new_pseudonym, trait_name
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BadInput, BiotrialError, Problem, UsageError, quote
-from biotrial.schema.headers import is_personal, understand
+from biotrial.schema.headers import is_personal, is_staff_number, understand
 from biotrial.schema.output import private_output
 from biotrial.schema.plan import Plan
 from biotrial.schema.text import GUARDED
@@ -170,7 +170,8 @@ def _columns(headers: Sequence[str], plan: Plan, chosen: Mapping[str, str]) -> d
         if fold(column) not in by_key:
             listed = ", ".join(map(quote, headers[:30]))
             raise Unreadable(f"it has no column {quote(column)}, only {listed}")
-        if is_personal(column):
+        name = "pseudonym" if name == "subject" else name  # as the reading options spell it
+        if is_personal(column) and not (name == "pseudonym" and is_staff_number(column)):
             raise Unreadable(f"{quote(column)} would identify people, and is never stored")
         own = next((own for own in _OWN if fold(own) == fold(name)), None)
         stored = {n: header for n, header in stored.items() if header != by_key[fold(column)]}
