@@ -23,7 +23,7 @@ ROLES = {
 NOT_NEEDED = "something else, or a person's name"
 NAME_ONE = advise(
     ". Name the one that does with {map:decision=COLUMN}, or one of match scores with "
-    "{map:score=COLUMN}."
+    "{map:score=COLUMN}. If it is a device's own log, name its kind with {format}."
 )
 NUMBER_THEM = advise(
     ". Add {map:FIELD=NUMBER} for each that is needed: score or decision, and time, subject, "
