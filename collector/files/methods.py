@@ -1,6 +1,7 @@
 """A column that says how each person was checked. A card or a PIN is no biometric attempt."""
 
 import re
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,9 @@ def method_in(text: str) -> int:
     """Every word must be known: "Card + Face" is biometric, but "Card or face" may be either."""
     if text.casefold() in MISSING:
         return UNSTATED
-    words = {*re.findall(r"[^\W_]+", text[:200].casefold())} - {*_FILLERS.split()}
+    words = {*re.findall(r"[^\W_]+", normalize("NFKC", text[:200]).casefold())} - {
+        *_FILLERS.split()
+    }
     if not words or words - {*_BIOMETRICS.split(), *_FALLBACKS.split()}:
         return STRANGE
     return FALLBACK if words.isdisjoint(_BIOMETRICS.split()) else BIOMETRIC

@@ -74,8 +74,8 @@ class Validation:
         # happened, and its reader refuses any other empty log.
         source = self.source
         may_be = source.label or source.damage_is_routine or source.station_actions
-        may_be = may_be or (source.may_be_empty and not self.problems)
-        if empty and not (may_be or source.format in LIVE):
+        is_quiet_day = source.may_be_empty and not self.problems
+        if empty and not (may_be or is_quiet_day or source.format in LIVE):
             self._refuse_empty()
 
     def _refuse_empty(self) -> NoReturn:
