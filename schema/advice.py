@@ -24,7 +24,7 @@ _OPPOSITES = {
 _FLAGS = {"clock_resets": "clock_reset", "sheets": "sheet", "factors": "factor", "changes": "set"}
 _OF_READING = {"format", "encoding", "date_order", "decimal", "header", "key", "sheets", "map"}
 _OF_READING |= {"set", "ignore", "retry_window", "clock_resets", "keys_per_file", "as_new"}
-_OF_READING |= {"site_zone", "settled"}
+_OF_READING |= {"site_zone", "usual_date_order", "settled"}
 
 
 @dataclass(frozen=True)
