@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from biotrial.analysis.audit import account_notes
+from biotrial.analysis.audit import OF_ALL_RECORDS, account_notes
 from biotrial.analysis.dataset.candidates import ABSENT
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.direction import check_direction
@@ -228,7 +228,9 @@ def _notes(dataset: Dataset, whole: Figures) -> Iterator[str]:
         ),
     }
     yield from (f"{what}: {count:,}." for what, count in tallies.items() if count)
-    yield from account_notes(ledger, dataset.trail.removals)
+    yield from (account := [*account_notes(ledger, dataset.trail.removals)])
+    if (account or ledger.amendments) and (dataset.trail.where or dataset.trail.is_of_a_period):
+        yield OF_ALL_RECORDS
     yield from (note.message for note in dataset.trail.notes if note.code not in ROUTINE)
     ftas = (whole.verification.fta, whole.identification.fta)
     if any(fta.errors == 0 for fta in ftas) and not known(dataset.attempts.acquisition).any():

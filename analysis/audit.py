@@ -243,6 +243,11 @@ def _back_to(
         return None
 
 
+OF_ALL_RECORDS = (
+    "The counts of what was left out or changed are of all the records, not only of those analysed."
+)
+
+
 def account_notes(ledger: Ledger, removed: Removals) -> Iterator[str]:
     """What is no longer among the records, in brief."""
     tallies = {

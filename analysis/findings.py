@@ -85,6 +85,11 @@ def found(dataset: Dataset, queries: Iterable[Query]) -> Iterator[Finding]:
             yield Finding(code, fails, count, text, examples)
 
 
+def decisions_against_scores(dataset: Dataset) -> Iterator[Query]:
+    codes = ("decision-against-score", "no-single-threshold")
+    return (query for query in _results(dataset) if query.code in codes)
+
+
 def _results(dataset: Dataset) -> Iterator[Query]:
     runs, rules, decision = dataset.runs, dataset.rules(Policy()), dataset.attempts.decision
     judged = known(decision) & known(dataset.score)

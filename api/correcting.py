@@ -1,6 +1,6 @@
 """Corrections to a trial, and its diary."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -10,11 +10,12 @@ import numpy as np
 
 from biotrial.analysis.dataset.dataset import prepare
 from biotrial.analysis.dataset.levels import select
+from biotrial.api.correction_doubts import abandoned, against_scores, now_abandoned
 from biotrial.collector.audit import corrections, diary, matcher_copies
 from biotrial.collector.audit import history as events
 from biotrial.collector.audit.amendments import read_changes, read_moment
 from biotrial.collector.audit.history import Event
-from biotrial.collector.trials.access import write_trial
+from biotrial.collector.trials.access import read_trial, write_trial
 from biotrial.collector.truth.trials import with_scanned_subjects
 from biotrial.schema.advice import Advice, Command, Option
 from biotrial.schema.errors import BiotrialError, UsageError, quote
@@ -49,8 +50,12 @@ def amend(
     who: str | None = None,
     attempt: int | None = None,
     factors: Mapping[str, object] | None = None,
+    on_doubt: Callable[[str], object] | None = None,
 ) -> list[Event]:
-    """Give columns or known factors new values; None empties one. `factors` may add new ones."""
+    """Give columns or known factors new values; None empties one. `factors` may add new ones.
+
+    `on_doubt` is told of a score and a decision that now contradict each other.
+    """
     with _correcting(trial, which) as act:
         new = read_changes(act.database, changes, factors or {}, act.which.timezone)
         act.ids = matcher_copies.to_amend(act.database, act.ids, new, attempt)
@@ -58,7 +63,12 @@ def amend(
             _check_attempt(act.database, act.ids, attempt, own[0])
         with _still_consistent(act, stated=new):
             corrections.amend(act.database, act.ids, new, attempt, why=why, who=who)
-        return act.events()
+        made = act.events()
+    if on_doubt and new.keys() & {"score", "decision"}:
+        with read_trial(trial) as database, database.reading():  # so that no station waits
+            for doubt in against_scores(database, act.ids):
+                on_doubt(doubt)
+    return made
 
 
 def exclude(
@@ -69,13 +79,14 @@ def exclude(
     who: str | None = None,
     attempt: int | None = None,
     outcome: str | None = None,
+    on_doubt: Callable[[str], object] | None = None,
 ) -> list[Event]:
     """Keep transactions, or one attempt of each, out of every figure.
 
     `outcome` is the transaction's outcome without that attempt, where the recorded one would be
-    contradicted; "" leaves it to the attempts.
+    contradicted; "" leaves it to the attempts. `on_doubt` is told if that makes it abandoned.
     """
-    return _toggle(trial, which, why, who, attempt, outcome, excluded=True)
+    return _toggle(trial, which, why, who, attempt, outcome, excluded=True, on_doubt=on_doubt)
 
 
 def reinstate(
@@ -138,6 +149,7 @@ def _toggle(
     outcome: str | None,
     *,
     excluded: bool,
+    on_doubt: Callable[[str], object] | None = None,
 ) -> list[Event]:
     if outcome is not None and attempt is None:
         raise UsageError(
@@ -151,9 +163,12 @@ def _toggle(
             change(database, ids, why=why, who=who)
             return act.events()
         new = {} if outcome is None else read_changes(database, {"outcome": outcome}, {})
+        before = abandoned(database, ids)
         with _still_consistent(act, stated=new, amending=False):
             if change(database, ids, attempt, why=why, who=who) and new:
                 corrections.amend(database, ids, new, why=why, who=who)
+        if on_doubt and (cut_short := abandoned(database, ids) - before):
+            on_doubt(now_abandoned(cut_short))
         return act.events()
 
 

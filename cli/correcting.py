@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from biotrial.cli.options import AsJson, Selecting, Trial
-from biotrial.cli.terminal import console, harmless, print_json, say, table
+from biotrial.cli.terminal import console, harmless, print_json, say, table, warn
 from biotrial.schema.errors import UsageError, quote
 
 if TYPE_CHECKING:
@@ -97,8 +97,20 @@ def amend(
     from biotrial import api
 
     which, new, factors = choosing.selection(transactions), _pairs(changes), _pairs(factor)
-    made = api.amend(trial, which, new, why=why, who=who, attempt=attempt, factors=factors)
+    doubts: list[str] = []
+    made = api.amend(
+        trial,
+        which,
+        new,
+        why=why,
+        who=who,
+        attempt=attempt,
+        factors=factors,
+        on_doubt=doubts.append,
+    )
     _tell(made, as_json, "")
+    for doubt in doubts:
+        warn(doubt)
 
 
 def exclude(
@@ -121,8 +133,13 @@ def exclude(
     from biotrial import api
 
     which = choosing.selection(transactions)
-    made = api.exclude(trial, which, why=why, who=who, attempt=attempt, outcome=outcome)
+    doubts: list[str] = []
+    made = api.exclude(
+        trial, which, why=why, who=who, attempt=attempt, outcome=outcome, on_doubt=doubts.append
+    )
     _tell(made, as_json, "Nothing changed: that is excluded already.")
+    for doubt in doubts:
+        warn(doubt)
 
 
 def reinstate(

@@ -193,7 +193,8 @@ def alerts(trial: Trial, timezone: Zone = None, as_json: AsJson = False) -> None
         print_json({"alerts": to_plain(stored)})
         return
     for alert in stored:
-        say(f"{alert.raised:%Y-%m-%d %H:%M}  {site_wording.alert_text(alert)}{answer_text(alert)}")
+        text = site_wording.alert_text(alert) + answer_text(alert)
+        say(f"Raised {alert.raised:%Y-%m-%d %H:%M}  {text}")
     if not stored:
         warn("No alert has been stored. `biotrial monitor` and `biotrial serve` raise them.")
 

@@ -95,3 +95,7 @@ class Trail:
     paths: Sequence[Path] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def is_of_a_period(self) -> bool:
+        return any(note.code == "period" for note in self.notes)

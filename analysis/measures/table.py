@@ -71,11 +71,11 @@ class Enrolment:
         instead_of=("enrolment.fte",),
     )
     fta: Figure = of_attempts(
-        "Failure to acquire (FTA), in enrolment",
-        "Enrolment attempts that gave no usable sample",
+        "Failed enrolment attempts",
+        "Attempts with no usable sample (FTA), or that the log marks only as failed",
         ALL,
         FAILS,
-        abbreviated="FTA in enrolment",
+        abbreviated="Failed enrolment attempts",
         shown=DETAIL | GROUPS | SUMMARY,
         instead_of=("verification.fta", "identification.fta"),
     )
@@ -346,7 +346,7 @@ SITE = [
     _site("time.p95", "Slow time", "seconds", "Only 1 transaction in 20 takes longer"),
     _site(
         "throughput.observed_per_hour",
-        "Pace",
+        "Per hour in use",
         "per hour",
         "Transactions an hour while people keep coming",
     ),

@@ -69,8 +69,8 @@ class Episode:
             cause = f": {self.reason}" if self.reason else ""
             return f"{state} {span(self.since, self.cleared)}{cause}."
         if self.measure == "silence":
-            usual = f"about {self.expected:,.0f} were usual by {time(self.raised)}"
-            return f"No transactions {span(self.since, self.cleared)}, where {usual}."
+            usual = f"about {self.expected:,.0f} would have come by {time(self.raised)}"
+            return f"No transactions {span(self.since, self.cleared)}. Normally {usual}."
         if self.observed_from is None:
             moved = "rose" if self.sign > 0 else "fell"
             change = "passed the limit of" if self.against == "limit" else f"{moved} from"

@@ -209,6 +209,12 @@ def search_sentence(found: Identification) -> str:
     return f"Each search looked among {size}, and succeeds if the right person {place}. {threshold}"
 
 
+ABANDONED = (
+    "“Abandoned” means that the person gave up, or that the attempts on record all failed and "
+    "stop short of the number allowed. Excluding a last attempt can have that effect."
+)
+
+
 def causes(rejections: Mapping[str, int], failures: Mapping[str, int]) -> Iterator[Table]:
     yield from _tally_table("Why users were rejected", "Cause", "Transactions", rejections)
     yield from _tally_table("Why no usable sample was captured", "Reason", "Attempts", failures)
@@ -222,7 +228,8 @@ def _tally_table(title: str, heading: str, noun: str, tally: Mapping[str, int]) 
         listed[LISTED:] = [(f"({len(others):,} others)", sum(number for _, number in others))]
     if total and set(tally) != {NOT_RECORDED.text}:
         rows = [[Cell(name), count(number), share(number / total)] for name, number in listed]
-        yield Table(title, [heading, noun, f"Share of {total:,}"], rows)
+        notes = [ABANDONED] * ("abandoned" in tally and heading == "Cause")
+        yield Table(title, [heading, noun, f"Share of {total:,}"], rows, notes=notes)
 
 
 def cause_of(figure: Figure) -> str:

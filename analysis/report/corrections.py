@@ -25,6 +25,7 @@ ERRORS = (
     "rejection",  # of unknown truth
     "failed or mistaken attempt",  # in a transaction that ended as it should
 )
+_OF_ATTEMPTS = len(ERRORS) - 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,7 @@ class Reason:
 class Corrections:
     exclusions: Sequence[Reason] = ()
     amendments: Sequence[Reason] = ()
+    whole: bool = False  # every exclusion is known to be of a whole transaction
     reinstated: int = 0  # exclusions that were undone
 
 
@@ -63,6 +65,7 @@ def corrections(audit_records: AuditRecords, plan: Plan) -> Corrections:
     return Corrections(
         exclusions=_reasons(excluding, amended, corrected, amended),
         amendments=_reasons(amending, logged, amended, amended),
+        whole=all(act.attempt is None for act in excluding),
         reinstated=len(undone),
     )
 
@@ -119,7 +122,7 @@ def _errors(dataset: Dataset) -> list[Mask | Ints]:
     ]
     match, wanted = dataset.matches(), ((mated != 0) & ~attack)[runs.owner]
     wrong = np.where(wanted, match == REJECTED, match == ACCEPTED) & dataset.recognition[runs.owner]
-    return [*whole, runs.count(wrong | (dataset.acquired == 0)) * ~np.any(whole, axis=0)]
+    return [*whole, runs.count(wrong | (dataset.acquired == 0))]
 
 
 def _reasons(
@@ -134,7 +137,11 @@ def _reasons(
     for text, own in by_text.items():
         rows = sorted({about.key[act.transaction_id] for act in own})
         settled = [row for row in rows if last[row] == text]
-        fewer = (before.counts[settled] - after.counts[settled]).sum(axis=0).tolist()
+        old, new = before.counts[settled], after.counts[settled]
+        change = old - new
+        # The failed attempts of a transaction that ended wrongly, then or now, are part of that.
+        change[(old + new)[:, :_OF_ATTEMPTS].any(axis=1), _OF_ATTEMPTS] = 0
+        fewer = change.sum(axis=0).tolist()
         who, devices = about.person[rows], np.unique(about.device[rows])
         reasons.append(
             Reason(

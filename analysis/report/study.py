@@ -184,6 +184,12 @@ class Study:
             shown += [f"{name}={'WITHHELD' if hidden(value) else value}" for value in values]
         return shown
 
+    @property
+    def covers_a_part(self) -> bool:
+        """Whether some of the records are outside its period or its conditions."""
+        fewer = len(self.dataset.attempts) < len(self.source.attempts)
+        return fewer or self.source.trail.is_of_a_period
+
     def conditions_text(self) -> str:
         """The same in words, such as "the age band is 18-30 or 31-50"."""
         values: dict[str, list[str]] = {}

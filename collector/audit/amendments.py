@@ -10,12 +10,21 @@ from biotrial.schema.advice import Advice, Option
 from biotrial.schema.clock import to_instant
 from biotrial.schema.errors import BiotrialError, UsageError, quote
 from biotrial.schema.headers import FIELDS as READ_AS_FIELDS
-from biotrial.schema.headers import field_named, is_personal
+from biotrial.schema.headers import field_named, is_personal, understand
 from biotrial.schema.spelling import FIELDS
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.names import names_in
 from biotrial.schema.store.plans import current_plan, site_timezone
 from biotrial.schema.store.rows import distinct
+
+_STORED_AS = {
+    "result": "decision (match or non-match) for an attempt, acquisition (acquired or failed) for "
+    "its sample, and outcome (accept or reject) for the whole transaction",
+    "time": "started",
+    "date": "started",
+    "impostor": "mated, with the opposite meaning",
+    "fta": "acquisition (acquired or failed)",
+}
 
 
 def read_changes(
@@ -32,6 +41,12 @@ def read_changes(
         if name not in FIELDS and name not in known:
             name = {factor.casefold(): factor for factor in known}.get(name.casefold(), name)
         if name not in FIELDS and name not in known:
+            meant = understand(typed).field or ""
+            if column := _STORED_AS.get(meant) or (meant in FIELDS and meant):
+                raise UsageError(
+                    f"{quote(typed)} is a log's own name, which is stored as {column}.",
+                    Advice(" Amend it under the stored name."),
+                )
             near = get_close_matches(name, [*FIELDS, *known], 1)
             hint = f" Is it {near[0]}?" if near else ""
             raise UsageError(

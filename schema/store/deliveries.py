@@ -16,6 +16,7 @@ def only_imported(database: Database, since: int) -> bool:
     return not database.value(
         f"SELECT EXISTS (SELECT 1 FROM heartbeats WHERE until >= {since:d}) "
         f"OR EXISTS (SELECT 1 FROM sources WHERE opening NOT NULL AND imported >= {since:d}) "
+        "OR EXISTS (SELECT 1 FROM sources WHERE format = 'simulated' AND withdrawn IS NULL) "
         "OR EXISTS (SELECT 1 FROM attempts WHERE source_id IS NULL "
         f"AND id > (SELECT max(id) FROM attempts) - {LOOKED_AT})"
     )

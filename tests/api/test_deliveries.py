@@ -58,3 +58,9 @@ def test_a_log_that_is_also_live_is_judged_up_to_the_present(trial, monkeypatch)
     set_clock(monkeypatch, day(9, 12))
     assert silent(trial) == ["A", "B"]
     assert "in files" not in screen(trial)
+
+
+def test_a_simulated_site_stands_for_a_live_one(tmp_path, monkeypatch):
+    set_clock(monkeypatch, day(9, 4))
+    assert not run("simulate-site", tmp_path / "made.db", "--days", 2, "--per-day", 50).exit_code
+    assert "in files" not in screen(tmp_path / "made.db")

@@ -71,7 +71,7 @@ def test_a_wrong_act_names_its_fault_and_records_nothing(client, trial):
         ("retire", {"device": "west-1", "why": ""}, "why"),
         ("reopen", {"closure": "abc"}, "no closure"),
         ("snooze", {"target": "west-1"}, "until"),
-        ("acknowledge", {"target": "west-3"}, "standing alert"),
+        ("acknowledge", {"target": "west-3"}, "nor a device that has an alert"),
     ):
         answer = act(client, name, **body)
         assert (answer.status_code, cause in answer.json()["detail"]) == (422, True), body

@@ -16,6 +16,11 @@ from biotrial.schema.errors import plural
 from biotrial.schema.trail import DiaryLine
 
 TITLE = "Deviations and changes"
+PARTLY_EXCLUDED = (
+    "A transaction counts here even if only some of its attempts were excluded. Unless its outcome "
+    "is recorded, it is then judged by the rest, and is “abandoned” if they failed with attempts "
+    "to spare."
+)
 REASONS_LISTED = 30  # of those that are withheld; the rest are added up
 DAYS_LISTED = 40  # a longer diary is counted by month
 ELSEWHERE = "other devices"
@@ -51,7 +56,7 @@ def _scope(study: Study) -> str:
             "its records were corrected beforehand."
         )
     said = "" if study.dataset.trail.plans else "No plan is stored with the records. "
-    if len(study.dataset.attempts) < len(study.source.attempts):
+    if study.covers_a_part:
         said += "Changes and exclusions are those of all the records, not only of those analysed."
     return said.strip()
 
@@ -122,7 +127,7 @@ def _exclusions(study: Study) -> Iterator[Block]:
             for name, some in _named(study, found.exclusions)
         ]
         headings = ["Reason", "Excluded on", "Transactions", "Attempts", "Effect on errors"]
-        notes = ["A transaction counts here even if only some of its attempts were excluded."]
+        notes = [] if found.whole else [PARTLY_EXCLUDED]
         notes += _notes(study, found.exclusions)
         sides: Sequence[Side] = ("left", "left", "right", "right", "left")
         yield Table("Exclusions, by reason", headings, rows, 5, [" ".join(notes)], aligned=sides)
@@ -166,21 +171,22 @@ def _named(study: Study, reasons: Sequence[Reason]) -> Iterator[tuple[Cell, Sequ
             continue
         withheld.append(each)
         if len(withheld) <= REASONS_LISTED:
-            yield Cell(f"Reason {len(withheld)}, withheld", tone="muted"), [each]
+            yield Cell(f"Reason {len(withheld)}, withheld", "for privacy", tone="muted"), [each]
     if rest := withheld[REASONS_LISTED:]:
         yield Cell(f"{plural(len(rest), 'more reason')}, withheld", tone="muted"), rest
 
 
 def _notes(study: Study, reasons: Sequence[Reason]) -> list[str]:
-    notes = ["The effect is on the errors as they were recorded."]
+    notes = ["The effect is on the results logged at the time, under the policy then in use."]
     if study.source.several_matchers:
         notes.append("A transaction counts once here, and its errors once for each matcher.")
     if study.analysis.truth:
         notes.append("Scans are not used here, so a false accept that only a scan shows is missed.")
     if not all(_is_quoted(study, each) for each in reasons):
         notes.append(
-            "For privacy, a reason is withheld if it holds a name or was given for fewer than "
-            f"{max(study.options.min_group, 2)} people."
+            "“Withheld” means that a reason was recorded but is not printed, because it could "
+            "identify someone: it holds a name, or was given for fewer than "
+            f"{max(study.options.min_group, 2)} people. The trial's history has it in full."
         )
     return notes
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from biotrial.analysis.audit import number_removed
+from biotrial.analysis.audit import OF_ALL_RECORDS, number_removed
 from biotrial.analysis.dataset.dataset import Dataset
 from biotrial.analysis.dataset.limits import ACCEPTED
 from biotrial.analysis.report import cells
@@ -15,7 +15,7 @@ from biotrial.schema.records import Mask, known
 from biotrial.schema.trail import Removed
 from biotrial.schema.vocabulary import Kind
 
-NOTE = "Subtracting the rows in between from what was recorded gives what was analysed."
+NOTE = "“Analysed” is what is left of “Recorded” once the rows between them are taken away."
 
 
 def flow(study: Study) -> Iterator[Block]:
@@ -27,6 +27,8 @@ def flow(study: Study) -> Iterator[Block]:
             "Erased records are only counted. Nothing is kept about whose they were or how they "
             "ended."
         )
+    if study.source.trail.is_of_a_period:
+        notes.append("“Recorded” is the period's records, with all that were excluded or erased.")
     if not study.analysis.audit.removed.erased.complete:
         notes.append("An earlier version of the software erased records without counting them.")
     if len(study.selected.attempts) < len(study.source.attempts) and study.selected.partial.any():
@@ -50,7 +52,12 @@ def flow(study: Study) -> Iterator[Block]:
     }
     if any(changes.values()):
         rows = [[Cell(what), cells.count(number)] for what, number in changes.items() if number]
-        yield Table("Other changes to the records", ["Change", "Number"], rows)
+        yield Table(
+            "Other changes to the records",
+            ["Change", "Number"],
+            rows,
+            notes=[OF_ALL_RECORDS] * study.covers_a_part,
+        )
     else:
         yield Paragraph(
             "The records show no correction, no unreadable row, and no person or file withdrawn."

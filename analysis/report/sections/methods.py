@@ -28,9 +28,10 @@ def methods(study: Study) -> Iterator[Block]:
     if study.operations:
         yield Paragraph(
             "Each device's rejections, failed captures, use of cards or PINs, times and scores are "
-            "compared with its own earlier level, or with similar devices while it is new. A "
-            "running tally (a CUSUM test) raises an alert once chance is an unlikely cause, so a "
-            "small change takes longer to show than a large one. A few alerts are false alarms.",
+            "compared with its own earlier level, or with similar devices while it is new. "
+            "The differences are added up as people come, and an alert is raised once their total "
+            "is too large to put down to chance. A small change therefore takes longer to show "
+            "than a large one, and a few alerts are false alarms.",
             lead="Alerts.",
         )
     yield Paragraph(_privacy(study), lead="Privacy.")
@@ -38,7 +39,7 @@ def methods(study: Study) -> Iterator[Block]:
 
 def _privacy(study: Study) -> str:
     smallest = study.options.min_group
-    pooled = f"Groups of fewer than {smallest} people are pooled. " * (smallest > 1)
+    pooled = f"Groups of fewer than {smallest} people are shown together. " * (smallest > 1)
     if study.options.identifiers:
         return pooled + "This report may name people. It quotes the diary and all reasons in full."
     return pooled + (

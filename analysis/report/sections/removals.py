@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from biotrial.analysis.audit import account_notes
+from biotrial.analysis.audit import OF_ALL_RECORDS, account_notes
 from biotrial.analysis.report import cells
 from biotrial.analysis.report.corrections import errors_removed
 from biotrial.analysis.report.document import Block, Paragraph
@@ -18,12 +18,16 @@ _UNKNOWN_TRUTH = "of unknown truth", "not known to be genuine or impostor"
 def left_out(study: Study) -> Iterator[Block]:
     """For the top of the first page."""
     if said := " ".join(_gone(study)):
-        yield Paragraph(said, lead="What was left out or changed.")
+        scope = f" {OF_ALL_RECORDS}" * study.covers_a_part
+        yield Paragraph(said + scope, lead="What was left out or changed.")
 
 
 def cautions(study: Study, notes: Iterable[str]) -> list[str]:
     """These notes of the analysis, without the tallies that `left_out` has put into sentences."""
-    bare = {*account_notes(study.source.records.ledger, study.analysis.audit.removed)}
+    bare = {
+        *account_notes(study.source.records.ledger, study.analysis.audit.removed),
+        OF_ALL_RECORDS,
+    }
     return [_spelt_out(note) for note in notes if note not in bare]
 
 
@@ -47,12 +51,15 @@ def _gone(study: Study) -> Iterator[str]:
             what = what if erased.complete else f"at least {what}"
         yield f"{who} withdrew, and {what}."
     if ledger.excluded_attempts:
-        what = plural(ledger.excluded_attempts, "attempt")
-        if ledger.excluded_transactions:
-            what = f"{plural(ledger.excluded_transactions, 'transaction')} ({what} in all)"
-        number = ledger.excluded_transactions or ledger.excluded_attempts
+        attempts, whole = ledger.excluded_attempts, ledger.excluded_transactions
+        what = f"{were(attempts, 'attempt')} excluded"
+        if whole and changed.whole:
+            what = f"{plural(whole, 'transaction')} ({plural(attempts, 'attempt')} in all)"
+            what += f" {was(whole)} excluded"
+        elif whole:
+            what += f" (among them, {plural(whole, 'whole transaction')})"
         effect = errors_text(errors_removed(changed.exclusions))
-        yield f"{what} {was(number)} excluded" + (f", which {effect}." if effect else ".")
+        yield what + (f", which {effect}." if effect else ".")
     if effect := errors_text(errors_removed(changed.amendments)):
         yield f"Corrections to the records {effect}."
     if ledger.skipped_rows:

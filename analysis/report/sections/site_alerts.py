@@ -246,12 +246,12 @@ def _short(moment: datetime) -> str:
 
 
 def _state(fault: ReportedFault) -> Cell:
-    first = f"alert {_short(fault.raised)}"
+    first = f"alert raised {_short(fault.raised)}"
     last = fault.last_ended
     if fault.standing or not last.cleared:
         return Cell("Open", first, tone="bad")
     ending = ENDINGS.get(last.ending or "lapsed") or str(last.ending).capitalize()
-    return Cell(ending, f"{first}\nend {_short(last.cleared)}")
+    return Cell(ending, f"{first}\nended {_short(last.cleared)}")
 
 
 def section(report: SiteStudy) -> Iterator[Block]:
@@ -267,8 +267,9 @@ def section(report: SiteStudy) -> Iterator[Block]:
         shown = found[: standing + MOST_LISTED] if report.several_sites else found
         rows = [[report.place(f.devices), _what(f), _state(f), _response(report, f)] for f in shown]
         notes = [
-            "A fault ends when the records show a recovery, which can be days after a repair."
-            + " Times are those of each site." * report.several_zones,
+            "A fault is dated from when it seems to have begun. Its alert is raised later, once "
+            "there is enough evidence. It ends when the records show a recovery, which can be days "
+            "after a repair." + " Times are those of each site." * report.several_zones,
             *report.rest(len(found) - len(shown), "that ended"),
         ]
         yield Table("Faults", ["Where", "What", "State", "Response"], rows, 4, notes)

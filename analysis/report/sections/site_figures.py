@@ -170,12 +170,12 @@ def devices(report: SiteStudy) -> Iterator[Block]:
     load = {
         "Transactions": [cells.count(it.transactions) for it in own],
         "Busiest hour": [cells.per_hour(it.throughput.peak_per_hour) for it in own],
-        "Could take in an hour": [cells.per_hour(it.throughput.capacity_per_hour) for it in own],
+        "Capacity per hour": [cells.per_hour(it.throughput.capacity_per_hour) for it in own],
         COLUMNS["time.median"].name: [cells.seconds(it.time.median) for it in own],
         COLUMNS["time.p95"].name: [cells.seconds(it.time.p95) for it in own],
     }
-    timed = "“Could take” is an hour divided by the mean time, with no gap between people."
-    timed += " Half are quicker than the typical time, and 19 in 20 than the slow time."
+    timed = "Capacity is how many a device could serve with no gap between people."
+    timed += " Half of transactions end within the typical time, and 95% within the slow time."
     yield from _table(
         report, "Load on each device", listed, load, [timed] * bool(report.done.site.time.count)
     )

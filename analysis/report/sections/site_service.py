@@ -69,9 +69,9 @@ def availability(report: SiteStudy) -> Iterator[Block]:
         "Availability is the share of a device's hours of use in which it was not out of action. "
         "Its hours of use are those in which people usually come, less public holidays, closures "
         "and announced maintenance. An outage is a silence at a time that is usually busy, or a "
-        "run in which people came and the reader recognised none of them, even if a card or PIN "
-        "let them through. A silence may also mean that the records were lost. A polled "
-        "device that is unreachable has an outage at any hour."
+        "spell in which people came and the reader recognised none of them, even if a card or PIN "
+        "let them through. A silence may also mean that the records were lost. A device that "
+        "is checked over the network also has an outage whenever it does not answer."
     )
     yield from _devices(report)
     found = outages(report)
@@ -172,7 +172,8 @@ def headline(report: SiteStudy) -> Iterator[Block]:
         ]
         judged = (tally := _tally(report.service.devices.values(), name)).total()
         where = joined(devices) if len(devices) < 4 else f"{len(devices):,} of {judged:,} devices"
-        where = "every device" if len(devices) == judged > 1 else where
+        if len(devices) == judged > 1:
+            where = "any device" if own.verdict == NOT_MET else "every device"
         if own.verdict == NOT_MET and tally[NOT_SHOWN]:
             where += f", and inconclusive at {tally[NOT_SHOWN]:,} more"
         said.append(f"{LIMITS[name]}, {_limit(own)}: {verdict_text(own.verdict)} at {where}.")
@@ -189,9 +190,9 @@ def limits(report: SiteStudy) -> Iterator[Block]:
         return
     yield Paragraph(
         "The limits hold for each device over the whole period, and the verdicts are about this "
-        "period alone. A limit is not met if the result is on the wrong side of it, and met if it "
-        "is on the right side. It is inconclusive at a device that was used too little to tell. A "
-        "group of devices has the verdict of its worst."
+        "period alone. “Inconclusive” means that the result is within the limit, but the device "
+        "was used too little to be sure, or an outage could have gone unseen. A site meets a limit "
+        "only if all its devices do."
     )
     rows = []
     for name, verdict in set_.items():
@@ -209,7 +210,10 @@ def limits(report: SiteStudy) -> Iterator[Block]:
         rows = [[name, *found] for found, sites in alike.items() for name in _named(sites)]
         yield Table("Verdicts of each site", ["Site", *columns], rows, len(set_) + 1)
     names, title = [*service.devices], "Verdicts of each device"
-    doubt = "“Could be” is the availability if the longest pauses in traffic were outages too."
+    doubt = (
+        "A short outage looks like a pause in traffic. The figure “at worst” is the availability "
+        "if the longest pauses were really outages."
+    )
     notes = [doubt] * ("availability" in set_)
     if report.abridged:
         names = [name for name in names if worst(service.devices[name]) == NOT_MET]
@@ -269,7 +273,7 @@ def _of_device(level: ServiceLevel, limit: str) -> Cell:
     else:
         result, bound = requirements.result_and_bound(verdict)[0].text, ""
         result += f", {count_text(verdict.estimate)}" * bool(verdict.estimate.trials)
-    doubt = f"\ncould be {bound}" if bound and verdict.verdict != NOT_MET else ""
+    doubt = f"\nat worst {bound}" if bound and verdict.verdict != NOT_MET else ""
     if verdict.verdict == NOT_SHOWN and verdict.estimate.value is not None and not bound:
         doubt = "\ntoo few transactions"
     return word(verdict.verdict, result + doubt)

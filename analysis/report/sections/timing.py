@@ -40,7 +40,8 @@ def throughput(flow: Throughput, *, pooled: bool) -> Iterator[Table]:
         "capacity": ("Capacity", "What one device could handle if it were used without a pause"),
         "observed": (
             "Pace while in use",
-            f"Scaled to an hour{together}, without pauses of over {flow.idle_gap / 60:g} minutes",
+            f"How many an hour while people kept coming{together}, leaving out pauses of over "
+            f"{flow.idle_gap / 60:g} minutes",
         ),
         "peak": ("Busiest hour", f"The most that really began in any 60 minutes{together}"),
     }

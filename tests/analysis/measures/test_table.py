@@ -98,7 +98,7 @@ def test_every_view_of_a_site_gives_a_measure_one_name(tmp_path):
     names = [each.name for each in SITE if SCREEN in each.shown]
     assert table.headings[2:] == names
     report = html_report(tmp_path, site, "--period", "1d").text
-    left_out = {"Tries", "Pace", "Busy", "Busy at peak"}
+    left_out = {"Tries", "Per hour in use", "Busy", "Busy at peak"}
     assert {name for name in names if name not in report} <= left_out
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
-from deployments import set_clock
+from deployments import planned, set_clock
 from reports import Page, html_report, words_of
 from sites import between, day, gate, rejecting, stored
 from support import run
@@ -324,3 +324,9 @@ def test_a_site_with_no_traffic_is_not_counted_among_those_in_use(tmp_path):
     page, _ = reported(tmp_path, gate(4), gate(2, device="B"), plan=plan, period="1d")
     assert "1 device at 1 of the 2 sites handled" in page.text
     assert page.row("Sites, the most in need first", "b")[-1] == "0 transactions"
+
+
+def test_a_limit_that_every_device_misses_is_met_at_none(tmp_path):
+    trial = planned(tmp_path / "site.db", "[service_limits]\nrejection_rate = 0.01")
+    stored(trial, gate(2), gate(2, device="B", seed=1))  # each rejects 4%
+    assert "at most 1%: not met at any device." in html_report(tmp_path, trial).text

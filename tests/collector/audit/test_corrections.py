@@ -5,7 +5,8 @@ import random
 
 import pytest
 from keeping import figures, log_of, ok, refused, trial_of, worked
-from support import WORKED_EXAMPLE, analyze_json, counts
+from reports import html_report
+from support import WORKED_EXAMPLE, analyze_json, counts, run
 
 from biotrial import api
 
@@ -152,3 +153,63 @@ def test_the_history_shows_the_diary_the_plan_and_imports_in_site_time(tmp_path)
     assert [event["what"] for event in events] == ["diary", "plan", "import"]
     assert events[0]["when"] == "2026-05-04T18:00:00+09:00"
     assert r"[bold]Cleaned\x1b[2J" in ok("diary", trial)
+
+
+RETRIED = """transaction,attempt,subject,claimed,score,result
+T1,1,A,A,0.2,reject
+T1,2,A,A,0.8,accept
+T2,1,B,B,0.9,accept
+T3,1,C,C,0.7,accept
+T4,1,D,D,0.3,reject
+T4,2,D,D,0.4,reject
+"""
+
+
+def retried(folder, policy):
+    (folder / "plan.toml").write_text(f"[policy]\nmax_attempts = 2\n{policy}")
+    (folder / "log.csv").write_text(RETRIED)
+    ok("init", trial := folder / "trial.db", "--plan", folder / "plan.toml")
+    ok("import", trial, folder / "log.csv")
+    return trial
+
+
+def warning(*arguments):
+    done = run(*arguments, "--why", "x")
+    assert done.exit_code == 0, done.stderr
+    return " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize("policy", ["threshold = 0.5", ""])
+def test_a_score_amended_against_its_decision_is_stored_with_a_warning(tmp_path, policy):
+    trial = retried(tmp_path, policy)
+    assert not warning("amend", trial, "T2", "--set", "score=0.85")
+    said = warning("amend", trial, "T2", "--set", "score=0.1")
+    assert "(T2)" in said
+    assert "--set decision=non-match" in said
+    assert not warning("amend", trial, "T3", "--set", "score=0.75")
+    assert not warning("amend", trial, "T2", "--set", "decision=non-match")
+
+
+@pytest.mark.parametrize(("typed", "stored"), [("result", "decision"), ("user", "subject")])
+def test_a_logs_own_name_for_a_column_is_answered_with_the_stored_one(trial, typed, stored):
+    said = refused("amend", trial, "T09", "--set", f"{typed}=x", "--why", "x", status=2)
+    assert f"stored as {stored}" in " ".join(said.split())
+
+
+def test_an_exclusion_that_leaves_a_transaction_abandoned_says_so(tmp_path):
+    trial = retried(tmp_path, "")
+    assert "(T1), which counts as abandoned" in warning("exclude", trial, "T1", "--attempt", 2)
+    assert not warning("exclude", trial, "T4")
+    text = html_report(tmp_path, trial).text
+    # T1's first attempt is still there, and T4 was a false reject as T1 now is.
+    assert "3 attempts were excluded (among them, 1 whole transaction)." in text
+    assert "Excluding a last attempt can have that effect" in text
+
+
+def test_the_figures_of_a_period_say_that_exclusions_are_counted_over_all(trial, tmp_path):
+    ok("exclude", trial, "T09", "--why", "x")
+    scope = "are of all the records, not only of those analysed"
+    assert scope not in " ".join(analyze_json(trial)["notes"])
+    assert scope in " ".join(analyze_json(trial, "--since", "2026-05-04T09:05Z")["notes"])
+    site = html_report(tmp_path, trial, "--since", "2026-05-04T09:05Z", "--kind", "operational")
+    assert scope in site.text.partition("Read with care")[0]
