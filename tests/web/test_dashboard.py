@@ -99,7 +99,7 @@ def test_search_and_sort_outlast_a_refresh_and_a_way_back(visit, chain):
     page.clock.fast_forward(61_000)
     old.wait_for_element_state("hidden")
     assert names(page, "devices") == busiest
-    page.tap("#devices tbody a")
+    page.tap("#devices tbody tr:visible a")
     settled(page).go_back()
     expect(page.locator("#devices tbody tr:visible b")).to_have_text(busiest)
     page.select_option("#sort", "time.p95")
