@@ -13,8 +13,9 @@ from biotrial.analysis.monitoring.sitetime import parse_length
 from biotrial.analysis.serialize import Serializable, to_plain
 from biotrial.api.alert_history import alerts_since
 from biotrial.api.sync_batches import Backlog
+from biotrial.api.sync_refusals import refuse_a_stranger
 from biotrial.collector.trials.access import read_trial, write_trial
-from biotrial.schema.advice import Advice, Command, Message, Option
+from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError, Busy, HubUnreachable, UsageError, quote
 from biotrial.schema.hub import Hub
@@ -22,10 +23,17 @@ from biotrial.schema.sites import named
 from biotrial.schema.store import syncs
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.hub import owning
-from biotrial.schema.store.hub.connection import Link, begin, check_revision, connected, revision_of
+from biotrial.schema.store.hub.connection import (
+    GIVE_RIGHTS,
+    Link,
+    begin,
+    check_revision,
+    connected,
+    revision_of,
+)
 from biotrial.schema.store.hub.documents import documents_of
 from biotrial.schema.store.hub.parts import Batch
-from biotrial.schema.store.hub.sending import SiteWriter
+from biotrial.schema.store.hub.sending import SiteWriter, hub_uid, refuse_a_second_name
 from biotrial.schema.store.plans import site_timezone
 
 EVERY = timedelta(minutes=1)
@@ -48,22 +56,26 @@ def sync(
     site: str,
     late_after: timedelta | str = LATE_AFTER,
     replace: bool = False,
+    force: bool = False,
 ) -> Synced:
     """Send what has changed since the last sync. If it is cut short, the next one finishes it.
 
     It refuses a trial that is not the one last synced as `site`, or that is an older copy of it,
-    unless `replace` says that the hub's records are to give way.
+    unless it is to `replace` the hub's copy. It then refuses to lose what only the hub has,
+    unless there is `force` too.
     """
     hub, name, late = Hub.of(hub), owning.checked_name(site), _seconds(late_after, "late_after")
+    if force and not replace:
+        raise UsageError(Option("force"), " needs ", Option("replace"))
     with read_trial(trial) as database, connected(hub) as link:
         # The lock comes first, or an older reading of the trial might follow a newer one.
-        writer = SiteWriter(link, _enter(link, hub, name))
+        writer = SiteWriter(link, _enter(link, hub, name, database))
         with database.reading():
             before, began = writer.attempts(), now()
+            if not force:
+                refuse_a_stranger(database, writer, replace=replace)
             if replace:
                 writer.clear()
-            else:
-                _refuse_a_stranger(database, writer)
             changed = _send(database, writer)
             due = writer.progress.alerts_due
             writer.put_alerts(due, to_plain(alerts_since(database, due)))
@@ -107,7 +119,7 @@ def _seconds(length: timedelta | str, name: str) -> float:
     return seconds
 
 
-def _enter(link: Link, hub: Hub, name: str) -> str:
+def _enter(link: Link, hub: Hub, name: str, database: Database) -> str:
     """Begin the transaction. The owner's first sync sets up what it needs."""
     if revision_of(link) is None:
         owning.migrate(hub)
@@ -119,41 +131,15 @@ def _enter(link: Link, hub: Hub, name: str) -> str:
         allowed = f"; it has {', '.join(map(quote, sorted(sites)))}" * bool(sites)
         raise BiotrialError(
             f"the hub has no site {quote(name)} that this role may see{allowed}",
-            Advice(
-                ". The hub's owner adds one with ", Command("hub-allow", function="allow_on_hub")
-            ),
+            Advice(". The hub's owner adds one with ", GIVE_RIGHTS, " and ", Option("write")),
         )
     link.rollback()
     owning.begin_as_owner(link, hub)
+    refuse_a_second_name(link, name, syncs.lineage(database, hub_uid(link)))
     name = owning.add_site(link, name)
     link.commit()
     begin(link)
     return name
-
-
-def _refuse_a_stranger(database: Database, writer: SiteWriter) -> None:
-    site, anyway = quote(writer.name), Option("replace")
-    if writer.trial not in (None, database.trial_uid()):
-        raise BiotrialError(
-            f"the hub's site {site} was synced from a different database, so nothing was changed",
-            Advice(
-                ". Choose another name, or add ",
-                anyway,
-                " to delete that database's records from the hub",
-            ),
-        )
-    if writer.token and not syncs.has_token(database, writer.token):
-        raise BiotrialError(
-            f"the hub's site {site} was last synced from a newer or different copy of this "
-            "database, so nothing was changed. The hub may hold records, corrections or erasures "
-            "that this file lacks",
-            Advice(
-                ". Sync that copy instead. To use this one, save the hub's records with ",
-                Command("export"),
-                ", import them, make any later corrections and erasures again, and then add ",
-                anyway,
-            ),
-        )
 
 
 def _send(database: Database, writer: SiteWriter) -> bool:

@@ -30,5 +30,5 @@ def file_or_hub(text: str) -> Path | Hub:
 
 def file_only(text: str) -> Path:
     if is_hub(text):
-        raise UsageError("this command works on a site's own file, and not on a hub")
+        raise UsageError("a site's own file is needed here, and not a hub's address")
     return Path(text)

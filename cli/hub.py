@@ -47,8 +47,12 @@ def sync(
         bool,
         typer.Option(
             "--replace",
-            help="Overwrite the site's records in the hub, even if they came from another file.",
+            help="Put this file in the place of the one that the site was last synced from.",
         ),
+    ] = False,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="With --replace, delete the records that only the hub has."),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -61,7 +65,7 @@ def sync(
     """
     if every and not follow:
         raise UsageError("--every needs --follow")
-    if replace and follow:
+    if (replace or force) and follow:
         raise UsageError("--replace is for one sync; run it without --follow first")
     lengths = {name: own for name, own in (("every", every), ("late_after", late_after)) if own}
 
@@ -73,7 +77,7 @@ def sync(
         return say(f"The hub holds {plural(done.attempts, 'attempt')} of {done.site}, {change}.")
 
     if not follow:
-        show(api.sync(trial, hub, site=site, replace=replace, **lengths))
+        show(api.sync(trial, hub, site=site, replace=replace, force=force, **lengths))
         return
     with until_stopped():
         rounds = api.keep_synced(trial, hub, site=site, on_trouble=warn, **lengths)
@@ -112,7 +116,8 @@ def allow(
     """
     sites = ", ".join(api.allow_on_hub(hub, role, sites=site or (), write=write))
     what = f"{sites}, and no other site" if sites else "every site"
-    say(f"The role {quote(role)} may now {'sync and read' if write else 'read'} {what}.")
+    may = f"sync and read {what}" if write else f"read {what}. It may not sync"
+    say(f"The role {quote(role)} may now {may}.")
 
 
 def revoke(hub: Address, role: Role) -> None:
@@ -161,3 +166,5 @@ def sites(hub: Address, as_json: AsJson = False) -> None:
             cells = site.name, last, ", ".join(site.writers), ", ".join(site.readers)
             rows.add_row(*map(harmless, cells), f"{site.attempts:,}")
         console().print(rows)
+        if not all(site.writers for site in found):
+            say("The owner can sync any site. Only the owner is shown the rights of other roles.")

@@ -130,7 +130,11 @@ class Commands(TyperGroup):
         super().format_help(ctx, formatter)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, without_passwords(args))
+        try:
+            args = without_passwords(args)
+        except UsageError as error:
+            fail(error.message, 2)
+        return super().parse_args(ctx, args)
 
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_flags(super().get_params(ctx))

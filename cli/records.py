@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from biotrial.cli.addresses import file_only
 from biotrial.cli.options import AsJson, Trial, TrialOrHub
 from biotrial.cli.outputs import Force
 from biotrial.cli.terminal import print_json, say, warn
@@ -23,7 +24,8 @@ CONFLICTS_SHOWN = 10
 def merge(
     trial: Trial,
     others: Annotated[
-        list[Path], typer.Argument(metavar="OTHER...", help="The databases to bring in.")
+        list[Path],
+        typer.Argument(metavar="OTHER...", parser=file_only, help="The databases to bring in."),
     ],
     on_conflict: Annotated[
         Literal["refuse", "keep", "both"],

@@ -11,13 +11,18 @@ from biotrial.schema.errors import UsageError
 
 # A shell or `pathlib` may have taken one of the two slashes.
 _SCHEME = re.compile(r"\s*postgres(?:ql)?(?:\+\w+)?:/{1,2}", re.IGNORECASE)
+# Misspelt, or in another client's form. If it passed for a file's name, its password would show.
+_MEANT = re.compile(
+    r"\s*(?:jdbc:)?(?:postg|psql|pg)[\w+]*:/|(?=.*\b(?:host|server|dbname)\s*=).*\bpassword\s*=",
+    re.IGNORECASE,
+)
 _QUERY = re.compile(r"\?(?=\w+=)")
 _SECRETS = ("password", "sslpassword")
 SITE_MARK = "/"  # between a site's name and a device's or a person's, where sites are pooled
 
 
 def is_hub(source: object) -> TypeGuard["Hub | str"]:
-    return isinstance(source, Hub) or (isinstance(source, str) and bool(_SCHEME.match(source)))
+    return isinstance(source, Hub) or (isinstance(source, str) and bool(_MEANT.match(source)))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from biotrial.schema.advice import Option
 from biotrial.schema.errors import BiotrialError, NothingSelected, UsageError, quote
 from biotrial.schema.factors import Levels, logged_factors, standard_levels
 from biotrial.schema.headers import standard_factor
+from biotrial.schema.hub import SITE_MARK
 from biotrial.schema.matcher_keys import logged_keys
 from biotrial.schema.records import Columns, Ints, gathered, known, recode
 from biotrial.schema.spelling import log_column, spell
@@ -164,8 +165,10 @@ def _codes(found: Levels, name: str, value: str) -> list[int]:
         if tidy(level).casefold() == tidy(value).casefold()
     ]
     if len(alike) != 1:
-        some = ", ".join(map(quote, filter(None, found.names[:10]))) or "never recorded"
-        more = ", …" if len(found.names) > 10 else ""
+        # Such as a person's name with that of their site, as a hub has it.
+        near = [level for level in found.names if level.endswith(SITE_MARK + value)]
+        some = ", ".join(map(quote, filter(None, (near or found.names)[:10]))) or "never recorded"
+        more = ", …" if len(near or found.names) > 10 else ""
         raise BiotrialError(f"no attempt has {name.rstrip('!')} {quote(value)}; it is {some}{more}")
     return alike
 

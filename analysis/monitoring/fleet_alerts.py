@@ -41,7 +41,7 @@ def sync_alert(site: HubSite, clock: SiteClock) -> SyncAlert | None:
         last = f"{when(since)} {since:%Z}, {length_text(site.sync_age.total_seconds())} ago"
         allowed = timedelta(seconds=site.late_after or 0)
         if state == "late":
-            message = f"No sync since {last}, so the hub knows nothing later of it."
+            message = f"No sync since {last}, so the hub lacks its latest records."
         else:
             message = f"A sync is under way or was cut short. The last to finish was at {last}."
             allowed = min(allowed, GRACE)

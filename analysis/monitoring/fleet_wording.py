@@ -31,6 +31,7 @@ FLEET = {
         *(_OF_A_SITE[key] for key in ("attempts", "fallbacks")),
         replace(
             _OF_A_SITE["throughput.peak_per_hour"],
+            name="Busiest clock hour",
             key="busiest_hour",
             meaning="The most transactions in one clock hour",
             unit="count",
@@ -90,7 +91,10 @@ def notes_on(result: FleetOverview, held: Sequence[HubSite], *, zone_known: bool
         elif lacking := [name for name, figure in used if not figure.measurable]:
             yield f"“{measure.name}” leaves out the sites that cannot show it: {_listed(lacking)}."
     if later := [n for n, own in sites.items() if own.end.timestamp() != result.end.timestamp()]:
-        yield f"The period starts and ends at the next whole local hour at {_listed(later)}."
+        yield (
+            f"The clocks at {_listed(later)} differ from these times by part of an hour, so the "
+            "period there starts and ends a little later, on the hour."
+        )
     if not zone_known and result.site.last_seen:
         yield Message(
             "Hours and days are in UTC" + ", but an alert has its site's time" * several + ".",

@@ -29,7 +29,7 @@ from biotrial.schema.clock import now
 from biotrial.schema.errors import plural
 from biotrial.schema.heartbeats import Heartbeats
 from biotrial.schema.policy import Policy
-from biotrial.schema.records import known
+from biotrial.schema.records import Names, known
 from biotrial.schema.vocabulary import UNKNOWN, Caveat
 
 WEEK = 7 * DAY
@@ -101,23 +101,38 @@ class Site:
         return {device: own.site for device, own in found.items()}
 
     @cached_property
-    def _judgements(self) -> dict[int, Checkpoint]:
+    def _judgements(self) -> dict[int, list[Checkpoint]]:
         return {}
 
-    def _judged(self, end: int) -> Checkpoint:
-        if end not in self._judgements:
-            dataset, traffic = self.dataset, self.traffic
+    def _judged(self, end: int) -> list[Checkpoint]:
+        def judged(traffic: Traffic, names: Names) -> Checkpoint:
             first = int(traffic.started[:1].min(initial=end)) // DAY - 1
-            judge = Judge(traffic, dataset.records.names, dataset.plan, self._around, self.carried)
-            self._judgements[end] = judge.until(self.checkpoint or Checkpoint(first), end, self.now)
+            judge = Judge(traffic, names, self.dataset.plan, self._around, self.carried)
+            return judge.until(self.checkpoint or Checkpoint(first), end, self.now)
+
+        if end not in self._judgements:
+            self._judgements[end] = [judged(*each) for each in self._of_each_trial()]
         return self._judgements[end]
+
+    def _of_each_trial(self) -> Iterator[tuple[Traffic, Names]]:
+        """A hub's sites are judged apart, so that each has the alerts that it finds itself."""
+        traffic, names = self.traffic, self.dataset.records.names
+        if len(trials := {*(site_of := self.dataset.trail.site_of).values()}) < 2:
+            yield traffic, names
+            return
+        for trial in sorted(trials):
+            wanted = np.array([site_of.get(name) == trial for name in names.devices])
+            own = traffic[np.flatnonzero(wanted[traffic.device])]
+            own = replace(own, device=(np.cumsum(wanted, dtype=np.int32) - 1)[own.device])
+            yield own, replace(names, devices=[*compress(names.devices, wanted)])
 
     def alerts(self, end: int, since: int | None = None) -> list[Alert]:
         """Those that stand at `end`, and those cleared since a time: by default, for four weeks."""
         since = history_start(end, self.clock) if since is None else since
-        checkpoint = self._judged(end)
-        around = self._around([*checkpoint.devices, *reach_at(self._heartbeats, end)], end, end)
-        episodes = *checkpoint.episodes, *unreachable(self._heartbeats, around, min(end, self.now))
+        devices = [name for each in self._judged(end) for name in each.devices]
+        around = self._around([*devices, *reach_at(self._heartbeats, end)], end, end)
+        episodes = [episode for each in self._judged(end) for episode in each.episodes]
+        episodes += unreachable(self._heartbeats, around, min(end, self.now))
         shown = [each for each in episodes if (each.cleared or since) >= since]
         shown.sort(key=lambda each: (each.raised, each.device, each.measure, each.against))
         alerts = (each.alert(around[each.device]) for each in shown)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from fleet_hub import ODD_NAME, TODAY, age, build, execute, site_log
-from sites import gate, rejecting, stored
+from sites import day, gate, named, rejecting, stored
 from support import run
 
 from biotrial import api
@@ -118,7 +118,7 @@ def test_what_a_hub_cannot_do_is_refused(trials, hub, postgres):
     ):
         done = run("monitor", hub, "--once", *options)
         assert (done.exit_code, words in " ".join(done.stderr.split())) == (status, True)
-    assert "not on a hub" in run("alerts", hub).stderr
+    assert "not a hub's address" in run("alerts", hub).stderr
     api.set_up_hub(empty := postgres.new_database())
     assert "no site" in run("monitor", empty, "--at", "last").stdout
 
@@ -130,3 +130,13 @@ def test_a_confined_reader_learns_nothing_of_other_sites(trials, hub):
     found = api.monitor(hub.replace("owner@", f"{role}:pw@"))
     assert ([*found.sites], found.alerts) == (["calm"], [])
     assert found.site.transactions == api.monitor(hub).sites["calm"].transactions
+
+
+def test_a_fleet_s_report_does_not_hold_a_new_site_to_the_others_rates(tmp_path, hub):
+    old = [gate(20, device=name, seed=seed) for seed, name in enumerate("ABCD")]
+    new = rejecting(gate(range(10, 20), seed=7), 0.3, day(0))
+    worse = rejecting(gate(20, device="E", seed=8), 0.4, day(15))
+    for name, logs in (("old", [*old, worse]), ("new", [new])):
+        api.sync(stored(tmp_path / f"{name}.db", *logs), hub, site=name)
+    found = api.operations(api.load(hub), api.When(at=day(19, 18), timezone="UTC", period="20d"))
+    assert named([*found.alerts, *found.past_alerts]) == [("old/E", "rejection_rate")]

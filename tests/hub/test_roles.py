@@ -61,7 +61,7 @@ def test_a_reader_sees_only_its_sites_and_writes_nothing(sites, hub):
     assert figures(reader) == figures(sites["south"][0])
     with pytest.raises(api.BiotrialError, match="no site 'north'"):
         figures(reader, where={"site": "north"})
-    with pytest.raises(api.BiotrialError, match="refuses this role"):
+    with pytest.raises(api.BiotrialError, match="but not sync it"):
         api.sync(sites["south"][0], reader, site="south")
     with pytest.raises(api.BiotrialError, match="only the role that set"):
         api.allow_on_hub(reader, role)
@@ -159,3 +159,22 @@ def test_no_password_is_printed(hub, tmp_path, form):
     with pytest.raises(api.BiotrialError) as raised:
         api.analyze(address)
     assert "hunter2" not in f"{raised.value} {api.Hub(address)!r} {api.Hub(address)}"
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "host=127.0.0.1 user=north password=hunter2 dbname=fleet",
+        "Server=127.0.0.1;Database=fleet;User Id=north;Password=hunter2",
+        "jdbc:postgresql://127.0.0.1/fleet?user=north&password=hunter2",
+        "postgressql://north:hunter2@127.0.0.1/fleet",
+        "psql://north:hunter2@127.0.0.1/fleet",
+    ],
+)
+def test_an_address_in_another_form_is_refused_unseen(address):
+    for command in ("analyze", "status", "monitor", "hub-sites"):
+        result = run(command, address)
+        assert (result.exit_code, "hunter2" in result.output) == (2, False)
+        assert "postgresql://USER@HOST/DATABASE" in result.output
+    with pytest.raises(api.BiotrialError, match=r"^a hub's address looks like [^ ]*$"):
+        api.analyze(address)

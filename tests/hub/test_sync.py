@@ -12,7 +12,16 @@ from contextlib import closing
 
 import pytest
 from gates import gate_log, scan_log
-from hubs import everything_in, figures, import_rows, query, rows_of, set_plan, use_small_blocks
+from hubs import (
+    everything_in,
+    figures,
+    import_rows,
+    new_role,
+    query,
+    rows_of,
+    set_plan,
+    use_small_blocks,
+)
 from support import ROOT, WORKED_EXAMPLE, run, shared, spawn
 
 from benchmarks.postgres import server
@@ -130,6 +139,60 @@ def test_the_records_that_a_restored_trial_lost_come_back_from_the_hub(trial, hu
     assert figures(hub)["verification"] == whole
 
 
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (
+            ("amend", "T1", "--attempt", "1", "--set", "quality=3"),
+            "amend quality of attempt 1 of T1",
+        ),
+        (("amend", "T1", "--set", "device=gate-9"), "1 correction (amend device of T1)"),
+        (("exclude", "T1"), "1 correction (exclude T1)"),
+    ],
+)
+def test_a_restored_trial_replaces_nothing_until_it_has_caught_up(tmp_path, hub, change, named):
+    def correct():
+        done = run(change[0], trial, *change[1:], "--why", "a slip", "--who", "lab")
+        assert done.exit_code == 0, done.stderr
+
+    api.backup(trial := more(tmp_path / "site.db", 20, 0), tmp_path / "copy.db")
+    more(trial, 7)
+    correct()
+    attempts, before = api.sync(trial, hub, site="north").attempts, everything_in(hub)
+    api.restore(trial, tmp_path / "copy.db")
+    for options in ((), ("--replace",)):
+        said = " ".join(run("sync", trial, hub, "--site", "north", *options).stderr.split())
+        assert named in said
+        assert f"lacks: {8 if 'device' in named else 7} transactions" in said
+        assert everything_in(hub) == before
+    correct()
+    api.export(api.Hub(hub, ["north"]), tmp_path / "saved.csv")
+    api.import_files(trial, tmp_path / "saved.csv")
+    assert api.sync(trial, hub, site="north", replace=True).attempts == attempts
+
+
+def test_a_restored_trial_does_not_bring_an_erased_person_back(tmp_path, hub):
+    api.backup(trial := more(tmp_path / "site.db", 40, 0), tmp_path / "copy.db")
+    api.erase(trial, "P0003X")
+    api.sync(trial, hub, site="north")
+    shutil.copy(tmp_path / "copy.db", restored := tmp_path / "restored.db")
+    with pytest.raises(api.BiotrialError, match="1 erasure"):
+        api.sync(restored, hub, site="north", replace=True)
+    api.erase(restored, "P0003X")
+    api.sync(restored, hub, site="north", replace=True)
+    assert b"P0003X" not in everything_in(hub)
+
+
+def test_the_planner_s_statistics_name_nobody(tmp_path, hub):
+    trial = import_rows(
+        more(tmp_path / "site.db", 40, 0), rows_of(random.Random(1), 9, "undated", 50)
+    )
+    api.sync(trial, hub, site="north")
+    query(hub, "ANALYZE")
+    statistics = repr(query(hub, "SELECT s::text FROM pg_stats s WHERE schemaname ~ '^biotrial'"))
+    assert ("gate-1" in statistics, "P000" in statistics) == (True, False)
+
+
 def test_a_copy_that_has_all_that_was_sent_goes_on(trial, hub, tmp_path):
     api.sync(trial, hub, site="north")
     moved = shutil.copy(trial, tmp_path / "moved.db")
@@ -139,18 +202,25 @@ def test_a_copy_that_has_all_that_was_sent_goes_on(trial, hub, tmp_path):
 def test_another_trial_under_a_used_name_is_refused_until_it_is_to_replace(trial, hub, tmp_path):
     api.sync(trial, hub, site="north")
     other = more(tmp_path / "other.db")
-    with pytest.raises(api.BiotrialError, match="another trial"):
+    with pytest.raises(api.BiotrialError, match="a different database"):
         api.sync(other, hub, site="north")
+    with pytest.raises(api.BiotrialError, match="what this file lacks"):
+        api.sync(other, hub, site="north", replace=True)
     assert held(hub) == 34
-    api.sync(other, hub, site="north", replace=True)
+    api.sync(other, hub, site="north", replace=True, force=True)
     assert figures(hub) == figures(other)
 
 
 def test_one_trial_cannot_count_twice_but_copies_of_an_empty_one_are_sites(trial, hub, tmp_path):
+    api.backup(trial, tmp_path / "early.db")
     api.sync(trial, hub, site="north")
+    for same in (trial, more(tmp_path / "early.db")):
+        with pytest.raises(api.BiotrialError, match="count twice"):
+            api.sync(same, hub, site="south")
+    assert (held(hub), [site.name for site in api.hub_sites(hub)]) == (34, ["north"])
+    api.allow_on_hub(hub, (role := new_role(hub))[0], sites=["south"], write=True)
     with pytest.raises(api.BiotrialError, match="count twice"):
-        api.sync(trial, hub, site="south")
-    assert held(hub) == 34
+        api.sync(tmp_path / "early.db", role[1], site="south")
     template = set_plan(tmp_path / "template.db", 'name = "Doors"')
     for site in ("east", "west"):
         api.sync(more(shutil.copy(template, tmp_path / f"{site}.db")), hub, site=site)
@@ -267,6 +337,8 @@ def test_scans_are_joined_before_they_are_sent(tmp_path, hub):
     api.sync(trial, hub, site="north")
     assert figures(hub)["truth"]["joined"] == 11
     assert figures(hub) == figures(trial)
+    api.merge(merged := tmp_path / "merged.db", trial)
+    assert api.sync(merged, hub, site="north", replace=True).added == 0
 
 
 def test_the_alerts_sent_are_those_that_the_site_finds(tmp_path, hub):

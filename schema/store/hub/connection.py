@@ -30,6 +30,7 @@ _IN_EACH_TRANSACTION = f"""SET LOCAL search_path = {SCHEMA}; SET LOCAL TimeZone 
     SET LOCAL jit = off; SET LOCAL lock_timeout = '60s'; SET LOCAL tcp_keepalives_idle = 60;
     SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 6"""
 SET_UP = Command("hub-setup", function="set_up_hub")
+GIVE_RIGHTS = Command("hub-allow", function="allow_on_hub")
 
 
 @contextmanager
@@ -105,11 +106,10 @@ def _explained(hub: Hub) -> Iterator[None]:
     except (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure) as error:
         raise Busy(f"{hub} is busy ({_said(error)}); try again") from None
     except errors.InsufficientPrivilege as error:
-        allow = Command("hub-allow", function="allow_on_hub")
-        raise DatabaseError(
-            f"{hub} refuses this role: {_said(error)}",
-            Advice(". The hub's owner gives rights with ", allow),
-        ) from None
+        advice = Advice(". The hub's owner gives rights with ", GIVE_RIGHTS)
+        if "for database" in (said := _said(error)):
+            advice = Advice(". Check the database's name. Only its owner can set it up as a hub")
+        raise DatabaseError(f"{hub} refuses this role: {said}", advice) from None
     except errors.ReadOnlySqlTransaction:
         raise DatabaseError(
             f"{hub} is read-only, and may be a replica; name the main server"

@@ -104,6 +104,8 @@ def add_site(link: Link, name: str) -> str:
         if by_month:
             undated = Identifier(SITES_SCHEMA, f"attempts_{site_id}_undated")
             link.execute(SQL("CREATE TABLE {} PARTITION OF {} DEFAULT").format(undated, own))
+            for each in (own, undated):
+                link.execute("SELECT keep_no_samples(%s)", (each.as_string(link),))
         attach = "ALTER TABLE {} ATTACH PARTITION {} FOR VALUES IN ({})"
         link.execute(SQL(attach).format(Identifier(table), own, Literal(name)))
     return name

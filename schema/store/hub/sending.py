@@ -11,14 +11,16 @@ from psycopg import errors
 from psycopg.sql import SQL, Composed, Identifier
 from psycopg.types.json import Jsonb
 
+from biotrial.schema.advice import Advice, Option
 from biotrial.schema.clock import to_datetime, to_instant
 from biotrial.schema.errors import Busy, DatabaseError, quote
 from biotrial.schema.records import Floats, known
-from biotrial.schema.store.hub.connection import Link, begin, value
+from biotrial.schema.store.hub.connection import GIVE_RIGHTS, Link, begin, value
 from biotrial.schema.store.hub.copying import HEADER, TRAILER
 from biotrial.schema.store.hub.owning import OF_EACH_SITE, partition
 from biotrial.schema.store.hub.parts import Batch, Part
 
+ALLOW = Advice(". The hub's owner lets it with ", GIVE_RIGHTS, " and ", Option("write"))
 _PART_TYPES = {
     "site": "varchar",
     "part": "int4",
@@ -57,12 +59,15 @@ class SiteWriter:
     def __init__(self, link: Link, name: str) -> None:
         self.link, self.name = link, name
         columns = "id, trial, token, revision, progress"
-        row = link.execute(f"SELECT {columns} FROM sites WHERE name = %s FOR UPDATE", (name,))
-        if not (found := row.fetchone()):
-            raise DatabaseError(f"this role may read the site {quote(name)}, but not write it")
+        query = f"SELECT {columns} FROM sites WHERE name = %s FOR UPDATE"
+        writes = value(link, "SELECT has_column_privilege('sites', 'token', 'UPDATE')")
+        if not (found := writes and link.execute(query, (name,)).fetchone()):
+            raise DatabaseError(
+                f"this role may read the site {quote(name)}, but not sync it", ALLOW
+            )
         self.id, self.trial, self.token, self._revision, progress = found
         self.progress = SyncProgress(**progress or {})
-        self.hub: str = value(link, "SELECT uid FROM hub")
+        self.hub = hub_uid(link)
         self.last_part: int = value(link, self._sql("SELECT coalesce(max(part), -1) FROM {parts}"))
         self.has_sent = False  # any records
         self._months: set[Any] = set()
@@ -81,11 +86,7 @@ class SiteWriter:
         try:
             self.link.execute(update, (trial, lineage, token, self.id))
         except errors.UniqueViolation:
-            raise DatabaseError(
-                "this database, or the file that it was copied from, is already in the hub under "
-                f"another site's name. If it were also synced as {quote(self.name)}, its records "
-                "would count twice"
-            ) from None
+            raise _counted_twice(self.name) from None
 
     def unsent_documents(self, documents: Mapping[str, bytes]) -> dict[str, bytes]:
         held: dict[str, bytes] = dict(
@@ -197,6 +198,23 @@ class SiteWriter:
 
     def attempts(self) -> int:
         return int(value(self.link, self._sql("SELECT coalesce(sum(attempts), 0) FROM {parts}")))
+
+
+def hub_uid(link: Link) -> str:
+    return str(value(link, "SELECT uid FROM hub"))
+
+
+def refuse_a_second_name(link: Link, name: str, lineage: str) -> None:
+    """Before a site is added for it, which would otherwise be left empty."""
+    if value(link, "SELECT 1 FROM sites WHERE lineage = %s AND name <> %s", lineage, name):
+        raise _counted_twice(name)
+
+
+def _counted_twice(name: str) -> DatabaseError:
+    return DatabaseError(
+        "this database, or a copy of it, is already in the hub under another site's name. "
+        f"If it were also synced as {quote(name)}, its records would count twice"
+    )
 
 
 def _extends(part: Part, held: HeldPart) -> bool:

@@ -47,6 +47,17 @@ CREATE TABLE documents (
     PRIMARY KEY (site, name)) PARTITION BY LIST (site);
 """
 
+# The planner's statistics hold common values, which would outlast a person's erasure.
+KEEP_NO_SAMPLES = """
+CREATE FUNCTION keep_no_samples(attempts regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE 'ALTER TABLE ONLY ' || attempts || ' ALTER subject SET STATISTICS 0, '
+        'ALTER claimed SET STATISTICS 0, ALTER transaction SET STATISTICS 0, '
+        'ALTER reason SET STATISTICS 0, ALTER factors SET STATISTICS 0';
+END $$;
+SELECT keep_no_samples('attempts')
+"""
+
 # A site's role owns nothing, so it asks for each new month. Attaching holds up no reader of
 # another site or month, as creating the table in place would.
 ADD_MONTH = """
@@ -62,6 +73,7 @@ BEGIN
     END IF;
     IF to_regclass(child) IS NULL AND month BETWEEN '2000-01-01' AND '2099-12-31' THEN
         EXECUTE 'CREATE TABLE ' || child || ' (LIKE ' || parent || ')';
+        PERFORM biotrial.keep_no_samples(child);
         EXECUTE 'ALTER TABLE ' || parent || ' ATTACH PARTITION ' || child || ' FOR VALUES FROM ('
             || quote_literal(first AT TIME ZONE 'UTC') || ') TO ('
             || quote_literal((first + interval '1 month') AT TIME ZONE 'UTC') || ')';
@@ -99,6 +111,7 @@ def _policy(table: str, name: str, action: str, condition: str) -> None:
 
 def upgrade() -> None:
     op.execute(TABLES)
+    op.execute(KEEP_NO_SAMPLES)
     op.execute(ADD_MONTH)
     own_roles = "SELECT rolname FROM pg_roles WHERE pg_has_role(oid, 'USAGE')"
     _policy("access", "own", "SELECT", f"role IN ({own_roles})")
