@@ -67,8 +67,8 @@ def _only_on_the_hub(database: Database, hub: SiteReader) -> Iterator[str]:
     if has_scans(database):
         ours.append(joined(database, load_records(database, keys=True)))
     held, *places = of_places(*((records, records.keys) for records in (theirs, *ours)))
-    if count := np.count_nonzero(~np.isin(held, np.concatenate(places))):
-        yield plural(int(count), "transaction")
+    if count := int(np.count_nonzero(~np.isin(held, np.concatenate(places)))):
+        yield plural(count, "transaction")
     documents = documents_of(database, None)
     own = from_document(Account, documents[Account.__name__])
     missed = _corrections(annex) - _corrections(from_document(Annex, documents[Annex.__name__]))

@@ -160,8 +160,7 @@ def listing(names: Sequence[str], most: int = 12) -> str:
 
 def caution_text(caution: str) -> str:
     """A caution may be only the end of a sentence about its figure."""
-    whole = re.sub(r"(^|; )(?=leaves out )", r"\1this ", reason_text(caution))
-    whole = whole.replace("of acquired samples,", "this counts only usable samples,")
+    whole = re.sub(r"(^|; )(?=leaves out |counts only )", r"\1this ", reason_text(caution))
     return re.sub(r"(^|; )(?=an estimate|by rank|a pace)", r"\1this is ", whole)
 
 

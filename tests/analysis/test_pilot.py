@@ -65,7 +65,7 @@ def test_a_pilot_with_no_errors_is_not_taken_for_a_perfect_system():
     found = api.size(0.05, pilot=sample_of(rows_of([False] * 100, range(100))))
     assert found.claim.expected == pytest.approx(1 - 0.5 ** (1 / 100))
     assert found.subjects > api.size(0.05).subjects
-    with pytest.raises(api.BiotrialError, match="too unsure"):
+    with pytest.raises(api.BiotrialError, match="too uncertain"):
         api.size(0.05, pilot=sample_of(rows_of([False] * 10, range(10))))
 
 

@@ -273,5 +273,5 @@ def test_a_pilot_says_that_its_missing_pairs_count_as_errors(tmp_path):
     trial = trial_at(tmp_path / "t.db", comparisons=pairs[~lacking])
     for limit in ("5%", "1%"):  # which it is clear of, and is not
         said = " ".join(run("size", "--far", limit, "--pilot", trial).output.split())
-        assert f"{lacking.sum()} undetermined are counted as errors" in said
+        assert f"{lacking.sum()} undetermined trials are counted as errors" in said
         assert "pairs DB --missing" in said

@@ -220,7 +220,7 @@ def test_a_typed_token_failed_enrolments_and_attempts_held_for_another_trial(ope
     operator.sees("sync", "1 refused")
     assert query(operator.server.trial, LOG) == []
     page.locator("#sync").click()
-    operator.sees("unsent", re.compile("S1, attempt 1.*another trial"))
+    operator.sees("unsent", re.compile("S1, attempt 1.*a different database"))
     with page.expect_download() as download:
         operator.tap("Save them as files")
     download.value.save_as(tmp_path / "unsent.jsonl")

@@ -67,7 +67,7 @@ def test_score_lists_give_no_fta_and_rates_of_acquired_samples(saved):
     rates = found["verification"]
     assert rates["fta"]["value"] is found["scores"]["eer_with_failures"]["value"] is None
     assert (counts(rates["frr"]), counts(rates["far"])) == ((2, 5), (1, 5))
-    assert all("of acquired samples" in rates[name]["caution"] for name in ("frr", "far"))
+    assert all("only acquired samples" in rates[name]["caution"] for name in ("frr", "far"))
 
 
 def test_a_live_log_can_show_a_failed_acquisition_and_a_frame_need_not():

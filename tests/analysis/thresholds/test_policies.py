@@ -139,7 +139,7 @@ def test_a_holdout_shares_no_one_with_the_choice(trial):
     assert chosen["frr"]["trials"] + held["frr"]["trials"] == whole["frr"]["trials"]
     assert held["far"]["trials"] / whole["far"]["trials"] == pytest.approx(0.3**2, abs=0.02)
     assert (held["threshold"], found["optimistic"]) == (chosen["threshold"], False)
-    assert ("does not show the target" in found["note"]) == (held["far"]["high"] > 0.02)
+    assert ("does not meet the target" in found["note"]) == (held["far"]["high"] > 0.02)
 
 
 def test_a_target_that_the_crew_cannot_show(trial):

@@ -127,7 +127,7 @@ def test_what_is_no_trial_is_refused(tmp_path):
     trial = worked(tmp_path / "trial.db")
     assert "biotrial import" in refused("merge", trial, WORKED_EXAMPLE)
     assert "does not exist" in refused("merge", trial, tmp_path / "absent.db")
-    assert "another trial" in refused("merge", trial, trial, status=2)
+    assert "another database" in refused("merge", trial, trial, status=2)
 
 
 def test_a_backup_holds_what_is_still_in_the_wal_and_nothing_uncommitted(tmp_path):

@@ -119,8 +119,8 @@ FAULTS = {
     "no column for the": "probe,score\nS01_T0_A1,3\n",
     "holds no scores": "probe,reference,score\n",
     "it is empty": "",
-    "which is another scale": scaled(lambda score: score / 100),
-    "another scale": scaled(lambda score: score * 100),
+    "seem to be on different scales": scaled(lambda score: score / 100),
+    "different scales": scaled(lambda score: score * 100),
     "most impostors would match": scaled(lambda score: 100 - score),
 }
 
@@ -154,7 +154,7 @@ def test_a_log_with_no_samples_is_told_to_log_them():
 
 def test_mated_pairs_vouch_for_impostors_that_score_next_to_nothing():
     quiet = matrix().abs() / 100
-    with pytest.raises(api.BiotrialError, match="another scale"):
+    with pytest.raises(api.BiotrialError, match="different scales"):
         of_files(quiet)
     mates = np.random.default_rng(1).uniform(45, 80, quiet.shape)
     assert tallies(of_files(quiet.where(quiet.notna(), mates))) == ((0, 2808), (0, 2400), 0)
@@ -183,4 +183,5 @@ def test_a_threshold_that_is_asked_for_shows_the_scale_of_a_log_with_no_scores()
     log["decision"] = log.decision.map({True: "match", False: "non-match"})
     small, policy = pairs().assign(score=lambda p: p.score / 100), api.Policy(threshold=40)
     assert tallies(api.analyze(log, comparisons=PAIRS, policy=policy)) == RIGHT
-    assert "another scale" in api.analyze(log, comparisons=small, policy=policy).offline.far.reason
+    far = api.analyze(log, comparisons=small, policy=policy).offline.far
+    assert "different scales" in far.reason

@@ -174,7 +174,7 @@ def test_retention_spares_new_records_and_unlinks_old_ones(tmp_path):
         "undated": 0,
         "comparisons": 0,
     }
-    assert "unlinked older records" in " ".join(analyze_json(trial)["notes"])
+    assert "replaced the identifiers in older records" in " ".join(analyze_json(trial)["notes"])
     after = log_of(trial)
     assert [str(row).count("STAYS1") for row in after] == [4, 0, 0]
     assert "STAYS1" not in ok("history", trial, "--json")

@@ -207,7 +207,7 @@ def test_a_trial_rebuilt_from_a_dump_is_told_how_to_open(trial, tmp_path, versio
     rebuilt = tmp_path / "rebuilt.db"
     with closing(sqlite3.connect(trial)) as old, closing(sqlite3.connect(rebuilt)) as new:
         new.executescript("\n".join(old.iterdump()))
-        pragmas = run("check", rebuilt).stderr.partition("run: ")[2]
+        pragmas = run("check", rebuilt).stderr.partition("SQLite tool: ")[2]
         assert f"application_id = 1114206036; PRAGMA user_version = {version};" in pragmas
         new.executescript(pragmas)
     assert check(rebuilt) == check(trial)
