@@ -7,6 +7,7 @@ from biotrial.analysis.monitoring.overview import Site
 from biotrial.analysis.monitoring.results import Alert
 from biotrial.analysis.monitoring.sitetime import DAY, SiteClock
 from biotrial.api.checkpoints import needed_from, resumed
+from biotrial.api.deliveries import known_until
 from biotrial.api.deployment import deployment_of, events_of
 from biotrial.schema.acts import Act
 from biotrial.schema.clock import now
@@ -23,18 +24,19 @@ def alerts_since(database: Database, start: int) -> list[Alert]:
     plan, clock = current_plan(database), SiteClock.of(site_timezone(database))
     history, periods, present = site_history(database), Periods(database), now()
     acts, diary = [Act.of(row, clock.zone) for row in history.acts], events_of(history.diary, clock)
+    heard = known_until(periods, plan, clock) or present
     found: dict[str, Alert] = {}
     end = start = min(start, present - 1)
     while end < present:
         start, end = end, max(end, periods.earliest(end) or present) + STRETCH
         if end >= present or (periods.earliest(end) or present) >= present:
             end = present
-        day = min(end // DAY - 1, start // DAY + HISTORY_DAYS - 1)
+        day = min(min(end, heard) // DAY - 1, start // DAY + HISTORY_DAYS - 1)
         dataset = prepare(periods.load(needed_from(day), end), plan)
         done = (act for act in acts if act.recorded <= clock.moment(end))
         beats = (run for run in history.heartbeats if run.since < end)
         deployment = deployment_of(dataset, clock, done, beats)
-        site = resumed(Site(dataset, clock, diary, now=present), deployment, periods, day)
+        site = resumed(Site(dataset, clock, diary, now=heard), deployment, periods, day)
         assert isinstance(site.schedules, Deployment)
         for alert in site.alerts(end, start):
             if alert.cleared or end == present:

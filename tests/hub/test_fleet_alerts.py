@@ -4,8 +4,10 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from deployments import set_clock
 from fleet_hub import ODD_NAME, TODAY, age, build, execute, site_log
-from sites import day, gate, named, rejecting, stored
+from hubs import query
+from sites import between, day, gate, named, rejecting, stored
 from support import run
 
 from biotrial import api
@@ -140,3 +142,12 @@ def test_a_fleet_s_report_does_not_hold_a_new_site_to_the_others_rates(tmp_path,
         api.sync(stored(tmp_path / f"{name}.db", *logs), hub, site=name)
     found = api.operations(api.load(hub), api.When(at=day(19, 18), timezone="UTC", period="20d"))
     assert named([*found.alerts, *found.past_alerts]) == [("old/E", "rejection_rate")]
+
+
+def test_a_site_that_imports_yesterday_s_file_sends_no_silence_of_today(tmp_path, hub, monkeypatch):
+    set_clock(monkeypatch, day(9, 9))
+    stopped = gate(9, device="B", seed=1)
+    trial = stored(tmp_path / "site.db", gate(9), stopped[~between(stopped, day(8, 12))])
+    set_clock(monkeypatch, day(9, 16))
+    api.sync(trial, hub, site="north")
+    assert query(hub, "SELECT alert ->> 'device' FROM alerts") == [("B",)]
