@@ -13,7 +13,6 @@ from biotrial.analysis.monitoring.sitetime import parse_length
 from biotrial.analysis.serialize import Serializable, to_plain
 from biotrial.api.alert_history import alerts_since
 from biotrial.api.sync_batches import Backlog
-from biotrial.api.sync_refusals import refuse_a_stranger
 from biotrial.collector.trials.access import read_trial, write_trial
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.clock import now
@@ -47,6 +46,7 @@ class Synced(Serializable):
     attempts: int  # that the hub now holds for the site
     added: int  # less those that were taken out
     changed: bool  # whether any record, plan or note differed
+    recovered: int  # attempts that the trial got back from the hub
 
 
 def sync(
@@ -56,26 +56,29 @@ def sync(
     site: str,
     late_after: timedelta | str = LATE_AFTER,
     replace: bool = False,
-    force: bool = False,
+    recover: bool = False,
 ) -> Synced:
     """Send what has changed since the last sync. If it is cut short, the next one finishes it.
 
     It refuses a trial that is not the one last synced as `site`, or that is an older copy of it,
-    unless it is to `replace` the hub's copy. It then refuses to lose what only the hub has,
-    unless there is `force` too.
+    unless it is to `recover` what only the hub has, or to `replace` that and so lose it.
     """
     hub, name, late = Hub.of(hub), owning.checked_name(site), _seconds(late_after, "late_after")
-    if force and not replace:
-        raise UsageError(Option("force"), " needs ", Option("replace"))
+    if recover and replace:
+        raise UsageError("choose either ", Option("recover"), " or ", Option("replace"))
     with read_trial(trial) as database, connected(hub) as link:
         # The lock comes first, or an older reading of the trial might follow a newer one.
         writer = SiteWriter(link, _enter(link, hub, name, database))
+        before, recovered = writer.attempts(), 0
+        if _is_another_file(database, writer):
+            from biotrial.api.sync_recovery import take_over
+
+            recovered = take_over(database, writer, recovering=recover, replace=replace)
+            replace = True
+        if replace:
+            writer.clear()
         with database.reading():
-            before, began = writer.attempts(), now()
-            if not force:
-                refuse_a_stranger(database, writer, replace=replace)
-            if replace:
-                writer.clear()
+            began = now()
             changed = _send(database, writer)
             due = writer.progress.alerts_due
             writer.put_alerts(due, to_plain(alerts_since(database, due)))
@@ -85,7 +88,10 @@ def sync(
     if changed:
         with write_trial(trial) as marked:
             marked.checkpoint()  # so that a plain copy of the file has the token
-    return Synced(site=writer.name, attempts=held, added=held - before, changed=changed)
+    added = held - before
+    return Synced(
+        site=writer.name, attempts=held, added=added, changed=changed, recovered=recovered
+    )
 
 
 def keep_synced(
@@ -140,6 +146,11 @@ def _enter(link: Link, hub: Hub, name: str, database: Database) -> str:
     link.commit()
     begin(link)
     return name
+
+
+def _is_another_file(database: Database, writer: SiteWriter) -> bool:
+    """Than the one that was last synced, or a later copy of that."""
+    return bool(writer.token) and not syncs.has_token(database, writer.token)
 
 
 def _send(database: Database, writer: SiteWriter) -> bool:

@@ -43,16 +43,18 @@ def sync(
             "or 1h with --follow.",
         ),
     ] = None,
+    recover: Annotated[
+        bool,
+        typer.Option(
+            "--recover", help="After a restore, first bring back the records that only the hub has."
+        ),
+    ] = False,
     replace: Annotated[
         bool,
         typer.Option(
             "--replace",
-            help="Put this file in the place of the one that the site was last synced from.",
+            help="Overwrite the site's records in the hub, and lose any that this file lacks.",
         ),
-    ] = False,
-    force: Annotated[
-        bool,
-        typer.Option("--force", help="With --replace, delete the records that only the hub has."),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -65,19 +67,21 @@ def sync(
     """
     if every and not follow:
         raise UsageError("--every needs --follow")
-    if (replace or force) and follow:
-        raise UsageError("--replace is for one sync; run it without --follow first")
+    if (recover or replace) and follow:
+        raise UsageError("--recover and --replace are for one sync; run it without --follow first")
     lengths = {name: own for name, own in (("every", every), ("late_after", late_after)) if own}
 
     def show(done: "api.Synced") -> None:
         if as_json:
             return print_json(done.to_dict())
+        if done.recovered:
+            say(f"{trial} got {plural(done.recovered, 'attempt')} back from the hub.")
         change = f"{abs(done.added):,} {'more' if done.added > 0 else 'fewer'} than before"
         change = change if done.added else "with changes" if done.changed else "as before"
         return say(f"The hub holds {plural(done.attempts, 'attempt')} of {done.site}, {change}.")
 
     if not follow:
-        show(api.sync(trial, hub, site=site, replace=replace, force=force, **lengths))
+        show(api.sync(trial, hub, site=site, replace=replace, recover=recover, **lengths))
         return
     with until_stopped():
         rounds = api.keep_synced(trial, hub, site=site, on_trouble=warn, **lengths)

@@ -122,7 +122,10 @@ def import_(
         if one.stored.skipped and one.stored == Stored(skipped=one.stored.skipped):
             raise BiotrialError(f"{one.source.name} holds only bad rows, and no attempts")
     if save_mapping:
-        mapping.save_mapping(reading.options(), save_mapping)
+        options, shown = reading.options(), {one.source.date_order() for one in imported} - {None}
+        if len(shown) == 1:  # a later file may have only dates that could be read either way
+            options = replace(options, date_order=shown.pop())
+        mapping.save_mapping(options, save_mapping)
 
 
 def _follow(trial: Path, paths: list[Path], reading: Reading, from_path: str | None) -> None:

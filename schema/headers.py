@@ -26,7 +26,7 @@ _SYNONYMS = {
     "device": "deviceid devicename terminal terminalid reader readerid",
     "started": "start starttime startedat starttimestamp timestarted attemptstart begin",
     "ended": "end endtime endedat endtimestamp timeended attemptend finish finished finishtime",
-    "date": "startdate testdate",
+    "date": "startdate testdate eventdate",
     "time": "timestamp datetime dateandtime eventtime timeofday ts",
     "duration": "elapsed elapsedtime timetaken seconds secs attemptduration attempttime",
     "transaction_duration": "totaltime totalduration",

@@ -43,6 +43,8 @@ class CorrectionAct(NamedTuple):
     attempt: int | None
     action: str
     field: str | None
+    value: str | None
+    uid: str
 
 
 class DiaryLine(NamedTuple):
@@ -51,6 +53,8 @@ class DiaryLine(NamedTuple):
     device: str | None
     transaction: str | None
     text: str
+    recorded: int
+    uid: str
 
 
 @dataclass(frozen=True, kw_only=True)

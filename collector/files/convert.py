@@ -159,6 +159,10 @@ class Converter:
         log["line"] = pa.array(cells.lines)
         return Chunk(pa.table(log), [*cells.problems, *self._problems(cells, given | factors)])
 
+    @property
+    def shown_date_order(self) -> str | None:
+        return self._clock.dates.order if self._clock.dates.is_shown else None
+
     def _mark_fallbacks(self, factors: dict[str, pa.Array], log: dict[str, pa.Array]) -> None:
         if self._method is None:
             as_told = {name for name, column in self.options.map.items() if name == column}

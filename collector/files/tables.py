@@ -57,6 +57,7 @@ def source_of(
         headers=converter.headers,
         notes=converter.notes,
         as_new=converter.options.as_new,
+        date_order=lambda: converter.shown_date_order,
         doubts_devices="device" not in converter.options.map,
     )
 

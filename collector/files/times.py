@@ -44,8 +44,8 @@ ADD_A_ZONE = advise(
     "or set `timezone` in the plan."
 )
 ADD_A_DATE = advise(
-    ". Add a `date` column or {set:date=2026-05-04}; if it is a stopwatch time, "
-    "{map:duration=COLUMN}."
+    ". Name the column of dates with {map:date=COLUMN}, or give all rows one date with "
+    "{set:date=2026-05-04}. If it is a stopwatch time, add {map:duration=COLUMN}."
 )
 
 

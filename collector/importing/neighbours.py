@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from biotrial.collector.files.options import ReadOptions
 from biotrial.collector.files.successes import SuccessesDoubted
@@ -58,8 +57,7 @@ class Neighbours:
         return self._shown[path]
 
     def _look(self, path: Path, shown: _Shown) -> None:
-        settled: dict[str, Any] = {}
-        options = replace(self._options, settled=settled)
+        options = self._options
         try:
             sources = self._read(path, options)
         except SuccessesDoubted as doubt:
@@ -68,7 +66,6 @@ class Neighbours:
         for source in sources:
             shown.headers = source.headers  # which fills as the rows are read
             for _ in source.chunks:
-                dates = settled["dates"]
-                if dates.order:
-                    shown.date_order = dates.order if dates.is_shown else None
+                shown.date_order = source.date_order()
+                if shown.date_order:
                     return

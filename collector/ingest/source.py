@@ -1,6 +1,6 @@
 """What every way in hands to the importer: typed rows, in chunks, with what was wrong with them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
@@ -33,6 +33,7 @@ class Source:
     headers: dict[str, str] = field(default_factory=dict)  # the column that each field came from
     notes: list[str] = field(default_factory=list)  # for the user; may grow as chunks are read
     damage_is_routine: bool = False  # device logs: bad rows are set aside without being asked
+    date_order: Callable[[], str | None] = lambda: None  # that its dates show, once it is read
     may_be_empty: bool = False  # one of several files, such as a holiday's export
     as_new: bool = False  # the user says that it repeats no earlier import
     doubts_devices: bool = False  # only a column's header says that it holds the devices

@@ -25,6 +25,7 @@ from biotrial.schema.trail import (
 from biotrial.schema.vocabulary import Kind
 
 _STANDING = "withdrawn IS NULL"
+PLAN_COLUMNS = ("recorded", "who", "why", "text", "profile", "late")
 PlanRow = tuple[int, str | None, str | None, str, str | None, bool]  # a `StoredPlan`, as text
 
 
@@ -38,7 +39,7 @@ def read_trail(database: Database) -> Trail:
 
 
 def plan_rows(database: Database) -> list[PlanRow]:
-    query = "SELECT recorded, who, why, text, profile, late FROM plans ORDER BY recorded, uid DESC"
+    query = f"SELECT {', '.join(PLAN_COLUMNS)} FROM plans ORDER BY recorded, uid DESC"
     rows: list[PlanRow] = database.execute(query).fetchall()
     return [(*row[:5], bool(row[5])) for row in rows]
 
@@ -162,7 +163,7 @@ def _versions(database: Database, done: Sequence[CorrectionAct]) -> list[tuple[R
 
 def _diary(database: Database) -> list[DiaryLine]:
     rows = database.execute(
-        """SELECT happened, who, nullif(d.name, ''), t.key, text FROM diary
+        """SELECT happened, who, nullif(d.name, ''), t.key, text, recorded, uid FROM diary
         LEFT JOIN transactions t ON t.id = transaction_id
         LEFT JOIN devices d ON d.id = coalesce(diary.device_id, t.device_id)
         ORDER BY happened, uid"""

@@ -62,12 +62,14 @@ def test_the_first_sync_sets_up_the_hub_and_the_second_sends_nothing(trial, hub)
         "attempts": 34,
         "added": 34,
         "changed": True,
+        "recovered": 0,
     }
     assert json.loads(second.stdout) == {
         "site": "north",
         "attempts": 34,
         "added": 0,
         "changed": False,
+        "recovered": 0,
     }
     assert figures(hub) == figures(trial)
 
@@ -128,61 +130,6 @@ def test_an_older_copy_is_refused_though_it_has_grown_since(trial, hub, tmp_path
     assert everything_in(hub) == before
 
 
-def test_the_records_that_a_restored_trial_lost_come_back_from_the_hub(trial, hub, tmp_path):
-    api.backup(trial, tmp_path / "copy.db")
-    api.sync(more(trial), hub, site="north")
-    whole = figures(trial)["verification"]
-    api.restore(trial, tmp_path / "copy.db")
-    api.export(api.Hub(hub, ["north"]), tmp_path / "saved.csv")
-    api.import_files(trial, tmp_path / "saved.csv")
-    assert api.sync(trial, hub, site="north", replace=True).added == 0
-    assert figures(hub)["verification"] == whole
-
-
-@pytest.mark.parametrize(
-    ("change", "named"),
-    [
-        (
-            ("amend", "T1", "--attempt", "1", "--set", "quality=3"),
-            "amend quality of attempt 1 of T1",
-        ),
-        (("amend", "T1", "--set", "device=gate-9"), "1 correction (amend device of T1)"),
-        (("exclude", "T1"), "1 correction (exclude T1)"),
-    ],
-)
-def test_a_restored_trial_replaces_nothing_until_it_has_caught_up(tmp_path, hub, change, named):
-    def correct():
-        done = run(change[0], trial, *change[1:], "--why", "a slip", "--who", "lab")
-        assert done.exit_code == 0, done.stderr
-
-    api.backup(trial := more(tmp_path / "site.db", 20, 0), tmp_path / "copy.db")
-    more(trial, 7)
-    correct()
-    attempts, before = api.sync(trial, hub, site="north").attempts, everything_in(hub)
-    api.restore(trial, tmp_path / "copy.db")
-    for options in ((), ("--replace",)):
-        said = " ".join(run("sync", trial, hub, "--site", "north", *options).stderr.split())
-        assert named in said
-        assert f"lacks: {8 if 'device' in named else 7} transactions" in said
-        assert everything_in(hub) == before
-    correct()
-    api.export(api.Hub(hub, ["north"]), tmp_path / "saved.csv")
-    api.import_files(trial, tmp_path / "saved.csv")
-    assert api.sync(trial, hub, site="north", replace=True).attempts == attempts
-
-
-def test_a_restored_trial_does_not_bring_an_erased_person_back(tmp_path, hub):
-    api.backup(trial := more(tmp_path / "site.db", 40, 0), tmp_path / "copy.db")
-    api.erase(trial, "P0003X")
-    api.sync(trial, hub, site="north")
-    shutil.copy(tmp_path / "copy.db", restored := tmp_path / "restored.db")
-    with pytest.raises(api.BiotrialError, match="1 erasure"):
-        api.sync(restored, hub, site="north", replace=True)
-    api.erase(restored, "P0003X")
-    api.sync(restored, hub, site="north", replace=True)
-    assert b"P0003X" not in everything_in(hub)
-
-
 def test_the_planner_s_statistics_name_nobody(tmp_path, hub):
     trial = import_rows(
         more(tmp_path / "site.db", 40, 0), rows_of(random.Random(1), 9, "undated", 50)
@@ -204,10 +151,10 @@ def test_another_trial_under_a_used_name_is_refused_until_it_is_to_replace(trial
     other = more(tmp_path / "other.db")
     with pytest.raises(api.BiotrialError, match="a different database"):
         api.sync(other, hub, site="north")
-    with pytest.raises(api.BiotrialError, match="what this file lacks"):
-        api.sync(other, hub, site="north", replace=True)
+    with pytest.raises(api.BiotrialError, match="a different database"):
+        api.sync(other, hub, site="north", recover=True)
     assert held(hub) == 34
-    api.sync(other, hub, site="north", replace=True, force=True)
+    api.sync(other, hub, site="north", replace=True)
     assert figures(hub) == figures(other)
 
 
@@ -337,8 +284,6 @@ def test_scans_are_joined_before_they_are_sent(tmp_path, hub):
     api.sync(trial, hub, site="north")
     assert figures(hub)["truth"]["joined"] == 11
     assert figures(hub) == figures(trial)
-    api.merge(merged := tmp_path / "merged.db", trial)
-    assert api.sync(merged, hub, site="north", replace=True).added == 0
 
 
 def test_the_alerts_sent_are_those_that_the_site_finds(tmp_path, hub):

@@ -17,11 +17,13 @@ from pydantic import ConfigDict, TypeAdapter
 from biotrial.schema.plan import Plan
 from biotrial.schema.records import Ledger, Records
 from biotrial.schema.remarks import ReadingNote
+from biotrial.schema.store import withdrawals
 from biotrial.schema.store.comparisons import any_stored
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.hub.packing import compressed, expanded, pack, unpack
 from biotrial.schema.store.loading import load_records
 from biotrial.schema.store.plans import parsed, site_timezone
+from biotrial.schema.store.rows import rows_of
 from biotrial.schema.store.trail import (
     PlanRow,
     plan_rows,
@@ -55,8 +57,18 @@ class JoinDocument(JoinCounts):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TakenOut:
+    """What an older copy of the trial must not bring back. It names nobody."""
+
+    imports: list[str]  # the uids of those that were withdrawn
+    erasures: list[int]  # when each was made
+    names_before: int  # the horizons of retention, or 0
+    records_before: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Account:
-    """All that an analysis needs."""
+    """All that an analysis or a sync needs."""
 
     plans: list[PlanRow]
     timezone: str | None
@@ -67,6 +79,7 @@ class Account:
     demographics: Mapping[str, Mapping[str, str]]
     join: JoinDocument | None
     has_offline_scores: bool
+    taken_out: TakenOut
 
     @property
     def plan(self) -> Plan:
@@ -127,6 +140,7 @@ def documents_of(database: Database, truth: Truth | None) -> dict[str, bytes]:
         demographics=corrected.demographics,
         join=_as(JoinDocument, truth, unmatched=_stream(truth.unmatched)) if truth else None,
         has_offline_scores=any_stored(database),
+        taken_out=taken_out(database),
     )
     versions = [(*pack(own, 0, len(ids)), ids.tolist()) for own, ids in audit.versions]
     texts = [*(row[2:4] for row in plans), *audit.diary, *audit.corrections, *history.acts]
@@ -136,6 +150,15 @@ def documents_of(database: Database, truth: Truth | None) -> dict[str, bytes]:
         type(each).__name__: compressed(TypeAdapter[Any](type(each)).dump_json(each))
         for each in (account, annex, history)
     }
+
+
+def taken_out(database: Database) -> TakenOut:
+    return TakenOut(
+        imports=[row["uid"] for row in rows_of(database, "sources", "withdrawn NOT NULL")],
+        erasures=[row["recorded"] for row in rows_of(database, "withdrawals")],
+        names_before=withdrawals.names_horizon(database) or 0,
+        records_before=withdrawals.deletion_horizon(database) or 0,
+    )
 
 
 def from_document(kind: type[T], data: bytes) -> T:

@@ -186,3 +186,10 @@ def test_a_day_with_no_failure_is_doubted_only_by_itself(export):
     with refused("successes only"):
         read(good, export("c.csv", rows=[DAY[0]]), timezone="UTC")
     assert read(good, export("b.csv"), timezone="UTC")["decision"].count("match") == 6
+
+
+def test_a_saved_mapping_keeps_the_order_that_the_dates_showed(export, trial, tmp_path):
+    header, saved = HEADER.replace("Date,Time", "Event Date,Event Time"), tmp_path / "doors.toml"
+    bring(trial, export("first.csv", header=header), "--save-mapping", saved)
+    bring(trial, export("later/next.csv", "02/12/2026", header=header), "--mapping", saved)
+    assert {row["started"][:10] for row in stored(trial)} == {"2026-11-13", "2026-12-02"}
