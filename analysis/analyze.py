@@ -229,7 +229,8 @@ def _notes(dataset: Dataset, whole: Figures) -> Iterator[str]:
     }
     yield from (f"{what}: {count:,}." for what, count in tallies.items() if count)
     yield from (account := [*account_notes(ledger, dataset.trail.removals)])
-    if (account or ledger.amendments) and (dataset.trail.where or dataset.trail.is_of_a_period):
+    partly = dataset.trail.is_selection or dataset.trail.is_of_a_period
+    if partly and (account or ledger.amendments):
         yield OF_ALL_RECORDS
     yield from (note.message for note in dataset.trail.notes if note.code not in ROUTINE)
     ftas = (whole.verification.fta, whole.identification.fta)

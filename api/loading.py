@@ -124,8 +124,9 @@ def load(
     if not where:
         return dataset
     conditions = {name: [own] if isinstance(own, str) else [*own] for name, own in where.items()}
-    trail, whole = replace(dataset.trail, where=conditions), dataset if for_report else None
-    return replace(select(dataset, where), trail=trail, whole=whole)
+    chosen = select(dataset, where)
+    trail = replace(dataset.trail, where=conditions, is_selection=chosen is not dataset)
+    return replace(chosen, trail=trail, whole=dataset if for_report else None)
 
 
 def hub_among(sources: Sequence[object], *additions: object) -> Hub | None:

@@ -1,18 +1,24 @@
 """What a sync does with a file that is not the one from which the site was last synced."""
 
+import warnings
+
 from biotrial.collector.audit.recovery import HubCopy, recover, removals_to_repeat
 from biotrial.collector.trials.access import write_trial
 from biotrial.schema.advice import Advice, Option
-from biotrial.schema.errors import BiotrialError, DatabaseError, quote
+from biotrial.schema.errors import BiotrialError, BiotrialWarning, DatabaseError, quote
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.facts import has_attempts
-from biotrial.schema.store.hub.documents import Account, Annex
+from biotrial.schema.store.hub.documents import Account, Annex, taken_out
 from biotrial.schema.store.hub.reading import SiteReader
 from biotrial.schema.store.hub.sending import SiteWriter
 from biotrial.schema.store.maintenance import leave_no_trace, rewriting
 from biotrial.schema.trail import SiteHistory
 
 RECOVER, REPLACE = Option("recover"), Option("replace")
+UNKNOWN_ERASURES = (
+    "This file knows nothing of {:,} of the site's erasures. It holds no record of those people, "
+    "but importing an old log would bring them back, so erase them here too."
+)
 
 
 def take_over(database: Database, writer: SiteWriter, *, recovering: bool, replace: bool) -> int:
@@ -47,6 +53,9 @@ def take_over(database: Database, writer: SiteWriter, *, recovering: bool, repla
                 f"this file still holds what has since been removed from {copy.name}, so nothing "
                 f"was changed. First repeat that here: {due}"
             )
+        unknown = len(copy.account.taken_out.erasures) - len(taken_out(database).erasures)
+    if unknown > 0:
+        warnings.warn(BiotrialWarning(UNKNOWN_ERASURES.format(unknown)), stacklevel=3)
     if not recovering:
         return 0
     with write_trial(database.path) as trial:

@@ -99,6 +99,7 @@ class Trail:
     paths: Sequence[Path] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    is_selection: bool = False  # those conditions left some attempts out
 
     @property
     def is_of_a_period(self) -> bool:

@@ -121,10 +121,8 @@ def _gallery(dataset: Dataset, *searched: int) -> tuple[int | None, str]:
     if size := sizes.pop():
         return size, "from the plan"
     if dataset.lists.gallery:
-        return (
-            dataset.lists.gallery,
-            "a minimum, counted from the log's enrolments and candidate lists",
-        )
+        # Reports and programs go by its first two words.
+        return dataset.lists.gallery, "at least: the people enrolled or listed in the log"
     return None, Message(
         "not recorded", Advice("; give ", Option("gallery_size"), ", or gallery_size in the plan")
     )

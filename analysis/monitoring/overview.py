@@ -35,8 +35,7 @@ from biotrial.schema.vocabulary import UNKNOWN, Caveat
 WEEK = 7 * DAY
 HOURLY_FOR = 62 * DAY
 SOME_WITHOUT_FTA = (
-    "Some devices do not log tries that got no usable image, so they have no figure for "
-    "“Could not read”."
+    "A device that does not log tries that got no usable image has no figure for “Could not read”."
 )
 EVENT_BEFORE, EVENT_AFTER = timedelta(hours=24), timedelta(hours=2)
 

@@ -14,10 +14,12 @@ from biotrial.collector.privacy.stand_ins import StandIns
 from biotrial.collector.truth.trials import joined
 from biotrial.schema.clock import to_datetime
 from biotrial.schema.errors import BadInput, BiotrialError, plural, quote
-from biotrial.schema.records import Mask, Records, known
+from biotrial.schema.keys import clock_moments
+from biotrial.schema.records import Ints, Mask, Records, known, spans
 from biotrial.schema.store import corrections, crew, imports, rows, withdrawals
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.hub.documents import Account, taken_out
+from biotrial.schema.store.hub.packing import concatenated
 from biotrial.schema.store.loading import load_records
 from biotrial.schema.store.names import id_of
 from biotrial.schema.store.plans import derive_for_views
@@ -26,6 +28,7 @@ from biotrial.schema.trail import AuditRecords, SiteHistory
 from biotrial.schema.vocabulary import STAND_IN, UNKNOWN
 
 LISTED = 20  # people
+_NONE: Ints = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True)
@@ -83,34 +86,30 @@ def recover(trial: Database, copy: HubCopy) -> int:
     Corrected transactions come back as they were logged, with their corrections.
     """
     _recover_plans(trial, copy)
-    digest, stand_ins = uuid.uuid4().hex, dict[str, str]()
-    source, added = imports.begin(trial, copy.name, "hub", digest, copy.account.timezone), 0
-
-    def store(records: Records) -> list[int]:
-        nonlocal added
-        written = Writer(trial).write(records, source_id=source)
-        if written.conflicts:
-            why = "Nothing was changed. This file and the hub use one name for two transactions."
-            raise BadInput(copy.name, [*written.conflicts.values()], why)
-        added += written.stored.added
-        stand_ins.update(written.stand_ins)
-        return [*written.transaction_ids.tolist()]
-
-    rest, places = copy.records, {}
+    digest, rest = uuid.uuid4().hex, copy.records
+    source = imports.begin(trial, copy.name, "hub", digest, copy.account.timezone)
+    logged, ids = rest.keep_transactions(np.zeros(len(rest.transactions), bool)), _NONE
     if copy.audit.versions:
         (logged, ids), _, (corrected, _) = copy.audit.versions
-        places = dict(zip(ids.tolist(), store(logged), strict=True))
-        _recover_corrections(trial, copy, places)
         rest = rest.keep_transactions(_absent(rest, corrected))
-    if copy.account.join is None:
-        store(rest)
-    elif count := int(_absent(rest, joined(trial, load_records(trial, keys=True))).sum()):
+    is_joined = copy.account.join is not None
+    records, order = _in_order_of_time(logged if is_joined else concatenated([logged, rest]))
+    written = Writer(trial).write(records, source_id=source)
+    if written.conflicts:
+        why = "Nothing was changed. This file and the hub use one name for two transactions."
+        raise BadInput(copy.name, [*written.conflicts.values()], why)
+    places = written.transaction_ids[np.argsort(order)[: len(ids)]]
+    _recover_corrections(trial, copy, dict(zip(ids.tolist(), places.tolist(), strict=True)))
+    if (
+        is_joined
+        and (lacking := _absent(rest, joined(trial, load_records(trial, keys=True)))).any()
+    ):
         raise BiotrialError(
-            f"{copy.name} has {plural(count, 'transaction')} that this file lacks, but only as "
-            "they were joined with scans, so nothing was changed. First import their logs and "
-            "scans again"
+            f"{copy.name} has {plural(int(lacking.sum()), 'transaction')} that this file lacks, "
+            "but only as they were joined with scans, so nothing was changed. First import their "
+            "logs and scans again"
         )
-    if added:
+    if added := written.stored.added:
         imports.finish(trial, source, digest, None, added, None)
     else:
         imports.discard(trial, source)
@@ -119,10 +118,18 @@ def recover(trial: Database, copy: HubCopy) -> int:
     if withdrawals.anyone_withdrew(trial):
         purge(trial)
     if horizon := withdrawals.names_horizon(trial):
-        _, retired = retention.may_lose_names(trial, np.empty(0, np.int32))
+        _, retired = retention.may_lose_names(trial, _NONE)
         again = np.intersect1d(retired, corrections.annotated(trial)).astype(int)
-        retention.retire(trial, again, horizon, StandIns(given=stand_ins), _everyone(copy))
+        stand_ins = StandIns(given=written.stand_ins)
+        retention.retire(trial, again, horizon, stand_ins, _everyone(copy))
     return added
+
+
+def _in_order_of_time(records: Records) -> tuple[Records, Ints]:
+    """With the row that each transaction had. In any other order, clocks would seem to step."""
+    order = np.argsort(clock_moments(records), kind="stable")
+    lengths = np.bincount(records.attempts.transaction, minlength=len(order))
+    return records.take_attempts(spans((lengths.cumsum() - lengths)[order], lengths[order]))
 
 
 def _absent(records: Records, others: Records) -> Mask:

@@ -48,6 +48,7 @@ class Fleet(RuleBasedStateMachine):
         self.hub = self.stack.enter_context(self.server.database())
         self.folder = self.stack.enter_context(tempfile.TemporaryDirectory())
         self.logged, self.erased = Counter(), {"north": set(), "south": set()}
+        self.retentions = {"north": [], "south": []}  # since the backup
 
     def trial(self, site):
         return Path(self.folder, f"{site}.db")
@@ -62,6 +63,7 @@ class Fleet(RuleBasedStateMachine):
         for site in self.erased:
             self.log(site, seed, "decisions", 30)
             self.sync(site)
+            self.back_up(site)
 
     @rule(site=SITES, seed=SEEDS, style=st.sampled_from(STYLES), count=st.sampled_from([1, 3, 25]))
     def log(self, site, seed, style, count):
@@ -100,6 +102,33 @@ class Fleet(RuleBasedStateMachine):
         days = (datetime.now(UTC) - START).days - hours // 24
         with suppress(api.BiotrialError):
             api.apply_retention(self.trial(site), days=days, delete=delete)
+            self.retentions[site].append({"days": days, "delete": delete})
+
+    @rule(site=SITES)
+    def back_up(self, site):
+        (backup := Path(self.folder, f"backup-{site}.db")).unlink(missing_ok=True)
+        api.backup(self.trial(site), backup)
+        self.retentions[site].clear()
+
+    @rule(site=SITES)
+    def lose_the_file(self, site):
+        def counts():
+            listed = "SELECT kind, outcome, acquired, score FROM corrected_attempts WHERE site = %s"
+            return Counter(query(self.hub, listed, site))
+
+        self.sync(site)
+        trial, before = self.trial(site), counts()
+        withdrawn = {each.name for each in api.list_imports(trial) if each.withdrawn}
+        api.restore(trial, Path(self.folder, f"backup-{site}.db"))
+        for each in api.list_imports(trial):
+            if each.name in withdrawn and not each.withdrawn:
+                api.withdraw_import(trial, each.number, why="again", who="lab")
+        for person in self.erased[site]:
+            api.erase(trial, person, unseen=True)
+        for options in self.retentions[site]:
+            api.apply_retention(trial, **options)
+        api.sync(trial, self.hub, site=site, recover=True)
+        assert counts() == before
 
     @rule(site=SITES, after=st.integers(8, 60))
     def broken_sync(self, site, after):
@@ -146,6 +175,7 @@ class Fleet(RuleBasedStateMachine):
         self.stack.close()
 
 
+@pytest.mark.filterwarnings("ignore:Retention has since")
 def test_each_site_has_its_own_figures_in_the_hub(postgres, monkeypatch):
     use_small_blocks(monkeypatch)
     monkeypatch.setattr(Fleet, "server", postgres)

@@ -73,11 +73,13 @@ def test_what_was_logged_since_the_restore_stays(files, hub):
 
 
 def test_a_new_file_gets_everything(files, hub, tmp_path):
+    api.erase(files[0], "P0003X")
     api.sync(files[0], hub, site="north")
     api.create_trial(new := tmp_path / "new.db")
     with pytest.raises(api.BiotrialError, match="recover"):
         api.sync(new, hub, site="north")
-    api.sync(new, hub, site="north", recover=True)
+    with pytest.warns(api.BiotrialWarning, match="nothing of 1 of the site's erasures"):
+        api.sync(new, hub, site="north", recover=True)
     assert exported(new) == exported(files[0])
 
 

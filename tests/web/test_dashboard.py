@@ -231,4 +231,4 @@ def test_a_period_with_an_outage_is_not_all_clear_and_has_no_jargon(tmp_path):
     tone, said = re.search(r'class="card (\w*)" id="alerts">(.*?)</p>', text).groups()
     assert (tone, "; 1 ended in it" in said) == ("", True)
     assert not re.search('id="notes"|no FTA|log acquisition', text)
-    assert "Some devices do not log tries" in text
+    assert "does not log tries" in text
