@@ -133,7 +133,8 @@ def _in_order_of_time(records: Records) -> tuple[Records, Ints]:
 
 
 def _absent(records: Records, others: Records) -> Mask:
-    return ~np.isin(*of_places(*((each, each.keys) for each in (records, others))))
+    own, theirs = of_places((records, records.keys), (others, others.keys))
+    return ~np.isin(own, theirs)
 
 
 def _recover_plans(trial: Database, copy: HubCopy) -> None:
