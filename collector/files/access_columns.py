@@ -26,6 +26,14 @@ PLACES = {"location", "locationname", "place", "area", "controller", "panel"}
 _LASTING = ("staff", "emp", "personnel", "payroll")
 
 
+def is_export(fields: Mapping[str, str]) -> bool:
+    """A list of timed events. In a trial's log, a gate or a lane may well be a condition."""
+    people, results = (fields.get(name, "") for name in ("subject", "result"))
+    is_timed = not fields.keys().isdisjoint(("time", "started", "ended"))
+    is_familiar = may_name_people(people) or key(results) in EVENTS
+    return is_timed and is_familiar and "transaction" not in fields
+
+
 def holds_people(header: str, column: pa.Array) -> bool:
     """`Badge` may as well say whether one was worn."""
     if is_staff_number(header):

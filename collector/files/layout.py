@@ -21,6 +21,7 @@ from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.errors import quote
 from biotrial.schema.headers import (
     COUNTS,
+    DOORS,
     FIELDS,
     LOOSE,
     PEOPLE,
@@ -121,9 +122,9 @@ class Layout:
             self.fields["subject"] = person
         if not self._tells_results() and (event := access.event_column(free)):
             self.fields["result"] = event
-        doors = access.door_columns(free)
+        doors = access.door_columns(free) if access.is_export(self.fields) else []
         if not doors and "device" not in placed:
-            for header in (h for h in free if key(h) in access.PLACES):
+            for header in (h for h in free if key(h) in (*access.PLACES, *DOORS)):
                 cause = "No column names the device, so all rows count as one device's."
                 self._note(cause, f"If {quote(header)} names it", mapped("device", header))
         if not doors or "device" in (*self.options.map, *self.options.set):

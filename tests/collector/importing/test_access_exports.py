@@ -193,3 +193,12 @@ def test_a_saved_mapping_keeps_the_order_that_the_dates_showed(export, trial, tm
     bring(trial, export("first.csv", header=header), "--save-mapping", saved)
     bring(trial, export("later/next.csv", "02/12/2026", header=header), "--mapping", saved)
     assert {row["started"][:10] for row in stored(trial)} == {"2026-11-13", "2026-12-02"}
+
+
+@pytest.mark.parametrize("first", ["transaction", "time", "light"])
+def test_a_lane_in_a_trial_s_log_stays_a_factor(trial, tmp_path, first):
+    rows = [f"2026-05-04T08:0{n}:00Z,P{n},L{n % 2},match" for n in range(6)]
+    (log := tmp_path / "log.csv").write_text("\n".join([f"{first},claimed,lane,decision", *rows]))
+    assert "--map device=lane" in bring(trial, log)
+    assert Counter(row["lane"] for row in stored(trial)) == {"L0": 3, "L1": 3}
+    assert "device" not in stored(trial)[0]
