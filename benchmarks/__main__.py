@@ -1,6 +1,6 @@
 """Runs every `bench_*` module, or those named: `make bench ONLY="scale scores"`."""
 
-import importlib
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,4 +13,7 @@ if unknown := set(sys.argv[1:]) - set(known):
     raise SystemExit(f"No benchmark named {', '.join(unknown)}. There are: {', '.join(known)}.")
 WORK.mkdir(parents=True, exist_ok=True)
 for name in sys.argv[1:] or known:
-    importlib.import_module(f"benchmarks.bench_{name}").main()
+    # Each in a process of its own, since a child's peak memory starts from its parent's.
+    run = f"from benchmarks.bench_{name} import main; main()"
+    if status := subprocess.run([sys.executable, "-c", run], check=False).returncode:
+        raise SystemExit(status)
