@@ -86,19 +86,21 @@ class Fleet:
     def _edges(self, edges: Ints) -> Ints:
         return np.append(self.before, edges.clip(self.start, self.end))
 
-    def _summed(self, rows: HourRows) -> Summed:
-        (totals := Totals(self._periods)).add(rows)
-        return Summed(totals, Volumes.of(rows))
+    def _summed(self, rows: HourRows) -> tuple[Summed, Totals]:
+        """By period, and by the trend's cells. The rows are many, so they are read only once."""
+        (fine := Totals(self._fine.edges)).add(rows)
+        (totals := Totals(self._periods)).absorb(fine)
+        return Summed(totals, Volumes.of(rows)), fine
 
     def add_site(self, name: str, rows: HourRows) -> None:
-        self._of_sites[name] = own = self._summed(rows)
-        self._fine.add(rows)
+        own, fine = self._summed(rows)
+        self._of_sites[name] = own
+        self._fine.absorb(fine)
         hour = self._volumes.starts.searchsorted(own.volumes.starts, "right") - 1
         np.add.at(self._volumes.counts, hour, own.volumes.counts)
 
     def add_device(self, name: str, rows: HourRows) -> None:
-        self._of_devices[name] = self._summed(rows)
-        (fine := Totals(self._fine.edges)).add(rows)
+        self._of_devices[name], fine = self._summed(rows)
         self._device_trends[name] = self._series(fine)
 
     def _series(self, fine: Totals) -> list[Series]:
