@@ -1,6 +1,6 @@
 """Results as plain data, for JSON and for DataFrames."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from datetime import date
 from functools import cache
@@ -27,12 +27,16 @@ class Serializable:
 
 def to_plain(result: Any) -> Any:
     """Dicts, lists and numbers. A figure keeps `value`, and whichever other fields it has."""
-    return _plain([result], {})[0]
+    return _made_plain([result], {})[0]
 
 
-def _plain(values: Iterable[Any], done: Done) -> list[Any]:
+def _made_plain(held: dict[Any, Any] | list[Any], done: Done) -> Any:
+    """In place, since most values are plain already."""
     kind: Any
-    return [v if (kind := type(v)) in _AS_THEY_ARE else _form(kind)(v, done) for v in values]
+    for place, value in held.items() if isinstance(held, dict) else enumerate(held):
+        if (kind := type(value)) not in _AS_THEY_ARE and not (kind is float and isfinite(value)):
+            held[place] = _form(kind)(value, done)
+    return held
 
 
 @cache
@@ -45,16 +49,12 @@ def _form(kind: Any) -> Callable[[Any, Done], Any]:
     if issubclass(kind, Figure):
         return _figure
     if issubclass(kind, list | tuple):
-        return _plain
+        return lambda each, done: _made_plain([*each], done)
     if is_dataclass(kind):
         shown = [field.name for field in fields(kind) if field.repr]
-        return lambda result, done: dict(
-            zip(shown, _plain([getattr(result, name) for name in shown], done), strict=True)
-        )
+        return lambda result, done: _made_plain({n: getattr(result, n) for n in shown}, done)
     if issubclass(kind, Mapping):
-        return lambda each, done: dict(
-            zip(map(str, each), _plain(each.values(), done), strict=True)
-        )
+        return lambda each, done: _made_plain({str(k): v for k, v in each.items()}, done)
     if issubclass(kind, date):
         return lambda day, _: day.isoformat()
     return lambda result, _: to_plain(result.tolist()) if hasattr(result, "tolist") else result
@@ -68,12 +68,8 @@ def _words(message: Message, done: Done) -> Any:
 
 def _figure(figure: Figure, done: Done) -> Any:
     if id(figure) not in done:
-        plain = {k: v for k, v in vars(figure).items() if v is not None or k == "value"}
-        for name, value in plain.items():
-            kind: Any = type(value)
-            if kind not in _AS_THEY_ARE:
-                plain[name] = _form(kind)(value, done)
-        done[id(figure)] = plain, figure
+        stated = {k: v for k, v in vars(figure).items() if v is not None or k == "value"}
+        done[id(figure)] = _made_plain(stated, done), figure
     return done[id(figure)][0].copy()
 
 
