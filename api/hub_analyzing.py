@@ -31,6 +31,8 @@ NOT_POOLED = Message(
     "the sites were analysed one at a time",
     Advice("; leave out ", Option("by", SITE), " to pool them"),
 )
+# For each condition, those of its values that a site has: as asked for, and as it names them.
+Held = dict[str, dict[str, str]]
 
 
 def site_by_site(
@@ -45,6 +47,7 @@ def site_by_site(
     name = next(own for own in by if standard_factor(own) == SITE)
     others = [own for own in by if own != name]
     each: dict[str, Analysis] = {}
+    held: list[Held] = []
     with opened(narrowed(hub, where)) as loader:
         since, until = bounds = bounds_of(*period[:2], lambda: period[2] or loader.timezone())
         loader, pooled = loader.narrowed(window=window_of(bounds) if any(bounds) else None), None
@@ -56,11 +59,14 @@ def site_by_site(
                 dataset = load(
                     replace(loader.hub, sites=[site]), where={}, since=since, until=until
                 )
-                dataset = _selected(dataset, site, where, pooled_names=len(loader.sites) > 1)
+                held.append(_held(dataset, site, where, pooled_names=len(loader.sites) > 1))
+                dataset = _selected(dataset, held[-1])
                 if not (each or pooled):
                     empty = analyze(_nothing_of(dataset), ())
                 each[site] = analyze(dataset, (), alone=False)
                 del dataset  # before the next is loaded
+    if held and not pooled:
+        _refuse_unmet(where, held, in_period=any(bounds))
     if not each:
         raise BiotrialError("no site has an attempt that meets the conditions")
     groups = {
@@ -103,28 +109,47 @@ def _nothing_of(dataset: Dataset) -> Dataset:
     return replace(dataset.subset(np.zeros(0, np.int64)), plan=Plan(), trail=Trail())
 
 
-def _selected(dataset: Dataset, site: str, where: Where, *, pooled_names: bool) -> Dataset:
+def _listed(values: str | Sequence[str]) -> Sequence[str]:
+    return [values] if isinstance(values, str) else values
+
+
+def _names_someone(name: str) -> bool:
+    return folded(name.removesuffix("!")) in ("device", "subject", "claimed")
+
+
+def _held(dataset: Dataset, site: str, where: Where, *, pooled_names: bool) -> Held:
     """A value that this site lacks is no mistake, since another may have it."""
+    held: Held = {name: {} for name in where}
     for name, values in where.items():
-        listed = [values] if isinstance(values, str) else values
-        listed = [*_at(site, name, listed)] if pooled_names else listed
-        if own := [value for value in listed if _occurs(dataset, name, value)]:
-            dataset = select(dataset, {name: own})
-        elif not name.endswith("!"):
-            raise NothingSelected
-    if not len(dataset.attempts):
+        for value in _listed(values):
+            own = value
+            if pooled_names and value and _names_someone(name):
+                if folded(value.partition(SITE_MARK)[0]) != folded(site):
+                    continue
+                own = value[len(at_site(site, "")) :]
+            if _occurs(dataset, name, own):
+                held[name][value] = own
+    return held
+
+
+def _selected(dataset: Dataset, held: Held) -> Dataset:
+    if not len(dataset.attempts) or any(not (own or n.endswith("!")) for n, own in held.items()):
         raise NothingSelected
-    return dataset
+    return select(dataset, {name: [*own.values()] for name, own in held.items() if own})
 
 
-def _at(site: str, name: str, values: Sequence[str]) -> Iterator[str]:
-    """The values as the site has them. A device or a person is named with its site."""
-    for value in values:
-        is_named = folded(name.removesuffix("!")) in ("device", "subject", "claimed")
-        if is_named and folded(value.partition(SITE_MARK)[0]) == folded(site):
-            yield value[len(at_site(site, "")) :]
-        elif not is_named or not value:
-            yield value
+def _refuse_unmet(where: Where, held: Sequence[Held], *, in_period: bool) -> None:
+    """A mistyped value would otherwise leave in what it was meant to leave out."""
+    for name, values in where.items():
+        column = name.removesuffix("!")
+        for value in _listed(values) if standard_factor(column) != SITE else ():
+            if not any(value in own[name] for own in held):
+                bare = _names_someone(name) and SITE_MARK not in value
+                raise BiotrialError(
+                    f"no site has an attempt with {column} {quote(value)}"
+                    + " in this period" * in_period
+                    + f"; name it with its site, as in {quote(at_site('SITE', value))}" * bare
+                )
 
 
 def _occurs(dataset: Dataset, name: str, value: str) -> bool:

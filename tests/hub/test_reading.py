@@ -83,6 +83,26 @@ def test_conditions_name_a_device_with_its_site(sites, hub):
     assert figures(hub, where={"site!": "north"}) == figures(sites["south"])
 
 
+@pytest.mark.parametrize(
+    "mistaken", ["device!=gate-2", "device!=south/gate-9", "ligth!=dim", "light!=dm", "light=dm"]
+)
+def test_a_condition_that_no_site_meets_is_a_mistake(sites, hub, monkeypatch, mistaken):
+    monkeypatch.setattr(hub_analyzing, "POOLED_UP_TO", 10)
+    result = run("analyze", hub, "--by", "site", "--where", mistaken)
+    name, _, value = mistaken.replace("!", "").partition("=")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert f"no site has an attempt with {name} '{value}'" in " ".join(result.stderr.split())
+
+
+def test_a_device_of_one_site_is_left_out_a_site_at_a_time(sites, hub, monkeypatch):
+    monkeypatch.setattr(hub_analyzing, "POOLED_UP_TO", 10)
+    found = figures(hub, by="site", where={"device!": "south/gate-2"})["groups"]["site"]
+    assert found["south"] == own_figures(
+        sites["south"], found["south"], where={"device!": "gate-2"}
+    )
+    assert found["north"] == own_figures(sites["north"], found["north"])
+
+
 def test_a_period_has_the_site_s_own_figures_from_few_parts(sites, hub, monkeypatch):
     unpacked, unpack = [], packing._unpacked
     monkeypatch.setattr(packing, "_unpacked", lambda data: unpacked.append(data) or unpack(data))
