@@ -66,7 +66,7 @@ def _catch_up(restored: Database) -> list[str]:
     erases, notes = 0, [_NOT_REPEATED]
     with rewriting(restored):
         with suppress(DatabaseError), read_trial(restored.path) as old, old.reading():
-            erases = merge_metadata.erasures(restored, old)
+            erases = withdrawals.adopt(restored, withdrawals.erasures(old))
             with restored.writing():
                 notes = [*_repeat_retention(restored, old)]
         if erases:
@@ -89,7 +89,7 @@ def _repeat_retention(restored: Database, old: Database) -> Iterator[str]:
         # Retention may have spared one for the sake of newer records, which the backup lacks.
         ids = ids[~known(lookup.stored_ids(old, records, records.keys))]
         if len(ids):
-            _record_ground_truth(restored)
+            record_ground_truth(restored)
         retention.delete(restored, ids, horizon)
         merge_metadata.copy(restored, old, "retentions", "uid", among=deletions)
         yield (
@@ -138,7 +138,7 @@ def apply_retention(
             blocks.rebuild(database)  # it must go by the rows themselves
             ids, retired = retention.due(database, horizon, delete=delete)
             if len(ids):
-                _record_ground_truth(database)
+                record_ground_truth(database)
             gone = retention.delete(database, ids, horizon) if delete else 0
             if delete or retention.retire(database, ids, horizon, StandIns(secret)) or len(ids):
                 withdrawals.add_retention(
@@ -148,7 +148,7 @@ def apply_retention(
     return retired
 
 
-def _record_ground_truth(database: Database) -> None:
+def record_ground_truth(database: Database) -> None:
     """A search is mated if its subject enrolled, which stand-ins may no longer show."""
     from biotrial.analysis.dataset.dataset import prepare
 

@@ -2,22 +2,28 @@
 
 import warnings
 
-from biotrial.collector.audit.recovery import HubCopy, recover, removals_to_repeat
+from biotrial.api.records import record_ground_truth
+from biotrial.collector.audit import recovery
+from biotrial.collector.audit.recovery import HubCopy, Recovered
+from biotrial.collector.privacy.erasure import purge
 from biotrial.collector.trials.access import write_trial
-from biotrial.schema.advice import Advice, Option
-from biotrial.schema.errors import BiotrialError, BiotrialWarning, DatabaseError, quote
+from biotrial.schema.advice import Advice, Command, Option
+from biotrial.schema.errors import BiotrialError, BiotrialWarning, DatabaseError, plural, quote
+from biotrial.schema.store import withdrawals
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.facts import has_attempts
-from biotrial.schema.store.hub.documents import Account, Annex, taken_out
+from biotrial.schema.store.hub.documents import Account, Annex, SealedErasures
 from biotrial.schema.store.hub.reading import SiteReader
 from biotrial.schema.store.hub.sending import SiteWriter
 from biotrial.schema.store.maintenance import leave_no_trace, rewriting
+from biotrial.schema.store.withdrawals import Erasures
 from biotrial.schema.trail import SiteHistory
 
 RECOVER, REPLACE = Option("recover"), Option("replace")
+INTO_A_NEW_FILE = Advice("recover into a file that has no attempts yet")
 UNKNOWN_ERASURES = (
-    "This file knows nothing of {:,} of the site's erasures. It holds no record of those people, "
-    "but importing an old log would bring them back, so erase them here too."
+    "The site has erased {}, and a new file cannot tell who. Importing an old log would bring "
+    "them back, so erase them here first."
 )
 
 
@@ -25,14 +31,14 @@ def take_over(database: Database, writer: SiteWriter, *, recovering: bool, repla
     """Refuse, or let the file take the other's place. Returns the attempts that it got back."""
     site, same = quote(writer.name), writer.trial == database.trial_uid()
     if not same and has_attempts(database):
-        if not replace:
-            raise BiotrialError(
-                f"the hub's site {site} was synced from a different database, so nothing was "
-                "changed",
-                Advice(". Choose another name, or add ", REPLACE),
-                Advice(" to delete that database's records from the hub"),
-            )
-        return 0
+        if replace:
+            return 0
+        raise BiotrialError(
+            f"the hub's site {site} was synced from a different database, so nothing was changed",
+            Advice(". If that one is lost, ", INTO_A_NEW_FILE, ", and then ", Command("merge")),
+            Advice(" this one into it. Otherwise choose another name, or add ", REPLACE),
+            Advice(" to delete that database's records from the hub"),
+        )
     if not (recovering or replace):
         other = "a newer or different copy of this database" if same else "a different database"
         raise BiotrialError(
@@ -41,28 +47,60 @@ def take_over(database: Database, writer: SiteWriter, *, recovering: bool, repla
             Advice(". Sync the other file if you still have it. If it is lost, add ", RECOVER),
             Advice(", which first brings back what only the hub has"),
         )
+    if not (recovering or same):
+        return 0
     try:
-        copy = _copy(SiteReader(writer.link, writer.name))
+        reader = SiteReader(writer.link, writer.name)
+        copy, sealed = _copy(reader), reader.document(SealedErasures)
     except DatabaseError:  # it is damaged, which only replacing it can mend
         if recovering:
             raise
         return 0
-    with database.reading():
-        if due := "; ".join(removals_to_repeat(database, copy)):
-            raise BiotrialError(
-                f"this file still holds what has since been removed from {copy.name}, so nothing "
-                f"was changed. First repeat that here: {due}"
-            )
-        unknown = len(copy.account.taken_out.erasures) - len(taken_out(database).erasures)
-    if unknown > 0:
-        warnings.warn(BiotrialWarning(UNKNOWN_ERASURES.format(unknown)), stacklevel=3)
-    if not recovering:
-        return 0
+    erasures = sealed.opened_by(database)
+    if erasures is None and has_attempts(database):
+        raise BiotrialError(
+            f"this file cannot read the erasures of {copy.name}, and may hold those people, so "
+            "nothing was changed",
+            Advice(". Use a later backup, or ", INTO_A_NEW_FILE),
+        )
+    if numbers := ", ".join(map(str, recovery.imports_to_withdraw(database, copy))):
+        raise BiotrialError(
+            f"this file still holds what has since been removed from {copy.name}, so nothing "
+            f"was changed. First repeat that here: withdraw import {numbers}"
+        )
     with write_trial(database.path) as trial:
         with rewriting(trial):
-            added = recover(trial, copy)
+            added, repeated = _catch_up(trial, copy, erasures, recovering=recovering)
         leave_no_trace(trial)
+    if erasures is None:
+        _warn(UNKNOWN_ERASURES.format(plural(sealed.people, "subject")))
+    if repeated and same:
+        _warn(f"This file had missed {' and '.join(repeated)}, which the sync has repeated in it.")
     return added
+
+
+def _catch_up(
+    trial: Database, copy: HubCopy, erasures: Erasures | None, *, recovering: bool
+) -> tuple[int, list[str]]:
+    """Returns the attempts that came back, and the removals that were repeated."""
+    erased = withdrawals.adopt(trial, erasures) if erasures else 0
+    if erases := withdrawals.anyone_withdrew(trial):
+        purge(trial)  # first, so that what stays is redacted as it is in the hub
+    runs = recovery.missed_retentions(trial, copy)
+    recovered = recovery.recover(trial, copy) if recovering else Recovered()
+    if erases:
+        purge(trial)  # what came back may name someone whom only this file has erased
+    if runs:
+        record_ground_truth(trial)
+    recovery.repeat_retention(trial, copy, runs, recovered)
+    if recovering:
+        recovery.refuse_unjoined(trial, copy)
+    counts = {"erasure": erased, "retention run": sum(not run["merged"] for run in runs)}
+    return recovered.attempts, [plural(count, what) for what, count in counts.items() if count]
+
+
+def _warn(text: str) -> None:
+    warnings.warn(BiotrialWarning(text), stacklevel=4)
 
 
 def _copy(hub: SiteReader) -> HubCopy:

@@ -13,7 +13,7 @@ from biotrial.analysis.monitoring.sitetime import parse_length
 from biotrial.analysis.serialize import Serializable, to_plain
 from biotrial.api.alert_history import alerts_since
 from biotrial.api.sync_batches import Backlog
-from biotrial.collector.trials.access import read_trial, write_trial
+from biotrial.collector.trials.access import read_migrated, write_trial
 from biotrial.schema.advice import Advice, Message, Option
 from biotrial.schema.clock import now
 from biotrial.schema.errors import BiotrialError, Busy, HubUnreachable, UsageError, quote
@@ -66,7 +66,7 @@ def sync(
     hub, name, late = Hub.of(hub), owning.checked_name(site), _seconds(late_after, "late_after")
     if recover and replace:
         raise UsageError("choose either ", Option("recover"), " or ", Option("replace"))
-    with read_trial(trial) as database, connected(hub) as link:
+    with read_migrated(trial) as database, connected(hub) as link:
         # The lock comes first, or an older reading of the trial might follow a newer one.
         writer = SiteWriter(link, _enter(link, hub, name, database))
         before, recovered = writer.attempts(), 0

@@ -118,7 +118,12 @@ def allow(
 
     Example: biotrial hub-allow postgresql://owner@hub.example.org/fleet north --site north --write
     """
-    sites = ", ".join(api.allow_on_hub(hub, role, sites=site or (), write=write))
+    earlier = {each.name for each in api.hub_sites(hub)}
+    names = api.allow_on_hub(hub, role, sites=site or (), write=write)
+    for name in names:
+        if name not in earlier:
+            say(f"Added {quote(name)} to the hub as a new site.")
+    sites = ", ".join(names)
     what = f"{sites}, and no other site" if sites else "every site"
     may = f"sync and read {what}" if write else f"read {what}. It may not sync"
     say(f"The role {quote(role)} may now {may}.")

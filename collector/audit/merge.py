@@ -59,7 +59,7 @@ def merge_into(
     erases = _withdrawals_differ(target, sources)
     results = [Merged(str(source.path)) for source in sources]
     for source, merged in zip(sources, results, strict=True):
-        merged.withdrawals = merge_metadata.erasures(target, source)
+        merged.withdrawals = withdrawals.adopt(target, withdrawals.erasures(source))
         merge_metadata.copy(target, source, "retentions", "uid", merged=True)
     imports = [merge_metadata.imports(target, source) for source in sources]
     removes = _withdraw_imports(target, sources, imports, results)

@@ -57,16 +57,6 @@ def copy(
     return added
 
 
-def erasures(target: Database, source: Database) -> int:
-    """Copy the record of who withdrew, and return how many are new. `purge` acts on it."""
-    added = copy(target, source, "withdrawals", "digest")
-    for trace in withdrawals.traces(source):
-        withdrawals.widen(target, trace)
-    withdrawals.add_marks(target, withdrawals.marks(source))
-    withdrawals.copy_counts(target, source)
-    return added
-
-
 def rival_amendments(
     target: Database, source: Database, transactions: Mapping[int, int]
 ) -> Iterator[str]:

@@ -1,34 +1,37 @@
 """Brings a restored trial up to date from a hub's copy, which may be all that is left."""
 
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from biotrial.collector.ingest.fingerprints import of_places
 from biotrial.collector.ingest.writer import Writer
 from biotrial.collector.privacy import retention
-from biotrial.collector.privacy.erasure import purge
 from biotrial.collector.privacy.stand_ins import StandIns
 from biotrial.collector.truth.trials import joined
-from biotrial.schema.clock import to_datetime
-from biotrial.schema.errors import BadInput, BiotrialError, plural, quote
-from biotrial.schema.keys import clock_moments
-from biotrial.schema.records import Ints, Mask, Records, known, spans
-from biotrial.schema.store import corrections, crew, imports, rows, withdrawals
+from biotrial.schema.advice import Advice, Command, Message, Option
+from biotrial.schema.errors import BadInput, BiotrialError, plural
+from biotrial.schema.keys import are_retired, clock_moments
+from biotrial.schema.records import Ints, Mask, Records, spans
+from biotrial.schema.store import corrections, imports, rows, withdrawals
 from biotrial.schema.store.database import Database
-from biotrial.schema.store.hub.documents import Account, taken_out
+from biotrial.schema.store.hub.documents import Account
 from biotrial.schema.store.hub.packing import concatenated
 from biotrial.schema.store.loading import load_records
 from biotrial.schema.store.names import id_of
 from biotrial.schema.store.plans import derive_for_views
 from biotrial.schema.store.trail import PLAN_COLUMNS
 from biotrial.schema.trail import AuditRecords, SiteHistory
-from biotrial.schema.vocabulary import STAND_IN, UNKNOWN
+from biotrial.schema.vocabulary import UNKNOWN
 
-LISTED = 20  # people
 _NONE: Ints = np.empty(0, np.int32)
+_NAMESAKES = Message(
+    "Nothing was changed. This file and the hub use one name for two transactions.",
+    Advice(" Recover into another copy of the backup. Then ", Command("merge")),
+    Advice(" this file into that one, with ", Option("on_conflict", "both"), "."),
+)
 
 
 @dataclass(frozen=True)
@@ -40,51 +43,26 @@ class HubCopy:
     history: SiteHistory
 
 
-def removals_to_repeat(trial: Database, copy: HubCopy) -> Iterator[str]:
-    """What the copy has been rid of, and the trial would bring back."""
-    theirs, ours = copy.account.taken_out, taken_out(trial)
+@dataclass(frozen=True)
+class Recovered:
+    attempts: int = 0  # that were added
+    held: Ints = field(default_factory=lambda: _NONE)  # the trial's ids of the copy's transactions
+    retired: Ints = field(default_factory=lambda: _NONE)  # those that have no names in the copy
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+
+
+def imports_to_withdraw(trial: Database, copy: HubCopy) -> list[int]:
     standing = rows.rows_of(trial, "sources", "withdrawn IS NULL")
-    if numbers := [row["id"] for row in standing if row["uid"] in theirs.imports]:
-        yield f"withdraw import {', '.join(map(str, numbers))}"
-        return  # its people would pass for erased ones
-    if later := {*theirs.erasures} - {*ours.erasures}:
-        # The hub keeps no trace of who was erased, so they are found by their absence from it.
-        since = max(theirs.names_before, theirs.records_before)
-        if people := sorted(_named(trial, since, max(later)) - _everyone(copy)):
-            yield "erase " + ", ".join(map(quote, people[:LISTED])) + ", …" * (len(people) > LISTED)
-    for what, horizon, own in (
-        ("take the identifiers off", theirs.names_before, ours.names_before),
-        ("delete", theirs.records_before, ours.records_before),
-    ):
-        if horizon > max(own, ours.records_before):
-            when = f"{to_datetime(horizon):%Y-%m-%d %H:%M} UTC"
-            yield f"use retention to {what} the records from before {when}"
+    return [row["id"] for row in standing if row["uid"] in copy.account.taken_out.imports]
 
 
-def _named(trial: Database, since: int, until: int) -> set[str]:
-    """The crew, and those with a record that may be of these times."""
-    records = joined(trial, load_records(trial, keys=True))
-    first, t = records.first_attempts(), records.transactions
-    times = np.fmin(t.started, np.fmin(first.started, first.ended))
-    own = records.keep_transactions(~((times < since) | (times > until)))
-    roles = own.transactions.subject, own.transactions.claimed, own.candidates.subject
-    codes = np.unique(np.concatenate(roles))
-    people = {own.names.subjects[code] for code in codes[known(codes)].tolist()}
-    people.update(crew.recruited_between(trial, since, until))
-    return {name for name in people if not name.startswith(STAND_IN)}
+def missed_retentions(trial: Database, copy: HubCopy) -> list[rows.Values]:
+    held = rows.distinct(trial, "retentions", "uid")
+    return [run for run in copy.account.taken_out.retentions if (run["uid"],) not in held]
 
 
-def _everyone(copy: HubCopy) -> set[str]:
-    versions = (records for records, _ in copy.audit.versions)
-    people = {name for records in (copy.records, *versions) for name in records.names.subjects}
-    return {*people, *copy.audit.crew, *copy.audit.refusers}
-
-
-def recover(trial: Database, copy: HubCopy) -> int:
-    """Returns the attempts added. Call within `rewriting`, and then `leave_no_trace`.
-
-    Corrected transactions come back as they were logged, with their corrections.
-    """
+def recover(trial: Database, copy: HubCopy) -> Recovered:
+    """Corrected transactions come back as they were logged, with their corrections."""
     _recover_plans(trial, copy)
     digest, rest = uuid.uuid4().hex, copy.records
     source = imports.begin(trial, copy.name, "hub", digest, copy.account.timezone)
@@ -92,37 +70,62 @@ def recover(trial: Database, copy: HubCopy) -> int:
     if copy.audit.versions:
         (logged, ids), _, (corrected, _) = copy.audit.versions
         rest = rest.keep_transactions(_absent(rest, corrected))
-    is_joined = copy.account.join is not None
-    records, order = _in_order_of_time(logged if is_joined else concatenated([logged, rest]))
+    records = logged if copy.account.join else concatenated([logged, rest])
+    records, order = _in_order_of_time(records)
     written = Writer(trial).write(records, source_id=source)
     if written.conflicts:
-        why = "Nothing was changed. This file and the hub use one name for two transactions."
-        raise BadInput(copy.name, [*written.conflicts.values()], why)
-    places = written.transaction_ids[np.argsort(order)[: len(ids)]]
+        raise BadInput(copy.name, [*written.conflicts.values()], _NAMESAKES)
+    held = written.transaction_ids
+    places = held[np.argsort(order)[: len(ids)]]
     _recover_corrections(trial, copy, dict(zip(ids.tolist(), places.tolist(), strict=True)))
-    if (
-        is_joined
-        and (lacking := _absent(rest, joined(trial, load_records(trial, keys=True)))).any()
-    ):
-        raise BiotrialError(
-            f"{copy.name} has {plural(int(lacking.sum()), 'transaction')} that this file lacks, "
-            "but only as they were joined with scans, so nothing was changed. First import their "
-            "logs and scans again"
-        )
     if added := written.stored.added:
         imports.finish(trial, source, digest, None, added, None)
     else:
         imports.discard(trial, source)
     _recover_notes(trial, copy)
-    # The trial may have been rid of more than the hub, and what came back may name those people.
-    if withdrawals.anyone_withdrew(trial):
-        purge(trial)
+    return Recovered(added, held, held[are_retired(records.keys)], written.stand_ins)
+
+
+def repeat_retention(
+    trial: Database, copy: HubCopy, runs: Sequence[rows.Values], recovered: Recovered
+) -> None:
+    """A record that the copy holds becomes as it is there. Any other goes by its age."""
+
+    def only_here(horizon: int, *, delete: bool) -> Ints:
+        return np.setdiff1d(retention.due(trial, horizon, delete=delete)[0], recovered.held)
+
+    if deleted := [run["horizon"] for run in runs if run["deleted"] and not run["merged"]]:
+        retention.delete(trial, only_here(max(deleted), delete=True), max(deleted))
+    stand_ins = StandIns(given=recovered.stand_ins)
+    if renamed := [run["horizon"] for run in runs if not run["deleted"]]:
+        own = [run["horizon"] for run in runs if not (run["deleted"] or run["merged"])]
+        due = np.union1d(recovered.retired, only_here(max(own), delete=False) if own else _NONE)
+        retention.retire(trial, retention.may_lose_names(trial, due)[0], max(renamed), stand_ins)
+    for run in runs:
+        rows.insert(trial, "retentions", run)
+    # The trial may have been rid of more than the hub, and the notes that came back name people.
     if horizon := withdrawals.names_horizon(trial):
         _, retired = retention.may_lose_names(trial, _NONE)
         again = np.intersect1d(retired, corrections.annotated(trial)).astype(int)
-        stand_ins = StandIns(given=written.stand_ins)
         retention.retire(trial, again, horizon, stand_ins, _everyone(copy))
-    return added
+
+
+def refuse_unjoined(trial: Database, copy: HubCopy) -> None:
+    """The hub has neither the scans nor the events, but only what they were joined into."""
+    if not copy.account.join:
+        return
+    if (lacking := _absent(copy.records, joined(trial, load_records(trial, keys=True)))).any():
+        raise BiotrialError(
+            f"{copy.name} has {plural(int(lacking.sum()), 'transaction')} that this file lacks, "
+            "but only as they were joined with scans, so nothing was changed. First import their "
+            "logs and scans again"
+        )
+
+
+def _everyone(copy: HubCopy) -> set[str]:
+    versions = (records for records, _ in copy.audit.versions)
+    people = {name for records in (copy.records, *versions) for name in records.names.subjects}
+    return {*people, *copy.audit.crew, *copy.audit.refusers}
 
 
 def _in_order_of_time(records: Records) -> tuple[Records, Ints]:

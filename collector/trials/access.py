@@ -38,6 +38,15 @@ def read_trial(path: Path | str) -> Database:
     return open_for_reading(path)
 
 
+def read_migrated(path: Path | str) -> Database:
+    """As `read_trial`, for a reader that needs what a migration draws at random to last."""
+    if not (database := read_trial(path)).is_migrated_copy:
+        return database
+    with database, write_trial(path):
+        pass
+    return read_trial(path)
+
+
 @contextmanager
 def write_trial(path: Path | str) -> Iterator[TrialFile]:
     """Open a trial for a command that changes it."""

@@ -32,11 +32,6 @@ def recruits(database: Database) -> list[str]:
     return [name for (name,) in database.execute("SELECT name FROM subjects WHERE recruited")]
 
 
-def recruited_between(database: Database, start: int, end: int) -> list[str]:
-    query = "SELECT name FROM subjects WHERE recruited BETWEEN ? AND ?"
-    return [name for (name,) in database.execute(query, (start, end))]
-
-
 def crew_names(database: Database) -> list[str]:
     query = f"SELECT name FROM subjects WHERE {IN_THE_CREW} ORDER BY id"
     return [name for (name,) in database.execute(query)]

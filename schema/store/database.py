@@ -26,6 +26,7 @@ class Database:
     """One connection to a trial. Use it from one thread at a time."""
 
     is_partial = False  # whether it holds only those of a trial's transactions that were fetched
+    is_migrated_copy = False  # it is read in place of a file in an older format
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path

@@ -1,5 +1,6 @@
 """Lays out a new database, and brings an older one up to the present format."""
 
+import os
 import sqlite3
 import uuid
 from collections.abc import Callable
@@ -47,8 +48,8 @@ def lay_out(connection: sqlite3.Connection) -> None:
             connection.execute(str(statement.compile(dialect=dialect())))
     _derive(connection, _views())
     connection.execute(
-        "INSERT INTO trial (uid, created, file_uid, revision) VALUES (?, ?, ?, 0)",
-        (uuid.uuid4().hex, now(), uuid.uuid4().hex),
+        "INSERT INTO trial (uid, created, file_uid, revision, secret) VALUES (?, ?, ?, 0, ?)",
+        (uuid.uuid4().hex, now(), uuid.uuid4().hex, os.urandom(32)),
     )
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
 

@@ -94,6 +94,7 @@ def open_for_reading(path: Path) -> Database:
                 database.connection = _temporary_copy(original)
             with database.writing():
                 layout.migrate(database.connection)
+            database.is_migrated_copy = outdated
         database.execute("PRAGMA query_only = ON")
         undo.pop_all()
     return database

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from biotrial.schema.clock import now
@@ -61,7 +62,7 @@ def counted_attempts(database: Database) -> set[str]:
     return {uid for (uid,) in database.execute("SELECT uid FROM erased_attempts")}
 
 
-def count_attempts(database: Database, marks: Iterable[tuple[str, bool]]) -> None:
+def count_attempts(database: Database, marks: Iterable[tuple[str, int]]) -> None:
     """Each is a hash, and whether it opens its transaction. A row's id tells nothing of when."""
     database.connection.executemany(
         "INSERT OR IGNORE INTO erased_attempts (id, uid, opens) VALUES (?, ?, ?)",
@@ -69,12 +70,33 @@ def count_attempts(database: Database, marks: Iterable[tuple[str, bool]]) -> Non
     )
 
 
-def copy_counts(target: Database, source: Database) -> None:
-    count_attempts(target, source.execute("SELECT uid, opens FROM erased_attempts"))
-    target.connection.executemany(
-        "UPDATE withdrawals SET counted = 0 WHERE digest = ?",
-        source.execute("SELECT digest FROM withdrawals WHERE NOT counted").fetchall(),
-    )
+@dataclass(frozen=True)
+class Erasures:
+    """All that another copy of the trial needs, to erase the same people and count them once."""
+
+    people: list[rows.Values]
+    marks: list[str]
+    counted: list[tuple[str, int]]
+
+
+def erasures(database: Database) -> Erasures:
+    counted = database.execute("SELECT uid, opens FROM erased_attempts ORDER BY uid").fetchall()
+    return Erasures([*rows.rows_of(database, "withdrawals")], sorted(marks(database)), counted)
+
+
+def adopt(database: Database, theirs: Erasures) -> int:
+    """Returns how many people are new. `purge` then acts on it."""
+    held = rows.distinct(database, "withdrawals", "digest")
+    for person in theirs.people:
+        if (person["digest"],) not in held:
+            rows.insert(database, "withdrawals", person)
+        widen(database, [person[name] for name in TRACE])
+        if not person["counted"]:
+            uncounted = "UPDATE withdrawals SET counted = 0 WHERE digest = ?"
+            database.execute(uncounted, (person["digest"],))
+    add_marks(database, theirs.marks)
+    count_attempts(database, theirs.counted)
+    return sum((person["digest"],) not in held for person in theirs.people)
 
 
 def has_marks_by_own_key(database: Database) -> bool:

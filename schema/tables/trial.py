@@ -16,6 +16,7 @@ class TrialRow(Row, table=True):
     # These show when another copy of the trial has taken this file's place.
     file_uid: str  # new in each backup
     revision: int = Field(sa_type=BigInteger)  # rises with the first commit after each checkpoint
+    secret: bytes  # encrypts the record of erasures for a hub; only copies of this file have it
 
 
 class PlanRevisionRow(Row, table=True):

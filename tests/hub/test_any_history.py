@@ -48,7 +48,7 @@ class Fleet(RuleBasedStateMachine):
         self.hub = self.stack.enter_context(self.server.database())
         self.folder = self.stack.enter_context(tempfile.TemporaryDirectory())
         self.logged, self.erased = Counter(), {"north": set(), "south": set()}
-        self.retentions = {"north": [], "south": []}  # since the backup
+        self.renamed = Counter()  # runs of retention that kept the records
 
     def trial(self, site):
         return Path(self.folder, f"{site}.db")
@@ -102,13 +102,12 @@ class Fleet(RuleBasedStateMachine):
         days = (datetime.now(UTC) - START).days - hours // 24
         with suppress(api.BiotrialError):
             api.apply_retention(self.trial(site), days=days, delete=delete)
-            self.retentions[site].append({"days": days, "delete": delete})
+            self.renamed[site] += not delete
 
     @rule(site=SITES)
     def back_up(self, site):
         (backup := Path(self.folder, f"backup-{site}.db")).unlink(missing_ok=True)
         api.backup(self.trial(site), backup)
-        self.retentions[site].clear()
 
     @rule(site=SITES)
     def lose_the_file(self, site):
@@ -119,16 +118,16 @@ class Fleet(RuleBasedStateMachine):
         self.sync(site)
         trial, before = self.trial(site), counts()
         withdrawn = {each.name for each in api.list_imports(trial) if each.withdrawn}
+        for file in trial.parent.glob(f"{trial.name}*"):
+            file.unlink()
         api.restore(trial, Path(self.folder, f"backup-{site}.db"))
         for each in api.list_imports(trial):
             if each.name in withdrawn and not each.withdrawn:
                 api.withdraw_import(trial, each.number, why="again", who="lab")
-        for person in self.erased[site]:
-            api.erase(trial, person, unseen=True)
-        for options in self.retentions[site]:
-            api.apply_retention(trial, **options)
         api.sync(trial, self.hub, site=site, recover=True)
-        assert counts() == before
+        # An erasure also takes the records to which retention had given a stand-in meanwhile.
+        assert counts() <= before
+        assert counts() == before or (self.renamed[site] and self.erased[site])
 
     @rule(site=SITES, after=st.integers(8, 60))
     def broken_sync(self, site, after):
@@ -175,7 +174,7 @@ class Fleet(RuleBasedStateMachine):
         self.stack.close()
 
 
-@pytest.mark.filterwarnings("ignore:Retention has since")
+@pytest.mark.filterwarnings("ignore:The database was missing", "ignore:This file had missed")
 def test_each_site_has_its_own_figures_in_the_hub(postgres, monkeypatch):
     use_small_blocks(monkeypatch)
     monkeypatch.setattr(Fleet, "server", postgres)

@@ -1,17 +1,33 @@
 """A site whose file is lost gets back from the hub what its backup lacks."""
 
+import base64
 import json
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from gates import gate_log, scan_log
-from hubs import START, STYLES, everything_in, figures, import_rows, rows_of, set_plan
+from hubs import (
+    PEOPLE,
+    START,
+    STYLES,
+    everything_in,
+    figures,
+    import_rows,
+    query,
+    rows_of,
+    set_plan,
+)
 from support import run
 
 from biotrial import api
+from biotrial.schema.store.hub.packing import expanded
 
+FORMAT_1 = Path(__file__).parents[1] / "data/format-1.db"
 SIGNED = {"why": "a slip", "who": "lab"}
 
 
@@ -74,16 +90,29 @@ def test_what_was_logged_since_the_restore_stays(files, hub):
 
 def test_a_new_file_gets_everything(files, hub, tmp_path):
     api.erase(files[0], "P0003X")
+    api.apply_retention(files[0], days_since(20))
     api.sync(files[0], hub, site="north")
     api.create_trial(new := tmp_path / "new.db")
     with pytest.raises(api.BiotrialError, match="recover"):
         api.sync(new, hub, site="north")
-    with pytest.warns(api.BiotrialWarning, match="nothing of 1 of the site's erasures"):
+    with pytest.warns(api.BiotrialWarning, match="erased 1 subject, and a new file cannot tell"):
         api.sync(new, hub, site="north", recover=True)
     assert exported(new) == exported(files[0])
+    api.import_files(new, files[0].with_suffix(".csv"))
+    assert not api.sync(new, hub, site="north").added
 
 
-def test_one_name_for_two_transactions_changes_nothing(files, hub):
+def test_a_new_file_that_has_attempts_is_merged_into_a_recovered_one(files, hub, tmp_path):
+    api.sync(files[0], hub, site="north")
+    latest = import_rows(tmp_path / "latest.db", rows(40))
+    assert "no attempts yet" in run("sync", latest, hub, "--site", "north", "--recover").stderr
+    api.create_trial(new := tmp_path / "new.db")
+    api.sync(new, hub, site="north", recover=True)
+    assert run("merge", new, latest).exit_code == 0
+    assert api.sync(new, hub, site="north").attempts == len(rows(0, 40)) + len(rows(40))
+
+
+def test_one_name_for_two_transactions_changes_nothing_and_a_merge_keeps_both(files, hub, tmp_path):
     lost, restored = files
     api.sync(import_rows(lost, rows(40)), hub, site="north")
     import_rows(restored, rows_of(random.Random(1), 20, first=40))
@@ -91,20 +120,79 @@ def test_one_name_for_two_transactions_changes_nothing(files, hub):
     with pytest.raises(api.BiotrialError, match="one name for two transactions"):
         api.sync(restored, hub, site="north", recover=True)
     assert (exported(restored), everything_in(hub)) == before
+    api.sync(
+        again := shutil.copy(tmp_path / "backup.db", tmp_path / "again.db"),
+        hub,
+        site="north",
+        recover=True,
+    )
+    assert run("merge", again, restored, "--on-conflict", "both").exit_code == 0
+    both = len(rows(40)) + len(rows_of(random.Random(1), 20, first=40))
+    assert api.sync(again, hub, site="north").attempts == len(rows(0, 40)) + both
 
 
 @pytest.mark.parametrize("how", ["recover", "replace"])
-def test_an_erased_person_is_named_and_never_comes_back(files, hub, how):
+def test_an_erasure_is_repeated_and_keeps_the_person_out(files, hub, how):
     lost, restored = files
     api.erase(import_rows(lost, rows(40)), "P0003X")
     api.sync(lost, hub, site="north")
-    for other in ("P0004X", "P0003X"):
-        with pytest.raises(api.BiotrialError, match=r"here: erase 'P0003X'$"):
-            api.sync(restored, hub, site="north", **{how: True})
-        api.erase(restored, other)
-    api.sync(restored, hub, site="north", **{how: True})
+    api.erase(restored, "P0004X")
+    with pytest.warns(api.BiotrialWarning, match="had missed 1 erasure, "):
+        api.sync(restored, hub, site="north", **{how: True})
+    api.sync(import_rows(restored, rows(40)), hub, site="north")
     for name in (b"P0003X", b"P0004X"):
         assert name not in everything_in(hub) + restored.read_bytes()
+    api.erase(lost, "P0004X")
+    assert exported(restored) == exported(lost)
+
+
+def test_the_hub_cannot_confirm_a_guess_at_who_was_erased(files, hub):
+    api.erase(files[0], "P0003X")
+    api.sync(files[0], hub, site="north")
+    with closing(sqlite3.connect(files[0])) as trial:
+        marks = "SELECT digest FROM withdrawals UNION SELECT uid FROM erased_transactions"
+        hashes = [own.encode() for (own,) in trial.execute(marks)]
+        (secret,) = trial.execute("SELECT secret FROM trial").fetchone()
+    ((sent,),) = query(hub, "SELECT data FROM documents WHERE name = 'SealedErasures'")
+    held = everything_in(hub) + base64.urlsafe_b64decode(json.loads(expanded(sent))["sealed"])
+    assert len(hashes) > 1
+    assert not [own for own in (*hashes, secret, secret.hex().encode()) if own in held]
+    assert not api.sync(files[0], hub, site="north").changed
+
+
+def test_a_copy_that_cannot_read_the_erasures_is_refused(tmp_path, hub):
+    """Two copies in format 1 get secrets of their own."""
+    lost, restored = (shutil.copy(FORMAT_1, tmp_path / name) for name in ("a.db", "b.db"))
+    api.erase(import_rows(lost, rows(900)), "P0003X")
+    api.sync(lost, hub, site="north")
+    before = everything_in(hub)
+    with pytest.raises(api.BiotrialError, match="cannot read the erasures"):
+        api.sync(restored, hub, site="north", recover=True)
+    assert everything_in(hub) == before
+
+
+@pytest.mark.filterwarnings("ignore:This file had missed")
+def test_a_person_whom_the_backup_names_only_in_a_note_is_erased_from_it(files, hub, tmp_path):
+    api.note(lost := files[0], "VIS9001 comes on Monday", who="lab")
+    api.backup(lost, restored := tmp_path / "later.db")
+    api.erase(import_rows(lost, [rows(40)[0] | {"subject": "VIS9001"}]), "VIS9001")
+    api.sync(lost, hub, site="north")
+    api.sync(restored, hub, site="north", recover=True)
+    assert b"VIS9001" not in everything_in(hub) + restored.read_bytes()
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("delete", [False, True])
+def test_retention_after_an_erasure_does_not_hide_the_person(tmp_path, hub, style, delete):
+    lost = import_rows(tmp_path / "lost.db", rows(0, 40, style))
+    api.backup(lost, restored := tmp_path / "restored.db")
+    api.erase(lost, "P0003X")
+    api.apply_retention(lost, 0 if style == "undated" else days_since(30), delete=delete)
+    api.sync(import_rows(lost, rows(40)), hub, site="north")
+    with pytest.warns(api.BiotrialWarning, match="had missed 1 erasure and 1 retention run"):
+        api.sync(restored, hub, site="north", recover=True)
+    assert exported(restored) == exported(lost)
+    assert figures(restored)["ledger"] == figures(lost)["ledger"]
 
 
 def test_a_person_erased_since_the_restore_comes_back_in_no_note(files, hub):
@@ -130,24 +218,46 @@ def test_a_withdrawn_import_must_be_withdrawn_again(files, hub):
 
 @pytest.mark.parametrize("delete", [False, True])
 @pytest.mark.parametrize("kept_from", [20, 50, 70])
-def test_retention_must_be_applied_again(files, hub, delete, kept_from):
+def test_retention_is_repeated_with_the_same_stand_ins(files, hub, delete, kept_from):
     lost, restored = files
     import_rows(lost, rows(40))
     for key in ("T2", "T42"):
         api.exclude(lost, key, why="P0003X was testing", who="lab")
     api.apply_retention(lost, days_since(kept_from), delete=delete)
     held = api.sync(lost, hub, site="north").attempts
-    with pytest.raises(api.BiotrialError, match="use retention to"):
-        api.sync(restored, hub, site="north", recover=True)
-    api.apply_retention(restored, days_since(kept_from), delete=delete)
-    assert api.sync(restored, hub, site="north", recover=True).attempts == held
+    with pytest.warns(api.BiotrialWarning, match="had missed 1 retention run"):
+        assert api.sync(restored, hub, site="north", recover=True).attempts == held
+    assert exported(restored) == exported(lost)
+    assert figures(restored)["verification"] == figures(lost)["verification"]
+    for name in PEOPLE:
+        assert (name.encode() in restored.read_bytes()) == (name.encode() in lost.read_bytes())
 
 
-def test_joined_records_come_back_only_from_their_logs(tmp_path, hub):
+def test_a_site_whose_records_were_all_deleted_can_be_exported(files, hub, tmp_path):
+    api.apply_retention(files[0], 0, delete=True)
+    api.sync(files[0], hub, site="north")
+    assert run("export", hub, "-o", tmp_path / "none.csv").exit_code == 0
+    assert (tmp_path / "none.csv").read_text("utf-8").splitlines() == exported(files[0])
+
+
+def test_replacing_from_an_older_copy_repeats_retention(files, hub):
+    lost, restored = files
+    api.apply_retention(lost, 0)
+    api.sync(lost, hub, site="north")
+    with pytest.warns(api.BiotrialWarning, match="had missed 1 retention run"):
+        assert api.sync(restored, hub, site="north", replace=True).added == 0
+    assert not [name for name in PEOPLE if name.encode() in everything_in(hub)]
+
+
+@pytest.mark.filterwarnings("ignore:This file had missed")
+@pytest.mark.parametrize("retained", [False, True])
+def test_joined_records_come_back_only_from_their_logs(tmp_path, hub, retained):
     api.create_trial(lost := tmp_path / "lost.db")
     api.backup(lost, restored := tmp_path / "restored.db")
     log, scans = gate_log(tmp_path), scan_log(tmp_path)
     api.import_files(lost, log, truth=scans)
+    if retained:
+        api.apply_retention(lost, 0)
     api.sync(lost, hub, site="north")
     with pytest.raises(api.BiotrialError, match="First import their logs and scans"):
         api.sync(restored, hub, site="north", recover=True)

@@ -124,6 +124,19 @@ def test_a_replica_serves_an_analysis_and_refuses_a_sync(sites, hub, postgres):
             api.sync(sites["north"][0], address, site="north")
 
 
+def test_a_missing_password_is_explained(hub):
+    role = new_role(hub)[0].replace(" ", "%20")
+    assert "PGPASSWORD" in run("hub-sites", hub.replace("owner@", f"{role}@")).stderr
+
+
+def test_a_mistyped_site_to_write_is_said_to_be_new(sites, hub):
+    role = new_role(hub)[0]
+    assert "new site" not in run("hub-allow", hub, role, "--site", "north", "--write").stdout
+    assert "'nroth' to the hub as a new site" in (
+        run("hub-allow", hub, role, "--site", "nroth", "--write").stdout
+    )
+
+
 def test_the_password_may_come_from_the_password_file(sites, hub, tmp_path, monkeypatch):
     role, _ = new_role(hub, "s3cret")
     api.allow_on_hub(hub, role)

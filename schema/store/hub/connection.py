@@ -115,7 +115,9 @@ def _explained(hub: Hub) -> Iterator[None]:
             f"{hub} is read-only, and may be a replica; name the main server"
         ) from None
     except psycopg.OperationalError as error:
-        raise HubUnreachable(f"{hub} cannot be used: {_said(error)}") from None
+        if "no password supplied" in (said := _said(error)):
+            said = "the server wants a password; put it in ~/.pgpass or in PGPASSWORD"
+        raise HubUnreachable(f"{hub} cannot be used: {said}") from None
     except psycopg.Error as error:
         raise DatabaseError(f"{hub} failed: {_said(error)}") from None
 

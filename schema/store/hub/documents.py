@@ -1,4 +1,4 @@
-"""What a trial holds beside its records, as three documents that change at different rates.
+"""What a trial holds beside its records, as documents that change at different rates.
 
 They are compressed JSON. Each is worked out afresh at every sync and sent if it differs, so an
 erasure reaches them as it reaches the records.
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ from biotrial.schema.store.database import Database
 from biotrial.schema.store.hub.packing import compressed, expanded, pack, unpack
 from biotrial.schema.store.loading import load_records
 from biotrial.schema.store.plans import parsed, site_timezone
-from biotrial.schema.store.rows import rows_of
+from biotrial.schema.store.rows import Values, rows_of
 from biotrial.schema.store.trail import (
     PlanRow,
     plan_rows,
@@ -32,6 +32,7 @@ from biotrial.schema.store.trail import (
     site_history,
     stored_plans,
 )
+from biotrial.schema.store.withdrawals import Erasures
 from biotrial.schema.trail import (
     AuditRecords,
     CorrectionAct,
@@ -40,6 +41,9 @@ from biotrial.schema.trail import (
     Trail,
 )
 from biotrial.schema.truth import DeviceJoin, JoinCounts, Truth
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 T = TypeVar("T")
 _BASE64 = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
@@ -61,9 +65,42 @@ class TakenOut:
     """What an older copy of the trial must not bring back. It names nobody."""
 
     imports: list[str]  # the uids of those that were withdrawn
-    erasures: list[int]  # when each was made
-    names_before: int  # the horizons of retention, or 0
-    records_before: int
+    retentions: list[Values]
+
+
+@dataclass(frozen=True)
+class SealedErasures:
+    """Hashes would confirm a guess at a pseudonym, so only the site's own files can read them."""
+
+    __pydantic_config__ = _BASE64
+
+    people: int
+    sealed: bytes
+
+    @classmethod
+    def of(cls, database: Database) -> Self:
+        if not withdrawals.anyone_withdrew(database):
+            return cls(0, b"")
+        erasures = withdrawals.erasures(database)
+        return cls(len(erasures.people), _cipher(database).encrypt(_document(erasures), None))
+
+    def opened_by(self, database: Database) -> Erasures | None:
+        """None unless it is a copy of the file that sealed them."""
+        from cryptography.exceptions import InvalidTag
+
+        if not self.people:
+            return Erasures([], [], [])
+        try:
+            return from_document(Erasures, _cipher(database).decrypt(self.sealed, None))
+        except InvalidTag:
+            return None
+
+
+def _cipher(database: Database) -> "AESSIV":
+    """It needs no nonce, so the same erasures give the same bytes and are not sent again."""
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+    return AESSIV(database.value("SELECT secret FROM trial"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,25 +177,25 @@ def documents_of(database: Database, truth: Truth | None) -> dict[str, bytes]:
         demographics=corrected.demographics,
         join=_as(JoinDocument, truth, unmatched=_stream(truth.unmatched)) if truth else None,
         has_offline_scores=any_stored(database),
-        taken_out=taken_out(database),
+        taken_out=_taken_out(database),
     )
     versions = [(*pack(own, 0, len(ids)), ids.tolist()) for own, ids in audit.versions]
     texts = [*(row[2:4] for row in plans), *audit.diary, *audit.corrections, *history.acts]
     people = _mentioned(audit.people, texts)
     annex = _as(Annex, audit, versions=versions, people=people)
-    return {
-        type(each).__name__: compressed(TypeAdapter[Any](type(each)).dump_json(each))
-        for each in (account, annex, history)
-    }
+    sealed = SealedErasures.of(database)
+    return {type(each).__name__: _document(each) for each in (account, annex, history, sealed)}
 
 
-def taken_out(database: Database) -> TakenOut:
+def _taken_out(database: Database) -> TakenOut:
     return TakenOut(
         imports=[row["uid"] for row in rows_of(database, "sources", "withdrawn NOT NULL")],
-        erasures=[row["recorded"] for row in rows_of(database, "withdrawals")],
-        names_before=withdrawals.names_horizon(database) or 0,
-        records_before=withdrawals.deletion_horizon(database) or 0,
+        retentions=[*rows_of(database, "retentions")],
     )
+
+
+def _document(content: object) -> bytes:
+    return compressed(TypeAdapter[Any](type(content)).dump_json(content))
 
 
 def from_document(kind: type[T], data: bytes) -> T:

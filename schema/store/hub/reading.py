@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from biotrial.schema.advice import Advice, Command, Option
 from biotrial.schema.clock import to_datetime
 from biotrial.schema.errors import DatabaseError, quote
@@ -44,7 +46,8 @@ class SiteReader:
         )
         parts: Any = self.link.cursor(binary=True).stream(f"{query} ORDER BY part", values)
         with self._sound(), closing(parts):  # a stream left open would hold the connection
-            return unpack(parts, sizes)
+            records = unpack(parts, sizes)
+        return records.with_keys(pa.array([], pa.string())) if keys and not sizes[0] else records
 
     def document(self, kind: type[T]) -> T:
         query = "SELECT data FROM documents WHERE site = %s AND name = %s"

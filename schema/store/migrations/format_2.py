@@ -1,6 +1,7 @@
 """From format 1 to format 2."""
 
 import hashlib
+import os
 import sqlite3
 import uuid
 
@@ -20,6 +21,7 @@ _LAYOUT = (
     "ALTER TABLE sources ADD COLUMN uid VARCHAR NOT NULL DEFAULT ''",
     "ALTER TABLE trial ADD COLUMN file_uid VARCHAR NOT NULL DEFAULT ''",
     "ALTER TABLE trial ADD COLUMN revision BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE trial ADD COLUMN secret BLOB NOT NULL DEFAULT x''",
     "ALTER TABLE withdrawals ADD COLUMN variants BOOLEAN NOT NULL DEFAULT 0",
     "ALTER TABLE withdrawals ADD COLUMN unmistakable BOOLEAN NOT NULL DEFAULT 0",
     # Names were rewritten for these, and the same must happen to a file that is imported again.
@@ -98,7 +100,9 @@ _FACTS = ("started", "ended", "duration", "quality", "score", "acquisition", "de
 def migrate(connection: sqlite3.Connection) -> None:
     for statement in _LAYOUT:
         connection.execute(statement)
-    connection.execute("UPDATE trial SET file_uid = ?", (uuid.uuid4().hex,))
+    connection.execute(
+        "UPDATE trial SET file_uid = ?, secret = ?", (uuid.uuid4().hex, os.urandom(32))
+    )
     # Format 1 knew an import in another copy of the trial by these two.
     imports = connection.execute("SELECT digest || imported, id FROM sources").fetchall()
     connection.executemany(
