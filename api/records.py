@@ -29,7 +29,7 @@ from biotrial.schema.vocabulary import MICROSECONDS, Kind
 SHORTEST_SECRET = 16
 _NOT_REPEATED = (
     "The database was missing or could not be read. Any erasure or retention that was run on it "
-    "after the backup must be run again."
+    "after the backup must be run again, unless you now recover from a hub, which repeats them."
 )
 
 

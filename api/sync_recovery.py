@@ -3,8 +3,8 @@
 import warnings
 
 from biotrial.api.records import record_ground_truth
-from biotrial.collector.audit import recovery
-from biotrial.collector.audit.recovery import HubCopy, Recovered
+from biotrial.collector.audit import missed_removals
+from biotrial.collector.audit.recovery import HubCopy, Recovery, refuse_unjoined
 from biotrial.collector.privacy.erasure import purge
 from biotrial.collector.trials.access import write_trial
 from biotrial.schema.advice import Advice, Command, Option
@@ -12,7 +12,7 @@ from biotrial.schema.errors import BiotrialError, BiotrialWarning, DatabaseError
 from biotrial.schema.store import withdrawals
 from biotrial.schema.store.database import Database
 from biotrial.schema.store.facts import has_attempts
-from biotrial.schema.store.hub.documents import Account, Annex, SealedErasures
+from biotrial.schema.store.hub.documents import Account, Annex, SealedErasures, TakenOut
 from biotrial.schema.store.hub.reading import SiteReader
 from biotrial.schema.store.hub.sending import SiteWriter
 from biotrial.schema.store.maintenance import leave_no_trace, rewriting
@@ -22,8 +22,8 @@ from biotrial.schema.trail import SiteHistory
 RECOVER, REPLACE = Option("recover"), Option("replace")
 INTO_A_NEW_FILE = Advice("recover into a file that has no attempts yet")
 UNKNOWN_ERASURES = (
-    "The site has erased {}, and a new file cannot tell who. Importing an old log would bring "
-    "them back, so erase them here first."
+    "The site has erased {}, and a new file cannot tell who. Erase them here too, or they will "
+    "come back with any old log or database that you import or merge."
 )
 
 
@@ -35,8 +35,9 @@ def take_over(database: Database, writer: SiteWriter, *, recovering: bool, repla
             return 0
         raise BiotrialError(
             f"the hub's site {site} was synced from a different database, so nothing was changed",
-            Advice(". If that one is lost, ", INTO_A_NEW_FILE, ", and then ", Command("merge")),
-            Advice(" this one into it. Otherwise choose another name, or add ", REPLACE),
+            Advice(". If that one is lost, ", INTO_A_NEW_FILE, ", erase there anyone whom the "),
+            Advice("site has ever erased, and then ", Command("merge"), " this one into it. "),
+            Advice("Otherwise choose another name, or add ", REPLACE),
             Advice(" to delete that database's records from the hub"),
         )
     if not (recovering or replace):
@@ -63,11 +64,6 @@ def take_over(database: Database, writer: SiteWriter, *, recovering: bool, repla
             "nothing was changed",
             Advice(". Use a later backup, or ", INTO_A_NEW_FILE),
         )
-    if numbers := ", ".join(map(str, recovery.imports_to_withdraw(database, copy))):
-        raise BiotrialError(
-            f"this file still holds what has since been removed from {copy.name}, so nothing "
-            f"was changed. First repeat that here: withdraw import {numbers}"
-        )
     with write_trial(database.path) as trial:
         with rewriting(trial):
             added, repeated = _catch_up(trial, copy, erasures, recovering=recovering)
@@ -83,20 +79,30 @@ def _catch_up(
     trial: Database, copy: HubCopy, erasures: Erasures | None, *, recovering: bool
 ) -> tuple[int, list[str]]:
     """Returns the attempts that came back, and the removals that were repeated."""
+    withdrawn = missed_removals.repeat_withdrawals(trial, copy)
+    runs = missed_removals.missed_retentions(trial, copy)
+    recovery, added = Recovery(trial, copy) if recovering else None, 0
+    if recovery and erasures and erasures.people and has_attempts(trial):
+        recovery.update_what_is_stored()
     erased = withdrawals.adopt(trial, erasures) if erasures else 0
     if erases := withdrawals.anyone_withdrew(trial):
         purge(trial)  # first, so that what stays is redacted as it is in the hub
-    runs = recovery.missed_retentions(trial, copy)
-    recovered = recovery.recover(trial, copy) if recovering else Recovered()
-    if erases:
-        purge(trial)  # what came back may name someone whom only this file has erased
+    if recovery:
+        added = recovery.add_the_rest()
+        if erases:
+            purge(trial)  # what came back may name someone whom only this file has erased
     if runs:
         record_ground_truth(trial)
-    recovery.repeat_retention(trial, copy, runs, recovered)
-    if recovering:
-        recovery.refuse_unjoined(trial, copy)
-    counts = {"erasure": erased, "retention run": sum(not run["merged"] for run in runs)}
-    return recovered.attempts, [plural(count, what) for what, count in counts.items() if count]
+        missed_removals.repeat_retention(trial, runs, recovery)
+    if recovery:
+        missed_removals.retire_what_came_back(recovery)
+        refuse_unjoined(trial, copy)
+    counts = {
+        "withdrawn import": withdrawn,
+        "erasure": erased,
+        "retention run": sum(not run["merged"] for run in runs),
+    }
+    return added, [plural(count, what) for what, count in counts.items() if count]
 
 
 def _warn(text: str) -> None:
@@ -110,4 +116,5 @@ def _copy(hub: SiteReader) -> HubCopy:
         hub.document(Account),
         hub.document(Annex).audit_records(),
         hub.document(SiteHistory),
+        hub.document(TakenOut),
     )

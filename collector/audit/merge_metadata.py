@@ -121,15 +121,20 @@ def withdrawn_only_there(
 
 def withdraw_imports(target: Database, source: Database, ids: Mapping[int, int]) -> Iterator[str]:
     for row in withdrawn_only_there(target, source, ids):
-        from biotrial.collector.importing.imports import withdraw_import
-
-        id_ = ids[row["id"]]
-        gone = withdraw_import(target, id_, who=row["withdrawn_by"], why=row["withdrawn_why"])
-        update(target, "sources", id_, {"withdrawn": row["withdrawn"]})
+        removed = withdraw_as(target, ids[row["id"]], row)
         yield (
-            f"The other database withdrew the import of {quote(row['name'])}, so {gone.removed:,} "
+            f"The other database withdrew the import of {quote(row['name'])}, so {removed:,} "
             "attempts were removed here too."
         )
+
+
+def withdraw_as(target: Database, number: int, theirs: Values) -> int:
+    """As another copy of the trial did. Returns the attempts removed."""
+    from biotrial.collector.importing.imports import withdraw_import
+
+    gone = withdraw_import(target, number, who=theirs["withdrawn_by"], why=theirs["withdrawn_why"])
+    update(target, "sources", number, {"withdrawn": theirs["withdrawn"]})
+    return gone.removed
 
 
 def _skipped_rows(target: Database, source: Database, imported: Values, new_id: int) -> None:

@@ -1,32 +1,35 @@
-"""Brings a restored trial up to date from a hub's copy, which may be all that is left."""
+"""Brings a restored trial up to date from a hub's copy, which may be all that is left.
+
+Where both hold a correction, a note or a retired record, the hub's version is the later.
+"""
 
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from biotrial.collector.ingest.fingerprints import of_places
 from biotrial.collector.ingest.writer import Writer
 from biotrial.collector.privacy import retention
-from biotrial.collector.privacy.stand_ins import StandIns
+from biotrial.collector.privacy.stand_ins import StandIns, run_of, same_people
 from biotrial.collector.truth.trials import joined
 from biotrial.schema.advice import Advice, Command, Message, Option
 from biotrial.schema.errors import BadInput, BiotrialError, plural
 from biotrial.schema.keys import are_retired, clock_moments
-from biotrial.schema.records import Ints, Mask, Records, spans
-from biotrial.schema.store import corrections, imports, rows, withdrawals
+from biotrial.schema.records import Ints, Mask, Records, Transactions, factors_text, known, spans
+from biotrial.schema.store import corrections, imports, removal, rows
+from biotrial.schema.store.blocks import last_id
 from biotrial.schema.store.database import Database
-from biotrial.schema.store.hub.documents import Account
+from biotrial.schema.store.hub.documents import Account, TakenOut
 from biotrial.schema.store.hub.packing import concatenated
-from biotrial.schema.store.loading import load_records
+from biotrial.schema.store.loading import load_records, load_with_ids
 from biotrial.schema.store.names import id_of
 from biotrial.schema.store.plans import derive_for_views
 from biotrial.schema.store.trail import PLAN_COLUMNS
 from biotrial.schema.trail import AuditRecords, SiteHistory
 from biotrial.schema.vocabulary import UNKNOWN
 
-_NONE: Ints = np.empty(0, np.int32)
+NONE: Ints = np.empty(0, np.int32)
 _NAMESAKES = Message(
     "Nothing was changed. This file and the hub use one name for two transactions.",
     Advice(" Recover into another copy of the backup. Then ", Command("merge")),
@@ -41,73 +44,72 @@ class HubCopy:
     account: Account
     audit: AuditRecords
     history: SiteHistory
+    taken_out: TakenOut
+
+    @property
+    def everyone(self) -> set[str]:
+        versions = (records for records, _ in self.audit.versions)
+        people = {name for each in (self.records, *versions) for name in each.names.subjects}
+        return {*people, *self.audit.crew, *self.audit.refusers}
 
 
-@dataclass(frozen=True)
-class Recovered:
-    attempts: int = 0  # that were added
-    held: Ints = field(default_factory=lambda: _NONE)  # the trial's ids of the copy's transactions
-    retired: Ints = field(default_factory=lambda: _NONE)  # those that have no names in the copy
-    stand_ins: Mapping[str, str] = field(default_factory=dict)
+class Recovery:
+    """Use it within `rewriting`. Corrected transactions come back as they were logged."""
 
+    def __init__(self, trial: Database, copy: HubCopy) -> None:
+        self.trial, self.copy, rest = trial, copy, copy.records
+        logged, ids = rest.keep_transactions(np.zeros(len(rest.transactions), bool)), NONE
+        if copy.audit.versions:
+            (logged, ids), _, (corrected, _) = copy.audit.versions
+            rest = rest.keep_transactions(_absent(rest, corrected))
+        records = logged if copy.account.join else concatenated([logged, rest])
+        self.records, order = _in_order_of_time(records)
+        # The row of each corrected transaction, by the id that it had in the lost file.
+        self._rows = dict(zip(ids.tolist(), np.argsort(order)[: len(ids)].tolist(), strict=True))
+        self.held = np.full(len(order), UNKNOWN, np.int32)  # each one's id in the trial
+        self.retired = np.zeros(len(order), bool)
+        if len(order) and not copy.account.join:  # a join's scans and events retire together
+            self.retired = are_retired(self.records.keys)
+        self.stand_ins: dict[str, str] = {}
 
-def imports_to_withdraw(trial: Database, copy: HubCopy) -> list[int]:
-    standing = rows.rows_of(trial, "sources", "withdrawn IS NULL")
-    return [row["id"] for row in standing if row["uid"] in copy.account.taken_out.imports]
+    def update_what_is_stored(self) -> None:
+        """An erasure must go by whose each record has since become, or by its stand-in."""
+        newest = last_id(self.trial, Transactions)
+        with self.trial.trying():
+            ids = Writer(self.trial).write(self.records).transaction_ids
+        self.held = np.where(ids <= newest, ids, UNKNOWN)
+        self._update()
 
+    def add_the_rest(self) -> int:
+        """Returns the attempts added."""
+        trial, copy, digest = self.trial, self.copy, uuid.uuid4().hex
+        _recover_plans(trial, copy)
+        source = imports.begin(trial, copy.name, "hub", digest, copy.account.timezone)
+        written = Writer(trial).write(self.records, source_id=source)
+        if written.conflicts:
+            raise BadInput(copy.name, [*written.conflicts.values()], _NAMESAKES)
+        if added := written.stored.added:
+            imports.finish(trial, source, digest, None, added, None)
+        else:
+            imports.discard(trial, source)
+        self.held, self.stand_ins = written.transaction_ids, written.stand_ins
+        self._update()
+        _recover_notes(trial, copy)
+        _recover_demographics(trial, copy)
+        return added
 
-def missed_retentions(trial: Database, copy: HubCopy) -> list[rows.Values]:
-    held = rows.distinct(trial, "retentions", "uid")
-    return [run for run in copy.account.taken_out.retentions if (run["uid"],) not in held]
-
-
-def recover(trial: Database, copy: HubCopy) -> Recovered:
-    """Corrected transactions come back as they were logged, with their corrections."""
-    _recover_plans(trial, copy)
-    digest, rest = uuid.uuid4().hex, copy.records
-    source = imports.begin(trial, copy.name, "hub", digest, copy.account.timezone)
-    logged, ids = rest.keep_transactions(np.zeros(len(rest.transactions), bool)), _NONE
-    if copy.audit.versions:
-        (logged, ids), _, (corrected, _) = copy.audit.versions
-        rest = rest.keep_transactions(_absent(rest, corrected))
-    records = logged if copy.account.join else concatenated([logged, rest])
-    records, order = _in_order_of_time(records)
-    written = Writer(trial).write(records, source_id=source)
-    if written.conflicts:
-        raise BadInput(copy.name, [*written.conflicts.values()], _NAMESAKES)
-    held = written.transaction_ids
-    places = held[np.argsort(order)[: len(ids)]]
-    _recover_corrections(trial, copy, dict(zip(ids.tolist(), places.tolist(), strict=True)))
-    if added := written.stored.added:
-        imports.finish(trial, source, digest, None, added, None)
-    else:
-        imports.discard(trial, source)
-    _recover_notes(trial, copy)
-    return Recovered(added, held, held[are_retired(records.keys)], written.stand_ins)
-
-
-def repeat_retention(
-    trial: Database, copy: HubCopy, runs: Sequence[rows.Values], recovered: Recovered
-) -> None:
-    """A record that the copy holds becomes as it is there. Any other goes by its age."""
-
-    def only_here(horizon: int, *, delete: bool) -> Ints:
-        return np.setdiff1d(retention.due(trial, horizon, delete=delete)[0], recovered.held)
-
-    if deleted := [run["horizon"] for run in runs if run["deleted"] and not run["merged"]]:
-        retention.delete(trial, only_here(max(deleted), delete=True), max(deleted))
-    stand_ins = StandIns(given=recovered.stand_ins)
-    if renamed := [run["horizon"] for run in runs if not run["deleted"]]:
-        own = [run["horizon"] for run in runs if not (run["deleted"] or run["merged"])]
-        due = np.union1d(recovered.retired, only_here(max(own), delete=False) if own else _NONE)
-        retention.retire(trial, retention.may_lose_names(trial, due)[0], max(renamed), stand_ins)
-    for run in runs:
-        rows.insert(trial, "retentions", run)
-    # The trial may have been rid of more than the hub, and the notes that came back name people.
-    if horizon := withdrawals.names_horizon(trial):
-        _, retired = retention.may_lose_names(trial, _NONE)
-        again = np.intersect1d(retired, corrections.annotated(trial)).astype(int)
-        retention.retire(trial, again, horizon, stand_ins, _everyone(copy))
+    def _update(self) -> None:
+        """The corrections of a transaction that is kept out, for any reason, stay out too."""
+        if (retired := self.retired & known(self.held)).any():
+            runs = [run for run in self.copy.taken_out.retentions if not run["deleted"]]
+            horizon = max((run["horizon"] for run in runs), default=0)
+            theirs = self.records.keep_transactions(retired)
+            _take_stand_ins(self.trial, theirs, self.held[retired], horizon)
+        for act in self.copy.audit.corrections:
+            if (id_ := int(self.held[row := self._rows[act.transaction_id]])) != UNKNOWN:
+                later = "who", "why", *["value"] * bool(retired[row])
+                own = act._replace(transaction_id=id_)._asdict()
+                rows.put(self.trial, "corrections", own, *later)
 
 
 def refuse_unjoined(trial: Database, copy: HubCopy) -> None:
@@ -122,10 +124,37 @@ def refuse_unjoined(trial: Database, copy: HubCopy) -> None:
         )
 
 
-def _everyone(copy: HubCopy) -> set[str]:
-    versions = (records for records, _ in copy.audit.versions)
-    people = {name for records in (copy.records, *versions) for name in records.names.subjects}
-    return {*people, *copy.audit.crew, *copy.audit.refusers}
+def _take_stand_ins(trial: Database, theirs: Records, held: Ints, horizon: int) -> None:
+    """A run of retention at a time, since each may give a person another stand-in."""
+    ours, ids = load_with_ids(trial, "original", held.tolist())
+    twins = ids.searchsorted(held)
+    differs = ~are_retired(ours.keys)[twins]
+    for here, there in zip(_people(ours), _people(theirs), strict=True):
+        differs |= here[twins] != there
+    differs &= np.isin(held, np.concatenate(retention.may_lose_names(trial, held)))
+    run_of_each = np.array([*map(run_of, theirs.names.subjects), ""])[_someone(theirs)]
+    for run in np.unique(run_of_each[differs]).tolist():
+        own = differs & (run_of_each == run)
+        pairs = same_people(theirs.keep_transactions(own), ours, twins[own])
+        given = {here: there for there, here in pairs}
+        retention.retire(trial, held[own], horizon, stand_ins := StandIns(given=given), ())
+        # Where the hub has nobody in a person's place, they were erased before that run.
+        removal.delete_people(trial, {*stand_ins.values()} - {*given.values(), *stand_ins})
+
+
+def _people(records: Records) -> list[np.ndarray]:
+    names, t = np.array([*records.names.subjects, ""], object), records.transactions
+    return [names[t.subject], names[t.claimed]]
+
+
+def _someone(records: Records) -> Ints:
+    """Anyone whom each transaction names, or UNKNOWN."""
+    found, listed = (
+        np.maximum(records.transactions.subject, records.transactions.claimed),
+        records.candidates,
+    )
+    np.maximum.at(found, records.attempts.transaction[listed.attempt], listed.subject)
+    return np.asarray(found)
 
 
 def _in_order_of_time(records: Records) -> tuple[Records, Ints]:
@@ -149,25 +178,24 @@ def _recover_plans(trial: Database, copy: HubCopy) -> None:
     derive_for_views(trial)
 
 
-def _recover_corrections(trial: Database, copy: HubCopy, places: dict[int, int]) -> None:
-    """Those of a transaction that is kept out, for an erasure or its age, stay out too."""
-    held = rows.distinct(trial, "corrections", "uid")
-    for act in copy.audit.corrections:
-        if (act.uid,) not in held and (place := places[act.transaction_id]) != UNKNOWN:
-            rows.insert(trial, "corrections", act._replace(transaction_id=place)._asdict())
-
-
 def _recover_notes(trial: Database, copy: HubCopy) -> None:
     """The diary, and what was done about devices and alerts."""
-    held = rows.distinct(trial, "acts", "uid")
     for act in copy.history.acts:
-        if (act["uid"],) not in held:
-            rows.insert(trial, "acts", dict(act))
-    held = rows.distinct(trial, "diary", "uid")
+        rows.put(trial, "acts", {n: own for n, own in act.items() if n != "id"}, "who", "why")
+    held = {row["uid"]: row["id"] for row in rows.rows_of(trial, "diary")}
     for line in copy.audit.diary:
-        if (line.uid,) not in held:
-            ids = corrections.ids_by_device(trial, line.transaction) if line.transaction else {}
-            about = ids.get(line.device or "")
-            device = id_of(trial, "devices", line.device) if line.device and not about else None
-            when = line.recorded, line.happened
-            corrections.add_diary_entry(trial, line.uid, *when, line.who, device, about, line.text)
+        if line.uid in held:
+            rows.update(trial, "diary", held[line.uid], {"who": line.who, "text": line.text})
+            continue
+        ids = corrections.ids_by_device(trial, line.transaction) if line.transaction else {}
+        about = ids.get(line.device or "")
+        device = id_of(trial, "devices", line.device) if line.device and not about else None
+        when = line.recorded, line.happened
+        corrections.add_diary_entry(trial, line.uid, *when, line.who, device, about, line.text)
+
+
+def _recover_demographics(trial: Database, copy: HubCopy) -> None:
+    traits = copy.account.demographics
+    lacking = rows.rows_of(trial, "subjects", "demographics IS NULL") if traits else ()
+    new = {row["id"]: factors_text(traits[row["name"]]) for row in lacking if row["name"] in traits}
+    rows.update_column(trial, "subjects", "demographics", new)

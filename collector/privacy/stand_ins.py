@@ -28,6 +28,11 @@ def is_stand_in(name: str) -> bool:
     return _STAND_INS.fullmatch(name) is not None
 
 
+def run_of(stand_in: str) -> str:
+    """What the stand-ins of one secret share."""
+    return stand_in.rpartition("-")[0]
+
+
 class StandIns(dict[str, str]):
     """A stand-in for any pseudonym. Those of one secret start alike, and are different people."""
 
@@ -118,7 +123,7 @@ def unlink(database: Database, records: Records, unlinked: Mask) -> tuple[Record
     ids = lookup.stored_ids(database, some, some.keys)
     stored, stored_ids = load_with_ids(database, "original", ids.tolist())
     twins = stored_ids.searchsorted(ids)
-    pairs = _same_people(some, stored, twins)
+    pairs = same_people(some, stored, twins)
     found = {
         a: b for pair in pairs for a, b in (pair, pair[::-1]) if is_stand_in(b) > is_stand_in(a)
     }
@@ -176,7 +181,7 @@ def with_searches_mated(records: Records, going: Mask) -> Records:
     return replace(records, transactions=replace(t, mated=mated))
 
 
-def _same_people(coming: Records, stored: Records, twins: Ints) -> list[tuple[str, str]]:
+def same_people(coming: Records, stored: Records, twins: Ints) -> list[tuple[str, str]]:
     """The names that stand in the same place on both sides."""
     codes = [
         (getattr(coming.transactions, role), getattr(stored.transactions, role)[twins])

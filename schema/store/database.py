@@ -85,6 +85,17 @@ class Database:
             yield
 
     @contextmanager
+    def trying(self) -> Iterator[None]:
+        """Within a write: whatever this block writes is undone."""
+        self.execute("SAVEPOINT trying")
+        try:
+            yield
+        finally:
+            if self.connection.in_transaction:  # a full disk rolls back by itself
+                self.execute("ROLLBACK TO trying")
+                self.execute("RELEASE trying")
+
+    @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
         connection = self.connection
         nested = connection.in_transaction

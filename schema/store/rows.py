@@ -37,6 +37,16 @@ def update(database: Database, table: str, id_: int, new: Values) -> None:
     database.execute(f"UPDATE {table} SET {settings} WHERE id = ?", [*new.values(), id_])
 
 
+def put(database: Database, table: str, row: Values, *replacing: str) -> None:
+    """Add it; or, if its `uid` is there, give that row these of its columns."""
+    settings = ", ".join(f"{name} = excluded.{name}" for name in replacing)
+    database.execute(
+        f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) "
+        f"ON CONFLICT (uid) DO UPDATE SET {settings}",
+        [*row.values()],
+    )
+
+
 def update_column(database: Database, table: str, column: str, new: dict[int, Any]) -> None:
     """`new` gives the value for each id."""
     database.connection.executemany(

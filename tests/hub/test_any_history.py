@@ -48,7 +48,6 @@ class Fleet(RuleBasedStateMachine):
         self.hub = self.stack.enter_context(self.server.database())
         self.folder = self.stack.enter_context(tempfile.TemporaryDirectory())
         self.logged, self.erased = Counter(), {"north": set(), "south": set()}
-        self.renamed = Counter()  # runs of retention that kept the records
 
     def trial(self, site):
         return Path(self.folder, f"{site}.db")
@@ -102,7 +101,6 @@ class Fleet(RuleBasedStateMachine):
         days = (datetime.now(UTC) - START).days - hours // 24
         with suppress(api.BiotrialError):
             api.apply_retention(self.trial(site), days=days, delete=delete)
-            self.renamed[site] += not delete
 
     @rule(site=SITES)
     def back_up(self, site):
@@ -112,22 +110,17 @@ class Fleet(RuleBasedStateMachine):
     @rule(site=SITES)
     def lose_the_file(self, site):
         def counts():
-            listed = "SELECT kind, outcome, acquired, score FROM corrected_attempts WHERE site = %s"
+            columns = "device, subject, claimed, kind, mated, outcome, acquired, score"
+            listed = f"SELECT {columns} FROM corrected_attempts WHERE site = %s"
             return Counter(query(self.hub, listed, site))
 
         self.sync(site)
         trial, before = self.trial(site), counts()
-        withdrawn = {each.name for each in api.list_imports(trial) if each.withdrawn}
         for file in trial.parent.glob(f"{trial.name}*"):
             file.unlink()
         api.restore(trial, Path(self.folder, f"backup-{site}.db"))
-        for each in api.list_imports(trial):
-            if each.name in withdrawn and not each.withdrawn:
-                api.withdraw_import(trial, each.number, why="again", who="lab")
         api.sync(trial, self.hub, site=site, recover=True)
-        # An erasure also takes the records to which retention had given a stand-in meanwhile.
-        assert counts() <= before
-        assert counts() == before or (self.renamed[site] and self.erased[site])
+        assert counts() == before
 
     @rule(site=SITES, after=st.integers(8, 60))
     def broken_sync(self, site, after):

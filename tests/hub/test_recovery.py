@@ -205,15 +205,87 @@ def test_a_person_erased_since_the_restore_comes_back_in_no_note(files, hub):
     assert b"P0003X" not in everything_in(hub) + restored.read_bytes()
 
 
-def test_a_withdrawn_import_must_be_withdrawn_again(files, hub):
+def test_imports_are_withdrawn_again_and_counted(files, hub):
     lost, restored = files
-    api.withdraw_import(import_rows(lost, rows(40)), 1, **SIGNED)
+    import_rows(import_rows(lost, rows(40)), rows(60))
+    for number in (1, 3):
+        api.withdraw_import(lost, number, **SIGNED)
     api.sync(lost, hub, site="north")
-    with pytest.raises(api.BiotrialError, match=r"here: withdraw import 1$"):
+    with pytest.warns(api.BiotrialWarning, match="had missed 1 withdrawn import"):
         api.sync(restored, hub, site="north", recover=True)
-    api.withdraw_import(restored, 1, **SIGNED)
+    assert exported(restored) == exported(lost)
+    assert figures(restored)["ledger"] == figures(lost)["ledger"]
+
+
+def amend_away_and_erase(lost):
+    for row in rows(0, 40):
+        if row["subject"] == row["claimed"] == "P0003X" and row["attempt"] == 1:
+            other = dict.fromkeys(("subject", "claimed"), "P0004X")
+            api.amend(lost, row["transaction"], other, **SIGNED)
+    api.erase(lost, "P0003X")
+
+
+HISTORIES = {
+    "amended away, then erased": [amend_away_and_erase],
+    "amended, erased and retired": [amend_away_and_erase, 30],
+    "retired, then erased": [45, "P0003X"],
+    "retired in runs": [10, 30, 50],
+    "erased between runs": [10, "P0003X", 50, "P0001X"],
+}
+
+
+@pytest.mark.filterwarnings("ignore:This file had missed")
+@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize("steps", HISTORIES.values(), ids=HISTORIES)
+def test_the_recovered_file_is_as_the_lost_one_was(files, hub, steps, by_hand):
+    lost, restored = files
+    import_rows(lost, rows(40))
+    api.note(lost, "the door stuck", transaction="T45", who="lab")
+    for step in steps:
+        if callable(step):
+            step(lost)
+        elif isinstance(step, str):
+            api.erase(lost, step, unseen=True)
+        else:
+            api.apply_retention(lost, days_since(step))
+    api.sync(lost, hub, site="north")
+    if by_hand and isinstance(steps[0], int):
+        api.apply_retention(restored, days_since(steps[0]))
     api.sync(restored, hub, site="north", recover=True)
     assert exported(restored) == exported(lost)
+    assert figures(restored)["verification"] == figures(lost)["verification"]
+    assert by_hand or history(restored) == history(lost)
+
+
+@pytest.mark.filterwarnings("ignore:This file had missed")
+@pytest.mark.parametrize("delete", [False, True])
+def test_a_name_that_retention_took_from_an_earlier_note_stays_out(files, hub, tmp_path, delete):
+    api.note(lost := files[0], "VIS9001 comes on Monday", who="lab")
+    api.backup(lost, restored := tmp_path / "later.db")
+    api.apply_retention(import_rows(lost, [rows(40)[0] | {"subject": "VIS9001"}]), 1, delete=delete)
+    api.sync(lost, hub, site="north")
+    api.sync(restored, hub, site="north", recover=True)
+    assert b"VIS9001" not in everything_in(hub) + restored.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:This file had missed")
+def test_a_deleted_log_with_no_times_stays_out(files, hub, tmp_path):
+    lost, restored = files
+    (log := tmp_path / "undated.csv").write_text("transaction,subject,decision\nU1,VIS9001,match\n")
+    api.import_files(lost, log)
+    api.apply_retention(lost, 0, delete=True)
+    api.sync(lost, hub, site="north")
+    api.sync(restored, hub, site="north", recover=True)
+    assert "past retention" in run("import", restored, log).output
+    assert api.sync(restored, hub, site="north").attempts == 0
+
+
+def test_demographics_come_back(files, hub):
+    lost, restored = files
+    assert run("recruit", lost, "--id", "P0003X", "--set", "age_band=31-50").exit_code == 0
+    api.sync(lost, hub, site="north")
+    api.sync(restored, hub, site="north", recover=True)
+    assert figures(restored, by="age_band")["groups"] == figures(lost, by="age_band")["groups"]
 
 
 @pytest.mark.parametrize("delete", [False, True])

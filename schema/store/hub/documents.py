@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _BASE64 = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
+# The columns of an import that hold a part of its file, or hashes of its rows.
+_OF_ROWS = ("opening", "series", "series_length", "series_sample")
 _MARKS = re.compile(r"[\W_]+")
 
 
@@ -62,10 +64,19 @@ class JoinDocument(JoinCounts):
 
 @dataclass(frozen=True, kw_only=True)
 class TakenOut:
-    """What an older copy of the trial must not bring back. It names nobody."""
+    """What an older copy of the trial must not bring back."""
 
-    imports: list[str]  # the uids of those that were withdrawn
+    imports: list[Values]  # those that were withdrawn, or whose records retention has deleted
     retentions: list[Values]
+
+    @classmethod
+    def of(cls, database: Database) -> Self:
+        horizon = withdrawals.deletion_horizon(database) or 0
+        spent = rows_of(database, "sources", f"withdrawn NOT NULL OR imported < {horizon:d}")
+        return cls(
+            imports=[{n: own for n, own in row.items() if n not in _OF_ROWS} for row in spent],
+            retentions=[*rows_of(database, "retentions")],
+        )
 
 
 @dataclass(frozen=True)
@@ -116,7 +127,6 @@ class Account:
     demographics: Mapping[str, Mapping[str, str]]
     join: JoinDocument | None
     has_offline_scores: bool
-    taken_out: TakenOut
 
     @property
     def plan(self) -> Plan:
@@ -177,21 +187,13 @@ def documents_of(database: Database, truth: Truth | None) -> dict[str, bytes]:
         demographics=corrected.demographics,
         join=_as(JoinDocument, truth, unmatched=_stream(truth.unmatched)) if truth else None,
         has_offline_scores=any_stored(database),
-        taken_out=_taken_out(database),
     )
     versions = [(*pack(own, 0, len(ids)), ids.tolist()) for own, ids in audit.versions]
     texts = [*(row[2:4] for row in plans), *audit.diary, *audit.corrections, *history.acts]
     people = _mentioned(audit.people, texts)
     annex = _as(Annex, audit, versions=versions, people=people)
-    sealed = SealedErasures.of(database)
-    return {type(each).__name__: _document(each) for each in (account, annex, history, sealed)}
-
-
-def _taken_out(database: Database) -> TakenOut:
-    return TakenOut(
-        imports=[row["uid"] for row in rows_of(database, "sources", "withdrawn NOT NULL")],
-        retentions=[*rows_of(database, "retentions")],
-    )
+    each = account, annex, history, TakenOut.of(database), SealedErasures.of(database)
+    return {type(own).__name__: _document(own) for own in each}
 
 
 def _document(content: object) -> bytes:
