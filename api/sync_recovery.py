@@ -80,7 +80,7 @@ def _catch_up(
 ) -> tuple[int, list[str]]:
     """Returns the attempts that came back, and the removals that were repeated."""
     withdrawn = missed_removals.repeat_withdrawals(trial, copy)
-    runs = missed_removals.missed_retentions(trial, copy)
+    runs = missed_removals.note_retentions(trial, copy)
     recovery, added = Recovery(trial, copy) if recovering else None, 0
     if recovery and erasures and erasures.people and has_attempts(trial):
         recovery.update_what_is_stored()
@@ -94,6 +94,8 @@ def _catch_up(
     if runs:
         record_ground_truth(trial)
         missed_removals.repeat_retention(trial, runs, recovery)
+        if erases:
+            purge(trial)  # a record that was erased after retention is known by its new name
     if recovery:
         missed_removals.retire_what_came_back(recovery)
         refuse_unjoined(trial, copy)

@@ -28,9 +28,17 @@ def repeat_withdrawals(trial: Database, copy: HubCopy) -> int:
     return count
 
 
-def missed_retentions(trial: Database, copy: HubCopy) -> list[rows.Values]:
+def note_retentions(trial: Database, copy: HubCopy) -> list[rows.Values]:
+    """Returns the runs that the trial missed.
+
+    A deletion is noted only once it is repeated, as it would keep out the records that it spared.
+    """
     held = rows.distinct(trial, "retentions", "uid")
-    return [run for run in copy.taken_out.retentions if (run["uid"],) not in held]
+    runs = [run for run in copy.taken_out.retentions if (run["uid"],) not in held]
+    for run in runs:
+        if not run["deleted"]:
+            rows.insert(trial, "retentions", run)
+    return runs
 
 
 def repeat_retention(
@@ -50,7 +58,8 @@ def repeat_retention(
         stand_ins = StandIns(given=recovery.stand_ins if recovery else None)
         retention.retire(trial, due, max(renamed), stand_ins)
     for run in runs:
-        rows.insert(trial, "retentions", run)
+        if run["deleted"]:
+            rows.insert(trial, "retentions", run)
 
 
 def retire_what_came_back(recovery: Recovery) -> None:

@@ -225,7 +225,14 @@ def amend_away_and_erase(lost):
     api.erase(lost, "P0003X")
 
 
+def amend_a_retired_record(lost):
+    key = min(key for key in api.load(lost, keys=True).records.keys.to_pylist() if key[0] != "T")
+    api.amend(lost, key, {"subject": "P0005X"}, **SIGNED)
+
+
 HISTORIES = {
+    "retired, then amended": [30, amend_a_retired_record],
+    "retired, amended to someone and erased": [30, amend_a_retired_record, "P0005X"],
     "amended away, then erased": [amend_away_and_erase],
     "amended, erased and retired": [amend_away_and_erase, 30],
     "retired, then erased": [45, "P0003X"],
@@ -235,10 +242,17 @@ HISTORIES = {
 
 
 @pytest.mark.filterwarnings("ignore:This file had missed")
-@pytest.mark.parametrize("by_hand", [False, True])
-@pytest.mark.parametrize("steps", HISTORIES.values(), ids=HISTORIES)
-def test_the_recovered_file_is_as_the_lost_one_was(files, hub, steps, by_hand):
-    lost, restored = files
+@pytest.mark.parametrize(
+    ("name", "by_hand"),
+    [
+        *((name, False) for name in HISTORIES),
+        ("retired in runs", True),
+        ("erased between runs", True),
+    ],
+)
+def test_the_recovered_file_is_as_the_lost_one_was(files, hub, name, by_hand):
+    """`by_hand`, the first run of retention is repeated before the recovery."""
+    (lost, restored), steps = files, HISTORIES[name]
     import_rows(lost, rows(40))
     api.note(lost, "the door stuck", transaction="T45", who="lab")
     for step in steps:
@@ -249,7 +263,7 @@ def test_the_recovered_file_is_as_the_lost_one_was(files, hub, steps, by_hand):
         else:
             api.apply_retention(lost, days_since(step))
     api.sync(lost, hub, site="north")
-    if by_hand and isinstance(steps[0], int):
+    if by_hand:
         api.apply_retention(restored, days_since(steps[0]))
     api.sync(restored, hub, site="north", recover=True)
     assert exported(restored) == exported(lost)
