@@ -84,6 +84,7 @@ def _catch_up(
     recovery, added = Recovery(trial, copy) if recovering else None, 0
     if recovery and erasures and erasures.people and has_attempts(trial):
         recovery.update_what_is_stored()
+        missed_removals.repeat_deletion(trial, runs, recovery.held)  # or they would count as erased
     erased = withdrawals.adopt(trial, erasures) if erasures else 0
     if erases := withdrawals.anyone_withdrew(trial):
         purge(trial)  # first, so that what stays is redacted as it is in the hub

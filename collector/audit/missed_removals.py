@@ -41,25 +41,33 @@ def note_retentions(trial: Database, copy: HubCopy) -> list[rows.Values]:
     return runs
 
 
+def repeat_deletion(trial: Database, runs: Sequence[rows.Values], held: Ints) -> None:
+    """It spares what the hub's copy holds."""
+    if horizon := _own_horizon(runs, deleted=True):
+        due = retention.due(trial, horizon, delete=True)[0]
+        retention.delete(trial, np.setdiff1d(due, held), horizon)
+
+
 def repeat_retention(
     trial: Database, runs: Sequence[rows.Values], recovery: Recovery | None
 ) -> None:
     """A record that the hub's copy holds becomes as it is there. Any other goes by its age."""
-    held, retired = (recovery.held, recovery.held[recovery.retired]) if recovery else (NONE, NONE)
-
-    def only_here(*, delete: bool) -> Ints:
-        own = [run["horizon"] for run in runs if run["deleted"] == delete and not run["merged"]]
-        return np.setdiff1d(retention.due(trial, max(own), delete=delete)[0], held) if own else NONE
-
-    if deleted := [run["horizon"] for run in runs if run["deleted"] and not run["merged"]]:
-        retention.delete(trial, only_here(delete=True), max(deleted))
+    held, due = (recovery.held, recovery.held[recovery.retired]) if recovery else (NONE, NONE)
+    repeat_deletion(trial, runs, held)
+    if horizon := _own_horizon(runs, deleted=False):
+        due = np.union1d(due, np.setdiff1d(retention.due(trial, horizon)[0], held))
     if renamed := [run["horizon"] for run in runs if not run["deleted"]]:
-        due = retention.may_lose_names(trial, np.union1d(retired, only_here(delete=False)))[0]
         stand_ins = StandIns(given=recovery.stand_ins if recovery else None)
-        retention.retire(trial, due, max(renamed), stand_ins)
+        retention.retire(trial, retention.may_lose_names(trial, due)[0], max(renamed), stand_ins)
     for run in runs:
         if run["deleted"]:
             rows.insert(trial, "retentions", run)
+
+
+def _own_horizon(runs: Sequence[rows.Values], *, deleted: bool) -> int:
+    """A run that was merged in from another trial says nothing of this one's other records."""
+    own = (run["horizon"] for run in runs if run["deleted"] == deleted and not run["merged"])
+    return int(max(own, default=0))
 
 
 def retire_what_came_back(recovery: Recovery) -> None:

@@ -128,13 +128,17 @@ def _take_stand_ins(trial: Database, theirs: Records, held: Ints, horizon: int) 
     """A run of retention at a time, since each may give a person another stand-in."""
     ours, ids = load_with_ids(trial, "original", held.tolist())
     twins = ids.searchsorted(held)
-    differs = ~are_retired(ours.keys)[twins]
+    differs, blanked = ~are_retired(ours.keys)[twins], np.zeros(len(held), bool)
+    listed = theirs.candidates
+    blanked[theirs.attempts.transaction[listed.attempt[~known(listed.subject)]]] = True
     for here, there in zip(_people(ours), _people(theirs), strict=True):
         differs |= here[twins] != there
+        blanked |= (here[twins] != "") & (there == "")
     differs &= np.isin(held, np.concatenate(retention.may_lose_names(trial, held)))
     run_of_each = np.array([*map(run_of, theirs.names.subjects), ""])[_someone(theirs)]
-    for run in np.unique(run_of_each[differs]).tolist():
-        own = differs & (run_of_each == run)
+    # With one secret, an erased person has a stand-in in the earlier runs and none in the later.
+    for run, after in sorted({*zip(run_of_each[differs], blanked[differs], strict=True)}):
+        own = differs & (run_of_each == run) & (blanked == after)
         pairs = same_people(theirs.keep_transactions(own), ours, twins[own])
         given = {here: there for there, here in pairs}
         retention.retire(trial, held[own], horizon, stand_ins := StandIns(given=given), ())

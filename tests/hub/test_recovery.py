@@ -294,6 +294,30 @@ def test_a_deleted_log_with_no_times_stays_out(files, hub, tmp_path):
     assert api.sync(restored, hub, site="north").attempts == 0
 
 
+@pytest.mark.filterwarnings("ignore:This file had missed")
+@pytest.mark.parametrize("then_delete", [False, True])
+def test_an_erasure_between_runs_with_one_secret(tmp_path, hub, then_delete):
+    searches = [
+        row | {"subject": PEOPLE[n % 7], "candidates": f"{PEOPLE[n % 7]}:0.9|P0003X:0.1"}
+        for n, row in enumerate(rows(0, 60, "searches"))
+        if row["attempt"] == 1 and "candidates" in row and n % 7 != 3
+    ]
+    lost = import_rows(
+        import_rows(tmp_path / "lost.db", searches),
+        [row | {"device": "gate-3"} for row in rows(0, 60)],
+    )
+    api.backup(lost, restored := tmp_path / "restored.db")
+    api.apply_retention(lost, days_since(20), secret=b"sixteen or more bytes")
+    api.erase(lost, "P0003X")
+    api.apply_retention(lost, days_since(45), secret=b"sixteen or more bytes")
+    if then_delete:
+        api.apply_retention(lost, days_since(20), delete=True)
+    api.sync(lost, hub, site="north")
+    api.sync(restored, hub, site="north", recover=True)
+    assert exported(restored) == exported(lost)
+    assert figures(restored)["audit"]["removed"] == figures(lost)["audit"]["removed"]
+
+
 def test_demographics_come_back(files, hub):
     lost, restored = files
     assert run("recruit", lost, "--id", "P0003X", "--set", "age_band=31-50").exit_code == 0
