@@ -295,11 +295,11 @@ def latest_time(database: Database) -> int | None:
     """The latest clock time stored that is not in the future, unless all are."""
     with database.reading():
         present = now()
-        times = [database.value("SELECT max(latest) FROM blocks WHERE latest <= ?", (present,))]
+        times: list[int | None] = []
         for kind in (Transactions, Attempts):
             blocks = _Blocks(database, kind)
-            ahead = [n for n, own in blocks.sealed.items() if (own.latest or 0) > present]
-            for own in map(clock_times, blocks.read(ahead)):
+            times += [own.latest for own in blocks.sealed.values()]
+            for own in map(clock_times, blocks.overlapping(present + 1, present + 1)):
                 times += [some.max() for some in (own, own[own <= present]) if len(some)]
     found = [int(time) for time in times if time is not None]
     return max([time for time in found if time <= present] or found, default=None)
