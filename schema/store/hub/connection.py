@@ -1,5 +1,6 @@
 """A connection to a hub, and its errors in words that name the cause."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -31,6 +32,9 @@ _IN_EACH_TRANSACTION = f"""SET LOCAL search_path = {SCHEMA}; SET LOCAL TimeZone 
     SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 6"""
 SET_UP = Command("hub-setup", function="set_up_hub")
 GIVE_RIGHTS = Command("hub-allow", function="allow_on_hub")
+
+# On a lost connection the driver would also print its own failures to tidy up.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 
 @contextmanager
