@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from biotrial.analysis.dataset.dataset import Dataset
-from biotrial.analysis.dataset.levels import natural, select
+from biotrial.analysis.dataset.levels import natural, select, values_of
 from biotrial.analysis.dataset.period import window_of
 from biotrial.analysis.dataset.pooling import SitesUnlike, at_site, summed
 from biotrial.analysis.figure import Figure
@@ -109,10 +109,6 @@ def _nothing_of(dataset: Dataset) -> Dataset:
     return replace(dataset.subset(np.zeros(0, np.int64)), plan=Plan(), trail=Trail())
 
 
-def _listed(values: str | Sequence[str]) -> Sequence[str]:
-    return [values] if isinstance(values, str) else values
-
-
 def _names_someone(name: str) -> bool:
     return folded(name.removesuffix("!")) in ("device", "subject", "claimed")
 
@@ -121,7 +117,7 @@ def _held(dataset: Dataset, site: str, where: Where, *, pooled_names: bool) -> H
     """A value that this site lacks is no mistake, since another may have it."""
     held: Held = {name: {} for name in where}
     for name, values in where.items():
-        for value in _listed(values):
+        for value in values_of(values):
             own = value
             if pooled_names and value and _names_someone(name):
                 if folded(value.partition(SITE_MARK)[0]) != folded(site):
@@ -142,7 +138,7 @@ def _refuse_unmet(where: Where, held: Sequence[Held], *, in_period: bool) -> Non
     """A mistyped value would otherwise leave in what it was meant to leave out."""
     for name, values in where.items():
         column = name.removesuffix("!")
-        for value in _listed(values) if standard_factor(column) != SITE else ():
+        for value in values_of(values) if standard_factor(column) != SITE else ():
             if not any(value in own[name] for own in held):
                 bare = _names_someone(name) and SITE_MARK not in value
                 raise BiotrialError(

@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 
 from biotrial.analysis.dataset.dataset import Dataset, prepare
+from biotrial.analysis.dataset.levels import values_of
 from biotrial.analysis.dataset.pooling import (
     as_each_site_has_it,
     at_site,
@@ -46,7 +47,7 @@ def narrowed(hub: Hub, where: Mapping[str, str | Sequence[str]] | None) -> Hub:
     """With the conditions on sites, which the server can apply."""
     for name, values in (where or {}).items():
         if standard_factor(name.removesuffix("!")) == SITE:
-            listed = [values] if isinstance(values, str) else [*values]
+            listed = values_of(values)
             if name.endswith("!"):
                 hub = replace(hub, without=[*hub.without, *listed])
             else:

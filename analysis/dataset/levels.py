@@ -138,12 +138,17 @@ def _shared(dataset: Dataset, found: Levels) -> Levels:
     return Levels(np.where(known(codes), codes, shared[owner]), found.names)
 
 
+def values_of(asked: str | Sequence[str]) -> Sequence[str]:
+    """A condition gives one value, or several."""
+    return [asked] if isinstance(asked, str) else asked
+
+
 def select(dataset: Dataset, where: Mapping[str, str | Sequence[str]]) -> Dataset:
     """The attempts that have, for every name, one of its values. A name ending in ! negates."""
     wanted = np.ones(len(dataset.attempts), bool)
     for name, asked in where.items():
         found = levels(dataset, name.removesuffix("!"))
-        values = [asked] if isinstance(asked, str) else asked
+        values = values_of(asked)
         chosen = np.isin(found.codes, [code for v in values for code in _codes(found, name, v)])
         chosen = chosen != name.endswith("!")
         if standard_factor(name) == MATCHER:  # an enrolment that names none serves them all

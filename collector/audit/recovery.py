@@ -4,6 +4,7 @@ Where both hold a correction, a note or a retired record, the hub's version is t
 """
 
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,7 @@ from biotrial.schema.keys import are_retired, clock_moments
 from biotrial.schema.records import Ints, Mask, Records, Transactions, factors_text, known, spans
 from biotrial.schema.store import corrections, imports, removal, rows
 from biotrial.schema.store.blocks import last_id
-from biotrial.schema.store.database import Database
+from biotrial.schema.store.database import Database, Undone
 from biotrial.schema.store.hub.documents import Account, TakenOut
 from biotrial.schema.store.hub.packing import concatenated
 from biotrial.schema.store.loading import load_records, load_with_ids
@@ -75,8 +76,9 @@ class Recovery:
     def update_what_is_stored(self) -> None:
         """An erasure must go by whose each record has since become, or by its stand-in."""
         newest = last_id(self.trial, Transactions)
-        with self.trial.trying():
+        with suppress(Undone), self.trial.writing():
             ids = Writer(self.trial).write(self.records).transaction_ids
+            raise Undone
         self.held = np.where(ids <= newest, ids, UNKNOWN)
         self._update()
 
@@ -153,10 +155,8 @@ def _people(records: Records) -> list[np.ndarray]:
 
 def _someone(records: Records) -> Ints:
     """Anyone whom each transaction names, or UNKNOWN."""
-    found, listed = (
-        np.maximum(records.transactions.subject, records.transactions.claimed),
-        records.candidates,
-    )
+    t, listed = records.transactions, records.candidates
+    found = np.maximum(t.subject, t.claimed)
     np.maximum.at(found, records.attempts.transaction[listed.attempt], listed.subject)
     return np.asarray(found)
 

@@ -1,6 +1,7 @@
 """Moves one trial's attempts into another, with where they came from and what was said of them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -14,7 +15,7 @@ from biotrial.collector.privacy.tally import count_erased
 from biotrial.schema.errors import Problem
 from biotrial.schema.records import Ints, Mask, Records, known
 from biotrial.schema.store import corrections, lookup, provenance, withdrawals
-from biotrial.schema.store.database import Database
+from biotrial.schema.store.database import Database, Undone
 from biotrial.schema.store.loading import load_with_ids
 from biotrial.schema.store.provenance import HERE, Origin
 from biotrial.schema.vocabulary import UNKNOWN
@@ -22,10 +23,6 @@ from biotrial.schema.vocabulary import UNKNOWN
 # What to do with a transaction whose name the target holds with other content. "both" takes the
 # two trials to have numbered their transactions apart, and "rename" only that one to be another.
 Settling = Literal["refuse", "keep", "both", "rename"]
-
-
-class _Undone(Exception):
-    pass
 
 
 class Transfer:
@@ -134,14 +131,11 @@ class Transfer:
         """The rows of the attempts given, and the result. With conflicts, nothing is kept."""
         rows = np.flatnonzero(wanted)
         records = self.records if wanted.all() else self.records.take_attempts(rows)[0]
-        try:
-            with self.target.writing():
-                writer = Writer(self.target, as_logged=True)
-                written = writer.write(records, source_id=self._first[rows] if keep else None)
-                if written.conflicts or not keep:
-                    raise _Undone
-        except _Undone:
-            pass
+        with suppress(Undone), self.target.writing():
+            writer = Writer(self.target, as_logged=True)
+            written = writer.write(records, source_id=self._first[rows] if keep else None)
+            if written.conflicts or not keep:
+                raise Undone
         return rows, written
 
     def _credit(self, rows: Ints, written: Written) -> None:

@@ -22,6 +22,10 @@ CACHE_KIBIBYTES = 256 * 1024  # a ceiling, reached only by bulk writes
 DAMAGED = Message("is damaged", Advice("; ", Command("restore"), " puts a backup in its place"))
 
 
+class Undone(Exception):
+    """Raise it within `writing`, and suppress it outside, to take back a write that was a try."""
+
+
 class Database:
     """One connection to a trial. Use it from one thread at a time."""
 
@@ -83,17 +87,6 @@ class Database:
         """All or nothing, and on disk when the outermost block ends."""
         with explained(self.path), self._transaction("BEGIN IMMEDIATE"):
             yield
-
-    @contextmanager
-    def trying(self) -> Iterator[None]:
-        """Within a write: whatever this block writes is undone."""
-        self.execute("SAVEPOINT trying")
-        try:
-            yield
-        finally:
-            if self.connection.in_transaction:  # a full disk rolls back by itself
-                self.execute("ROLLBACK TO trying")
-                self.execute("RELEASE trying")
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

@@ -299,6 +299,7 @@ def latest_time(database: Database) -> int | None:
         for kind in (Transactions, Attempts):
             blocks = _Blocks(database, kind)
             times += [own.latest for own in blocks.sealed.values()]
+            # Only a block that spans the present has to be read.
             for own in map(clock_times, blocks.overlapping(present + 1, present + 1)):
                 times += [some.max() for some in (own, own[own <= present]) if len(some)]
     found = [int(time) for time in times if time is not None]
